@@ -1,0 +1,20 @@
+"""Deciding which configuration to measure next, alone or together with other workers."""
+
+from tuner.search.history import Outcome
+from tuner.search.measured import MeasuredSpace, read_space
+from tuner.search.replay import replay
+from tuner.search.search import SAMPLERS, Search
+from tuner.search.storage import Storage, open_storage
+from tuner.search.t4 import write_t4
+
+__all__ = [
+    "SAMPLERS",
+    "MeasuredSpace",
+    "Outcome",
+    "Search",
+    "Storage",
+    "open_storage",
+    "read_space",
+    "replay",
+    "write_t4",
+]

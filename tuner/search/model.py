@@ -1,0 +1,7 @@
+"""The default sampler."""
+
+from tuner.search.samplers import TpeSampler
+
+
+class ModelSampler(TpeSampler):
+    pass
