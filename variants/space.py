@@ -9,7 +9,7 @@ from functools import cached_property
 
 Value = int | float | str
 
-LISTED_WHOLE = 200_000  # a space with more combinations than this is sampled
+LISTED_WHOLE = 500_000  # a space with more combinations than this is sampled
 SAMPLE_SIZE = 10_000
 SAMPLE_STEPS = 400_000
 
@@ -89,7 +89,7 @@ class Space:
         if self.listed is not None:
             return self.listed
         if not self.is_sampled:
-            return list(self._walk({}, lambda values: values))
+            return list(self._walk({}, iter))
         return self._sample()
 
     def neighbours(self, config: Config) -> Iterator[Config]:
@@ -99,14 +99,12 @@ class Space:
             yield from filter(self.allows, changed)
 
     def default(self) -> Config | None:
-        """Every parameter's first value or, where that is illegal, the legal configuration nearest to it."""
+        """Every parameter's first value or, where that is illegal, the first legal configuration after it."""
         first = Config({name: values[0] for name, values in self.params.items()})
         if self.allows(first):
             return first
-        return min(self.candidates, key=self._distance_from_first, default=None)
-
-    def _distance_from_first(self, config: Config) -> int:
-        return sum(self.params[name].index(value) for name, value in config.items())
+        can_walk = self.listed is None and not self.is_sampled
+        return next(self._walk({}, iter) if can_walk else iter(self.candidates), None)
 
     @cached_property
     def _rules_by_depth(self) -> list[list[Rule]]:

@@ -1,0 +1,42 @@
+"""The plain sequential loop nest in C, timed on one core."""
+
+import ctypes
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from tuner.compile import host
+from tuner.devices.emulator import Emulator
+from tuner.validate import Rig
+from tuner.verdict import Status, Timing, Verdict
+from variants import Problem
+
+TIMED_FLOPS = 10**8  # the loop's time is linear in the batch, so a few images stand for all
+REPEATS = 3
+
+
+def time_baseline(problem: Problem) -> Verdict:
+    images = max(1, min(problem.batch, TIMED_FLOPS * problem.batch // problem.flops))
+    part = problem.at_batch(images)
+    code = (problem.operation.folder / "reference" / "baseline.c").read_text()
+    text = f'typedef {problem.precision.c_type} real;\nextern "C" {{\n{code}}}'
+    loop = ctypes.CDLL(str(host.compile_library(text, ["-O2"]))).baseline
+    rig = Rig(Emulator(), part)
+    args = [ctypes.c_void_p(rig.tensors[name].address) for name in part.tensors]
+    samples_us = []
+    for _ in range(REPEATS if part.flops <= TIMED_FLOPS else 1):
+        start = time.perf_counter()
+        loop(*args, *map(ctypes.c_long, part.shape.values()))
+        samples_us.append((time.perf_counter() - start) * 1e6 * problem.batch / images)
+    low, median, high = map(float, np.percentile(samples_us, [25, 50, 75]))
+    verdict = Verdict(
+        Status.OK,
+        rel_error=rig.verify(rig.tensors, rig.first),
+        timing=Timing(median, high - low, len(samples_us)),
+    )
+    return (
+        verdict
+        if images == problem.batch
+        else replace(verdict, message=f"timed at batch {images} and scaled")
+    )

@@ -1,0 +1,77 @@
+"""A card's measured limits, and the floor that they put under a problem."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from variants import Problem
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+
+READ_ADVANTAGE = 1.15  # reading alone can be this much faster than the reading and writing that is measured
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """Rates for each microsecond."""
+
+    fp32_flops: float
+    fp64_flops: float
+    memory_bytes: float
+    shared_loads: float  # of 4 bytes by one thread
+    cached_loads: float  # likewise, from global memory through L1
+    launch_us: float  # an empty kernel in a graph
+    l2_bytes: int
+
+    def arithmetic_us(self, problem: Problem) -> float:
+        return problem.flops / (self.fp64_flops if problem.precision.name == "fp64" else self.fp32_flops)
+
+    def memory_us(self, problem: Problem) -> float:
+        return problem.bytes_moved / self.memory_bytes
+
+    def floor_us(self, problem: Problem) -> float:
+        return max(self.arithmetic_us(problem), self.memory_us(problem))
+
+    def impossible_below_us(self, problem: Problem) -> float:
+        """No honest kernel is faster: the memory floor, less the outputs that may still be in L2 at the end."""
+        unwritten = min(self.l2_bytes, problem.bytes_of("output"))
+        return (problem.bytes_moved - unwritten) / (READ_ADVANTAGE * self.memory_bytes)
+
+
+def measure_ceilings(gpu: "Gpu") -> Ceilings:
+    from tuner import timing
+
+    kernels = [
+        "multiply_add<float>",
+        "multiply_add<double>",
+        "load<true>",
+        "load<false>",
+        "elementwise",
+        "nothing",
+    ]
+    module = gpu.compile((Path(__file__).parent / "devices" / "cuda" / "ceilings.cu").read_text(), kernels)
+    size = min(2**28, gpu.card.memory_bytes // 64) // 1024 * 1024
+    first, second = gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
+    second.randomize(0, 1)
+    out, values = np.uint64(first.address), np.uint64(second.address)
+
+    def best_us(kernel: str, blocks: int, *args: Any, runs: int = 1) -> float:
+        replay = timing.capture(gpu, lambda _: module.call(kernel, [blocks], [256], args), runs)
+        timing.sample(gpu, [replay] * 9)
+        return min(replay.samples_us)
+
+    blocks, rounds = 16 * gpu.card.multiprocessors, 128
+    loads = blocks * 256 * rounds * 32
+    flops = 2 * 16 * loads
+    return Ceilings(
+        fp32_flops=flops / best_us("multiply_add<float>", blocks, out, np.int32(rounds), np.float32(0.999)),
+        fp64_flops=flops / best_us("multiply_add<double>", blocks, out, np.int32(rounds), np.float64(0.999)),
+        memory_bytes=2 * first.nbytes / best_us("elementwise", size // 1024, out, values),
+        shared_loads=loads / best_us("load<true>", blocks, out, values, np.int32(rounds), np.int32(0)),
+        cached_loads=loads / best_us("load<false>", blocks, out, values, np.int32(rounds), np.int32(0)),
+        launch_us=best_us("nothing", 1, runs=256),
+        l2_bytes=gpu.card.l2_bytes,
+    )

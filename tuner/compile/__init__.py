@@ -1,0 +1,50 @@
+"""Source to binary: a cubin for the GPU and, for the emulator, a library built from the very same text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.compile import for_emulator, nvrtc, signature
+from tuner.compile.errors import HEADER_FILE, refuse_host_code, rejection
+from tuner.compile.limits import check_launches, check_resources
+from tuner.compile.nvrtc import CompileError, Cubin
+from tuner.verdict import Rejected, Resources, Status
+from variants import Source
+from variants.source import FILE_NAME
+
+
+@dataclass(frozen=True)
+class Binary:
+    source: Source
+    cubin: Cubin | None  # None only where NVRTC is not installed
+    resources: Resources | None
+    library: Path | None = None  # for the emulator
+
+    @property
+    def identity(self) -> str:
+        """Equal for configurations that differ in name only."""
+        return self.cubin.digest + self.source.plan if self.cubin else self.source.digest
+
+
+def build(source: Source, emulated: bool = False, line_numbers: bool = False) -> Binary:
+    """Raises Rejected if the source does not compile or could not be launched."""
+    refuse_host_code(source)
+    check_launches(source)
+    text = (
+        f'{signature.HELPERS}#line 1 "{FILE_NAME}"\n{source.text}'
+        f'#line 1 "{HEADER_FILE}"\n{signature.assertions(source)}'
+    )
+    cubin = resources = library = None
+    try:
+        if nvrtc.version():
+            options = ["--generate-line-info"] if line_numbers else []
+            cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
+            resources = check_resources(source, cubin)
+        if emulated:
+            library = for_emulator.compile_library(source, text)
+    except CompileError as error:
+        rejected = rejection(source, str(error))
+        if cubin is None:
+            raise rejected from None
+        limit = "This is valid CUDA, but the emulator cannot build it, so it was not checked. Use a GPU."
+        raise Rejected(Status.COMPILE_ERROR, f"{limit}\n{rejected.message}") from None
+    return Binary(source, cubin, resources, library)

@@ -1,0 +1,61 @@
+"""The system's C++ compiler, which builds kernels for the emulator and the sequential baseline."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from tuner.compile.cache import building, cached_path
+from tuner.compile.nvrtc import CompileError
+from variants import UserError
+
+MISSING = "No C++ compiler was found. Install g++ (`apt install g++`), or set CXX."
+
+
+def compiler() -> str | None:
+    return shutil.which(os.environ.get("CXX") or "c++")
+
+
+@cache
+def version() -> str:
+    if not (program := compiler()):
+        raise UserError(MISSING)
+    return subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout.split(
+        "\n"
+    )[0]
+
+
+def compile_library(text: str, options: Sequence[str], link_with: Sequence[Path] = ()) -> Path:
+    """A shared library. It is linked in a second step, so that sanitizer options bring no runtime along."""
+    target = cached_path(".so", text, options, link_with, version())
+    if not target.exists():
+        with building(target) as draft:
+            _compile(text, options, draft.with_suffix(".o"))
+            _run(["-shared", "-Wl,--no-undefined", "-o", draft, draft.with_suffix(".o"), *link_with])
+    return target
+
+
+def compile_object(text: str, options: Sequence[str]) -> Path:
+    target = cached_path(".o", text, options, version())
+    if not target.exists():
+        with building(target) as draft:
+            _compile(text, options, draft)
+    return target
+
+
+def _compile(text: str, options: Sequence[str], target: Path) -> None:
+    _run(["-std=c++17", "-fPIC", "-pipe", "-w", *options, "-x", "c++", "-c", "-", "-o", target], text)
+
+
+def _run(arguments: Sequence[str | Path], text: str = "") -> None:
+    command = [str(compiler()), *map(str, arguments)]
+    environment = {**os.environ, "LC_ALL": "C"}
+    done = subprocess.run(
+        command, input=text, capture_output=True, encoding="utf-8", env=environment, check=False
+    )
+    if "No space left on device" in done.stderr:
+        raise OSError(28, "No space left on device")
+    if done.returncode:
+        raise CompileError(done.stderr)

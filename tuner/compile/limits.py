@@ -1,0 +1,63 @@
+"""What a card would refuse to launch, found out before it is asked."""
+
+from tuner.compile.nvrtc import Cubin
+from tuner.verdict import Rejected, Resources, Status
+from variants import Source
+from variants.cards import MAX_BLOCK, MAX_GRID, MAX_THREADS, REGISTERS
+from variants.source import Launch
+
+
+def _invalid(launch: Launch, complaint: str) -> Rejected:
+    return Rejected(Status.INVALID, f"{launch.kernel} {complaint}. Change that, or rule it out in `when`.")
+
+
+def check_launches(source: Source) -> None:
+    if not source.launches:
+        raise Rejected(Status.INVALID, "Nothing is launched: every `only_if` is false.")
+    for name, size in source.workspaces.items():
+        if size < 1:
+            raise Rejected(Status.INVALID, f"The workspace {name} has {size} elements. It needs at least 1.")
+    for launch in (*source.prepare, *source.launches):
+        if launch.threads > MAX_THREADS:
+            raise _invalid(
+                launch, f"has {launch.threads:,} threads in a block, and the limit is {MAX_THREADS:,}"
+            )
+        for key, sizes, limits in (("block", launch.block, MAX_BLOCK), ("grid", launch.grid, MAX_GRID)):
+            for axis, size, limit in zip("xyz", sizes, limits, strict=True):
+                if not 1 <= size <= limit:
+                    raise _invalid(launch, f"has a {key} of {size:,} along {axis}, outside 1 to {limit:,}")
+        if large := [arg for arg in launch.args if isinstance(arg, int) and not -(2**31) <= arg < 2**31]:
+            raise _invalid(launch, f"is passed {large[0]:,}, which does not fit an int")
+        _check_shared(source, launch, 0)
+
+
+def check_resources(source: Source, cubin: Cubin) -> Resources:
+    if cubin.uses_tensor_cores and not source.problem.precision.allows_tensor_cores:
+        raise Rejected(
+            Status.INVALID, f"It uses tensor cores, which {source.problem.precision.name} rules out."
+        )
+    resources = []
+    for launch in (*source.prepare, *source.launches):
+        usage = cubin.usage.get(cubin.symbols[launch.kernel])
+        if usage is None:
+            raise Rejected(Status.INVALID, f"{launch.kernel} is not a kernel. Mark it __global__.")
+        _check_shared(source, launch, usage.shared_bytes)
+        shared = usage.shared_bytes + launch.shared
+        occupancy = source.arch.occupancy(launch.threads, usage.registers, shared)
+        if launch.threads > usage.max_threads:
+            raise _invalid(
+                launch, f"has {launch.threads} threads, over its __launch_bounds__({usage.max_threads})"
+            )
+        if occupancy == 0:
+            needs = f"{usage.registers} registers for each of {launch.threads} threads"
+            raise _invalid(launch, f"needs {needs}, and a multiprocessor has {REGISTERS:,}")
+        resources.append(Resources(launch.threads, usage.registers, shared, usage.spill_bytes, occupancy))
+    return max(resources[len(source.prepare) :], key=lambda kernel: (kernel.shared_bytes, kernel.registers))
+
+
+def _check_shared(source: Source, launch: Launch, static_bytes: int) -> None:
+    total, limit = launch.shared + static_bytes, source.arch.shared_per_block
+    if launch.shared < 0 or total > limit:
+        raise _invalid(
+            launch, f"asks for {total:,} bytes of shared memory, and {source.arch} allows {limit:,}"
+        )

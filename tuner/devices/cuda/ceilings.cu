@@ -1,0 +1,41 @@
+// Kernels that each do one thing as fast as the card can.
+
+constexpr int CHAINS = 16;  // independent ones, to hide the latency of each
+constexpr int UNROLL = 32;
+
+// CHAINS * UNROLL multiply-adds for each thread and round.
+template <class T>
+__global__ void multiply_add(T* out, int rounds, T factor) {
+  T chain[CHAINS];
+  for (int i = 0; i < CHAINS; ++i) chain[i] = threadIdx.x + i;
+#pragma unroll 1
+  for (int round = 0; round < rounds; ++round)
+#pragma unroll
+    for (int i = 0; i < CHAINS * UNROLL; ++i) chain[i % CHAINS] = chain[i % CHAINS] * factor + T(0.5);
+  T sum = 0;
+  for (int i = 0; i < CHAINS; ++i) sum += chain[i];
+  out[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+
+// UNROLL loads for each thread and round, from shared memory or from global memory that stays in L1.
+template <bool SHARED>
+__global__ void load(float* out, const float* in, int rounds, int stride) {
+  __shared__ float copy[2048];
+  for (int i = threadIdx.x; i < 2048; i += blockDim.x) copy[i] = in[i];
+  __syncthreads();
+  float sum = 0;
+  int first = threadIdx.x;
+#pragma unroll 1
+  for (int round = 0; round < rounds; ++round, first += stride)  // the stride is 0, unknown to the compiler
+#pragma unroll
+    for (int i = 0; i < UNROLL; ++i) sum += SHARED ? copy[first + 32 * i] : in[first + 32 * i];
+  out[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+
+// Reads and writes 16 bytes for each thread.
+__global__ void elementwise(float4* out, const float4* in) {
+  const size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  out[i] = make_float4(in[i].x + 1, in[i].y + 1, in[i].z + 1, in[i].w + 1);
+}
+
+__global__ void nothing() {}

@@ -1,0 +1,188 @@
+"""Buffers, modules and launches on a GPU. CuPy supplies memory, streams and modules; all kernels are ours."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import driver, runtime
+
+from tuner.compile import Binary, nvrtc
+from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
+from tuner.devices.cuda.card import Card
+from variants import Problem
+from variants.operation import Array
+from variants.source import Launch
+
+GUARD_BYTES = 2**16
+NUMPY_FLOPS = 10**8  # above this, the reference's twin on the GPU stands in for NumPy
+MAX_DYNAMIC_SHARED_SIZE_BYTES = 8  # a CUfunction_attribute
+WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64"}
+REALS = {4: "float", 8: "double"}
+UTILITIES = [
+    *(f"{name}<{word}>" for name in ("fill", "compare_words", "compare_guards") for word in WORDS.values()),
+    *(f"{name}<{real}>" for name in ("randomize", "deviation") for real in REALS.values()),
+    "evict",
+]
+TALLY = np.dtype([("error", "f8"), ("reference", "f8"), ("wrong", "u8"), ("first_inverted", "u8")])
+CudaError = (runtime.CUDARuntimeError, driver.CUDADriverError)
+
+
+class CudaModule(Module):
+    def __init__(self, cubin: nvrtc.Cubin) -> None:
+        self._symbols = cubin.symbols
+        # Not RawModule, which shares modules by path: two layers would share one constant memory.
+        self._module = cupy.cuda.Module()
+        self._module.load_file(str(cubin.path))
+        self._functions: dict[str, Any] = {}
+        self._shared_allowed: dict[str, int] = {}
+
+    def set_constant(self, symbol: str, values: Buffer) -> None:
+        _copy(self._module.get_global_var(self._symbols[symbol]), values.address, values.nbytes)
+
+    def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
+        args = [
+            np.uint64(buffers[arg].address) if isinstance(arg, str) else np.int32(arg) for arg in launch.args
+        ]
+        self.call(launch.kernel, launch.grid, launch.block, args, launch.shared)
+
+    def call(
+        self, kernel: str, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], shared: int = 0
+    ) -> None:
+        """Launches on CuPy's current stream."""
+        function = self.function(kernel)
+        if shared > self._shared_allowed.get(kernel, 0):
+            driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
+            self._shared_allowed[kernel] = shared
+        function(tuple(grid), tuple(block), tuple(args), shared_mem=shared)
+
+    def function(self, kernel: str) -> Any:
+        if kernel not in self._functions:
+            self._functions[kernel] = self._module.get_function(self._symbols[kernel])
+        return self._functions[kernel]
+
+
+class CudaBuffer(Buffer):
+    def __init__(self, gpu: "Gpu", size: int, dtype: type[np.generic]) -> None:
+        super().__init__(size, dtype)
+        self._gpu, self._word, self._guard_words = gpu, WORDS[self.itemsize], GUARD_BYTES // self.itemsize
+        self._memory = cupy.cuda.alloc(self.nbytes + 2 * GUARD_BYTES)
+        self.address = self._memory.ptr + GUARD_BYTES
+        self._fill(self._memory.ptr, size + 2 * self._guard_words)
+
+    def as_array(self, shape: Sequence[int] | None = None) -> Any:
+        """A CuPy array over the same memory."""
+        return cupy.ndarray(shape or (self.size,), self.dtype, self._memory + GUARD_BYTES)
+
+    def write(self, values: Array) -> None:
+        self.as_array().set(np.ascontiguousarray(values, self.dtype).ravel())
+
+    def read(self, start: int = 0, stop: int | None = None) -> Array:
+        values: Array = self.as_array()[start:stop].get()
+        return values
+
+    def clear(self) -> None:
+        runtime.memsetAsync(self.address, 0, self.nbytes, cupy.cuda.get_current_stream().ptr)
+
+    def poison(self) -> None:
+        self._fill(self.address, self.size)
+
+    def randomize(self, seed: int, scale: float) -> None:
+        self._gpu.utility(
+            f"randomize<{REALS[self.itemsize]}>", self.size, self.address, self.size, seed, scale * 3**0.5
+        )
+
+    def copy_from(self, other: Buffer) -> None:
+        _copy(self.address, other.address, self.nbytes)
+
+    def equals(self, other: Buffer) -> bool:
+        return not self._gpu.tally(
+            f"compare_words<{self._word}>", self.size, self.address, other.address, self.size
+        )["wrong"]
+
+    def guards_intact(self) -> bool:
+        args = (self._memory.ptr, self.address + self.nbytes, self._guard_words, POISON[self.itemsize])
+        return not self._gpu.tally(f"compare_guards<{self._word}>", self._guard_words, *args)["wrong"]
+
+    def deviation(self, expected: Buffer, tolerance: float, typical: float) -> Deviation:
+        args = (self.address, expected.address, self.size, float(tolerance), float(typical))
+        error, reference, wrong, first_inverted = self._gpu.tally(
+            f"deviation<{REALS[self.itemsize]}>", self.size, *args
+        )
+        return Deviation(float(error), float(reference), int(wrong), int(~first_inverted) if wrong else 0)
+
+    def _fill(self, address: int, count: int) -> None:
+        self._gpu.utility(f"fill<{self._word}>", count, address, count, POISON[self.itemsize])
+
+
+class Gpu(Device):
+    """Makes this card, and a stream of its own, CuPy's current ones."""
+
+    def __init__(self, card: Card) -> None:
+        self.card = card
+        cupy.cuda.Device(card.index).use()
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.stream.use()
+        self._tally = cupy.empty(TALLY.itemsize, np.uint8)
+        self._utilities = self.compile(Path(__file__).with_name("utilities.cu").read_text(), UTILITIES)
+
+    def allocate(self, size: int, dtype: type[np.generic]) -> CudaBuffer:
+        return CudaBuffer(self, size, dtype)
+
+    def load(self, binary: Binary) -> CudaModule:
+        assert binary.cubin, "a GPU is used only where NVRTC is installed"
+        return CudaModule(binary.cubin)
+
+    def synchronize(self) -> None:
+        self.stream.synchronize()
+
+    def reference(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
+        has_twin = (problem.operation.folder / "reference" / "twin.cu").exists()
+        if problem.flops <= NUMPY_FLOPS or not has_twin:
+            return self.reference_by_numpy(problem, given)
+        return self.reference_by_twin(problem, given)
+
+    def reference_by_twin(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
+        prelude = "".join(f"#define {name} {size}LL\n" for name, size in problem.shape.items())
+        prelude += f"using real = {problem.precision.c_type};\n"
+        twin = self.compile(
+            prelude + (problem.operation.folder / "reference" / "twin.cu").read_text(), ["reference"]
+        )
+        outputs: dict[str, Buffer] = {
+            t.name: self.allocate(t.size, np.float64) for t in problem.with_role("output")
+        }
+        addresses = [np.uint64({**given, **outputs}[name].address) for name in problem.tensors]
+        twin.call("reference", [32 * self.card.multiprocessors], [256], addresses)
+        self.synchronize()
+        return outputs
+
+    def compile(self, text: str, kernels: Sequence[str]) -> CudaModule:
+        """For the tuner's own kernels, which are trusted to compile."""
+        return CudaModule(nvrtc.compile_cubin(text, self.card.arch, kernels))
+
+    def empty_cache(self) -> None:
+        count = self._zeros.nbytes // 16
+        self.utility("evict", count, self._tally.data.ptr, self._zeros.address, count)
+
+    def utility(self, kernel: str, count: int, *args: int | float) -> None:
+        """Runs one of utilities.cu over `count` elements."""
+        blocks = min(-(-count // 256), 16 * self.card.multiprocessors)
+        values = [np.float64(arg) if isinstance(arg, float) else np.uint64(arg) for arg in args]
+        self._utilities.call(kernel, [blocks], [256], values)
+
+    def tally(self, kernel: str, count: int, *args: int | float) -> Any:
+        self._tally.data.memset_async(0, TALLY.itemsize)
+        self.utility(kernel, count, self._tally.data.ptr, *args)
+        return self._tally.get().view(TALLY)[0]
+
+    @cached_property
+    def _zeros(self) -> Buffer:
+        zeros = self.allocate(3 * self.card.l2_bytes // 4, np.float32)
+        zeros.clear()
+        return zeros
+
+
+def _copy(to: int, source: int, nbytes: int) -> None:
+    runtime.memcpyAsync(to, source, nbytes, runtime.memcpyDeviceToDevice, cupy.cuda.get_current_stream().ptr)

@@ -1,0 +1,29 @@
+// What a kernel and the emulator's runtime know of each other.
+
+#define EMULATOR_EXPORT extern "C" __attribute__((visibility("default")))
+
+struct uint3 { unsigned x, y, z; };
+extern uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace emulator {
+
+constexpr int SHARED_GAP = 65536;  // shared arrays lie this far apart, so an overrun lands on nothing
+constexpr int DYNAMIC_SHARED_ROOM = 6 * SHARED_GAP;  // the most that a card has, and a gap on either side
+extern char dynamic_shared[];
+struct DynamicShared {
+  template <class T> operator T*() const { return reinterpret_cast<T*>(dynamic_shared + SHARED_GAP); }
+};
+
+// Waits for the block, and returns how many threads brought a true `vote`. `site` tells barriers apart.
+int barrier(int site, bool vote = false);
+// Waits for the lanes in `mask`. Returns the value that each lane brought, and sets who took part.
+const unsigned long long* meet_warp(unsigned mask, unsigned long long value, unsigned* present);
+int lane();
+void fence();
+void atomic_update(void* address, int bytes, void (*update)(void* address, void* context), void* context);
+void start_copy(void* to, const void* from, int bytes, bool valid);
+void commit_copies();
+void wait_for_copies(int pending);
+void fail(const char* what);
+
+}  // namespace emulator

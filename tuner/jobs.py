@@ -1,0 +1,146 @@
+"""What runs inside a worker. The device and the last problem's test data stay there between calls."""
+
+import resource
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tuner.compile import Binary, build
+from tuner.devices.base import Device
+from tuner.devices.cuda.card import Card
+from tuner.devices.emulator import Emulator
+from tuner.peer import Peer
+from tuner.program import Program
+from tuner.validate import Rig
+from tuner.verdict import Rejected, Status, Verdict
+from variants import Problem, Source, UserError
+
+if TYPE_CHECKING:
+    from tuner.contest import Arena
+    from tuner.devices.cuda.device import Gpu
+
+T = TypeVar("T")
+
+COMPILER_MEMORY = 4 * 2**30
+CUDA_ERRORS = {  # by CUDA's error code
+    1: (Status.INVALID, "The card refused the launch."),
+    700: (Status.CRASH, "It reads or writes out of bounds."),
+    701: (Status.INVALID, "The card has too few registers for this block."),
+    716: (Status.CRASH, "It makes a misaligned access: a vector must start at a multiple of its size."),
+}
+
+
+def compile_source(source: Source, emulated: bool, line_numbers: bool = False) -> Binary:
+    """A runaway compile fails at a memory limit, before it can take the machine down."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (COMPILER_MEMORY, hard))
+    return build(source, emulated, line_numbers)
+
+
+def set_up(card: Card | None, problem: Problem) -> None:
+    """Makes the test data, so that this time does not count against a kernel's limit."""
+    try:
+        _rig(card, problem)
+    except MemoryError:
+        raise too_large(card, problem) from None
+
+
+def too_large(card: Card | None, problem: Problem) -> UserError:
+    place = (
+        f"the free memory of the {card.name} ({card.memory_bytes / 2**30:.0f} GiB in all)"
+        if card
+        else "memory"
+    )
+    return UserError(
+        f"{problem} is too large for {place}: with its float64 references it needs "
+        f"{memory_needed(problem) / 2**30:,.1f} GiB. Use a smaller --batch."
+    )
+
+
+def memory_needed(problem: Problem) -> int:
+    references = 2 * 8 * sum(tensor.size for tensor in problem.with_role("output"))
+    return (
+        3 * problem.bytes_of("input")
+        + 2 * problem.bytes_of("weight")
+        + problem.bytes_of("output")
+        + references
+    )
+
+
+def check(card: Card | None, binary: Binary) -> Verdict:
+    rig = _rig(card, binary.source.problem)
+    with _blaming_the_kernel():
+        program = Program(rig.device, binary)
+        rig.reset()
+        program.run(buffers := program.bind(rig.tensors))
+        error = rig.verify(buffers, rig.first)
+        # The emulator is slow, so it runs again only where there is memory to carry something over in.
+        if card or binary.source.may_keep_state:
+            error = max(error, rig.rerun(program, buffers))
+        return Verdict(Status.OK, rel_error=error)
+
+
+def measure(card: Card, binary: Binary, best_us: float | None) -> Verdict:
+    with _blaming_the_kernel():
+        return _arena(card, binary.source.problem).measure(binary, best_us)
+
+
+def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
+    with _blaming_the_kernel():
+        return _arena(card, problem).contest(binaries, peers)
+
+
+def on_gpu(card: Card, function: Callable[..., T], *args: Any) -> T:
+    """Calls `function(gpu, *args)`, with the test data out of its way."""
+    _forget_test_data()
+    with _blaming_the_kernel():
+        return function(_gpu(card), *args)
+
+
+@cache
+def _gpu(card: Card) -> "Gpu":
+    from tuner.devices.cuda.device import Gpu
+
+    return Gpu(card)
+
+
+_rigs: dict[Problem, Rig] = {}
+
+
+def _rig(card: Card | None, problem: Problem) -> Rig:
+    if problem not in _rigs:
+        _forget_test_data()
+        device: Device = _gpu(card) if card else Emulator()
+        _rigs[problem] = Rig(device, problem)
+    return _rigs[problem]
+
+
+@lru_cache(maxsize=1)
+def _arena(card: Card, problem: Problem) -> "Arena":
+    from tuner.contest import Arena
+
+    return Arena(_gpu(card), _rig(card, problem))
+
+
+def _forget_test_data() -> None:
+    _rigs.clear()
+    _arena.cache_clear()
+
+
+@contextmanager
+def _blaming_the_kernel() -> Iterator[None]:
+    try:
+        yield
+    except Rejected:
+        _forget_test_data()  # a wrong kernel may have written anywhere
+        raise
+    except MemoryError:
+        raise Rejected(Status.INVALID, "Its workspaces do not fit in the free memory.") from None
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("cupy"):
+            raise
+        status, cause = CUDA_ERRORS.get(getattr(error, "status", 0), (Status.CRASH, "The kernel failed."))
+        advice = " `check --sanitize` or `check --device emulator` shows the line." * (status is Status.CRASH)
+        raise Rejected(status, f"{cause} ({error}){advice}") from None

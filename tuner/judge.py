@@ -1,0 +1,202 @@
+"""Sources in, verdicts out. Compiles on all cores ahead of the device, and survives whatever a kernel does."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, TypeVar
+
+from tuner import jobs
+from tuner.compile import Binary, host, nvrtc
+from tuner.devices.cuda.card import Card, cards, obstacle
+from tuner.peer import Peer
+from tuner.verdict import Rejected, Status, Verdict
+from tuner.worker import Pool, Worker, WorkerDied
+from variants import Problem, Source, UserError
+from variants.cards import HOPPER, Architecture
+
+T = TypeVar("T")
+
+EMULATOR = "emulator"
+COMPILE_SECONDS = 30.0
+RUN_SECONDS = 10.0  # and more for a large problem, at these unhurried rates:
+GPU_FLOPS, EMULATOR_FLOPS = 5e9, 1e7
+EMULATOR_LIMIT_FLOPS = 2 * 10**10
+SET_UP_SECONDS = 600.0
+
+
+class Judge:
+    """Use it in a `with` block, which stops its workers at the end."""
+
+    def __init__(
+        self,
+        device: str | None = None,
+        gpus: Sequence[int] = (0,),
+        arch: Architecture | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """`device` is "cuda" or "emulator"; by default the GPU, where there is one."""
+        self.cards = _chosen_cards(device, gpus)
+        self.card = self.cards[0] if self.cards else None
+        if self.card and arch not in (None, self.card.arch):
+            raise UserError(f"The {self.card.name} is {self.card.arch}. For {arch}, add --device emulator.")
+        self.arch = self.card.arch if self.card else arch or HOPPER
+        self.name = self.card.name if self.card else EMULATOR
+        self.compiler = "NVRTC {}.{}".format(*found) if (found := nvrtc.version()) else host.version()
+        self._timeout = timeout
+        cores = len(os.sched_getaffinity(0))
+        self._compilers = Pool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
+        self._card_of = {Worker(): card for card in self.cards or [None] * min(cores, 16)}
+        self._runners = Pool(list(self._card_of))
+        self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # sources in hand that keep all busy
+        self._threads = ThreadPoolExecutor(self.depth)
+        self._measured: dict[tuple[Problem, str], Verdict] = {}
+
+    def __enter__(self) -> "Judge":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._compilers.close()
+        self._runners.close()
+        self._threads.shutdown(cancel_futures=True)
+
+    def submit(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        """Runs one of the methods below in the background."""
+        return self._threads.submit(function, *args)
+
+    def admit(self, problem: Problem) -> None:
+        """Refuses a problem that is too large for the device."""
+        if self.card and jobs.memory_needed(problem) > self.card.memory_bytes:
+            raise jobs.too_large(self.card, problem)
+        if not self.card and (problem.flops > EMULATOR_LIMIT_FLOPS or jobs.memory_needed(problem) > 2**32):
+            raise UserError(f"{problem} is too large for the emulator. Use a smaller --batch, or a GPU.")
+
+    def compile(self, source: Source, line_numbers: bool = False) -> Binary:
+        seconds = self._timeout or COMPILE_SECONDS
+        with self._compilers.borrow() as worker:
+            try:
+                return worker.call(seconds, jobs.compile_source, source, not self.card, line_numbers)
+            except TimeoutError:
+                raise Rejected(
+                    Status.TIMEOUT,
+                    f"Compiling did not end within {seconds:g} s. Unroll less, or raise --timeout.",
+                ) from None
+            except WorkerDied as death:
+                raise Rejected(Status.COMPILE_ERROR, f"The compiler died ({death}). Unroll less.") from None
+
+    def check(self, source: Source) -> Verdict:
+        """Compiles and validates."""
+        return self._verdict(source, lambda binary: self._run(source.problem, 1, jobs.check, binary))
+
+    def measure(self, source: Source, best_us: Callable[[], float | None] = lambda: None) -> Verdict:
+        """Compiles, validates and times; on the emulator, only the first two. A clear loser to `best_us` stops early."""
+        if not self.card:
+            return self.check(source)
+
+        def measure_once(binary: Binary) -> Verdict:
+            key = source.problem, binary.identity
+            with self._runner(source.problem, 3) as call:
+                if key in self._measured:
+                    return replace(
+                        self._measured[key], message="The same binary as an earlier configuration."
+                    )
+                self._measured[key] = call(jobs.measure, binary, best_us())
+                return self._measured[key]
+
+        return self._verdict(source, measure_once)
+
+    def contest(self, sources: Sequence[Source], peers: Sequence[Peer] = ()) -> list[Verdict]:
+        """Times sources of one problem side by side. The peers' verdicts come last."""
+        verdicts = [future.result() for future in [self.submit(self.check, source) for source in sources]]
+        right = [index for index, verdict in enumerate(verdicts) if verdict.status is Status.OK]
+        binaries = [self.compile(sources[index]) for index in right]
+        problem = sources[0].problem
+        try:
+            timed = self._run(problem, 12 + 3 * len(right), jobs.contest, problem, binaries, peers)
+        except Rejected as rejected:
+            return self._contest_without_culprit(sources, peers, rejected)
+        for index, verdict in zip(right, timed, strict=False):
+            verdicts[index] = replace(verdict, resources=verdicts[index].resources)
+        return verdicts + timed[len(right) :]
+
+    def on_gpu(self, function: Callable[..., T], *args: Any, seconds: float = SET_UP_SECONDS) -> T:
+        """Calls `function(gpu, *args)` in a worker that has the card to itself."""
+        if not self.card:
+            raise UserError(obstacle() or "This needs a GPU. Leave out --device emulator.")
+        with self._runners.borrow() as worker, (card := self._card_of[worker] or self.card).reserved():
+            return _call(worker, seconds, jobs.on_gpu, card, function, *args)
+
+    def _contest_without_culprit(
+        self, sources: Sequence[Source], peers: Sequence[Peer], rejected: Rejected
+    ) -> list[Verdict]:
+        """A fault in a contest has no owner, so each is timed alone until one shows it."""
+        for index, source in enumerate(sources):
+            alone = self._verdict(source, lambda b: self._run(b.source.problem, 3, jobs.measure, b, None))
+            if alone.status is not Status.OK:
+                others = [*sources[:index], *sources[index + 1 :]]
+                verdicts = self.contest(others, peers) if others else []
+                return [*verdicts[:index], alone, *verdicts[index:]]
+        raise UserError(
+            f"The final timing failed, and no kernel fails alone. Run it again. {rejected.message}"
+        )
+
+    def _verdict(self, source: Source, judge: Callable[[Binary], Verdict]) -> Verdict:
+        binary = None
+        try:
+            binary = self.compile(source)
+            verdict = judge(binary)
+        except Rejected as rejected:
+            verdict = Verdict(rejected.status, rejected.message)
+        return replace(verdict, resources=binary.resources if binary else None)
+
+    def _run(self, problem: Problem, weight: int, job: Callable[..., T], *args: Any) -> T:
+        with self._runner(problem, weight) as call:
+            result: T = call(job, *args)
+            return result
+
+    @contextmanager
+    def _runner(self, problem: Problem, weight: int) -> Iterator[Callable[..., Any]]:
+        """A worker with the problem set up, and its card reserved. `weight` scales the time allowed."""
+        self.admit(problem)
+        rate = GPU_FLOPS if self.card else EMULATOR_FLOPS
+        seconds = (self._timeout or RUN_SECONDS + problem.flops / rate) * max(1, weight / 3)
+        with self._runners.borrow() as worker:
+            card = self._card_of[worker]
+            with card.reserved() if card else nullcontext():
+                _call(worker, SET_UP_SECONDS, jobs.set_up, card, problem)
+                yield lambda job, *args: _call(worker, seconds, job, card, *args)
+
+
+def _call(worker: Worker, seconds: float, job: Callable[..., T], card: Card | None, *args: Any) -> T:
+    try:
+        return worker.call(seconds, job, card, *args)
+    except TimeoutError:
+        advice = "Look for a loop that never ends, or raise --timeout."
+        raise Rejected(Status.TIMEOUT, f"The kernel did not end within {seconds:.3g} s. {advice}") from None
+    except WorkerDied as death:
+        raise Rejected(Status.CRASH, f"The kernel took its process down ({death}).") from None
+    except Rejected as rejected:
+        if rejected.status is Status.CRASH and card:
+            worker.stop()  # an illegal address poisons the CUDA context
+        raise
+
+
+def _chosen_cards(device: str | None, gpus: Sequence[int]) -> list[Card]:
+    if device not in (None, "cuda", EMULATOR):
+        raise UserError(f"Unknown device {device!r}. Choose from cuda, emulator.")
+    if device == "cuda" and (reason := obstacle()):
+        raise UserError(f"{reason} Without a GPU, use --device emulator.")
+    if device == EMULATOR or not cards():
+        if not host.compiler():
+            raise UserError(f"The emulator needs a C++ compiler. {host.MISSING}")
+        return []
+    if missing := [index for index in gpus if not 0 <= index < len(cards())]:
+        raise UserError(f"There is no GPU {missing[0]}. Choose from 0 to {len(cards()) - 1}.")
+    chosen = [cards()[index] for index in dict.fromkeys(gpus)]
+    if len(models := {card.name for card in chosen}) > 1:
+        raise UserError(
+            f"Times from {' and '.join(sorted(models))} cannot be mixed. Sweep each model by itself."
+        )
+    return chosen

@@ -1,0 +1,29 @@
+"""What a vendor's library must offer to be timed beside our kernels."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from tuner.program import Buffers
+from variants import Problem
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+
+
+class Visit(Protocol):
+    def capture(
+        self, copies: Sequence[Buffers], runs: int
+    ) -> tuple[Callable[[], None], Callable[[], Buffers]]:
+        """Captures `runs` runs, over the copies in turn. Returns the replay, and a way to get its outputs."""
+
+
+class Peer(Protocol):
+    """It is sent to the worker, so it holds nothing but its settings."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
+
+    def visit(self, gpu: "Gpu", problem: Problem) -> Visit: ...

@@ -1,0 +1,52 @@
+"""A binary loaded on a device, with the workspaces that it needs."""
+
+from collections.abc import Mapping
+
+from tuner.compile import Binary
+from tuner.devices.base import Buffer, Device
+from variants.source import Launch
+
+Buffers = Mapping[str, Buffer]
+
+
+class Program:
+    """`bind` once for each set of weights, then `run` once for each input."""
+
+    def __init__(self, device: Device, binary: Binary) -> None:
+        self.source = source = binary.source
+        self._device = device
+        self._module = device.load(binary)
+        self._given = {tensor.name for tensor in source.problem.with_role("input", "weight")}
+        self._read_only = self._given.union(source.prepared)
+        self._scratch = self._allocate([name for name in source.workspaces if name not in source.prepared])
+
+    def bind(self, tensors: Buffers) -> dict[str, Buffer]:
+        """Prepares the weights. Returns the tensors and the workspaces, for `run`."""
+        buffers = {**tensors, **self._scratch, **self._allocate(self.source.prepared)}
+        self.prepare(buffers)
+        return buffers
+
+    def prepare(self, buffers: Buffers) -> None:
+        """Constant memory belongs to the module, so it holds the weights that were prepared last."""
+        for launch in self.source.prepare:
+            self._fill_constants(launch, buffers)
+            self._launch(launch, buffers, self._given)
+        for launch in self.source.launches:
+            self._fill_constants(launch, buffers)
+
+    def run(self, buffers: Buffers) -> None:
+        for launch in self.source.launches:
+            self._launch(launch, buffers, self._read_only)
+
+    def _launch(self, launch: Launch, buffers: Buffers, read_only: set[str]) -> None:
+        for name in launch.clear:
+            buffers[name].clear()
+        self._module.launch(launch, buffers, read_only)
+
+    def _fill_constants(self, launch: Launch, buffers: Buffers) -> None:
+        for symbol, name in launch.constants:
+            self._module.set_constant(symbol, buffers[name])
+
+    def _allocate(self, names: list[str]) -> dict[str, Buffer]:
+        dtype = self.source.problem.precision.dtype
+        return {name: self._device.allocate(self.source.workspaces[name], dtype) for name in names}

@@ -1,0 +1,67 @@
+"""Device time: events around the replay of a graph, over data that is not in L2."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import cupy
+import numpy as np
+
+from tuner.devices.cuda.device import Gpu
+from tuner.verdict import Timing
+
+GRAPH_US = 1000  # a graph this long makes the cost of starting it vanish
+MAX_RUNS = 64  # in one graph
+L2_MULTIPLE = 3  # data comes round again only after this many times the size of L2
+
+
+@dataclass
+class Replay:
+    """A graph that runs something `runs` times, and the time of one run in each replay so far."""
+
+    launch: Callable[[], None]
+    runs: int
+    samples_us: list[float] = field(default_factory=list)
+
+    def timing(self, prepare_us: float | None = None) -> Timing:
+        low, median, high = np.percentile(self.samples_us, [25, 50, 75])
+        return Timing(float(median), float(high - low), len(self.samples_us), prepare_us)
+
+
+def rotation(gpu: Gpu, bytes_of_run: int, rough_us: float) -> tuple[int, int]:
+    """How many runs a graph should hold, and over how many copies of the data."""
+    runs = max(1, min(MAX_RUNS, round(GRAPH_US / rough_us)))
+    return runs, min(runs, -(-L2_MULTIPLE * gpu.card.l2_bytes // bytes_of_run))
+
+
+def capture(gpu: Gpu, run: Callable[[int], None], runs: int) -> Replay:
+    """`run(i)` enqueues the i-th run on the current stream."""
+    gpu.stream.begin_capture()
+    try:
+        for index in range(runs):
+            run(index)
+    finally:
+        graph = gpu.stream.end_capture()
+    return Replay(lambda: graph.launch(gpu.stream), runs)
+
+
+def sample(gpu: Gpu, replays: Sequence[Replay]) -> None:
+    """Takes one sample of each, in order. The whole list is enqueued at once, so the card never waits for us."""
+    pairs = [_between_events(gpu, replay.launch) for replay in replays]
+    gpu.synchronize()
+    for replay, pair in zip(replays, pairs, strict=True):
+        replay.samples_us.append(1000 * cupy.cuda.get_elapsed_time(*pair) / replay.runs)
+
+
+def time_once(gpu: Gpu, work: Callable[[], None]) -> float:
+    sample(gpu, [once := Replay(work, 1)])
+    return once.samples_us[0]
+
+
+def _between_events(gpu: Gpu, work: Callable[[], None]) -> tuple[Any, Any]:
+    start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+    gpu.empty_cache()
+    start.record()
+    work()
+    stop.record()
+    return start, stop

@@ -1,0 +1,57 @@
+// A convolution seen as a matrix product: rows are maps, columns are the pixels of all images,
+// and k runs over the filter's taps with the channel changing fastest.
+#pragma once
+#include "tile_product.cuh"
+
+constexpr int PIXELS = H_OUT * W_OUT, TERMS = C * K * K;
+
+// From [M, C, K, K] to [K, K, C, M], padded with zeros to whole tiles.
+__global__ void pack(real* packed, const real* w) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x, m = i % M_PADDED, k = i / M_PADDED;
+  if (k < STEPS * DEPTH) packed[i] = m < M && k < TERMS ? w[(m * C + k % C) * K * K + k / C] : 0;
+}
+
+// The tile of this block. Maps change fastest, so blocks that need the same pixels run together.
+__device__ inline int first_map() { return blockIdx.x % (M_PADDED / BLOCK_ROWS) * BLOCK_ROWS; }
+__device__ inline unsigned first_column() { return blockIdx.x / (M_PADDED / BLOCK_ROWS) * BLOCK_COLS; }
+
+__device__ inline void fetch_weights(Stage& stage, const real* packed, int step) {
+  copy_rows<BLOCK_ROWS>(stage.left, packed + (step * DEPTH * M_PADDED + first_map()), M_PADDED);
+}
+
+// The input pixels under one output pixel's filter.
+struct Window {
+  const real* corner;
+  int top, left;
+
+  Window() = default;
+  __device__ Window(const real* x, unsigned column, int B) {
+    column = min(column, unsigned(B) * PIXELS - 1);  // columns past the end repeat the last
+    top = column % PIXELS / W_OUT * STRIDE - PAD;
+    left = column % W_OUT * STRIDE - PAD;
+    corner = x + size_t(column / PIXELS) * (C * H * W) + (top * W + left);
+  }
+
+  __device__ bool has(int tap) const {
+    return PAD == 0 || (unsigned(top + tap / K) < H && unsigned(left + tap % K) < W);
+  }
+
+  __device__ const real* at(int tap, int c) const { return corner + (tap / K * W + tap % K) + c * (H * W); }
+};
+
+// Calls `write(place in y, map, value)` for each of the thread's outputs that exists.
+template <class Write>
+__device__ inline void for_each_output(real* y, int B, const real (&sum)[TILE_ROWS][TILE_COLS], Write write) {
+#pragma unroll
+  for (int j = 0; j < TILE_COLS; ++j) {
+    const unsigned column = first_column() + column_of(j);
+    const int map = first_map() + row_of(0);
+    real* place = y + size_t(column / PIXELS) * (M * PIXELS) + (map * PIXELS + column % PIXELS);
+#pragma unroll
+    for (int i = 0; i < TILE_ROWS; ++i) {
+      const int below = i / 4 * 4 * THREADS_DOWN + i % 4;
+      if (column < unsigned(B) * PIXELS && (M == M_PADDED || map + below < M))
+        write(place[below * PIXELS], map + below, sum[i][j]);
+    }
+  }
+}

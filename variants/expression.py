@@ -1,0 +1,105 @@
+"""The arithmetic in a variant's header, evaluated by Jinja's sandbox."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateSyntaxError, nodes
+from jinja2.parser import Parser
+from jinja2.sandbox import SandboxedEnvironment
+
+from variants.errors import UserError, suggestion
+from variants.space import Value
+
+FUNCTIONS: Mapping[str, Callable[..., Any]] = {
+    "ceil_div": lambda a, b: -(-a // b),
+    "round_up": lambda a, b: -(-a // b) * b,
+    "gcd": math.gcd,
+    "min": min,
+    "max": max,
+}
+
+# No attributes, subscripts or filters, so there is no way from a number to the rest of Python.
+ARITHMETIC = (
+    *(nodes.Const, nodes.Name, nodes.List, nodes.Tuple, nodes.Call, nodes.CondExpr),
+    *(nodes.BinExpr, nodes.UnaryExpr, nodes.Compare, nodes.Operand),
+)
+MAX_LENGTH = 1000
+HINTS = {"&&": "write `and` for `&&`", "||": "write `or` for `||`", "?": "write `a if condition else b`"}
+
+
+class Sandbox(SandboxedEnvironment):
+    """Jinja's sandbox, which also refuses to build numbers and strings that would fill the memory."""
+
+    intercepted_binops = frozenset({"*", "**", "%"})
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(undefined=StrictUndefined, **options)
+        self.globals.update(FUNCTIONS)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if not isinstance(left, int | float) or not isinstance(right, int | float):
+            raise TypeError(f"{operator} takes two numbers")
+        if max(abs(left), abs(right)) > 2**128 or (operator == "**" and abs(right) > 128):
+            raise OverflowError("the result is too large")
+        return super().call_binop(context, operator, left, right)
+
+
+_SANDBOX = Sandbox()
+
+
+class Expression:
+    """`text`, checked once and remembered for each set of values. A `# reason` may follow it."""
+
+    def __init__(self, text: str, place: str) -> None:
+        self.text, _, self.reason = (part.strip() for part in text.partition("#"))
+        self.place = place
+        self.names = tuple(sorted({node.name for node in self._parse()} - FUNCTIONS.keys()))
+        self._compiled = _SANDBOX.compile_expression(self.text, undefined_to_none=False)
+        self._evaluate = lru_cache(maxsize=4096, typed=True)(self._evaluate_afresh)
+
+    def __call__(self, scope: Mapping[str, Value]) -> Any:
+        return self._evaluate(*[scope[name] for name in self.names])
+
+    def whole_number(self, scope: Mapping[str, Value]) -> int:
+        value = self(scope)
+        if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+            return int(value)
+        raise self.error(f"gives {value!r}, not a whole number. Divide with // or ceil_div(a, b)")
+
+    def require_names(self, known: list[str]) -> None:
+        for name in self.names:
+            if name not in known:
+                raise self.error(f"uses the unknown name {name}. {suggestion(name, known)}")
+
+    def error(self, complaint: str) -> UserError:
+        end = "" if complaint.endswith((".", "?")) else "."
+        return UserError(f"{self.place}: `{self.text[:100]}` {complaint}{end}")
+
+    def _parse(self) -> list[nodes.Name]:
+        if len(self.text) > MAX_LENGTH:
+            raise self.error(f"is longer than {MAX_LENGTH} characters. Name its parts under [derived]")
+        try:
+            parser = Parser(_SANDBOX, self.text, state="variable")
+            root = nodes.Output([parser.parse_expression()])
+            parser.stream.expect("eof")
+        except (TemplateSyntaxError, RecursionError) as error:
+            hint = next((hint for token, hint in HINTS.items() if token in self.text), error)
+            raise self.error(f"is not an expression: {hint}") from None
+        for node in root.find_all(nodes.Node):
+            called = node.node if isinstance(node, nodes.Call) else None
+            if not isinstance(node, ARITHMETIC) or (called and getattr(called, "name", "") not in FUNCTIONS):
+                raise self.error(f"is not allowed. Use arithmetic, comparisons and {', '.join(FUNCTIONS)}")
+        return list(root.find_all(nodes.Name))
+
+    def _evaluate_afresh(self, *values: Value) -> Any:
+        scope = dict(zip(self.names, values, strict=True))
+        try:
+            result = self._compiled(scope)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            given = ", ".join(f"{name}={value}" for name, value in scope.items())
+            raise self.error(f"fails{given and ' with '}{given}: {error}") from None
+        if not isinstance(result, Value):
+            raise self.error("does not give a number")
+        return result

@@ -1,0 +1,236 @@
+"""Reading a variant's TOML header. Every complaint names the file, the key and the fix."""
+
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from variants.errors import UserError, suggestion
+from variants.expression import FUNCTIONS, Expression
+from variants.problem import OPERATIONS, PRECISIONS
+from variants.space import Value
+from variants.text import Body, read_text
+from variants.variant import MACHINE_NAMES, LaunchRecipe, Variant
+
+HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
+IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
+KEYS = (
+    *("op", "idea", "parent", "include", "precision", "when", "define", "coarsening"),
+    *("params", "derived", "workspace", "loads", "prepare", "launch"),
+)
+LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
+KINDS = {str: 'text in "quotes"', list: "a list in [brackets]", dict: "a table"}
+MAX_PARAMS = 64
+MAX_VALUES = 10_000
+INCLUDE_FOLDER = Path(__file__).parent / "include"
+
+T = TypeVar("T")
+
+
+def read_variant(path: Path, name: str, is_built_in: bool) -> Variant:
+    text = read_text(path)
+    header = HEADER.search(text)
+    if header is None:
+        raise UserError(
+            f"{path} has no header. Begin it with /* kernellab ... */; `new NAME` writes an example."
+        )
+    lines_above = "\n" * text.count("\n", 0, header.start(1))
+    table = _with_included(path, _parse(path, lines_above + header[1]))
+    code = text[: header.start()] + "\n" * header[0].count("\n") + text[header.end() :]
+    return _Reader(path, table).variant(name, is_built_in, code)
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f'{path}: the header is not TOML: {error}. Lines look like key = "text".') from None
+
+
+def _with_included(path: Path, values: dict[str, Any]) -> dict[str, Any]:
+    """Puts the TOML files named by `include` before the header: tables merge, and lists grow."""
+    top = _Table(str(path), values, KEYS)
+    folders = [path.parent, *(op.folder for op in OPERATIONS.values() if op.name == values.get("op"))]
+    parts = []
+    for name in map(str, top.listed("include", [])):
+        file = next(
+            (folder / name for folder in [*folders, INCLUDE_FOLDER] if (folder / name).is_file()), None
+        )
+        if file is None:
+            raise top.error("include", f"names {name}, which is not there. Put it beside the variant.")
+        parts.append(_parse(file, read_text(file)))
+    merged: dict[str, Any] = {}
+    for key, value in (item for part in (*parts, values) for item in part.items()):
+        if isinstance(value, dict | list) and isinstance(merged.get(key), type(value)):
+            value = merged[key] | value if isinstance(value, dict) else merged[key] + value
+        merged[key] = value
+    return merged
+
+
+class _Table:
+    """A TOML table that knows where it stands."""
+
+    def __init__(self, place: str, values: Mapping[str, Any], keys: Collection[str]) -> None:
+        self.place, self.values = place, values
+        for key in values:
+            if key not in keys:
+                fix = "Move it above the first [table]." if key in KEYS else suggestion(key, keys)
+                raise self.error(key, f"is not a key here. {fix}")
+
+    def error(self, key: str, complaint: str) -> UserError:
+        return UserError(f"{self.place}: `{key}` {complaint}")
+
+    def get(self, key: str, kind: type[T], default: T | None = None) -> T:
+        value = self.values.get(key, default)
+        if value is None:
+            raise self.error(key, f"is missing. Add it, as {KINDS[kind]}.")
+        if not isinstance(value, kind):
+            raise self.error(key, f"must be {KINDS[kind]}, not {value!r}.")
+        return value
+
+    def listed(self, key: str, default: list[Any] | None = None) -> list[Any]:
+        """A list; a single value counts as a list of one."""
+        value = self.values.get(key)
+        return [value] if isinstance(value, Value | dict) else self.get(key, list, default)
+
+    def chosen(self, key: str, values: Collection[Any], known: Collection[str]) -> list[str]:
+        for value in values:
+            if not isinstance(value, str) or value not in known:
+                raise self.error(key, f"cannot name {value!r}. {suggestion(str(value), known)}")
+        return list(values)
+
+
+class _Reader:
+    def __init__(self, path: Path, values: Mapping[str, Any]) -> None:
+        self.path = path
+        self.top = top = _Table(str(path), values, KEYS)
+        self.operation = OPERATIONS[top.chosen("op", [top.get("op", str)], OPERATIONS)[0]]
+        self.names = [*self.operation.names, *MACHINE_NAMES]
+        self.mentioned: set[str] = set()
+        example = {"B": 1, **self.operation.options, **self.operation.example}
+        tensors = self.operation.tensors({**example, **self.operation.derive(example)})
+        self.roles: dict[str, str] = {tensor.name: tensor.role for tensor in tensors}
+
+    def variant(self, name: str, is_built_in: bool, code: str) -> Variant:
+        top = self.top
+        params = self._params()
+        derived = {}
+        for key, value in top.get("derived", dict, {}).items():
+            derived[key] = self._expression(top, f"derived.{key}", value)
+            self.names.append(self._new_name("derived", key))
+        workspaces = {}
+        for key, value in top.get("workspace", dict, {}).items():
+            workspaces[key] = self._expression(top, f"workspace.{key}", value)
+            self.roles[self._new_name("workspace", key)] = "scratch"
+        prepare = self._launches("prepare", ("weight", "scratch"))
+        for recipe in prepare:
+            self.roles.update({arg: "weight" for arg in recipe.args if isinstance(arg, str)})
+        launches = self._launches("launch", ("output", "input", "weight", "scratch"))
+        if not launches:
+            raise top.error("launch", "is missing. Add [[launch]] with kernel, args, block and grid.")
+        when = [self._expression(top, "when", value) for value in top.listed("when", [])]
+        define = top.chosen("define", top.listed("define", []), [*self.operation.names, *MACHINE_NAMES])
+        loads = _Table(f"{self.path}, [loads]", top.get("loads", dict, {}), ("global", "shared"))
+        coarsening = top.values.get("coarsening")
+        self.mentioned.update(define, IDENTIFIER.findall(code))
+        return Variant(
+            name=name,
+            path=self.path,
+            is_built_in=is_built_in,
+            op=self.operation.name,
+            idea=top.get("idea", str, ""),
+            parent=top.get("parent", str, "") or None,
+            precisions=top.chosen("precision", top.listed("precision", []) or ["fp32"], PRECISIONS),
+            flags=frozenset(self.mentioned.intersection(self.operation.flags)),
+            params=params,
+            define=define,
+            derived=derived,
+            when=when,
+            workspaces=workspaces,
+            prepare=prepare,
+            launches=launches,
+            coarsening=None if coarsening is None else self._expression(top, "coarsening", coarsening),
+            loads={key: self._expression(loads, key, value) for key, value in loads.values.items()},
+            body=Body(self.path, code, [self.operation.folder, INCLUDE_FOLDER]),
+        )
+
+    def _params(self) -> dict[str, tuple[Value, ...]]:
+        given = self.top.get("params", dict, {})
+        table = _Table(f"{self.path}, [params]", given, given.keys() - set(KEYS))
+        if len(given) > MAX_PARAMS:
+            raise self.top.error("params", f"has {len(given)} parameters. The limit is {MAX_PARAMS}.")
+        params = {}
+        for name in given:
+            values = table.listed(name)
+            is_plain = all(isinstance(value, Value) and C_TOKENS.fullmatch(str(value)) for value in values)
+            if not is_plain or not 1 <= len(values) <= MAX_VALUES:
+                raise table.error(name, f"must list 1 to {MAX_VALUES:,} numbers or names, like [8, 16, 32].")
+            params[name] = tuple(dict.fromkeys(int(v) if isinstance(v, bool) else v for v in values))
+            self.names.append(self._new_name("params", name))
+        return params
+
+    def _new_name(self, section: str, name: str) -> str:
+        if not IDENTIFIER.fullmatch(name):
+            raise self.top.error(f"{section}.{name}", "is not a C name. Use letters, digits and _.")
+        if name in (*self.names, *self.roles, *FUNCTIONS):
+            raise self.top.error(f"{section}.{name}", "is taken by the shape or the header. Rename it.")
+        return name
+
+    def _launches(self, key: str, roles: Collection[str]) -> list[LaunchRecipe]:
+        tables = self.top.listed(key, [])
+        if not all(isinstance(table, dict) for table in tables):
+            raise self.top.error(key, f"must be a table. Write [[{key}]] on a line of its own.")
+        place = f"{self.path}, [[{key}]]"
+        return [self._launch(_Table(place, table, LAUNCH_KEYS), roles) for table in tables]
+
+    def _launch(self, table: _Table, roles: Collection[str]) -> LaunchRecipe:
+        kernel = table.get("kernel", str).strip()
+        if not C_TOKENS.fullmatch(kernel):
+            raise table.error("kernel", f"must be the name of a __global__ function, not {kernel!r}.")
+        constants = table.get("constants", dict, {})
+        if not all(map(IDENTIFIER.fullmatch, constants)):
+            raise table.error("constants", 'must pair a symbol with a tensor, like { mask = "w" }.')
+        table.chosen("constants", constants.values(), self._tensors("weight"))
+        self.mentioned.update(name.upper() for name in constants.values())
+        return LaunchRecipe(
+            kernel=kernel,
+            args=[self._argument(table, value, roles) for value in table.listed("args")],
+            grid=self._dimensions(table, "grid"),
+            block=self._dimensions(table, "block"),
+            shared=self._expression(table, "shared", table.values.get("shared", 0)),
+            constants=constants,
+            clear=table.chosen(
+                "clear", table.listed("clear", []), self._tensors(*{"output", "scratch"} & {*roles})
+            ),
+            only_if=self._expression(table, "only_if", table.values.get("only_if", 1)),
+        )
+
+    def _tensors(self, *roles: str) -> list[str]:
+        return [name for name, role in self.roles.items() if role in roles]
+
+    def _argument(self, table: _Table, value: Any, roles: Collection[str]) -> str | Expression:
+        if isinstance(value, str) and (name := value.strip()) in self.roles:
+            if self.roles[name] not in roles:
+                raise table.error("args", f"has {name}, but only weights are prepared ahead. Use [[launch]].")
+            self.mentioned.add(name.upper())
+            return name
+        if isinstance(value, str) and IDENTIFIER.fullmatch(value) and value not in self.names:
+            known = ", ".join([*self.roles, *self.names])
+            raise table.error("args", f"has the unknown name {value}. Choose from {known}.")
+        return self._expression(table, "args", value)
+
+    def _dimensions(self, table: _Table, key: str) -> list[Expression]:
+        values = table.listed(key)
+        if not 1 <= len(values) <= 3:
+            raise table.error(key, f"has {len(values)} entries. Give x, and y and z if you need them.")
+        return [self._expression(table, key, value) for value in values]
+
+    def _expression(self, table: _Table, key: str, value: Any) -> Expression:
+        if not isinstance(value, Value):
+            raise table.error(key, f'must hold numbers or "expressions", not {value!r}.')
+        expression = Expression(str(value), f"{table.place}: in `{key}`")
+        expression.require_names(self.names)
+        self.mentioned.update(expression.names)
+        return expression

@@ -1,0 +1,65 @@
+"""Finding variants: the built-in ones by name, and a user's own by path."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from variants.errors import UserError, suggestion
+from variants.header import HEADER, read_variant
+from variants.problem import OPERATIONS
+from variants.text import read_text
+from variants.variant import Variant
+
+SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
+
+
+@cache
+def built_in_variants(op: str) -> tuple[Variant, ...]:
+    """An operation's variants in reading order: each after its parent, the longest line first."""
+    paths = sorted(path for path in OPERATIONS[op].folder.iterdir() if SUFFIX.search(path.name))
+    variants = [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
+
+    def descendants(parent: str | None) -> list[Variant]:
+        lines = [[child, *descendants(child.name)] for child in variants if child.parent == parent]
+        return [variant for line in sorted(lines, key=len, reverse=True) for variant in line]
+
+    return tuple(descendants(None))
+
+
+def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
+    """The built-in variant of `op` with this name, or the variant in this file."""
+    built_in = {variant.name: variant for variant in built_in_variants(op)}
+    if name_or_path in built_in:
+        return built_in[str(name_or_path)]
+    path = Path(name_or_path).expanduser()
+    if not path.is_file():
+        if path.suffix or len(path.parts) > 1:
+            raise UserError(f"There is no file {path}. Give a .cu file or one of {', '.join(built_in)}.")
+        own_files = [other.name for other in Path().glob("*.cu*") if SUFFIX.search(other.name)]
+        raise UserError(f"Unknown variant {path.name!r}. {suggestion(path.name, [*built_in, *own_files])}")
+    path, name = path.resolve(), SUFFIX.sub("", path.name)
+    if name in built_in and built_in[name].path == path:
+        return built_in[name]
+    return read_variant(path, f"{name} (own)" if name in built_in else name, is_built_in=False)
+
+
+def copy_variant(parent: Variant, target: Path) -> Path:
+    """Writes a working copy of `parent`, for a user to change, and returns its path."""
+    if not SUFFIX.sub("", target.name):
+        raise UserError("Give the new variant a name, as in `new mine`.")
+    path = target.with_name(
+        SUFFIX.sub("", target.name) + (".cu.j2" if parent.path.suffix == ".j2" else ".cu")
+    )
+
+    def adopt(header: re.Match[str]) -> str:
+        rest = re.sub(r"(?m)^[ \t]*(idea|parent)\s*=.*\n", "", header[1].lstrip())
+        lineage = f'idea = "A copy of {parent.name}. Say here what you changed."\nparent = "{parent.name}"\n'
+        return f"/* kernellab\n{lineage}{rest}*/"
+
+    text = HEADER.sub(adopt, read_text(parent.path), count=1)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
+    return path

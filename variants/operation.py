@@ -1,0 +1,82 @@
+"""What every operation provides: shapes, tensors, a float64 reference, and FLOP and byte counts."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+Shape = Mapping[str, int]
+Array = np.ndarray[Any, np.dtype[Any]]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A named array of a problem. Weights may be prepared ahead; work on an input is always timed."""
+
+    name: str
+    role: Literal["input", "weight", "output"]
+    axes: Mapping[str, int]  # what each axis counts, and its length
+    scale: float = 1.0  # the standard deviation of test data, chosen so that outputs are near 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.axes.values())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Operation(ABC):
+    """A kind of layer. Its variants, GPU reference and C baseline are the files in its folder."""
+
+    name: ClassVar[str]
+    sizes: ClassVar[tuple[str, ...]]  # names that a shape must give, besides the batch B
+    options: ClassVar[Mapping[str, int]]  # names that it may give, with their defaults
+    derived: ClassVar[tuple[str, ...]] = ()
+    flags: ClassVar[tuple[str, ...]] = ("BIAS", "RELU")  # 0 or 1; a variant that ignores one needs it 0
+    example: ClassVar[Shape]
+
+    @property
+    def folder(self) -> Path:
+        return Path(__file__).parent / self.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("B", *self.sizes, *self.options, *self.derived)
+
+    def derive(self, shape: Shape) -> Shape:
+        """The values of the derived names."""
+        return {}
+
+    def objection(self, shape: Shape) -> str | None:
+        """Why these sizes, each sensible alone, make no layer together."""
+        return None
+
+    def unread_elements(self, shape: Shape) -> int:
+        """How many input elements no output depends on."""
+        return 0
+
+    @abstractmethod
+    def tensors(self, shape: Shape) -> tuple[Tensor, ...]:
+        """Outputs, then inputs, then weights."""
+
+    @abstractmethod
+    def terms(self, shape: Shape) -> int:
+        """How many products add up to one output element."""
+
+    @abstractmethod
+    def reference(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        """The outputs, from float64 inputs and weights."""
+
+    @abstractmethod
+    def awkward_shapes(self, shape: Shape) -> list[Shape]:
+        """Small relatives of this shape that no tile divides, to flush out edge cases."""
+
+    def misreadings(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
+        """Common mistakes, each with the inputs for which the mistaken kernel would be right."""
+        return {}

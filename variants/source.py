@@ -1,0 +1,141 @@
+"""Rendering: a variant, a problem and a configuration become one CUDA text and its launches."""
+
+import hashlib
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from variants.cards import HOPPER, Architecture
+from variants.errors import UserError
+from variants.expression import Expression
+from variants.problem import Problem
+from variants.space import Config
+from variants.text import Line
+from variants.variant import LaunchRecipe, Scope, Variant
+
+FILE_NAME = "kernel.cu"  # what compilers call the rendered text
+COMPILER_OPTIONS = ("--std=c++17",)
+POSITION = re.compile(rf"(?:[^\s:(]*/)?{re.escape(FILE_NAME)}(?:\((\d+)\)|:(\d+)(?::\d+)?)")
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    args: tuple[str | int, ...]  # a string is the name of a tensor or workspace
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared: int = 0
+    constants: tuple[tuple[str, str], ...] = ()  # a __constant__ symbol, and the tensor that fills it
+    clear: tuple[str, ...] = ()
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that is needed to compile and run one configuration."""
+
+    problem: Problem
+    arch: Architecture
+    lines: Sequence[Line]
+    workspaces: Mapping[str, int]  # sizes in elements
+    prepare: tuple[Launch, ...]  # once for each set of weights
+    launches: tuple[Launch, ...]  # once for each input: this is what is timed
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines).rstrip() + "\n"
+
+    @property
+    def plan(self) -> str:
+        """Everything but the code."""
+        launches = [tuple(vars(launch).values()) for launch in (*self.prepare, *self.launches)]
+        return repr((sorted(self.workspaces.items()), len(self.prepare), launches))
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the code, the options and the launches, and with nothing else."""
+        return hashlib.sha256(repr((self.text, COMPILER_OPTIONS, self.plan)).encode()).hexdigest()[:16]
+
+    @property
+    def prepared(self) -> list[str]:
+        """The workspaces that hold prepared weights. The others are scratch."""
+        return [name for name in self.workspaces if any(name in launch.args for launch in self.prepare)]
+
+    @property
+    def kernels(self) -> list[str]:
+        return list(dict.fromkeys(launch.kernel for launch in (*self.prepare, *self.launches)))
+
+    @property
+    def constants(self) -> list[str]:
+        launches = (*self.prepare, *self.launches)
+        return list(dict.fromkeys(symbol for launch in launches for symbol, _ in launch.constants))
+
+    @property
+    def may_keep_state(self) -> bool:
+        """Whether it has memory besides its tensors in which one run could leave something for the next."""
+        has_variables = re.search(r"\b(?:__device__|static)\b(?![^;(]*(?:\(|const|__shared__))", self.text)
+        return len(self.workspaces) > len(self.prepared) or bool(has_variables)
+
+    def size_of(self, name: str) -> int:
+        return self.workspaces[name] if name in self.workspaces else self.problem.tensors[name].size
+
+    def locate(self, message: str) -> str:
+        """Turns the positions in a compiler's message into positions in the files that the user edits."""
+
+        def origin(position: re.Match[str]) -> str:
+            number = int(position[1] or position[2])
+            line = self.lines[min(max(number, 1), len(self.lines)) - 1]
+            return f"{line.file}:{line.number}" if line.number and number <= len(self.lines) else line.file
+
+        return POSITION.sub(origin, message)
+
+
+def render(
+    variant: Variant, problem: Problem, config: Config | None = None, arch: Architecture = HOPPER
+) -> Source:
+    """The source for one legal configuration; the default one, if none is given."""
+    if reason := variant.why_not(problem, arch, config):
+        subject = f"{variant.name} with {config}" if config else variant.name
+        raise UserError(f"{subject} does not apply to {problem}: {reason}.")
+    config = config or variant.space(problem, arch).default() or Config()
+    scope = variant.scope(problem, config, arch)
+    derived = {name: scope[name] for name in variant.derived}
+    code = variant.body.lines(scope)
+    # Only the derived values that the code uses, so that batches can share a binary.
+    words = set(re.findall(r"\w+", "\n".join(line.text for line in code)))
+    defined = [*variant.params, *variant.define, *(name for name in derived if name in words)]
+    prelude = [f"#define {name} {scope[name]}" for name in defined]
+    if list(variant.precisions) != ["fp32"]:
+        prelude.append(f"using real = {problem.precision.c_type};")
+    return Source(
+        problem=problem,
+        arch=arch,
+        lines=(*(Line(text, str(variant.path), 0) for text in (*prelude, "") if prelude), *code),
+        workspaces={name: size.whole_number(scope) for name, size in variant.workspaces.items()},
+        prepare=_launches(variant.prepare, scope),
+        launches=_launches(variant.launches, scope),
+    )
+
+
+def _launches(recipes: Sequence[LaunchRecipe], scope: Scope) -> tuple[Launch, ...]:
+    def in_three_dimensions(sizes: Sequence[Expression]) -> tuple[int, ...]:
+        return (*(size.whole_number(scope) for size in sizes), 1, 1)[:3]
+
+    return tuple(
+        Launch(
+            kernel=recipe.kernel,
+            args=tuple(arg if isinstance(arg, str) else arg.whole_number(scope) for arg in recipe.args),
+            grid=in_three_dimensions(recipe.grid),
+            block=in_three_dimensions(recipe.block),
+            shared=recipe.shared.whole_number(scope),
+            constants=tuple(recipe.constants.items()),
+            clear=tuple(recipe.clear),
+        )
+        for recipe in recipes
+        if recipe.only_if(scope)
+    )

@@ -1,0 +1,129 @@
+"""A variant's device code: Jinja expanded, includes written in, and each line traced to its file."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from traceback import extract_tb
+from typing import NamedTuple
+
+from jinja2 import FunctionLoader, Template, TemplateError, TemplateNotFound, TemplateSyntaxError
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+
+from variants.errors import UserError
+from variants.expression import Sandbox
+from variants.space import Value
+
+MAX_FILE_BYTES = 2**20
+INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
+PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
+MARK = re.compile("\0([^\0]*):([0-9]+)\0")
+
+
+class Line(NamedTuple):
+    text: str
+    file: str
+    number: int
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UserError(f"{path} is larger than 1 MiB, the limit for a variant's files.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+class _MarkLines(Extension):
+    """Writes its origin into each line of a template, so that it survives loops and conditions."""
+
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        for token in stream:
+            if token.type != "data":
+                yield token
+                continue
+            parts = enumerate(token.value.split("\n"), start=token.lineno)
+            marked = "\n".join(part and f"\0{stream.filename}:{number}\0{part}" for number, part in parts)
+            yield Token(token.lineno, token.type, marked)
+
+
+class Body:
+    """The code of one variant. Each file is read once, so an edit cannot change a sweep halfway."""
+
+    def __init__(self, path: Path, text: str, shared_folders: list[Path]) -> None:
+        """`text` has blank lines in place of the header, which keeps the line numbers."""
+        self._path = path
+        self._text = text
+        self._shared_folders = shared_folders
+        self._find: Callable[[str, Path], tuple[Path, str] | None] = cache(self._find_afresh)
+
+    def lines(self, scope: Mapping[str, Value]) -> list[Line]:
+        own = self._expand_jinja(scope) if self._path.suffix == ".j2" else _numbered(self._text, self._path)
+        lines = list(self._with_includes(own, {self._path}))
+        # At most one blank line in a row, so that the header's length leaves no trace.
+        return [
+            line
+            for line, last in zip(lines, [Line("", "", 0), *lines], strict=False)
+            if line.text or last.text
+        ]
+
+    def _with_includes(self, lines: list[Line], finished: set[Path]) -> Iterator[Line]:
+        """`finished` holds the files that are being included, and those that ask to be included once."""
+        for line in lines:
+            include = INCLUDE.match(line.text)
+            found = include and self._find(include[1], Path(line.file).parent)
+            if not found:
+                yield line
+            elif found[0] not in finished:
+                path, text = found
+                every_line = _numbered(text, path)
+                code = [inner for inner in every_line if not PRAGMA_ONCE.match(inner.text)]
+                finished.add(path)
+                yield from self._with_includes(code, finished)
+                if len(code) == len(every_line):
+                    finished.remove(path)
+
+    def _find_afresh(self, name: str, beside: Path) -> tuple[Path, str] | None:
+        for folder in (beside, *self._shared_folders):
+            if (path := folder / name).is_file():
+                return path.resolve(), read_text(path)
+        return None
+
+    @cached_property
+    def _template(self) -> Template:
+        def load(name: str) -> tuple[str, str, None] | None:
+            found = (
+                (self._path, self._text) if name == str(self._path) else self._find(name, self._path.parent)
+            )
+            return found and (found[1], str(found[0]), None)
+
+        options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
+        sandbox = Sandbox(loader=FunctionLoader(load), extensions=[_MarkLines], **options)
+        return sandbox.get_template(str(self._path))
+
+    def _expand_jinja(self, scope: Mapping[str, Value]) -> list[Line]:
+        try:
+            expanded = self._template.render(scope)
+        except TemplateSyntaxError as error:
+            raise UserError(f"{error.filename}:{error.lineno}: Jinja: {error.message}") from None
+        except (TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
+            numbers = [
+                f":{f.lineno}" for f in extract_tb(error.__traceback__) if f.filename == str(self._path)
+            ]
+            cause = f"cannot find {error}" if isinstance(error, TemplateNotFound) else error
+            raise UserError(f"{self._path}{''.join(numbers[-1:])}: Jinja: {cause}.") from None
+        lines, file, number = [], str(self._path), 0
+        for text in expanded.split("\n"):
+            mark = MARK.search(text)
+            file, number = (mark[1], int(mark[2])) if mark else (file, number + 1)
+            lines.append(Line(MARK.sub("", text).rstrip(), file, number))
+        return lines
+
+
+def _numbered(text: str, path: Path) -> list[Line]:
+    file = str(path)
+    return [Line(line.rstrip(), file, number) for number, line in enumerate(text.split("\n"), start=1)]

@@ -1,0 +1,130 @@
+"""A variant, and the questions that its header answers: where it applies, and with which configurations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+from variants.cards import Architecture
+from variants.errors import UserError, suggestion
+from variants.expression import Expression
+from variants.problem import Problem, parse_assignments
+from variants.space import Config, Rule, Space, Value
+from variants.text import Body
+
+MACHINE_NAMES = ("ARCH", "SHARED_LIMIT", "REAL_BYTES")
+
+
+@dataclass(frozen=True)
+class LaunchRecipe:
+    """A `[[launch]]` or `[[prepare]]` table."""
+
+    kernel: str
+    args: Sequence[str | Expression]  # a string is the name of a tensor or workspace
+    grid: Sequence[Expression]
+    block: Sequence[Expression]
+    shared: Expression
+    constants: Mapping[str, str]
+    clear: Sequence[str]
+    only_if: Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """One CUDA file: device code behind a TOML header. `load_variant` makes one."""
+
+    name: str
+    path: Path
+    is_built_in: bool
+    op: str
+    idea: str
+    parent: str | None
+    precisions: Sequence[str]
+    flags: frozenset[str]  # those of the operation's flags that the file mentions
+    params: Mapping[str, Sequence[Value]]
+    define: Sequence[str]
+    derived: Mapping[str, Expression]
+    when: Sequence[Expression]
+    workspaces: Mapping[str, Expression]
+    prepare: Sequence[LaunchRecipe]
+    launches: Sequence[LaunchRecipe]
+    coarsening: Expression | None
+    loads: Mapping[str, Expression]
+    body: Body
+    _spaces: dict[tuple[Problem, Architecture], Space] = field(default_factory=dict, repr=False)
+
+    def scope(self, problem: Problem, config: Mapping[str, Value], arch: Architecture) -> "Scope":
+        machine = (arch.number, arch.shared_per_block, problem.precision.itemsize)
+        return Scope(
+            self.derived, {**problem.shape, **dict(zip(MACHINE_NAMES, machine, strict=True)), **config}
+        )
+
+    def space(self, problem: Problem, arch: Architecture) -> Space:
+        if (problem, arch) not in self._spaces:
+            fixed = self.scope(problem, {}, arch)
+
+            def holds(condition: Expression, chosen: Mapping[str, Value]) -> bool:
+                return bool(condition(Scope(self.derived, {**fixed, **chosen})))
+
+            rules = [Rule(self._params_behind(c), partial(holds, c)) for c in self.when]
+            self._spaces[problem, arch] = Space(self.params, rules)
+        return self._spaces[problem, arch]
+
+    def why_not(self, problem: Problem, arch: Architecture, config: Config | None = None) -> str | None:
+        """Why the variant, or this configuration of it, does not apply to the problem; None if it does."""
+        if problem.operation.name != self.op:
+            return f"it is a {self.op}, and the layer is a {problem.operation.name}"
+        if problem.precision.name not in self.precisions:
+            return f"it is written for {' and '.join(self.precisions)} only"
+        for flag in problem.operation.flags:
+            if problem.shape[flag] and flag not in self.flags:
+                return f"the layer has {flag}=1, which it never mentions"
+        if config is None:
+            if self.space(problem, arch).default() is not None:
+                return None
+            config = Config({name: values[0] for name, values in self.params.items()})
+        scope = self.scope(problem, config, arch)
+        for condition in self._conditions_in_order:
+            if not condition(scope):
+                given = ", ".join(f"{name}={scope[name]}" for name in condition.names)
+                need = f"it needs {condition.text}" + (f", but {given}" if given else "")
+                return f"{condition.reason}: {need}" if condition.reason else need
+        return None
+
+    def parse_config(self, text: str, default: Config) -> Config:
+        """`A=1,B=2` as a configuration. Parameters left out keep their values in `default`."""
+        changes: dict[str, Value] = {}
+        for name, value in parse_assignments(text, "--config").items():
+            if name not in self.params:
+                raise UserError(f"{self.name} has no parameter {name}. {suggestion(name, self.params)}")
+            choices = {str(choice): choice for choice in self.params[name]}
+            if value not in choices:
+                raise UserError(f"{name} cannot be {value}. Choose from {', '.join(choices)}.")
+            changes[name] = choices[value]
+        return default.replace(changes)
+
+    @cached_property
+    def _conditions_in_order(self) -> list[Expression]:
+        """Those on the shape alone come first: they are the better explanation."""
+        return sorted(self.when, key=lambda condition: bool(self._params_behind(condition)))
+
+    def _params_behind(self, expression: Expression) -> frozenset[str]:
+        found, waiting = set(), set(expression.names)
+        while waiting:
+            found.add(name := waiting.pop())
+            if name in self.derived:
+                waiting.update(set(self.derived[name].names) - found)
+        return frozenset(found & self.params.keys())
+
+
+class Scope(dict[str, Value]):
+    """The names that expressions see. A derived value is worked out when it is first asked for."""
+
+    def __init__(self, derived: Mapping[str, Expression], known: Mapping[str, Value]) -> None:
+        super().__init__(known)
+        self._derived = derived
+
+    def __missing__(self, name: str) -> Value:
+        value: Value = self._derived[name](self)
+        self[name] = value = int(value) if isinstance(value, bool) else value
+        return value
