@@ -1,7 +1,7 @@
 """Telling a dead worker from a slow one.
 
-A claim lasts for the storage's `lease_s`. While a worker holds any, a thread keeps extending them all with one
-attribute of the study. Optuna's own heartbeat serves neither journal files nor ask-and-tell.
+A claim lasts for the storage's `lease_s`. While a worker holds any, a thread keeps extending them all with
+one attribute of the study. Optuna's own heartbeat serves neither journal files nor ask-and-tell.
 """
 
 import threading

@@ -1,7 +1,128 @@
-"""The default sampler."""
+"""The default sampler: Bayesian optimization over the list of legal configurations."""
 
-from tuner.search.samplers import TpeSampler
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from tuner.search.covariance import Covariance
+from tuner.search.grid import Floats, Grid
+from tuner.search.history import History
+from tuner.search.posterior import Posterior
+from tuner.search.samplers import RandomSampler
+from variants.space import Config, Space
+
+RANDOM_STARTS = 6
+RELEARN_GROWTH = 0.2  # the weights are learnt again whenever the trials have grown by this share
+MOST_OBSERVED = 256  # beyond it, the model keeps the fastest trials and a sample of the others
+LARGEST_POOL = 25_000  # a larger space is seen through a sample and the neighbours of its leaders
+POOL_SAMPLE = 2_000
+LEADERS = 3
+
+Times = Mapping[Config, float]  # infinite for a failure
+
+NORMAL = NormalDist()
+# Expected improvement on a standard normal, tabulated because NumPy has no erf.
+Z_STEP, Z_LIMIT = 0.01, 12.0
+IMPROVEMENT = np.array(
+    [z * math.erfc(-z / math.sqrt(2)) / 2 + NORMAL.pdf(z) for z in np.arange(-Z_LIMIT, Z_LIMIT + 1, Z_STEP)]
+)
 
 
-class ModelSampler(TpeSampler):
-    pass
+def normal_scores(times: Floats) -> Floats:
+    """Ranks mapped onto a bell curve, fastest highest, so that no outlier or failure can swamp the model."""
+    ordered = np.sort(times)
+    ranks = (np.searchsorted(ordered, times, "left") + np.searchsorted(ordered, times, "right")) / 2
+    return np.array([-NORMAL.inv_cdf(share) for share in (ranks / len(times)).tolist()])
+
+
+def expected_improvement(means: Floats, deviations: Floats, best: float) -> Floats:
+    z = np.clip((means - best) / deviations, -Z_LIMIT, Z_LIMIT)
+    improvement: Floats = deviations * IMPROVEMENT[((z + Z_LIMIT) / Z_STEP).astype(np.intp)]
+    return improvement
+
+
+class Pool:
+    """The configurations that the model chooses among."""
+
+    def __init__(self, configs: Sequence[Config], grid: Grid) -> None:
+        self.configs = configs
+        self.positions = grid.positions(configs)
+        self.taken = np.zeros(len(configs), dtype=bool)
+        self._index = {config: index for index, config in enumerate(configs)}
+
+    def take(self, configs: Iterable[Config]) -> None:
+        self.taken[[self._index[config] for config in configs if config in self._index]] = True
+
+
+class ModelSampler(RandomSampler):
+    """Proposes the untried configuration from which a Gaussian process expects the most improvement."""
+
+    _posterior: Posterior  # built by the first proposal that is not random
+
+    def __init__(self, space: Space, seed: int = 0) -> None:
+        super().__init__(space, seed)
+        self._grid = Grid(space)
+        self._covariance = Covariance(self._grid.traits)
+        self._sees_everything = not space.is_sampled and len(space.candidates) <= LARGEST_POOL
+        self._pool = Pool(space.candidates if self._sees_everything else [], self._grid)
+        self._seen: set[Config] = set()
+        self._observed: list[Config] = []  # the posterior's points, in its order
+        self._leader: Config | None = None
+        self._relearn_at = 0.0
+
+    def propose(self, history: History) -> Config | None:
+        times = {config: outcome.time_us or math.inf for config, outcome in history.finished.items()}
+        if len(history) < RANDOM_STARTS or len(set(times.values())) < 2:
+            return super().propose(history)
+        self._catch_up(times, history.pending)
+        if self._pool.taken.all():
+            return super().propose(history)
+        scores = self._scores(times)
+        gains = expected_improvement(*self._posterior.forecast(scores), best=np.nanmax(scores))
+        return self._pool.configs[np.where(self._pool.taken, -1, gains).argmax()]
+
+    def _catch_up(self, times: Times, pending: list[Config]) -> None:
+        news = [config for config in (*times, *pending) if config not in self._seen]
+        self._seen.update(news)
+        self._pool.take(news)
+        leader_moved = not self._sees_everything and self._leader != min(times, key=times.__getitem__)
+        if len(times) >= self._relearn_at or len(news) > self._posterior.room or leader_moved:
+            self._rebuild(times, pending)
+            return
+        for config in news:
+            self._observed.append(config)
+            self._posterior.observe(self._grid.positions([config]))
+
+    def _rebuild(self, times: Times, pending: list[Config]) -> None:
+        ranked = sorted(times, key=times.__getitem__)
+        self._leader = ranked[0]
+        if not self._sees_everything:
+            self._pool = Pool(self._around(ranked[:LEADERS]), self._grid)
+            self._pool.take(self._seen)
+        half = MOST_OBSERVED // 2
+        self._observed = ranked[:half] + self._some(ranked[half:], half)
+        growth = max(2, int(RELEARN_GROWTH * len(self._observed)))
+        if len(times) >= self._relearn_at:
+            self._covariance.learn(self._grid.positions(self._observed), self._scores(times))
+            self._relearn_at = len(times) + growth
+        self._observed += pending
+        observed = self._grid.positions(self._observed)
+        self._posterior = Posterior(self._covariance, self._pool.positions, observed, room=2 * growth)
+
+    def _scores(self, times: Times) -> Floats:
+        """One for each observed configuration; NaN while it is pending."""
+        observed = np.array([times.get(config, np.nan) for config in self._observed])
+        finished = ~np.isnan(observed)
+        observed[finished] = normal_scores(observed[finished])
+        return observed
+
+    def _around(self, leaders: list[Config]) -> list[Config]:
+        nearby = [config for leader in leaders for config in self.space.neighbours(leader)]
+        return list(
+            dict.fromkeys(self._some(nearby, POOL_SAMPLE) + self._some(self.space.candidates, POOL_SAMPLE))
+        )
+
+    def _some(self, configs: Sequence[Config], most: int) -> list[Config]:
+        return self.random.sample(configs, min(most, len(configs)))

@@ -1,0 +1,54 @@
+"""How close each sampler comes to the optimum of spaces that were measured exhaustively.
+
+python benchmarks/search_quality.py SPACE.json.gz ... [--seeds 30] [--pending 16]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tuner.search import SAMPLERS, MeasuredSpace, read_space, replay
+
+BUDGETS = (50, 100, 200)
+
+
+def scores(measured: MeasuredSpace, sampler: str, seed: int, pending: int) -> list[float]:
+    """The optimum's time over the best time found, at each budget."""
+    optimum = min(filter(None, measured.times_us.values()))
+    tried = replay(measured, max(BUDGETS), seed, sampler, pending=pending)
+    times = [measured.times_us[config] or np.inf for config in tried]
+    return [optimum / min(times[:budget]) for budget in BUDGETS]
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("spaces", type=Path, nargs="+")
+    parser.add_argument("--samplers", nargs="+", choices=SAMPLERS, default=["model", "tpe", "random"])
+    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--pending", type=int, default=1, help="proposals made before the oldest is answered")
+    args = parser.parse_args()
+    spaces = {path.name.partition(".")[0]: read_space(path) for path in args.spaces}
+
+    print_row("Sampler", "Space", *BUDGETS, "ms a trial")
+    print_row(*["---"] * (len(BUDGETS) + 3))
+    for sampler in args.samplers:
+        by_space = []
+        for name, measured in spaces.items():
+            start = time.perf_counter()
+            by_space.append([scores(measured, sampler, seed, args.pending) for seed in range(args.seeds)])
+            trials = args.seeds * min(max(BUDGETS), len(measured.times_us))
+            cost_ms = (time.perf_counter() - start) * 1000 / trials
+            print_row(sampler, name, *(f"{x:.3f}" for x in np.mean(by_space[-1], axis=0)), f"{cost_ms:.1f}")
+        by_seed = np.mean(by_space, axis=0)
+        means, errors = by_seed.mean(axis=0), by_seed.std(axis=0) / np.sqrt(max(args.seeds - 1, 1))
+        print_row(sampler, "mean", *(f"{m:.3f} ± {e:.3f}" for m, e in zip(means, errors, strict=True)), "")
+
+
+if __name__ == "__main__":
+    main()

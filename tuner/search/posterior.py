@@ -1,0 +1,62 @@
+"""A Gaussian process's forecast for a fixed pool of configurations, updated one observation at a time."""
+
+import numpy as np
+
+from tuner.search.covariance import PRIOR_VARIANCE, Covariance
+from tuner.search.grid import Floats, Positions
+
+LEAST_VARIANCE = 1e-6
+
+
+class Posterior:
+    """With L the Cholesky factor of the observed points' covariance, it keeps L⁻¹ and L⁻¹ K(observed, pool).
+
+    Neither depends on the scores, and a new point adds one row to each. So a proposal costs a few
+    matrix-vector products, even though every new time changes all the ranks.
+    """
+
+    def __init__(self, covariance: Covariance, pool: Positions, observed: Positions, room: int) -> None:
+        self._covariance = covariance
+        self._pool = pool
+        self._observed = observed
+        count = len(observed)
+        matrix = covariance.between(observed, observed) + covariance.noise * np.eye(count)
+        whitener = np.linalg.inv(np.linalg.cholesky(matrix))
+        whitened = whitener.astype(np.float32) @ covariance.between(pool, observed).T
+        self._variance = PRIOR_VARIANCE - np.einsum("ij,ij->j", whitened, whitened)
+        self._whitener = np.pad(whitener, (0, room))
+        self._whitened = np.pad(whitened, ((0, room), (0, 0)))
+
+    @property
+    def room(self) -> int:
+        """How many more points `observe` can take."""
+        return len(self._whitener) - len(self._observed)
+
+    def observe(self, point: Positions) -> None:
+        """Add one configuration, given as a single row."""
+        count = len(self._observed)
+        whitener = self._whitener[:count, :count]
+        row = whitener @ self._covariance.between(self._observed, point)[:, 0]
+        pivot = np.sqrt(max(PRIOR_VARIANCE - row @ row, 0) + self._covariance.noise)
+        explained = row.astype(np.float32) @ self._whitened[:count]
+        self._whitened[count] = (self._covariance.between(self._pool, point)[:, 0] - explained) / pivot
+        self._whitener[count, : count + 1] = np.append(-row @ whitener, 1) / pivot
+        self._variance -= self._whitened[count] ** 2
+        self._observed = np.vstack([self._observed, point])
+
+    def forecast(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The pool's means and standard deviations, from a score for each observed point.
+
+        A pending point's score is NaN. It leaves the means alone but shrinks the deviations around it, which
+        sends the next proposal elsewhere.
+        """
+        count = len(scores)
+        pending = np.isnan(scores)
+        whitener = self._whitener[:count, :count]
+        residuals = whitener @ np.nan_to_num(scores)
+        if pending.any():  # give them their most likely scores: those that make the residuals smallest
+            free = whitener[:, pending]
+            residuals -= free @ np.linalg.solve(free.T @ free, free.T @ residuals)
+        amplitude = max(float(residuals @ residuals) / int(count - pending.sum()), LEAST_VARIANCE)
+        means = residuals.astype(np.float32) @ self._whitened[:count]
+        return means, np.sqrt(amplitude * np.maximum(self._variance, LEAST_VARIANCE))
