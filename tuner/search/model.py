@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import NormalDist
 
 import numpy as np
 
+from tuner.search.acquisition import chance_above, expected_improvement, normal_scores
 from tuner.search.covariance import Covariance
 from tuner.search.grid import Floats, Grid
 from tuner.search.history import History
@@ -19,28 +19,9 @@ MOST_OBSERVED = 256  # beyond it, the model keeps the fastest trials and a sampl
 LARGEST_POOL = 25_000  # a larger space is seen through a sample and the neighbours of its leaders
 POOL_SAMPLE = 2_000
 LEADERS = 3
+CAUTION = 2  # the power to which the chance of success is raised
 
 Times = Mapping[Config, float]  # infinite for a failure
-
-NORMAL = NormalDist()
-# Expected improvement on a standard normal, tabulated because NumPy has no erf.
-Z_STEP, Z_LIMIT = 0.01, 12.0
-IMPROVEMENT = np.array(
-    [z * math.erfc(-z / math.sqrt(2)) / 2 + NORMAL.pdf(z) for z in np.arange(-Z_LIMIT, Z_LIMIT + 1, Z_STEP)]
-)
-
-
-def normal_scores(times: Floats) -> Floats:
-    """Ranks mapped onto a bell curve, fastest highest, so that no outlier or failure can swamp the model."""
-    ordered = np.sort(times)
-    ranks = (np.searchsorted(ordered, times, "left") + np.searchsorted(ordered, times, "right")) / 2
-    return np.array([-NORMAL.inv_cdf(share) for share in (ranks / len(times)).tolist()])
-
-
-def expected_improvement(means: Floats, deviations: Floats, best: float) -> Floats:
-    z = np.clip((means - best) / deviations, -Z_LIMIT, Z_LIMIT)
-    improvement: Floats = deviations * IMPROVEMENT[((z + Z_LIMIT) / Z_STEP).astype(np.intp)]
-    return improvement
 
 
 class Pool:
@@ -74,14 +55,22 @@ class ModelSampler(RandomSampler):
 
     def propose(self, history: History) -> Config | None:
         times = {config: outcome.time_us or math.inf for config, outcome in history.finished.items()}
-        if len(history) < RANDOM_STARTS or len(set(times.values())) < 2:
+        if len(times) < RANDOM_STARTS or len(set(times.values())) < 2:
             return super().propose(history)
         self._catch_up(times, history.pending)
         if self._pool.taken.all():
             return super().propose(history)
-        scores = self._scores(times)
-        gains = expected_improvement(*self._posterior.forecast(scores), best=np.nanmax(scores))
-        return self._pool.configs[np.where(self._pool.taken, -1, gains).argmax()]
+        return self._pool.configs[int(np.where(self._pool.taken, -1, self._promise(times)).argmax())]
+
+    def _promise(self, times: Times) -> Floats:
+        """Failures get a forecast of their own: scored as slow, they would hide a winner next to a limit."""
+        observed = np.array([times.get(config, np.nan) for config in self._observed])  # NaN while pending
+        scores = normal_scores(observed)
+        promise = expected_improvement(*self._posterior.forecast(scores), best=float(np.nanmax(scores)))
+        if np.isinf(observed).any():
+            worked = np.where(np.isnan(observed), np.nan, np.isfinite(observed))
+            promise *= chance_above(*self._posterior.forecast(worked), level=0.5) ** CAUTION
+        return promise
 
     def _catch_up(self, times: Times, pending: list[Config]) -> None:
         news = [config for config in (*times, *pending) if config not in self._seen]
@@ -105,18 +94,13 @@ class ModelSampler(RandomSampler):
         self._observed = ranked[:half] + self._some(ranked[half:], half)
         growth = max(2, int(RELEARN_GROWTH * len(self._observed)))
         if len(times) >= self._relearn_at:
-            self._covariance.learn(self._grid.positions(self._observed), self._scores(times))
+            timed = [config for config in self._observed if times[config] < math.inf]
+            scores = normal_scores(np.array([times[config] for config in timed]))
+            self._covariance.learn(self._grid.positions(timed), scores)
             self._relearn_at = len(times) + growth
         self._observed += pending
         observed = self._grid.positions(self._observed)
         self._posterior = Posterior(self._covariance, self._pool.positions, observed, room=2 * growth)
-
-    def _scores(self, times: Times) -> Floats:
-        """One for each observed configuration; NaN while it is pending."""
-        observed = np.array([times.get(config, np.nan) for config in self._observed])
-        finished = ~np.isnan(observed)
-        observed[finished] = normal_scores(observed[finished])
-        return observed
 
     def _around(self, leaders: list[Config]) -> list[Config]:
         nearby = [config for leader in leaders for config in self.space.neighbours(leader)]

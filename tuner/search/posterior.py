@@ -47,16 +47,16 @@ class Posterior:
     def forecast(self, scores: Floats) -> tuple[Floats, Floats]:
         """The pool's means and standard deviations, from a score for each observed point.
 
-        A pending point's score is NaN. It leaves the means alone but shrinks the deviations around it, which
-        sends the next proposal elsewhere.
+        A point that scores NaN, such as a pending one, leaves the means alone. It still shrinks the
+        deviations around it, which sends the next proposal elsewhere.
         """
         count = len(scores)
-        pending = np.isnan(scores)
+        unscored = np.isnan(scores)
         whitener = self._whitener[:count, :count]
         residuals = whitener @ np.nan_to_num(scores)
-        if pending.any():  # give them their most likely scores: those that make the residuals smallest
-            free = whitener[:, pending]
+        if unscored.any():  # give them their most likely scores: those that make the residuals smallest
+            free = whitener[:, unscored]
             residuals -= free @ np.linalg.solve(free.T @ free, free.T @ residuals)
-        amplitude = max(float(residuals @ residuals) / int(count - pending.sum()), LEAST_VARIANCE)
+        amplitude = max(float(residuals @ residuals) / int(count - unscored.sum()), LEAST_VARIANCE)
         means = residuals.astype(np.float32) @ self._whitened[:count]
         return means, np.sqrt(amplitude * np.maximum(self._variance, LEAST_VARIANCE))

@@ -41,11 +41,11 @@ class Search:
     ) -> None:
         if sampler not in SAMPLERS:
             raise UserError(f"There is no sampler named {sampler!r}. {suggestion(sampler, SAMPLERS)}")
+        opened = storage if isinstance(storage, Storage) else open_storage(storage)
         self._space = space
         self._sampler = SAMPLER_TYPES[sampler](space, seed)
         self._first = deque(filter(space.allows, first))
-        shared = storage if isinstance(storage, Storage) else open_storage(storage)
-        self._ledger = Ledger(shared, name, space)
+        self._ledger = Ledger(opened, name, space)
         for outcome in known:
             if space.allows(outcome.config):
                 self._ledger.record(outcome)
