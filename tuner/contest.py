@@ -1,7 +1,7 @@
 """Timing on the GPU: one configuration in a sweep, or finalists and peers side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner import timing
 from tuner.compile import Binary
@@ -59,7 +59,7 @@ class Arena:
         ]
         timing.sample(self._gpu, turns)
         return [self._conclude(entry) for entry in entries] + [
-            Verdict(Status.OK, rel_error=error, timing=replay.timing()) for replay, error in visitors
+            replace(verdict, timing=replay.timing()) for replay, verdict in visitors
         ]
 
     def _enter(self, binary: Binary) -> Entry:
@@ -79,7 +79,7 @@ class Arena:
             rough_us,
         )
 
-    def _enter_peer(self, peer: Peer) -> tuple[Replay, float]:
+    def _enter_peer(self, peer: Peer) -> tuple[Replay, Verdict]:
         self._rig.reset()
         visit = peer.visit(self._gpu, self._rig.problem)
         launch, _ = visit.capture([self._rig.tensors], 1)
@@ -89,7 +89,7 @@ class Arena:
         launch()
         expected = self._rig.first.expected
         error = max(got.deviation(expected[name], 1, 1).rel_error for name, got in outputs().items())
-        return Replay(launch, runs), error
+        return Replay(launch, runs), Verdict(Status.OK, visit.description, error)
 
     def _rotation(self, rough_us: float) -> tuple[int, list[dict[str, Buffer]]]:
         runs, copies = timing.rotation(self._gpu, self._rig.problem.bytes_moved, rough_us)

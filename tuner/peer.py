@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Visit(Protocol):
+    description: str  # versions and settings
+
     def capture(
         self, copies: Sequence[Buffers], runs: int
     ) -> tuple[Callable[[], None], Callable[[], Buffers]]:
@@ -22,8 +24,5 @@ class Peer(Protocol):
 
     @property
     def name(self) -> str: ...
-
-    @property
-    def version(self) -> str: ...
 
     def visit(self, gpu: "Gpu", problem: Problem) -> Visit: ...

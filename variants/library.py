@@ -28,6 +28,8 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
 
 def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     """The built-in variant of `op` with this name, or the variant in this file."""
+    if op not in OPERATIONS:
+        raise UserError(f"Unknown operation {op!r}. {suggestion(op, OPERATIONS)}")
     built_in = {variant.name: variant for variant in built_in_variants(op)}
     if name_or_path in built_in:
         return built_in[str(name_or_path)]

@@ -65,16 +65,20 @@ class CudaModule(Module):
 
 
 class CudaBuffer(Buffer):
-    def __init__(self, gpu: "Gpu", size: int, dtype: type[np.generic]) -> None:
+    def __init__(self, gpu: "Gpu", size: int, dtype: type[np.generic], bare_memory: Any = None) -> None:
+        """In `bare_memory`, a CuPy memory pointer, it has neither guard bands nor poison."""
         super().__init__(size, dtype)
-        self._gpu, self._word, self._guard_words = gpu, WORDS[self.itemsize], GUARD_BYTES // self.itemsize
-        self._memory = cupy.cuda.alloc(self.nbytes + 2 * GUARD_BYTES)
-        self.address = self._memory.ptr + GUARD_BYTES
-        self._fill(self._memory.ptr, size + 2 * self._guard_words)
+        self._guard_bytes = 0 if bare_memory else GUARD_BYTES
+        self._gpu, self._word = gpu, WORDS[self.itemsize]
+        self._guard_words = self._guard_bytes // self.itemsize
+        self._memory = bare_memory or cupy.cuda.alloc(self.nbytes + 2 * GUARD_BYTES)
+        self.address = self._memory.ptr + self._guard_bytes
+        if not bare_memory:
+            self._fill(self._memory.ptr, size + 2 * self._guard_words)
 
     def as_array(self, shape: Sequence[int] | None = None) -> Any:
         """A CuPy array over the same memory."""
-        return cupy.ndarray(shape or (self.size,), self.dtype, self._memory + GUARD_BYTES)
+        return cupy.ndarray(shape or (self.size,), self.dtype, self._memory + self._guard_bytes)
 
     def write(self, values: Array) -> None:
         self.as_array().set(np.ascontiguousarray(values, self.dtype).ravel())
@@ -131,6 +135,11 @@ class Gpu(Device):
     def allocate(self, size: int, dtype: type[np.generic]) -> CudaBuffer:
         return CudaBuffer(self, size, dtype)
 
+    def allocate_bare(self, size: int, dtype: type[np.generic]) -> CudaBuffer:
+        """One cudaMalloc of exactly this size, as a program outside the lab would make."""
+        memory = cupy.cuda.Memory(size * np.dtype(dtype).itemsize)
+        return CudaBuffer(self, size, dtype, cupy.cuda.MemoryPointer(memory, 0))
+
     def load(self, binary: Binary) -> CudaModule:
         assert binary.cubin, "a GPU is used only where NVRTC is installed"
         return CudaModule(binary.cubin)
@@ -168,7 +177,7 @@ class Gpu(Device):
 
     def utility(self, kernel: str, count: int, *args: int | float) -> None:
         """Runs one of utilities.cu over `count` elements."""
-        blocks = min(-(-count // 256), 16 * self.card.multiprocessors)
+        blocks = min(count // 256 + 1, 16 * self.card.multiprocessors)
         values = [np.float64(arg) if isinstance(arg, float) else np.uint64(arg) for arg in args]
         self._utilities.call(kernel, [blocks], [256], values)
 

@@ -1,0 +1,59 @@
+"""The catalogue: the layers that the five labs' networks are made of."""
+
+from dataclasses import dataclass
+
+from variants import Problem, UserError
+from variants.errors import suggestion
+
+SHAPE_BATCH = 1  # for a layer that is given as a shape
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    shape: str
+    batches: tuple[int, ...]  # the default, then the others that the lab reports
+
+
+CATALOGUE = (
+    Layer("conv1", "conv:C=1,H=86,W=86,M=4,K=7", (1000, 100, 10000)),
+    Layer("conv2", "conv:C=4,H=40,W=40,M=16,K=7", (1000, 100, 10000)),
+    Layer("lenet86.fc1", "gemm:K=1296,N=32,BIAS=1", (1000,)),
+    Layer("lenet86.fc2", "gemm:K=32,N=10,BIAS=1", (1000,)),
+    Layer("lenet5.conv1", "conv:C=3,H=32,W=32,M=6,K=5,BIAS=1", (128, 1)),
+    Layer("lenet5.conv2", "conv:C=6,H=14,W=14,M=16,K=5,BIAS=1", (128, 1)),
+    Layer("lenet5.fc1", "gemm:K=400,N=120,BIAS=1", (128, 1)),
+    Layer("lenet5.fc2", "gemm:K=120,N=84,BIAS=1", (128, 1)),
+    Layer("lenet5.fc3", "gemm:K=84,N=10,BIAS=1", (128, 1)),
+    Layer("simple-cnn.conv1", "conv:C=1,H=28,W=28,M=8,K=5", (1,)),
+    Layer("simple-cnn.fc1", "gemm:K=1152,N=10", (1,)),
+    Layer("mlp.fc1", "gemm:K=784,N=1024,BIAS=1", (100,)),
+    Layer("mlp.fc2", "gemm:K=1024,N=10,BIAS=1", (100,)),
+    Layer("alexnet.conv1", "conv:C=3,H=227,W=227,M=96,K=11,STRIDE=4,BIAS=1", (1, 128)),
+    Layer("alexnet.conv2", "conv:C=96,H=27,W=27,M=256,K=5,PAD=2,BIAS=1", (1, 128)),
+    Layer("alexnet.conv3", "conv:C=256,H=13,W=13,M=384,K=3,PAD=1,BIAS=1", (1, 128)),
+    Layer("alexnet.conv4", "conv:C=384,H=13,W=13,M=384,K=3,PAD=1,BIAS=1", (1, 128)),
+    Layer("alexnet.conv5", "conv:C=384,H=13,W=13,M=256,K=3,PAD=1,BIAS=1", (1, 128)),
+    Layer("alexnet.fc7", "gemm:K=4096,N=4096", (1, 2, 3, 128)),
+)
+
+
+def find_problem(layer: str, batch: int | None = None, precision: str = "fp32") -> Problem:
+    """`layer` is a name from the catalogue, or a shape such as `gemm:K=4096,N=1000`."""
+    text = layer.strip()
+    shape = Problem.parse(text).layer if ":" in text else None
+    known = next((entry for entry in CATALOGUE if entry.name == text.lower() or entry.shape == shape), None)
+    if known:
+        return Problem.parse(known.shape, known.batches[0] if batch is None else batch, precision, known.name)
+    if shape:
+        return Problem.parse(shape, SHAPE_BATCH if batch is None else batch, precision)
+    hint = suggestion(text, [entry.name for entry in CATALOGUE])
+    raise UserError(
+        f"Unknown layer {text!r}. {hint}\n`layers` lists them; a shape is written like gemm:K=4096,N=1000."
+    )
+
+
+def catalogue_order(problem: Problem) -> tuple[int, str, str, int]:
+    """A sort key: the catalogue's layers in its order, then other shapes."""
+    position = next((i for i, entry in enumerate(CATALOGUE) if entry.shape == problem.layer), len(CATALOGUE))
+    return position, problem.layer, problem.precision.name, problem.batch

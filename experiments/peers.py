@@ -1,0 +1,113 @@
+"""cuDNN and cuBLAS, reached through PyTorch.
+
+A peer does the convolution or product alone. Bias and ReLU, which PyTorch would run as further
+kernels, are left out of its time, though they are part of ours.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from tuner.peer import Peer
+from tuner.program import Buffers
+from variants import Problem, UserError
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+
+INSTALL_ADVICE = "To time cuDNN and cuBLAS too, install PyTorch: the extra kernellab[peers]."
+
+
+@dataclass(frozen=True)
+class TorchPeer:
+    name: str
+    transposed_weights: bool = False
+
+    def visit(self, gpu: "Gpu", problem: Problem) -> "_Visit":
+        return _Visit(gpu, problem, self.transposed_weights)
+
+
+PEERS: dict[str, list[Peer]] = {
+    "conv": [TorchPeer("cuDNN")],
+    "gemm": [TorchPeer("cuBLAS"), TorchPeer("cuBLAS", transposed_weights=True)],
+}
+
+
+def has_torch() -> bool:
+    return find_spec("torch") is not None
+
+
+def peers_for(problem: Problem) -> list[Peer]:
+    return PEERS.get(problem.operation.name, []) if has_torch() else []
+
+
+def torch_on(gpu: "Gpu") -> Any:
+    """PyTorch on the tuner's stream, free to pick its fastest algorithm, with TF32 off."""
+    import torch
+
+    if not torch.cuda.is_available():
+        raise UserError("This PyTorch was built without CUDA, so it cannot be a peer. Remove or replace it.")
+    torch.cuda.set_stream(torch.cuda.ExternalStream(gpu.stream.ptr, device=gpu.card.index))
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    return torch
+
+
+def torch_graph(torch: Any, work: Callable[[], object]) -> Any:
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    graph.capture_begin()
+    work()
+    graph.capture_end()
+    return graph
+
+
+class _Visit:
+    def __init__(self, gpu: "Gpu", problem: Problem, transposed_weights: bool) -> None:
+        self._gpu, self._problem, self._transposed = gpu, problem, transposed_weights
+        self._torch = torch = torch_on(gpu)
+        self._is_conv = problem.operation.name == "conv"
+        layout = "weights [N, K]" if transposed_weights else "weights [K, N]"
+        setting = f"cuDNN {torch.backends.cudnn.version()}" if self._is_conv else layout
+        self.description = f"PyTorch {torch.__version__}, {setting}, TF32 off"
+
+    def capture(
+        self, copies: Sequence[Buffers], runs: int
+    ) -> tuple[Callable[[], None], Callable[[], Buffers]]:
+        sets = [self._as_tensors(buffers) for buffers in copies]
+        self._run(sets[0])  # the library chooses its algorithm now
+
+        def work() -> None:
+            for index in range(runs):
+                tensors = sets[index % len(sets)]
+                tensors["result"] = self._run(tensors)
+
+        graph = torch_graph(self._torch, work)
+
+        def outputs() -> Buffers:
+            y, bias = sets[0]["y"], sets[0]["bias"]
+            y.copy_(sets[0]["result"] + (bias[:, None, None] if self._is_conv else bias))
+            if self._problem.shape["RELU"]:
+                y.relu_()
+            return {"y": copies[0]["y"]}
+
+        # The graph holds only addresses, so the replay keeps the tensors alive.
+        return lambda alive=sets: graph.replay(), outputs  # type: ignore[misc]
+
+    def _as_tensors(self, buffers: Any) -> dict[str, Any]:
+        tensors = {
+            name: self._torch.as_tensor(buffers[name].as_array(tensor.shape), device="cuda")
+            for name, tensor in self._problem.tensors.items()
+        }
+        if self._transposed:
+            tensors["w"] = tensors["w"].t().contiguous().t()
+        return tensors
+
+    def _run(self, tensors: dict[str, Any]) -> Any:
+        if not self._is_conv:
+            return self._torch.mm(tensors["x"], tensors["w"])
+        shape = self._problem.shape
+        return self._torch.nn.functional.conv2d(
+            tensors["x"], tensors["w"], None, shape["STRIDE"], shape["PAD"]
+        )

@@ -1,0 +1,111 @@
+"""The whole cost of a layer, host to host: allocation, upload, kernel and download."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from experiments.recorded import recorded
+from experiments.winners import Choice, best_choice
+from tuner import Judge, Record, Store, Verdict
+from tuner.compile import Binary
+from tuner.recorder import Recorder
+from tuner.verdict import Rejected
+from variants import Problem, UserError, render
+from variants.errors import suggestion
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+
+EXPLICIT = ("pageable", "pinned", "streams")
+MANAGED = ("managed", "managed-prefetch")
+PHASES = ("allocation", "upload", "kernel", "download", "overlapped")
+CHUNK_BYTES = 2**22  # a smaller chunk costs more in calls than it gains in overlap
+MAX_CHUNKS = 40
+
+
+@dataclass(frozen=True)
+class Binaries:
+    whole: Binary
+    chunk: Binary  # for a part of the batch
+
+
+def memory_modes(text: str | None) -> Sequence[str]:
+    """`managed` means with and without prefetch, beside the explicit copies. It is never the default."""
+    names = (text or "").lower().replace(",", " ").split()
+    for name in names:
+        if name not in (*EXPLICIT, *MANAGED):
+            raise UserError(f"Unknown memory {name!r}. {suggestion(name, [*EXPLICIT, *MANAGED])}")
+    return [*EXPLICIT, *MANAGED] if names == ["managed"] else names or EXPLICIT
+
+
+def refuse_large_managed(problem: Problem, free_bytes: int) -> None:
+    """Managed memory that outgrows the card can hang it."""
+    if (needed := problem.bytes_of("input", "weight", "output")) > free_bytes / 2:
+        raise UserError(
+            f"{problem} would take {needed / 2**30:.1f} GiB of managed memory, over half of the "
+            f"{free_bytes / 2**30:.1f} GiB that is free. Use a smaller --batch."
+        )
+
+
+def profile_transfers(
+    judge: Judge,
+    store: Store,
+    problem: Problem,
+    modes: Sequence[str] = EXPLICIT,
+    choice: Choice | None = None,
+) -> list[Record]:
+    """Measures the layer with the best kernel known, and stores a record for each kind of memory.
+
+    Without a GPU, returns the user's earlier records or the recorded ones.
+    """
+    if not judge.card:
+        for records in (store.read(), recorded()):
+            if found := [
+                r for r in last_transfers(records) if r.is_about(problem) and r.details["memory"] in modes
+            ]:
+                return [record for record in found if record.gpu == found[-1].gpu]
+        raise UserError(f"There is no GPU to profile {problem} on, and no recording of it. See `doctor`.")
+    judge.admit(problem)
+    choice = choice or best_choice(problem, judge.name, judge.arch, store.read())
+    source = render(choice.variant, problem, choice.config, judge.arch)
+    try:
+        chunk = render(choice.variant, _chunk(judge, problem, choice), choice.config, judge.arch)
+        measured = judge.on_gpu(_measure, Binaries(judge.compile(source), judge.compile(chunk)), modes)
+    except Rejected as rejected:
+        raise UserError(f"{choice.variant.name} fails on {problem} ({rejected}) Run `check`.") from None
+    recorder, run = Recorder(judge, store), secrets.token_hex(4)
+    return [
+        recorder.add_kernel(
+            "transfer",
+            problem,
+            choice.variant,
+            choice.config,
+            source.digest,
+            verdict,
+            run=run,
+            details=details,
+        )
+        for verdict, details in measured
+    ]
+
+
+def last_transfers(records: Sequence[Record]) -> list[Record]:
+    """The newest record for each problem, card and kind of memory."""
+    transfers = [record for record in records if record.kind == "transfer"]
+    return list({(r.layer, r.batch, r.precision, r.gpu, r.details["memory"]): r for r in transfers}.values())
+
+
+def _chunk(judge: Judge, problem: Problem, choice: Choice) -> Problem:
+    most = min(MAX_CHUNKS, problem.batch, problem.bytes_of("input", "output") // CHUNK_BYTES)
+    parts = (problem.at_batch(-(-problem.batch // count)) for count in range(most, 1, -1))
+    return next(
+        (part for part in parts if not choice.variant.why_not(part, judge.arch, choice.config)), problem
+    )
+
+
+def _measure(gpu: "Gpu", binaries: Binaries, modes: Sequence[str]) -> list[tuple[Verdict, dict[str, Any]]]:
+    from experiments.transfers_gpu import Journey  # CuPy is imported in the worker alone
+
+    journey = Journey(gpu, binaries)
+    return [journey.measure(mode) for mode in modes]

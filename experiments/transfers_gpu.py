@@ -1,0 +1,164 @@
+"""One layer's journey from host memory to the card and back, by each kind of memory."""
+
+import ctypes
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+from cupy.cuda import runtime
+
+from experiments.transfers import MANAGED, Binaries, refuse_large_managed
+from tuner.devices.base import Buffer
+from tuner.devices.cuda.device import CudaBuffer, Gpu
+from tuner.program import Program
+from tuner.timing import time_once
+from tuner.validate import Rig
+from tuner.verdict import Status, Timing, Verdict
+from variants import Problem
+from variants.operation import Array
+
+REPEATS = 5  # after one to warm up
+STREAMS = 3  # one for each of upload, kernel and download
+PAGE_BYTES = 4096
+
+
+class Journey:
+    """The data starts and ends in host memory that exists already. Allocation is cudaMalloc and cudaFree."""
+
+    def __init__(self, gpu: Gpu, binaries: Binaries) -> None:
+        self._gpu, self._problem, self._chunk = (
+            gpu,
+            binaries.whole.source.problem,
+            binaries.chunk.source.problem,
+        )
+        self._rig = Rig(gpu, self._problem)
+        self._program = Program(gpu, binaries.whole)
+        self._lanes = [
+            (cupy.cuda.Stream(non_blocking=True), Program(gpu, binaries.chunk)) for _ in range(STREAMS)
+        ]
+        self._phases: dict[str, float] = {}
+
+    def measure(self, mode: str) -> tuple[Verdict, dict[str, Any]]:
+        """The repeat with the median total, once its result has been validated."""
+        empty = cupyx.empty_pinned if mode in ("pinned", "streams") else np.empty
+        host = {
+            name: empty(tensor.size, self._problem.precision.dtype)
+            for name, tensor in self._problem.tensors.items()
+        }
+        for name, values in self._rig.first.given.items():
+            host[name][:] = values.read()
+        host["y"][:] = np.nan
+        repeats = []
+        for _ in range(1 + REPEATS):
+            self._phases = {}
+            if mode in MANAGED:
+                self._managed(host, prefetch=mode == "managed-prefetch")
+            else:
+                self._overlapped(host) if mode == "streams" else self._in_sequence(host)
+            repeats.append(self._phases)
+        self._rig.tensors["y"].write(host["y"])
+        error = self._rig.verify(self._rig.tensors, self._rig.first)
+        repeats = sorted(repeats[1:], key=lambda phases: sum(phases.values()))
+        low, median, high = map(
+            float, np.percentile([sum(phases.values()) for phases in repeats], [25, 50, 75])
+        )
+        details = {"memory": mode} | {
+            f"{name}_us": round(us, 1) for name, us in repeats[REPEATS // 2].items()
+        }
+        if mode == "streams":
+            details["chunks"] = -(-self._problem.batch // self._chunk.batch)
+        return Verdict(Status.OK, rel_error=error, timing=Timing(median, high - low, REPEATS)), details
+
+    def _in_sequence(self, host: Mapping[str, Array]) -> None:
+        with self._phase("allocation"):
+            tensors = self._allocate(self._problem)
+        with self._phase("upload"):
+            for name in self._rig.first.given:
+                _copy(tensors[name].address, host[name].ctypes.data, tensors[name].nbytes)
+            buffers = self._program.bind(tensors)
+        self._phases["kernel"] = time_once(self._gpu, lambda: self._program.run(buffers))
+        with self._phase("download"):
+            _copy(host["y"].ctypes.data, tensors["y"].address, tensors["y"].nbytes)
+        with self._phase("allocation"):
+            tensors.clear()
+            buffers.clear()
+
+    def _overlapped(self, host: Mapping[str, Array]) -> None:
+        """While one chunk comes down, the next is computed and a third goes up. Only chunks need room on the card."""
+        batch, chunk = self._problem.batch, self._chunk.batch
+        starts = [min(start, batch - chunk) for start in range(0, batch, chunk)]
+        lanes = self._lanes[: len(starts)]
+        with self._phase("allocation"):
+            rooms = [self._allocate(self._chunk) for _ in lanes]
+        with self._phase("overlapped"):
+            for index, start in enumerate(starts):
+                stream, program = lanes[index % STREAMS]
+                room = rooms[index % STREAMS]
+                with stream:
+                    if index < STREAMS:
+                        for weight in self._problem.with_role("weight"):
+                            _copy(
+                                room[weight.name].address,
+                                host[weight.name].ctypes.data,
+                                room[weight.name].nbytes,
+                            )
+                        room |= program.bind(room)
+                    x, y = (host[name].reshape(batch, -1)[start:].ctypes.data for name in "xy")
+                    _copy(room["x"].address, x, room["x"].nbytes)
+                    program.run(room)
+                    _copy(y, room["y"].address, room["y"].nbytes)
+        with self._phase("allocation"):
+            for room in rooms:
+                room.clear()
+
+    def _managed(self, host: Mapping[str, Array], prefetch: bool) -> None:
+        """Pages move when they are touched, so without prefetch the upload hides in the kernel's time."""
+        refuse_large_managed(self._problem, runtime.memGetInfo()[0])
+        dtype, gpu = self._problem.precision.dtype, self._gpu
+        with self._phase("allocation"):
+            tensors: dict[str, Buffer] = {
+                name: CudaBuffer(gpu, values.size, dtype, cupy.cuda.malloc_managed(values.nbytes))
+                for name, values in host.items()
+            }
+        for name in self._rig.first.given:
+            ctypes.memmove(tensors[name].address, host[name].ctypes.data, host[name].nbytes)
+        with self._phase("upload"):
+            for name in tensors if prefetch else ():
+                runtime.memPrefetchAsync(
+                    tensors[name].address, tensors[name].nbytes, gpu.card.index, gpu.stream.ptr
+                )
+            buffers = self._program.bind(tensors)
+        self._phases["kernel"] = time_once(gpu, lambda: self._program.run(buffers))
+        address, nbytes = tensors["y"].address, tensors["y"].nbytes
+        with self._phase("download"):
+            if prefetch:
+                runtime.memPrefetchAsync(address, nbytes, runtime.cudaCpuDeviceId, gpu.stream.ptr)
+                gpu.synchronize()
+            np.frombuffer((ctypes.c_char * nbytes).from_address(address), np.uint8)[::PAGE_BYTES].sum()
+        ctypes.memmove(host["y"].ctypes.data, address, nbytes)
+        with self._phase("allocation"):
+            tensors.clear()
+            buffers.clear()
+
+    def _allocate(self, problem: Problem) -> dict[str, Buffer]:
+        return {
+            name: self._gpu.allocate_bare(t.size, problem.precision.dtype)
+            for name, t in problem.tensors.items()
+        }
+
+    @contextmanager
+    def _phase(self, name: str) -> Iterator[None]:
+        """By the host's clock, until the card is idle again."""
+        runtime.deviceSynchronize()
+        start = time.perf_counter()
+        yield
+        runtime.deviceSynchronize()
+        self._phases[name] = self._phases.get(name, 0) + (time.perf_counter() - start) * 1e6
+
+
+def _copy(to: int, source: int, nbytes: int) -> None:
+    runtime.memcpyAsync(to, source, nbytes, runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr)

@@ -1,0 +1,183 @@
+"""`sweep` and `bench`, from the layer's name to its standings."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from experiments.layers import catalogue_order
+from experiments.peers import peers_for
+from experiments.recorded import recorded
+from experiments.winners import applicable_variants, known_winners, reasons_against
+from tuner import Judge, Plan, Record, Standings, Status, Store
+from tuner.finals import hold_final
+from tuner.freshness import Freshness
+from tuner.judge import EMULATOR
+from tuner.recorder import Recorder
+from tuner.standings import ranked, standings_of
+from tuner.sweep import Progress, run_sweep
+from tuner.trials import LiveTrials, RecordedTrials, fresh_trials
+from variants import Config, Problem, UserError, Variant, render
+
+FINALISTS, NEAR_WINNER_FINALISTS = 2, 6
+NEAR = 1.1
+EMULATED_TRIALS, EMULATED_OWN_TRIALS = 2, 12  # with nothing to time, a search has little to gain
+
+
+@dataclass(frozen=True)
+class Result:
+    standings: Standings
+    is_recorded: bool = False  # the times were not measured by this command
+    asked: Sequence[str] = ()  # the variants that the command was about
+    skipped: dict[str, str] = field(default_factory=dict)  # variants that do not apply, and why
+
+
+def tune(
+    judge: Judge,
+    store: Store,
+    problem: Problem,
+    variants: Sequence[Variant] = (),
+    plan: Plan | None = None,
+    on_progress: Callable[[Progress], None] = lambda _: None,
+    on_wait: Callable[[], None] = lambda: None,
+) -> Result:
+    """Sweeps the variants; by default every built-in one that applies. Run it again, and it resumes."""
+    plan, recorder = plan or Plan(), Recorder(judge, store)
+    chosen = _chosen(judge, problem, variants)
+    asked, skipped = [v.name for v in chosen], {} if variants else reasons_against(problem, judge.arch)
+    own = store.read()
+    first = {} if plan.cold else {v: known_winners(v, problem, judge.arch, own) for v in chosen}
+    with ExitStack() as locks:
+        # A shared storage deals the trials out. Without one, the same sweep in another process goes first.
+        for name in sorted(variant.name for variant in chosen if not plan.storage):
+            locks.enter_context(
+                store.exclusively(f"{problem.layer} {problem.batch} {name} {judge.name}", on_wait)
+            )
+        if not judge.card:
+            return replace(
+                _tune_without_gpu(recorder, problem, chosen, plan, on_progress), asked=asked, skipped=skipped
+            )
+        assert recorder.ceilings  # measured before the first trial, which is held against them
+        run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress)
+        return Result(_final(recorder, problem, chosen, again=False), asked=asked, skipped=skipped)
+
+
+def bench(judge: Judge, store: Store, problem: Problem, variants: Sequence[Variant] = ()) -> Result:
+    """Times each variant's winner again, beside the peers. Without a GPU, shows the last such run."""
+    recorder = Recorder(judge, store)
+    chosen = _chosen(judge, problem, variants)
+    asked = [variant.name for variant in chosen]
+    if judge.card:
+        assert recorder.ceilings
+        return Result(_final(recorder, problem, chosen, again=True), asked=asked)
+    own_variants = [variant for variant in chosen if not variant.is_built_in]
+    run_sweep(own_variants, LiveTrials(recorder, problem), Plan(trials=1), {}, lambda _: None)
+    own, freshness = store.read(), Freshness(*chosen)
+    if gpu := _card_that_timed(own, problem):
+        return Result(standings_of(own, problem, gpu, freshness), is_recorded=True, asked=asked)
+    gpu = _card_that_timed(recorded(), problem)
+    if not gpu and not own_variants:
+        raise UserError(
+            f"There is no GPU to time {problem} on, and no recording of it. `check` needs neither."
+        )
+    return Result(standings_of([*recorded(), *own], problem, gpu or EMULATOR, freshness), bool(gpu), asked)
+
+
+def swept_problems(store: Store) -> list[Problem]:
+    """Those that the user has times for or, if there are none, those that ship."""
+    timed = [r for r in store.read() if r.kind == "final"] or [r for r in recorded() if r.kind == "final"]
+    problems = {(r.layer, r.batch, r.precision): r for r in timed}.values()
+    return sorted((record.problem for record in problems), key=catalogue_order)
+
+
+def write_trials(path: Path, result: Result) -> None:
+    """A T4 file holds one space, so with several variants each gets its name put before the file's."""
+    from tuner.search import Outcome, write_t4
+
+    for row in result.standings.rows:
+        if row.variant and row.record.variant in result.asked:
+            trials = fresh_trials(row.trials, result.standings.problem, row.record.gpu, row.variant)
+            target = path.with_name(f"{row.record.variant}-{path.name}") if len(result.asked) > 1 else path
+            write_t4(target, [Outcome(record.config, record.time_us, record.to_json()) for record in trials])
+
+
+def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant]) -> list[Variant]:
+    if judge.card:
+        judge.admit(problem)
+    if len({variant.name for variant in variants}) < len(set(variants)):
+        raise UserError("Two variants have the same name. Rename one of the files.")
+    for variant in variants:
+        render(variant, problem, arch=judge.arch)  # raises if it does not apply, or its header is at fault
+    return list(dict.fromkeys(variants)) or applicable_variants(problem, judge.arch)
+
+
+def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], again: bool) -> Standings:
+    """Every variant takes part, swept now or not, so that each row can be compared with every other."""
+    judge, freshness = recorder.judge, Freshness(*chosen)
+    own = recorder.store.read()
+    before = standings_of(own, problem, judge.name, freshness)
+    earlier = [row.variant for row in before.rows if row.variant and row.time_us]
+    entrants = {v.name: v for v in (*applicable_variants(problem, judge.arch), *earlier, *chosen)}
+    trials = {variant: fresh_trials(own, problem, judge.name, variant) for variant in entrants.values()}
+    fastest = min((r.time_us for records in trials.values() for r in records if r.time_us), default=0)
+    finalists: dict[Variant, list[Config]] = {}
+    for variant, records in trials.items():
+        best, row = ranked(records), before.row(variant.name)
+        if again and row and row.time_us:
+            configs = [row.record.config]
+        elif records:
+            count = NEAR_WINNER_FINALISTS if best and (best[0].time_us or 0) <= NEAR * fastest else FINALISTS
+            configs = [record.config for record in best[:count]]
+        else:
+            default = variant.space(problem, judge.arch).default() or Config()
+            configs = [*known_winners(variant, problem, judge.arch, own), default][:1]
+        finalists[variant] = [Config({name: config[name] for name in variant.params}) for config in configs]
+    hold_final(recorder, problem, finalists, peers_for(problem), again)
+    return standings_of(recorder.store.read(), problem, judge.name, freshness)
+
+
+def _tune_without_gpu(
+    recorder: Recorder,
+    problem: Problem,
+    chosen: Sequence[Variant],
+    plan: Plan,
+    on_progress: Callable[[Progress], None],
+) -> Result:
+    """Searches what was recorded and validates its winners here. What was not recorded is only validated."""
+    gpu, freshness = _card_that_timed(recorded(), problem), Freshness(*chosen)
+    live = LiveTrials(recorder, problem)
+    playback = RecordedTrials(recorded(), problem, gpu or EMULATOR, [v for v in chosen if v.is_built_in])
+    found = run_sweep(playback.variants, playback, plan, {}, on_progress)
+    unrecorded = [variant for variant in chosen if variant not in playback.variants]
+    budget = plan.trials or (
+        EMULATED_TRIALS if all(v.is_built_in for v in unrecorded) else EMULATED_OWN_TRIALS
+    )
+    run_sweep(unrecorded, live, replace(plan, trials=budget), {}, on_progress)
+
+    # The recorded final counts for the configurations that this search has reached.
+    reached, searched = {record.source_hash for record in found}, {v.name for v in playback.variants}
+    shipped = [
+        r for r in recorded() if r.variant not in searched or (r.kind == "final" and r.source_hash in reached)
+    ]
+    standings = standings_of([*found, *shipped], problem, gpu or EMULATOR, freshness)
+    winners = [row for row in standings.rows if row.record.variant in searched]
+    failures = _validate_here(live, [(r.variant, r.record.config) for r in winners if r.variant])
+    here = [record for record in recorder.store.read() if record.gpu == EMULATOR]
+    records = [*found, *shipped, *(replace(failure, gpu=standings.gpu) for failure in failures), *here]
+    return Result(standings_of(records, problem, standings.gpu, freshness), is_recorded=bool(gpu))
+
+
+def _validate_here(live: LiveTrials, winners: Sequence[tuple[Variant, Config]]) -> list[Record]:
+    """Returns the failures."""
+    done = {
+        (record.variant, record.config): record for variant, _ in winners for record in live.known(variant)
+    }
+    waiting = [live.start(v, config, lambda: None) for v, config in winners if (v.name, config) not in done]
+    done |= {(record.variant, record.config): record for record in (future.result() for future in waiting)}
+    records = [done[variant.name, config] for variant, config in winners]
+    return [record for record in records if record.status is not Status.OK]
+
+
+def _card_that_timed(records: Sequence[Record], problem: Problem) -> str | None:
+    """The last one, if there are several."""
+    return next((r.gpu for r in reversed(records) if r.time_us and r.is_about(problem)), None)

@@ -1,0 +1,92 @@
+"""What is known to be fast: from the user's results, else from the recorded ones, else the defaults."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from experiments.recorded import recorded
+from tuner import Record
+from tuner.freshness import Freshness
+from tuner.standings import ranked, standings_of
+from variants import Config, Problem, UserError, Variant, built_in_variants
+from variants.cards import Architecture
+
+STARTING_POINTS = 6
+
+
+@dataclass(frozen=True)
+class Choice:
+    variant: Variant
+    config: Config
+    origin: str  # "results", "recorded" or "default"
+
+
+def applicable_variants(problem: Problem, arch: Architecture) -> list[Variant]:
+    return [
+        variant for variant in built_in_variants(problem.operation.name) if not variant.why_not(problem, arch)
+    ]
+
+
+def reasons_against(problem: Problem, arch: Architecture) -> dict[str, str]:
+    """Why each of the other built-in variants does not apply."""
+    reasons = {
+        variant.name: variant.why_not(problem, arch) for variant in built_in_variants(problem.operation.name)
+    }
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def known_winners(
+    variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]
+) -> list[Config]:
+    """The variant's winners elsewhere that are legal here: this layer first, and the nearest batch first."""
+    sweeps: dict[tuple[bool, float, bool, str, int, str], list[Record]] = defaultdict(list)
+    for is_shipped, records in enumerate((own, recorded())):
+        for r in records:
+            if (r.variant, r.precision) == (variant.name, problem.precision.name) and r.kind in (
+                "trial",
+                "final",
+            ):
+                distance = abs(math.log(r.batch / problem.batch))
+                sweeps[r.layer != problem.layer, distance, bool(is_shipped), r.layer, r.batch, r.gpu].append(
+                    r
+                )
+    space = variant.space(problem, arch)
+    winners = [best.config for key in sorted(sweeps) for best in ranked(sweeps[key])[:1] if best.time_us]
+    legal = [
+        Config({name: config[name] for name in variant.params}) for config in winners if space.allows(config)
+    ]
+    return list(dict.fromkeys(legal))[:STARTING_POINTS]
+
+
+def best_choice(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]) -> Choice:
+    """The winner at this batch or, failing that, at the nearest batch whose winner is legal here."""
+    for origin, records in (("results", own), ("recorded", recorded())):
+        related = [
+            r
+            for r in records
+            if (r.layer, r.precision) == (problem.layer, problem.precision.name) and r.time_us
+        ]
+        sweeps = sorted(
+            {(abs(math.log(r.batch / problem.batch)), r.gpu != gpu, r.batch, r.gpu) for r in related}
+        )
+        for *_, batch, card in sweeps:
+            winner = standings_of(records, problem.at_batch(batch), card, Freshness()).winner
+            if winner and winner.variant and not winner.stale:
+                config = Config({name: winner.record.config[name] for name in winner.variant.params})
+                if not winner.variant.why_not(problem, arch, config):
+                    return Choice(winner.variant, config, origin)
+    return default_choice(problem, arch)
+
+
+def default_choice(problem: Problem, arch: Architecture) -> Choice:
+    """The variant furthest down its line of parents, in its default configuration."""
+    by_name = {variant.name: variant for variant in built_in_variants(problem.operation.name)}
+
+    def ancestors(variant: Variant) -> int:
+        return 1 + ancestors(by_name[variant.parent]) if variant.parent else 0
+
+    variant = max(applicable_variants(problem, arch), key=ancestors, default=None)
+    if variant is None:
+        raise UserError(f"No built-in variant applies to {problem} in {problem.precision.name}.")
+    return Choice(variant, variant.space(problem, arch).default() or Config(), "default")

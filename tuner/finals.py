@@ -1,0 +1,43 @@
+"""The final: the best configurations timed again, side by side with the vendor's library."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+
+from tuner.baseline import time_baseline
+from tuner.compile import host
+from tuner.peer import Peer
+from tuner.recorder import Recorder
+from tuner.records import Record
+from variants import Config, Problem, Variant, render
+
+Finalists = Mapping[Variant, Sequence[Config]]
+
+
+def hold_final(
+    recorder: Recorder, problem: Problem, finalists: Finalists, peers: Sequence[Peer], again: bool
+) -> None:
+    """Unless `again` is set, a final that has been held with these very entrants is not repeated."""
+    judge = recorder.judge
+    entrants = [(variant, config) for variant, configs in finalists.items() for config in configs]
+    sources = [render(variant, problem, config, judge.arch) for variant, config in entrants]
+    earlier = [
+        record for record in recorder.store.read() if record.gpu == judge.name and record.is_about(problem)
+    ]
+    if not again and _last_entrants(earlier) >= {source.digest for source in sources} | {
+        peer.name for peer in peers
+    }:
+        return
+    needs_baseline = host.compiler() and not any(record.kind == "baseline" for record in earlier)
+    baseline = judge.submit(time_baseline, problem) if needs_baseline else None
+    verdicts, run = judge.contest(sources, peers), secrets.token_hex(4)
+    for (variant, config), source, verdict in zip(entrants, sources, verdicts, strict=False):
+        recorder.add_kernel("final", problem, variant, config, source.digest, verdict, run=run)
+    for peer, verdict in zip(peers, verdicts[len(sources) :], strict=False):
+        recorder.add("peer", problem, verdict, variant=peer.name, run=run)
+    if baseline:
+        recorder.add("baseline", problem, baseline.result(), variant="C loop", compiler=host.version())
+
+
+def _last_entrants(records: Sequence[Record]) -> set[str]:
+    last_run = next((record.run for record in reversed(records) if record.kind == "final"), None)
+    return {record.source_hash or record.variant for record in records if record.run == last_run}

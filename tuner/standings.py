@@ -1,0 +1,126 @@
+"""What the records say of one problem on one card: each variant's best, the winner, and any tie."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tuner.ceilings import Ceilings
+from tuner.freshness import Freshness
+from tuner.judge import EMULATOR
+from tuner.records import Record
+from tuner.verdict import Status
+from variants import Problem, Variant, built_in_variants
+
+TIE = 0.005  # times closer than this share, or than their spreads, are called a tie
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One variant's best record or, if it has no right one, its last failure."""
+
+    record: Record
+    variant: Variant | None  # None if its file is gone
+    stale: bool
+    trials: Sequence[Record]  # oldest first, stale ones included
+
+    @property
+    def time_us(self) -> float | None:
+        """None unless the code as it is now has been timed."""
+        return None if self.stale else self.record.time_us
+
+
+@dataclass(frozen=True)
+class Standings:
+    problem: Problem
+    gpu: str
+    rows: Sequence[Standing]  # in the ladder's order, then users' own
+    peers: Sequence[Record]
+    baseline: Record | None
+    ceilings: Ceilings | None
+
+    @property
+    def winner(self) -> Standing | None:
+        """The fastest row. It is stale only if no fresh one has a time."""
+        timed = [row for row in self.rows if row.record.time_us]
+        return min(timed, key=lambda row: (row.stale, row.record.time_us), default=None)
+
+    @property
+    def floor_us(self) -> float | None:
+        return self.ceilings.floor_us(self.problem) if self.ceilings else None
+
+    def row(self, name: str) -> Standing | None:
+        return next((row for row in self.rows if row.record.variant == name), None)
+
+    def peer_beside(self, row: Standing) -> Record | None:
+        """The fastest peer that was timed in the same run as this row."""
+        same_run = [peer for peer in self.peers if peer.run == row.record.run and peer.time_us]
+        return min(same_run, key=lambda peer: peer.time_us or 0, default=None)
+
+    def ties_with_winner(self, row: Standing) -> bool:
+        winner = self.winner
+        if winner is None or row is winner or not (row.time_us and winner.time_us):
+            return False
+        spreads = ((row.record.spread_us or 0) + (winner.record.spread_us or 0)) / 2
+        return row.time_us - winner.time_us <= max(spreads, TIE * winner.time_us)
+
+
+def standings_of(records: Iterable[Record], problem: Problem, gpu: str, freshness: Freshness) -> Standings:
+    """A variant that this card has not timed still gets a row, if the emulator has judged it."""
+    by_variant: dict[str, list[Record]] = defaultdict(list)
+    emulated: dict[str, list[Record]] = defaultdict(list)
+    others: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        if record.kind in ("trial", "final") and record.gpu in (gpu, EMULATOR) and record.is_about(problem):
+            (by_variant if record.gpu == gpu else emulated)[record.variant].append(record)
+        elif record.gpu == gpu and (record.kind == "ceilings" or record.is_about(problem)):
+            others[record.kind].append(record)
+    ladder = [variant.name for variant in built_in_variants(problem.operation.name)]
+    found = emulated | by_variant
+    names = [name for name in ladder if name in found] + sorted(found.keys() - set(ladder))
+    return Standings(
+        problem=problem,
+        gpu=gpu,
+        rows=[_standing(found[name], freshness) for name in names],
+        peers=others["peer"],
+        baseline=others["baseline"][-1] if others["baseline"] else None,
+        ceilings=Ceilings(**others["ceilings"][-1].details) if others["ceilings"] else None,
+    )
+
+
+def all_standings(records: Sequence[Record], freshness: Freshness) -> Iterator[Standings]:
+    """One for each problem and card. The emulator gets its own only for a problem that no card has timed."""
+    groups: dict[tuple[str, int, str], list[Record]] = defaultdict(list)
+    for record in records:
+        groups[record.layer, record.batch, record.precision].append(record)
+    ceilings = groups.pop(("", 0, ""), [])
+    for group in groups.values():
+        kernels = [record for record in group if record.kind in ("trial", "final")]
+        gpus = {record.gpu for record in kernels}
+        for gpu in sorted(gpus - {EMULATOR} or gpus):
+            yield standings_of([*ceilings, *group], kernels[-1].problem, gpu, freshness)
+
+
+def ranked(records: Sequence[Record]) -> list[Record]:
+    """One variant's right records, the most believable best first.
+
+    The last final outranks all before it, because the least of many quick timings is partly luck.
+    """
+    failed = {record.source_hash for record in records if record.status is not Status.OK}
+    right = [record for record in records if record.source_hash not in failed]
+    last_final = next((record for record in reversed(right) if record.kind == "final"), None)
+
+    def order(record: Record) -> tuple[bool, float]:
+        is_outranked = last_final and record.run != last_final.run and record.created < last_final.created
+        return bool(is_outranked), record.time_us or 0
+
+    return sorted(right, key=order)
+
+
+def _standing(records: list[Record], freshness: Freshness) -> Standing:
+    candidates = ranked(records)
+    best = next(filter(freshness.is_fresh, candidates), None)
+    failures = (record for record in reversed(records) if record.status is not Status.OK)
+    best = best or next(filter(freshness.is_fresh, failures), None)
+    shown = best or (candidates or records)[0]
+    trials = [record for record in records if record.kind == "trial"]
+    return Standing(shown, freshness.variant_of(shown), stale=best is None, trials=trials)
