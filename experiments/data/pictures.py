@@ -1,0 +1,89 @@
+"""Pictures in everyday formats: one read as a network's input, and a data set's saved to look at."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from experiments.data.files import load_bytes
+from variants import UserError
+from variants.operation import Array
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
+MAX_PIXELS = 2**26
+# Pillow's modes of grey with more than 8 bits, which its own conversion would clip.
+WHITE_BY_MODE = {"I": 65535, "I;16": 65535, "I;16B": 65535, "I;16L": 65535, "F": 1}
+
+
+def read_picture(path: Path, channels: int, sides: Sequence[int]) -> Array:
+    """float64 [channels, S, S] from 0 to 255. A picture whose size is not in `sides` gets the first."""
+    picture = _load(path.expanduser())
+    side = picture.width if picture.width == picture.height and picture.width in sides else sides[0]
+    colours = np.stack([_resized(plane, side) for plane in _planes(picture)])
+    return colours if channels == 3 else colours.sum(axis=0, keepdims=True) / 3
+
+
+def save_pictures(
+    folder: Path, images: Array, labels: Array, first_index: int, class_names: Sequence[str]
+) -> None:
+    """Writes images [n, C, H, W] from 0 to 255 as files like `00042-ankle-boot.bmp`."""
+    from PIL import Image
+
+    folder = folder.expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for index, (image, label) in enumerate(zip(images, labels, strict=True), start=first_index):
+            name = re.sub(r"[^a-z0-9]+", "-", class_names[label].lower()).strip("-")
+            pixels = image[0] if len(image) == 1 else image.transpose(1, 2, 0)
+            Image.fromarray(pixels.round().astype(np.uint8)).save(folder / f"{index:05}-{name}.bmp")
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose other --save-images.") from None
+
+
+def _load(path: Path) -> "Image":
+    """Decoded, and turned upright as a camera's EXIF tag says."""
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    too_large = UserError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Scale it down.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Pillow's, about sizes and odd EXIF data
+            picture = Image.open(BytesIO(load_bytes(path)), formats=FORMATS)
+            if picture.width * picture.height > MAX_PIXELS:
+                raise too_large
+            ImageOps.exif_transpose(picture, in_place=True)
+            return picture if picture.mode in WHITE_BY_MODE else picture.convert("RGBA")
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise UserError(f"{path} is not a picture. Save it as one of {', '.join(FORMATS)}.") from None
+    except (OSError, SyntaxError, ValueError):
+        raise UserError(f"{path} is cut short or damaged. Copy or save it again.") from None
+
+
+def _planes(picture: "Image") -> list[Array]:
+    """Red, green and blue from 0 to 255, over black, which is the background of both MNIST sets."""
+    pixels = np.asarray(picture)
+    if white := WHITE_BY_MODE.get(picture.mode):
+        return [np.nan_to_num(pixels).clip(0, white) * 255.0 / white] * 3
+    *colours, alpha = pixels.transpose(2, 0, 1)
+    planes = [colour * (alpha / np.float32(255)) for colour in colours]
+    # Black ink on a clear sheet would vanish, so it is drawn in white.
+    is_black_ink = alpha.min() == 0 and not any(plane.any() for plane in planes)
+    return [alpha] * 3 if is_black_ink else planes
+
+
+def _resized(plane: Array, side: int) -> Array:
+    from PIL import Image
+
+    if plane.shape != (side, side):
+        # In floating point, so that nothing is rounded. When shrinking, Pillow averages over every pixel.
+        picture = Image.fromarray(plane.astype(np.float32))
+        plane = np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
+    return plane.astype(np.float64)
