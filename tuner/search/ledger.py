@@ -35,13 +35,14 @@ def study_name(name: str, space: Space) -> str:
 class Ledger:
     def __init__(self, storage: Storage, name: str, space: Space) -> None:
         self.history = History()
-        self.given_up: list[Config] = []
+        self.orphans: list[Config] = []  # left unanswered by a worker that died or closed
         self._storage = storage
+        self._space = space
         self._distributions = distributions(space)
         self._trials_read = 0
         self._running: dict[int, Config] = {}  # by trial number, every worker's
         self._mine: dict[Config, FrozenTrial] = {}
-        self._finished_numbers: list[int] = []
+        self._finished_as: dict[Config, int] = {}  # trial numbers
         full_name = study_name(name, space)
         with storage.session() as backend:
             with suppress(DuplicatedStudyError):
@@ -71,10 +72,8 @@ class Ledger:
         trial = next((trial for trial in self._read() if trial._trial_id == trial_id), None)
         if trial is None:
             return False
-        ahead = [other for number, other in self._running.items() if number < trial.number]
-        spent = len(set(ahead)) + sum(number < trial.number for number in self._finished_numbers)
-        if config in ahead or config in self.history.finished or spent >= budget:
-            self._give_up(trial)
+        if not self._stands(config, trial.number, budget):
+            self._give_up(trial, withdrawn=True)
             self._read()
             return False
         self._mine[config] = trial
@@ -114,8 +113,21 @@ class Ledger:
             while self._mine:
                 self._give_up(self._mine.popitem()[1])
 
-    def _give_up(self, trial: FrozenTrial) -> None:
+    def _stands(self, config: Config, number: int, budget: int) -> bool:
+        """Whether a claim is the first on its configuration, and those ahead of it leave some budget."""
+        ahead = {other for other_number, other in self._running.items() if other_number < number}
+        if config in ahead or config in self.history.finished:
+            return False
+        if config not in self.orphans:
+            ahead.update(self.orphans)  # they keep their places
+        finished = sum(other < number for other in self._finished_as.values())
+        unfinished = sum(self._finished_as.get(other, number) >= number for other in ahead)
+        return finished + unfinished < budget
+
+    def _give_up(self, trial: FrozenTrial, withdrawn: bool = False) -> None:
         with self._storage.session() as backend, suppress(UpdateFinishedTrialError):
+            if withdrawn:
+                backend.set_trial_user_attr(trial._trial_id, "withdrawn", "another worker was quicker")
             backend.set_trial_state_values(trial._trial_id, TrialState.FAIL)
 
     def _read(self) -> list[FrozenTrial]:
@@ -130,11 +142,12 @@ class Ledger:
             if trial.state == TrialState.RUNNING:
                 self._running[trial.number] = config
             elif trial.state == TrialState.FAIL:
-                self.given_up.append(config)
+                if "withdrawn" not in trial.user_attrs and self._space.allows(config):
+                    self.orphans.append(config)
             else:
                 outcome = Outcome(config, trial.value, trial.user_attrs.get("details", {}))
                 self.history.finished.setdefault(config, outcome)
-                self._finished_numbers.append(trial.number)
+                self._finished_as.setdefault(config, trial.number)
         claimed = dict.fromkeys(self._running.values())
         self.history.pending = [config for config in claimed if config not in self.history.finished]
         return [trials[number] for number in self._running]

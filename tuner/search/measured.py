@@ -104,7 +104,7 @@ def _t4_rows(document: Any) -> Iterator[Row]:
     default_unit = (document.get("metadata") or {}).get("timeunit") or "ms"
     for entry in document["results"]:
         config = _config(entry["configuration"])
-        times = [item for item in entry.get("measurements") or () if item["name"] == "time"]
+        times = [item for item in entry.get("measurements") or () if item.get("name") == "time"]
         if entry["invalidity"] != "correct":
             yield config, None
         elif times:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,8 +20,10 @@ MOST_OBSERVED = 256  # beyond it, the model keeps the fastest trials and a sampl
 LARGEST_POOL = 25_000  # a larger space is seen through a sample and the neighbours of its leaders
 POOL_SAMPLE = 2_000
 LEADERS = 3
+MOST_CHOICES = 100  # for one parameter of a leader's neighbours
 CAUTION = 2  # the power to which the chance of success is raised
 
+Item = TypeVar("Item")
 Times = Mapping[Config, float]  # infinite for a failure
 
 
@@ -103,10 +106,14 @@ class ModelSampler(RandomSampler):
         self._posterior = Posterior(self._covariance, self._pool.positions, observed, room=2 * growth)
 
     def _around(self, leaders: list[Config]) -> list[Config]:
-        nearby = [config for leader in leaders for config in self.space.neighbours(leader)]
-        return list(
-            dict.fromkeys(self._some(nearby, POOL_SAMPLE) + self._some(self.space.candidates, POOL_SAMPLE))
-        )
+        nearby = [
+            leader.replace({name: value})
+            for leader in leaders
+            for name, values in self.space.params.items()
+            for value in self._some(values, MOST_CHOICES)
+        ]
+        sample = self._some(self.space.candidates, POOL_SAMPLE)
+        return list(dict.fromkeys([*filter(self.space.allows, nearby), *sample]))
 
-    def _some(self, configs: Sequence[Config], most: int) -> list[Config]:
-        return self.random.sample(configs, min(most, len(configs)))
+    def _some(self, items: Sequence[Item], most: int) -> list[Item]:
+        return self.random.sample(items, min(most, len(items)))

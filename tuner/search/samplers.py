@@ -96,7 +96,7 @@ class TpeSampler(RandomSampler):
         )
         self._told: set[Config] = set()
         self._grid = Grid(space)
-        self._candidates = list(self._queue)
+        self._candidates = list(self._queue)  # shuffled, so that ties fall at random
         self._positions = self._grid.positions(self._candidates)
 
     def propose(self, history: History) -> Config | None:

@@ -42,7 +42,6 @@ class Search:
         if sampler not in SAMPLERS:
             raise UserError(f"There is no sampler named {sampler!r}. {suggestion(sampler, SAMPLERS)}")
         opened = storage if isinstance(storage, Storage) else open_storage(storage)
-        self._space = space
         self._sampler = SAMPLER_TYPES[sampler](space, seed)
         self._first = deque(filter(space.allows, first))
         self._ledger = Ledger(opened, name, space)
@@ -86,8 +85,8 @@ class Search:
 
     def _next(self) -> Config | None:
         history = self._ledger.history
-        for config in self._ledger.given_up:
-            if config not in history and self._space.allows(config):
+        for config in self._ledger.orphans:
+            if config not in history:
                 return config
         while self._first and self._first[0] in history:
             self._first.popleft()

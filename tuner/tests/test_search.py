@@ -136,6 +136,17 @@ def test_the_model_finds_an_optimum_that_random_search_misses(pending):
     assert mean_score("model") > 0.95 > 0.8 > mean_score("random")
 
 
+def test_forecasting_failures_avoids_some(monkeypatch):
+    measured = bowl()
+
+    def failures():
+        return sum(measured.times_us[c] is None for seed in range(3) for c in replay(measured, 40, seed))
+
+    with_forecast = failures()
+    monkeypatch.setattr("tuner.search.model.CAUTION", 0)
+    assert with_forecast < 0.75 * failures()
+
+
 def test_the_model_goes_on_past_what_it_can_remember(monkeypatch):
     monkeypatch.setattr("tuner.search.model.MOST_OBSERVED", 30)
     monkeypatch.setattr("tuner.search.model.LARGEST_POOL", 200)

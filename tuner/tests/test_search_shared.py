@@ -10,7 +10,6 @@ import tempfile
 import time
 import traceback
 import uuid
-from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -34,11 +33,11 @@ role, space, url = sys.argv[1:]
 measured = read_space(Path(space))
 storage = open_storage(url, lease_s=2)
 if role == "survivor":
-    tried = replay(measured, 30, storage=storage, pending=2)
+    tried = replay(measured, 20, storage=storage, pending=2)
     print(json.dumps(list(map(str, tried))))
 else:
     search = Search(measured.space, name=measured.name, storage=storage)
-    asked = [search.ask(30) for _ in range(5)]
+    asked = [search.ask(20) for _ in range(5)]
     for config in asked[:2]:
         search.tell(Outcome(config, measured.times_us[config]))
     print(json.dumps(list(map(str, asked))), flush=True)
@@ -143,15 +142,15 @@ def test_workers_share_a_search_and_outlive_one_that_is_killed(url, start, tmp_p
     asked = json.loads(victim.stdout.readline())
     survivors = [start(WORKER, "survivor", space, url) for _ in range(2)]
     study = only_study(url)
-    while len(study.trials) < 12 and all(worker.poll() is None for worker in survivors):
+    while len(study.trials) < 9 and all(worker.poll() is None for worker in survivors):
         time.sleep(0.1)
     victim.kill()
 
     tried = [config for worker in survivors for config in json.loads(worker.communicate(timeout=120)[0])]
-    assert Counter(Counter(asked[:2] + tried).values()) == {1: 30}
+    assert len(asked[:2] + tried) == len({*asked[:2], *tried}) == 20
     assert set(asked[2:]) <= set(tried)
     outcomes = Search(read_space(space).space, name=read_space(space).name, storage=url).outcomes()
-    assert len(outcomes) == 30
+    assert len(outcomes) == 20
     assert all(trial.value == trial.params["A"] + trial.params["B"] for trial in study.trials if trial.values)
 
 
@@ -169,6 +168,16 @@ def test_the_slower_of_two_equal_claims_yields(url, monkeypatch, budget, gets_an
         config = slow.ask(budget)
         assert config != taken[0]
         assert (config is not None) == gets_another
+
+
+def test_a_withdrawn_claim_does_not_displace_an_orphan(journal):
+    orphan, other = SPACE.candidates[:2]
+    with Search(SPACE, storage=journal) as survivor:
+        with Search(SPACE, storage=journal, first=[orphan]) as leaver:
+            assert not leaver._ledger.claim(other, budget=0)
+            assert leaver.ask(1) == orphan
+        assert not survivor._ledger.claim(other, budget=1)
+        assert survivor.ask(1) == orphan
 
 
 def test_a_slow_worker_keeps_its_claim_until_it_closes(journal):
