@@ -1,7 +1,7 @@
 """The default sampler: Bayesian optimization over the list of legal configurations."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -39,6 +39,13 @@ class Pool:
     def take(self, configs: Iterable[Config]) -> None:
         self.taken[[self._index[config] for config in configs if config in self._index]] = True
 
+    def best_first(self, promise: Floats) -> Iterator[Config]:
+        """The free configurations. Few are ever wanted, so they are not sorted."""
+        remaining = np.where(self.taken, -1, promise)
+        while remaining[best := int(remaining.argmax())] >= 0:
+            yield self.configs[best]
+            remaining[best] = -1
+
 
 class ModelSampler(RandomSampler):
     """Proposes the untried configuration from which a Gaussian process expects the most improvement."""
@@ -63,7 +70,7 @@ class ModelSampler(RandomSampler):
         self._catch_up(times, history.pending)
         if self._pool.taken.all():
             return super().propose(history)
-        return self._pool.configs[int(np.where(self._pool.taken, -1, self._promise(times)).argmax())]
+        return self._one_of_the_first(self._pool.best_first(self._promise(times)))
 
     def _promise(self, times: Times) -> Floats:
         """Failures get a forecast of their own: scored as slow, they would hide a winner next to a limit."""

@@ -1,9 +1,11 @@
 """Optuna samplers that propose only legal, untried configurations: the base class and the plain ones."""
 
 import random
+import secrets
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from optuna.trial import FrozenTrial, TrialState
 from tuner.search.grid import Grid
 from tuner.search.history import History, Outcome
 from variants.space import Config, Space
+
+WIDEST_SPREAD = 8
 
 
 def distributions(space: Space) -> dict[str, BaseDistribution]:
@@ -26,10 +30,19 @@ class LegalSampler(optuna.samplers.BaseSampler):
     def __init__(self, space: Space, seed: int = 0) -> None:
         self.space = space
         self.random = random.Random(seed)
+        self._spread = 1
 
     @abstractmethod
     def propose(self, history: History) -> Config | None:
         """A legal configuration that is not in the history, or None if none is left."""
+
+    def after_claim(self, won: bool) -> None:
+        """Workers that know the same want the same, so one that lost a race strays from its first choice."""
+        self._spread = max(1, self._spread - 1) if won else WIDEST_SPREAD
+
+    def _one_of_the_first(self, ranked: Iterable[Config]) -> Config | None:
+        shortlist = list(islice(ranked, self._spread))
+        return secrets.choice(shortlist) if shortlist else None  # not seeded: the rival may share our seed
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
@@ -66,7 +79,7 @@ class ExhaustiveSampler(LegalSampler):
         while self._queue and self._queue[0] in history:
             self._queue.popleft()
         if self._queue:
-            return self._queue[0]
+            return self._one_of_the_first(config for config in self._queue if config not in history)
         return self._beyond_the_sample(history) if self.space.is_sampled else None
 
     def _order(self) -> Iterable[Config]:

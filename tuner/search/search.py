@@ -56,8 +56,11 @@ class Search:
         """
         self._ledger.refresh()
         while len(self._ledger.history) < budget:
-            config = self._next()
-            if config is None or self._ledger.claim(config, budget):
+            if (config := self._next()) is None:
+                break
+            won = self._ledger.claim(config, budget)
+            self._sampler.after_claim(won)
+            if won:
                 return config
         return None
 

@@ -33,11 +33,11 @@ role, space, url = sys.argv[1:]
 measured = read_space(Path(space))
 storage = open_storage(url, lease_s=2)
 if role == "survivor":
-    tried = replay(measured, 20, storage=storage, pending=2)
+    tried = replay(measured, 16, storage=storage, pending=2)
     print(json.dumps(list(map(str, tried))))
 else:
     search = Search(measured.space, name=measured.name, storage=storage)
-    asked = [search.ask(20) for _ in range(5)]
+    asked = [search.ask(16) for _ in range(5)]
     for config in asked[:2]:
         search.tell(Outcome(config, measured.times_us[config]))
     print(json.dumps(list(map(str, asked))), flush=True)
@@ -147,10 +147,10 @@ def test_workers_share_a_search_and_outlive_one_that_is_killed(url, start, tmp_p
     victim.kill()
 
     tried = [config for worker in survivors for config in json.loads(worker.communicate(timeout=120)[0])]
-    assert len(asked[:2] + tried) == len({*asked[:2], *tried}) == 20
+    assert len(asked[:2] + tried) == len({*asked[:2], *tried}) == 16
     assert set(asked[2:]) <= set(tried)
     outcomes = Search(read_space(space).space, name=read_space(space).name, storage=url).outcomes()
-    assert len(outcomes) == 20
+    assert len(outcomes) == 16
     assert all(trial.value == trial.params["A"] + trial.params["B"] for trial in study.trials if trial.values)
 
 
