@@ -1,9 +1,21 @@
 """Fixtures and markers that every package's tests share."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+from tuner import Judge
+from tuner.devices.cuda.card import obstacle
+
+ROOT = Path(__file__).parent
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (reason := obstacle()):
+        pytest.skip(reason)
 
 
 @pytest.fixture(scope="session")
@@ -12,4 +24,37 @@ def test_data():
     folder = os.environ.get("KERNELLAB_TEST_DATA")
     if not folder:
         pytest.skip("KERNELLAB_TEST_DATA is not set")
-    return Path(folder)
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def emulator():
+    with Judge("emulator") as judge:
+        yield judge
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Tests that use it need the marker of the same name."""
+    with Judge("cuda") as judge:
+        yield judge
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def judge(request):
+    """Each device in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def invoke(tmp_path):
+    """Runs a command as a user would, in an empty folder. The GPU is hidden unless `gpu=True`."""
+
+    def run(*arguments, gpu=False):
+        environment = os.environ | ({} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
+        command = [sys.executable, "-m", "invoke", "--search-root", ROOT, *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
+
+    return run

@@ -23,6 +23,7 @@ INSTALL_ADVICE = "To time cuDNN and cuBLAS too, install PyTorch: the extra kerne
 class TorchPeer:
     name: str
     transposed_weights: bool = False
+    module: str = "torch"
 
     def visit(self, gpu: "Gpu", problem: Problem) -> "_Visit":
         return _Visit(gpu, problem, self.transposed_weights)

@@ -4,6 +4,7 @@ import ctypes
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 import cupy
@@ -24,6 +25,7 @@ from variants.operation import Array
 REPEATS = 5  # after one to warm up
 STREAMS = 3  # one for each of upload, kernel and download
 PAGE_BYTES = 4096
+ALIGNMENT = 256
 
 
 class Journey:
@@ -75,7 +77,7 @@ class Journey:
 
     def _in_sequence(self, host: Mapping[str, Array]) -> None:
         with self._phase("allocation"):
-            tensors = self._allocate(self._problem)
+            tensors = self._allocate(self._problem, 1).pop()
         with self._phase("upload"):
             for name in self._rig.first.given:
                 _copy(tensors[name].address, host[name].ctypes.data, tensors[name].nbytes)
@@ -93,7 +95,7 @@ class Journey:
         starts = [min(start, batch - chunk) for start in range(0, batch, chunk)]
         lanes = self._lanes[: len(starts)]
         with self._phase("allocation"):
-            rooms = [self._allocate(self._chunk) for _ in lanes]
+            rooms = self._allocate(self._chunk, len(lanes))
         with self._phase("overlapped"):
             for index, start in enumerate(starts):
                 stream, program = lanes[index % STREAMS]
@@ -144,11 +146,21 @@ class Journey:
             tensors.clear()
             buffers.clear()
 
-    def _allocate(self, problem: Problem) -> dict[str, Buffer]:
-        return {
-            name: self._gpu.allocate_bare(t.size, problem.precision.dtype)
-            for name, t in problem.tensors.items()
-        }
+    def _allocate(self, problem: Problem, copies: int) -> list[dict[str, Buffer]]:
+        """One cudaMalloc for all, because each call costs the same whatever its size."""
+        dtype, itemsize = problem.precision.dtype, problem.precision.itemsize
+        room = {name: -(-t.size * itemsize // ALIGNMENT) * ALIGNMENT for name, t in problem.tensors.items()}
+        memory = cupy.cuda.Memory(copies * sum(room.values()))
+        offsets = accumulate(copies * list(room.values()), initial=0)
+        return [
+            {
+                name: CudaBuffer(
+                    self._gpu, tensor.size, dtype, cupy.cuda.MemoryPointer(memory, next(offsets))
+                )
+                for name, tensor in problem.tensors.items()
+            }
+            for _ in range(copies)
+        ]
 
     @contextmanager
     def _phase(self, name: str) -> Iterator[None]:

@@ -16,6 +16,10 @@ TIMED_FLOPS = 10**8  # the loop's time is linear in the batch, so a few images s
 REPEATS = 3
 
 
+def has_baseline(problem: Problem) -> bool:
+    return bool(host.compiler()) and (problem.operation.folder / "reference" / "baseline.c").exists()
+
+
 def time_baseline(problem: Problem) -> Verdict:
     images = max(1, min(problem.batch, TIMED_FLOPS * problem.batch // problem.flops))
     part = problem.at_batch(images)

@@ -26,8 +26,12 @@ class Ceilings:
     launch_us: float  # an empty kernel in a graph
     l2_bytes: int
 
+    def floor_of(self, flops: float, bytes_moved: float, precision: str) -> float:
+        rate = self.fp64_flops if precision == "fp64" else self.fp32_flops
+        return max(flops / rate, bytes_moved / self.memory_bytes)
+
     def arithmetic_us(self, problem: Problem) -> float:
-        return problem.flops / (self.fp64_flops if problem.precision.name == "fp64" else self.fp32_flops)
+        return self.floor_of(problem.flops, 0, problem.precision.name)
 
     def memory_us(self, problem: Problem) -> float:
         return problem.bytes_moved / self.memory_bytes

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping, Sequence
 
-from tuner.baseline import time_baseline
+from tuner.baseline import has_baseline, time_baseline
 from tuner.compile import host
 from tuner.peer import Peer
 from tuner.recorder import Recorder
@@ -27,7 +27,7 @@ def hold_final(
         peer.name for peer in peers
     }:
         return
-    needs_baseline = host.compiler() and not any(record.kind == "baseline" for record in earlier)
+    needs_baseline = has_baseline(problem) and not any(record.kind == "baseline" for record in earlier)
     baseline = judge.submit(time_baseline, problem) if needs_baseline else None
     verdicts, run = judge.contest(sources, peers), secrets.token_hex(4)
     for (variant, config), source, verdict in zip(entrants, sources, verdicts, strict=False):

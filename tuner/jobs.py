@@ -4,6 +4,7 @@ import resource
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuner.compile import Binary, build
@@ -37,6 +38,11 @@ def compile_source(source: Source, emulated: bool, line_numbers: bool = False) -
     if soft == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (COMPILER_MEMORY, hard))
     return build(source, emulated, line_numbers)
+
+
+def load_libraries(card: Card, peers: Sequence[Peer]) -> None:
+    for module in ("tuner.contest", *(peer.module for peer in peers)):
+        import_module(module)
 
 
 def set_up(card: Card | None, problem: Problem) -> None:

@@ -114,7 +114,8 @@ class Judge:
         binaries = [self.compile(sources[index]) for index in right]
         problem = sources[0].problem
         try:
-            timed = self._run(problem, 12 + 3 * len(right), jobs.contest, problem, binaries, peers)
+            with self._runner(problem, 12 + 3 * len(right), peers) as call:
+                timed: list[Verdict] = call(jobs.contest, problem, binaries, peers)
         except Rejected as rejected:
             return self._contest_without_culprit(sources, peers, rejected)
         for index, verdict in zip(right, timed, strict=False):
@@ -157,13 +158,17 @@ class Judge:
             return result
 
     @contextmanager
-    def _runner(self, problem: Problem, weight: int) -> Iterator[Callable[..., Any]]:
+    def _runner(
+        self, problem: Problem, weight: int, peers: Sequence[Peer] = ()
+    ) -> Iterator[Callable[..., Any]]:
         """A worker with the problem set up, and its card reserved. `weight` scales the time allowed."""
         self.admit(problem)
         rate = GPU_FLOPS if self.card else EMULATOR_FLOPS
         seconds = (self._timeout or RUN_SECONDS + problem.flops / rate) * max(1, weight / 3)
         with self._runners.borrow() as worker:
             card = self._card_of[worker]
+            if card:  # slow, and no reason to keep others off the card
+                _call(worker, SET_UP_SECONDS, jobs.load_libraries, card, peers)
             with card.reserved() if card else nullcontext():
                 _call(worker, SET_UP_SECONDS, jobs.set_up, card, problem)
                 yield lambda job, *args: _call(worker, seconds, job, card, *args)

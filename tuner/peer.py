@@ -25,4 +25,8 @@ class Peer(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def module(self) -> str:
+        """The library's name, for importing it ahead."""
+
     def visit(self, gpu: "Gpu", problem: Problem) -> Visit: ...

@@ -8,10 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from tuner.compile import Binary
 from tuner.devices.cuda.card import Card
 from tuner.judge import Judge
 from tuner.program import Program
+from tuner.validate import fill_with_test_data
 from tuner.verdict import Rejected, Status, Verdict
 from tuner.worker import Worker, WorkerDied
 from variants import Source, UserError
@@ -48,11 +51,11 @@ def launch_once(job_path: str) -> None:
     card, binary = pickle.loads(Path(job_path).read_bytes())
     gpu, problem = Gpu(card), binary.source.problem
     tensors = {
-        name: gpu.allocate_bare(tensor.size, problem.precision.dtype)
+        name: gpu.allocate_bare(tensor.size, problem.dtype_of(tensor))
         for name, tensor in problem.tensors.items()
     }
-    for seed, tensor in enumerate(problem.with_role("input", "weight")):
-        tensors[tensor.name].randomize(seed, tensor.scale)
+    for tensor in problem.with_role("input", "weight"):
+        fill_with_test_data(tensors[tensor.name], tensor, np.random.default_rng())
     program = Program(gpu, binary)
     program.run(program.bind(tensors))
     gpu.synchronize()

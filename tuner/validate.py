@@ -10,6 +10,7 @@ from tuner.devices.base import Buffer, Device
 from tuner.program import Buffers, Program
 from tuner.verdict import Rejected, Status
 from variants import Problem
+from variants.operation import Tensor
 
 ELEMENT_SLACK = 10  # one element may be off by this many times the tolerance on the norm
 
@@ -88,6 +89,13 @@ class Rig:
     def _random(self, role: str) -> dict[str, Buffer]:
         buffers = {}
         for tensor in self.problem.with_role(role):
-            buffers[tensor.name] = self.device.allocate(tensor.size, self.problem.precision.dtype)
-            buffers[tensor.name].randomize(int(self._seeds.integers(2**63)), tensor.scale)
+            buffers[tensor.name] = self.device.allocate(tensor.size, self.problem.dtype_of(tensor))
+            fill_with_test_data(buffers[tensor.name], tensor, self._seeds)
         return buffers
+
+
+def fill_with_test_data(buffer: Buffer, tensor: Tensor, generator: np.random.Generator) -> None:
+    if tensor.draw:
+        buffer.write(tensor.draw(generator, tensor.shape))
+    else:
+        buffer.randomize(int(generator.integers(2**63)), tensor.scale)

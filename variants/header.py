@@ -10,10 +10,9 @@ from variants.errors import UserError, suggestion
 from variants.expression import FUNCTIONS, Expression
 from variants.problem import OPERATIONS, PRECISIONS
 from variants.space import Value
-from variants.text import Body, read_text
+from variants.text import HEADER, Body, read_text, without_header
 from variants.variant import MACHINE_NAMES, LaunchRecipe, Variant
 
-HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
 KEYS = (
@@ -38,8 +37,7 @@ def read_variant(path: Path, name: str, is_built_in: bool) -> Variant:
         )
     lines_above = "\n" * text.count("\n", 0, header.start(1))
     table = _with_included(path, _parse(path, lines_above + header[1]))
-    code = text[: header.start()] + "\n" * header[0].count("\n") + text[header.end() :]
-    return _Reader(path, table).variant(name, is_built_in, code)
+    return _Reader(path, table).variant(name, is_built_in, without_header(text))
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
@@ -50,7 +48,7 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 
 
 def _with_included(path: Path, values: dict[str, Any]) -> dict[str, Any]:
-    """Puts the TOML files named by `include` before the header: tables merge, and lists grow."""
+    """Puts the TOML files and variants' headers named by `include` before this header: tables merge, and lists grow."""
     top = _Table(str(path), values, KEYS)
     folders = [path.parent, *(op.folder for op in OPERATIONS.values() if op.name == values.get("op"))]
     parts = []
@@ -60,7 +58,9 @@ def _with_included(path: Path, values: dict[str, Any]) -> dict[str, Any]:
         )
         if file is None:
             raise top.error("include", f"names {name}, which is not there. Put it beside the variant.")
-        parts.append(_parse(file, read_text(file)))
+        text = read_text(file)
+        header = HEADER.search(text)
+        parts.append(_parse(file, header[1] if header else text))
     merged: dict[str, Any] = {}
     for key, value in (item for part in (*parts, values) for item in part.items()):
         if isinstance(value, dict | list) and isinstance(merged.get(key), type(value)):

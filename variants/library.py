@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from variants.errors import UserError, suggestion
-from variants.header import HEADER, read_variant
+from variants.header import read_variant
 from variants.problem import OPERATIONS
-from variants.text import read_text
+from variants.text import HEADER, read_text
 from variants.variant import Variant
 
 SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -11,6 +11,7 @@ import numpy as np
 
 Shape = Mapping[str, int]
 Array = np.ndarray[Any, np.dtype[Any]]
+Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Tensor:
     role: Literal["input", "weight", "output"]
     axes: Mapping[str, int]  # what each axis counts, and its length
     scale: float = 1.0  # the standard deviation of test data, chosen so that outputs are near 1
+    dtype: type[np.generic] | None = None  # where it is not the problem's precision
+    draw: Draw | None = None  # makes the test data, where signed random numbers will not do
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -103,8 +103,11 @@ class Problem:
         """Those of the direct method: two for each product."""
         return 2 * self.operation.terms(self.shape) * sum(t.size for t in self.with_role("output"))
 
+    def dtype_of(self, tensor: Tensor) -> type[np.generic]:
+        return tensor.dtype or self.precision.dtype
+
     def bytes_of(self, *roles: str) -> int:
-        return self.precision.itemsize * sum(tensor.size for tensor in self.with_role(*roles))
+        return sum(t.size * np.dtype(self.dtype_of(t)).itemsize for t in self.with_role(*roles))
 
     @property
     def bytes_moved(self) -> int:

@@ -16,6 +16,7 @@ from variants.expression import Sandbox
 from variants.space import Value
 
 MAX_FILE_BYTES = 2**20
+HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
 MARK = re.compile("\0([^\0]*):([0-9]+)\0")
@@ -38,6 +39,11 @@ def read_text(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def without_header(text: str) -> str:
+    """Blank lines take its place, which keeps the line numbers."""
+    return HEADER.sub(lambda header: "\n" * header[0].count("\n"), text, count=1)
+
+
 class _MarkLines(Extension):
     """Writes its origin into each line of a template, so that it survives loops and conditions."""
 
@@ -55,7 +61,6 @@ class Body:
     """The code of one variant. Each file is read once, so an edit cannot change a sweep halfway."""
 
     def __init__(self, path: Path, text: str, shared_folders: list[Path]) -> None:
-        """`text` has blank lines in place of the header, which keeps the line numbers."""
         self._path = path
         self._text = text
         self._shared_folders = shared_folders
@@ -90,7 +95,7 @@ class Body:
     def _find_afresh(self, name: str, beside: Path) -> tuple[Path, str] | None:
         for folder in (beside, *self._shared_folders):
             if (path := folder / name).is_file():
-                return path.resolve(), read_text(path)
+                return path.resolve(), without_header(read_text(path))
         return None
 
     @cached_property

@@ -55,8 +55,8 @@ def _assertions(source: Source, launch: Launch) -> list[tuple[str, str]]:
     for index, arg in enumerate(launch.args):
         if isinstance(arg, int):
             kind, given, needed = "INT", "a number", "an int"
-        elif arg in source.workspaces:
-            kind, given, needed = "ANY_POINTER", f"the workspace {arg}", "a pointer"
+        elif arg in source.workspaces or source.problem.tensors[arg].dtype:
+            kind, given, needed = "ANY_POINTER", f"the array {arg}", "a pointer"
         else:
             kind, given, needed = (
                 f"{precision.c_type.upper()}S",

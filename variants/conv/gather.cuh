@@ -8,7 +8,8 @@ __device__ inline void implicit_product(real (&sum)[TILE_ROWS][TILE_COLS], const
                                         int B, int first, int last) {
   Window windows[BLOCK_COLS / LANES];
 #pragma unroll
-  for (int j = 0; j < BLOCK_COLS / LANES; ++j) windows[j] = Window(x, first_column() + j * LANES + threadIdx.x % LANES, B);
+  for (int j = 0; j < BLOCK_COLS / LANES; ++j)
+    windows[j] = Window(x, first_column() + j * LANES + threadIdx.x % LANES, B);
 
   tile_product(sum, first, last, [&](int step, Stage& stage) {
     fetch_weights(stage, packed, step);
@@ -18,10 +19,11 @@ __device__ inline void implicit_product(real (&sum)[TILE_ROWS][TILE_COLS], const
     for (int i = 0; i < rows; ++i) {
       // Where a thread's rows cannot straddle two taps, one test of the image's edge serves them all.
       const unsigned k = C % rows ? first_k + i : first_k;
-      const int tap = k / C, c = k % C + (C % rows ? 0 : i);
+      const int tap = k / C, c = k % C, further = C % rows ? 0 : i * (H * W);
 #pragma unroll
       for (int j = 0; j < BLOCK_COLS / LANES; ++j)
-        copy_async<sizeof(real)>(&stage.right[first_row + i][j * LANES + threadIdx.x % LANES], windows[j].at(tap, c),
+        copy_async<sizeof(real)>(&stage.right[first_row + i][j * LANES + threadIdx.x % LANES],
+                                 windows[j].at(tap, c) + further,
                                  (TERMS % DEPTH == 0 || k < TERMS) && windows[j].has(tap));
     }
   });

@@ -29,5 +29,7 @@ conv(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ 
   const int split = blockIdx.y;
   implicit_product(sum, x, packed, B, split * STEPS / SPLITS, (split + 1) * STEPS / SPLITS);
   // The blocks arrive in any order, so the last bits of y differ from run to run.
-  for_each_output(y, B, sum, [&](real& output, int m, real value) { atomicAdd(&output, split ? value : value + bias[m]); });
+  for_each_output(y, B, sum, [&](real& output, int m, real value) {
+    atomicAdd(&output, split == 0 ? value + bias[m] : value);
+  });
 }

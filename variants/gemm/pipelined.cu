@@ -71,7 +71,8 @@ gemm(real* __restrict__ y, real* __restrict__ partial, const real* __restrict__ 
                                  top + x_row + i < B && (K % DEPTH == 0 || step * DEPTH + x_column + k < K));
   });
 
-  if (SPLITS > 1) return write_partial(partial + (split * blocks_down * BLOCK_ROWS + top) * N_PADDED + left, N_PADDED, sum);
+  if (SPLITS > 1)
+    return write_partial(partial + (split * blocks_down * BLOCK_ROWS + top) * N_PADDED + left, N_PADDED, sum);
   constexpr int width = N % 4 ? 1 : 4;
 #pragma unroll
   for (int i = 0; i < TILE_ROWS; ++i)
@@ -86,7 +87,8 @@ gemm(real* __restrict__ y, real* __restrict__ partial, const real* __restrict__ 
     }
 }
 
-__global__ void add_splits(real* __restrict__ y, const real* __restrict__ partial, const real* __restrict__ bias, int B) {
+__global__ void add_splits(real* __restrict__ y, const real* __restrict__ partial, const real* __restrict__ bias,
+                           int B) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, b = i / N_PADDED, n = i % N_PADDED;
   const size_t split_size = size_t((B + BLOCK_ROWS - 1) / BLOCK_ROWS) * BLOCK_ROWS * N_PADDED;
   if (b < B && n < N) y[b * N + n] = activate(tree_sum<SPLITS>(partial + i, split_size) + bias[n]);

@@ -142,5 +142,15 @@ template <class T, class A, class B> T atomicCAS(T* address, A expected, B value
 template <int BYTES> void copy_async(void* to_shared, const void* from_global, bool valid = true) {
   emulator::start_copy(to_shared, from_global, BYTES, valid);
 }
-using emulator::commit_copies;
+inline void commit_copies() { emulator::commit_copies(); }
 template <int PENDING> void wait_for_copies() { emulator::wait_for_copies(PENDING); }
+
+// bulk_copy.cuh likewise. Its copies must be waited for in the order of their start.
+struct BulkCopy {
+  int group;
+  void start(void* to_shared, const void* from_global, int bytes) {
+    emulator::start_copy(to_shared, from_global, bytes, true);
+    group = emulator::commit_copies();
+  }
+  void wait() { emulator::wait_for_group(group); }
+};

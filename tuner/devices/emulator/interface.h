@@ -22,7 +22,8 @@ int lane();
 void fence();
 void atomic_update(void* address, int bytes, void (*update)(void* address, void* context), void* context);
 void start_copy(void* to, const void* from, int bytes, bool valid);
-void commit_copies();
+int commit_copies();  // returns the group's number
+void wait_for_group(int last);
 void wait_for_copies(int pending);
 void fail(const char* what);
 

@@ -119,8 +119,9 @@ void atomic_update(void* address, int bytes, void (*update)(void*, void*), void*
 // Until it is waited for, a copy leaves NaN where it will land.
 void start_copy(void* to, const void* from, int bytes, bool valid) {
   void* code = __builtin_return_address(0);
-  if (size_t(to) % bytes || (valid && size_t(from) % bytes))
-    stop(CRASH, "starts a misaligned copy at <%#x>: both addresses must be multiples of %d.", offset_of(code), bytes);
+  const int alignment = bytes < 16 ? bytes : 16;
+  if (bytes % alignment || size_t(to) % alignment || (valid && size_t(from) % alignment))
+    stop(CRASH, "starts a misaligned copy at <%#x>: both addresses must be multiples of %d.", offset_of(code), alignment);
   if (valid) access(from, bytes, READ, code);
   access(to, bytes, WRITE, code);
   memset(to, 0xff, bytes);
@@ -128,12 +129,14 @@ void start_copy(void* to, const void* from, int bytes, bool valid) {
   thread.copies.push_back({static_cast<char*>(to), valid ? static_cast<const char*>(from) : nullptr, bytes, thread.groups, code});
 }
 
-void commit_copies() { ++threads[current].groups; }
+int commit_copies() { return threads[current].groups++; }
 
-void wait_for_copies(int pending) {
+void wait_for_copies(int pending) { wait_for_group(threads[current].groups - pending - 1); }
+
+void wait_for_group(int last) {
   Thread& thread = threads[current];
   auto copy = thread.copies.begin();
-  for (; copy != thread.copies.end() && copy->group < thread.groups - pending; ++copy) {
+  for (; copy != thread.copies.end() && copy->group <= last; ++copy) {
     access(copy->to, copy->bytes, WRITE, copy->code);
     copy->from ? memcpy(copy->to, copy->from, copy->bytes) : memset(copy->to, 0, copy->bytes);
   }

@@ -1,0 +1,112 @@
+"""Every built-in convolution and GEMM against the reference, on seeded random shapes and configurations."""
+
+import itertools
+import random
+
+import pytest
+
+from tuner import Status
+from tuner.compile import build, nvrtc
+from variants import Problem, UserError, built_in_variants, render
+from variants.cards import Architecture
+
+VARIANTS = [variant for op in ("conv", "gemm") for variant in built_in_variants(op)]
+EMULATED_DRAWS, GPU_DRAWS = 3, 12
+
+each_variant = pytest.mark.parametrize(
+    "variant", VARIANTS, ids=lambda variant: f"{variant.op}-{variant.name}"
+)
+
+
+def random_shape(op, generator, is_large):
+    size = generator.randint
+    flags = {"BIAS": size(0, 1), "RELU": size(0, 1)}
+    if op == "gemm":
+        most = 700 if is_large else 150
+        return {
+            "B": generator.choice([1, size(2, 8), size(9, 140)]),
+            "K": size(1, most),
+            "N": size(1, most),
+            **flags,
+        }
+    side, depth = (61, 40) if is_large else (23, 9)
+    sizes = {
+        "B": size(1, 3),
+        "C": size(1, depth),
+        "H": size(1, side),
+        "W": size(1, side),
+        "M": size(1, 4 * depth),
+    }
+    return {**sizes, "K": size(1, 11), "STRIDE": size(1, 4), "PAD": size(0, 5), **flags}
+
+
+def random_sources(variant, arch, seed, is_large):
+    generator = random.Random(f"{variant.op} {variant.name} {seed}")
+    while True:
+        try:
+            shape = random_shape(variant.op, generator, is_large)
+            problem = Problem.of(variant.op, shape, generator.choice(["fp32", "fp32", "fp64"]))
+        except UserError:  # a filter larger than the image
+            continue
+        if not variant.why_not(problem, arch):
+            config = generator.choice(variant.space(problem, arch).candidates)
+            yield config, render(variant, problem, config, arch)
+
+
+@each_variant
+def test_right_on_random_shapes_and_configurations(judge, variant):
+    draws = GPU_DRAWS if judge.card else EMULATED_DRAWS
+    cases = list(itertools.islice(random_sources(variant, judge.arch, judge.name, bool(judge.card)), draws))
+    futures = [judge.submit(judge.check, source) for _, source in cases]
+    for (config, source), future in zip(cases, futures, strict=True):
+        verdict = future.result()
+        assert verdict.status is Status.OK, (
+            f"{source.problem} {source.problem.precision.name} {config}: {verdict}"
+        )
+
+
+@pytest.mark.skipif(not nvrtc.version(), reason="NVRTC is not installed")
+@pytest.mark.parametrize("arch", ["sm_75", "sm_86"])
+@each_variant
+def test_compiles_for_older_cards(variant, arch):
+    layer = "conv:C=4,H=20,W=20,M=8,K=3" if variant.op == "conv" else "gemm:K=256,N=128"
+    binary = build(render(variant, Problem.parse(layer, 2), arch=Architecture.named(arch)))
+    assert binary.resources.occupancy > 0
+
+
+@pytest.mark.parametrize(
+    ("layer", "batch"),
+    [
+        ("conv:C=1,H=1,W=1,M=1,K=1", 2**30),
+        ("conv:C=1,H=100000,W=100000,M=1,K=11", 1),
+        ("conv:C=1,H=1,W=1073741824,M=3,K=1", 5),
+        ("conv:C=100000,H=2,W=2,M=100000,K=1", 1),
+        ("conv:C=1,H=5,W=5,M=1,K=3,STRIDE=1000,PAD=2000", 1),
+        ("gemm:K=1,N=1", 2**30),
+        ("gemm:K=1,N=1073741824", 16),
+    ],
+)
+def test_naive_can_be_launched_at_the_limits_of_a_shape(emulator, layer, batch):
+    problem = Problem.parse(layer, batch)
+    naive = built_in_variants(problem.operation.name)[0]
+    assert emulator.compile(render(naive, problem)).source.launches
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("layer", "batch", "names"),
+    [
+        ("conv:C=1,H=86,W=86,M=4,K=3", 77000, ["naive", "coarsened", "specialized", "implicit"]),
+        ("gemm:K=3,N=40000", 54000, ["coalesced", "pipelined"]),
+    ],
+)
+def test_right_past_2_to_the_31_elements(gpu, layer, batch, names):
+    problem = Problem.parse(layer, batch)
+    assert problem.tensors["y"].size > 2**31
+    if gpu.card.memory_bytes < 70 * 2**30:
+        pytest.skip("needs an 80 GB card")
+    for variant in built_in_variants(problem.operation.name):
+        if variant.name in names:
+            verdict = gpu.check(render(variant, problem, arch=gpu.arch))
+            assert verdict.status is Status.OK, f"{variant.name}: {verdict}"
+    gpu.check(render(variant, problem.at_batch(1), arch=gpu.arch))  # lets the memory go
