@@ -1,12 +1,27 @@
 """A table, described once for the terminal, the documents and CSV."""
 
 import csv
+import hashlib
 import io
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMATS = {"count": ",.0f", "precise": ",.2f", "share": ".0%", "signed-share": "+.0%", "error": ".1e"}
+MAX_SLUG = 100
+
+
+def slug(*parts: object) -> str:
+    """A name that is safe for a file."""
+    name = re.sub(r"[^a-z0-9]+", "-", " ".join(map(str, parts)).lower()).strip("-")
+    return name if len(name) <= MAX_SLUG else f"{name[:MAX_SLUG]}-{fingerprint(name)}"
+
+
+def fingerprint(text: str) -> str:
+    """Tells apart texts that have the same slug."""
+    return hashlib.sha256(text.encode()).hexdigest()[:6]
 
 
 def three_digits(value: float) -> str:
@@ -20,7 +35,7 @@ def three_digits(value: float) -> str:
 class Column:
     key: str
     title: str  # empty for a column that only CSV and JSON have
-    kind: str = "text"  # or number, count, ratio, share, signed-share, error
+    kind: str = "text"  # or number, ratio, or one of FORMATS
 
     def show(self, value: Any) -> str:
         if value is None:
@@ -29,13 +44,8 @@ class Column:
             case "number":
                 return three_digits(value)
             case "ratio":
-                return three_digits(value) + "×"
-            case "count" | "share" | "signed-share" | "error":
-                return format(
-                    value,
-                    {"count": ",.0f", "share": ".0%", "signed-share": "+.0%", "error": ".1e"}[self.kind],
-                )
-        return str(value)
+                return (three_digits(value) if value >= 0.01 else f"{value:.5f}") + "×"
+        return format(value, FORMATS.get(self.kind, ""))
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,8 @@ class Table:
     name: str  # of its files
     title: str
     columns: Sequence[Column]
-    rows: Sequence[Mapping[str, Any]]
+    rows: Sequence[Mapping[str, Any]]  # the text under "KEY mark" is shown after the value of KEY
+    legend: str = ""  # what the marks and columns mean
 
     @property
     def shown_columns(self) -> list[Column]:
@@ -55,12 +66,17 @@ class Table:
     @property
     def cells(self) -> list[list[str]]:
         columns = self.shown_columns
-        return [[column.show(row.get(column.key)) for column in columns] for row in self.rows]
+        return [[c.show(row.get(c.key)) + row.get(f"{c.key} mark", "") for c in columns] for row in self.rows]
+
+    def without(self, *keys: str) -> "Table":
+        """The same table, with these columns left to CSV."""
+        columns = [replace(column, title="") if column.key in keys else column for column in self.columns]
+        return replace(self, columns=columns)
 
     def to_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(column.key for column in self.columns)
+        writer.writerow(_for_csv(column.key) for column in self.columns)
         writer.writerows([_for_csv(row.get(column.key)) for column in self.columns] for row in self.rows)
         return text.getvalue()
 

@@ -1,12 +1,11 @@
 """The tables that come of standings and transfer records."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from experiments.transfers import PHASES
-from reports.table import Column, Table
+from reports.table import Column, Table, fingerprint, slug
 from tuner import Record, Standings, Status
 from tuner.judge import EMULATOR
 from tuner.standings import Standing
@@ -43,16 +42,14 @@ HEADLINE_COLUMNS = (
 )
 
 
-def slug(*parts: object) -> str:
-    """A name that is safe for a file."""
-    return re.sub(r"[^a-z0-9]+", "-", " ".join(map(str, parts)).lower()).strip("-")
+def card_slug(gpu: str) -> str:
+    name = gpu.removeprefix("NVIDIA ")
+    return slug(name) if name.replace(" ", "").isalnum() and name.isascii() else slug(name, fingerprint(gpu))
 
 
 def file_stem(standings: Standings) -> str:
     problem = standings.problem
-    return slug(
-        problem.workload, f"b{problem.batch}", problem.precision.name, standings.gpu.removeprefix("NVIDIA")
-    )
+    return slug(problem.workload, f"b{problem.batch}", problem.precision.name, card_slug(standings.gpu))
 
 
 def title_of(standings: Standings, is_recorded: bool = False) -> str:

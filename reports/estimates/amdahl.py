@@ -1,0 +1,101 @@
+"""Amdahl's law, applied to the profile of the stage before."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from experiments.stages import Part, Profile, Stage
+
+GAPS = "gaps"  # the time between launches, treated as a part
+
+
+def overall_speedup(share: float, speedup: float) -> float:
+    """When `share` of the time gets `speedup` times as fast. Either result may be infinite."""
+    remaining = 1 - share + share / speedup
+    return 1 / remaining if remaining > 1e-12 else math.inf
+
+
+def profiled_us(stage: Stage) -> float:
+    """What shares are shares of. Parts that are timed alone can add up to more than the whole."""
+    return sum(part.time_us for part in stage.parts) + stage.gaps_us
+
+
+@dataclass(frozen=True)
+class Step:
+    """From one stage to the next."""
+
+    before: Stage
+    after: Stage
+    target: str  # what the step sets out to speed up
+    share: float  # of the time before
+    expected_speedup: float | None  # of the target; None if nothing known before tells it
+    part_speedup: float  # of the target, as it came out
+
+    @property
+    def limit(self) -> float:
+        return overall_speedup(self.share, math.inf)
+
+    @property
+    def estimated(self) -> float | None:
+        return overall_speedup(self.share, self.expected_speedup) if self.expected_speedup else None
+
+    @property
+    def measured(self) -> float:
+        return self.before.time_us / self.after.time_us
+
+    @property
+    def error(self) -> float | None:
+        return self.estimated / self.measured - 1 if self.estimated else None
+
+
+def steps_of(profile: Profile) -> Iterator[Step]:
+    timed = [stage for stage in profile.stages if stage.time_us and stage.parts]
+    return (_step(before, after) for before, after in pairwise(timed))
+
+
+def _step(before: Stage, after: Stage) -> Step:
+    """Three things are known beforehand.
+
+    A kernel that replaces another has been timed alone, in its sweep. A kernel that fuses several should
+    take as long as the slowest of them. A stage that changes no kernel should close the gaps.
+    """
+    replaced = {part: _replaced_by(part, before) for part in after.parts}
+    changed = [part for part, old in replaced.items() if _is_new(part, old, after)]
+    if not changed:
+        share = before.gaps_us / profiled_us(before)
+        return Step(before, after, GAPS, share, math.inf, _ratio(before.gaps_us, after.gaps_us))
+
+    def expected_us(part: Part) -> float:
+        old = replaced[part]
+        return max(one.time_us for one in old) if len(old) > 1 else part.time_us
+
+    old_parts = list(dict.fromkeys(old for part in changed for old in replaced[part]))
+    is_one_launch = len(after.parts) == 1
+    old_us = sum(part.time_us for part in old_parts) + before.gaps_us * is_one_launch
+    # Timing alone the one kernel of a network is the measurement itself, and no prediction.
+    is_predictable = len(old_parts) > 1 or not is_one_launch
+    names = [part.name for part in old_parts]
+    return Step(
+        before,
+        after,
+        target="every part" if len(names) == len(before.parts) else ", ".join(names),
+        share=old_us / profiled_us(before),
+        expected_speedup=_ratio(old_us, sum(map(expected_us, changed))) if is_predictable else None,
+        part_speedup=_ratio(old_us, sum(part.time_us for part in changed)),
+    )
+
+
+def _replaced_by(part: Part, before: Stage) -> list[Part]:
+    return [old for old in before.parts if set(old.covers) & set(part.covers)]
+
+
+def _is_new(part: Part, old: list[Part], after: Stage) -> bool:
+    # Tuning changes configurations, which a part does not show.
+    return after.name == "tuned" or [(one.covers, one.variant) for one in old] != [
+        (part.covers, part.variant)
+    ]
+
+
+def _ratio(old_us: float, new_us: float) -> float:
+    return old_us / new_us if new_us else math.inf

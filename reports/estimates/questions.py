@@ -1,0 +1,114 @@
+"""What a network would gain if one of its parts were faster."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from experiments import recorded as shipped
+from experiments.stages import Profile, Stage
+from reports.console import print_json, say
+from reports.estimates.amdahl import GAPS, overall_speedup, profiled_us
+from reports.evidence import Evidence, gather
+from reports.table import three_digits
+from variants import UserError
+from variants.errors import suggestion
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    workload: str
+    batch: int
+    precision: str
+    gpu: str
+    stage: str
+    part: str
+    speedup: float  # of the part
+    share: float  # of the stage's time
+    overall_speedup: float
+    limit: float | None  # if the part took no time; None if it is all there is
+    time_us: float
+    estimated_us: float
+    recorded: bool
+    stale: bool
+
+
+def what_if(
+    results: Path, net: str, part: str, speedup: float, stage: str = "", batch: int | None = None
+) -> WhatIf:
+    """By default at the largest batch, and at the last stage in which the part runs by itself.
+
+    A layer's name stands for all of its functions, and `gaps` for the time between launches.
+    """
+    if not 0 < speedup < math.inf:
+        raise UserError(f"--speedup must be a number above 0, not {speedup}.")
+    if not net:
+        raise UserError("Give a network, as in --net lenet5.")
+    evidence = gather(Path(results), net=net)
+    if not evidence.profiles:
+        evidence = Evidence(shipped.recorded(), is_recorded=True, net=evidence.net)
+    profile, part = _choose_profile(evidence, batch), part.strip().lower()
+    chosen = _choose_stage(profile, stage.strip().lower(), part)
+    share = _times_by_name(chosen)[part] / profiled_us(chosen)
+    overall, limit = overall_speedup(share, speedup), overall_speedup(share, math.inf)
+    return WhatIf(
+        *(profile.workload, profile.batch, profile.precision, profile.gpu, chosen.name, part, speedup),
+        share=share,
+        overall_speedup=overall,
+        limit=limit if math.isfinite(limit) else None,
+        time_us=chosen.time_us,
+        estimated_us=chosen.time_us * (1 - share + share / speedup),
+        recorded=evidence.is_recorded,
+        stale=chosen.stale,
+    )
+
+
+def show_what_if(answer: WhatIf, as_json: bool) -> None:
+    if as_json:
+        return print_json(asdict(answer))
+    say(
+        f"{answer.workload} at batch {answer.batch}, stage {answer.stage}, {'recorded ' * answer.recorded}"
+        f"on the {answer.gpu}: {three_digits(answer.time_us)} µs, of which {answer.share:.1%} is {answer.part}."
+    )
+    if answer.stale:
+        say("This profile is stale: a kernel has changed since it was made.", "yellow")
+    say(
+        f"With {answer.part} {answer.speedup:g}× as fast it would take {three_digits(answer.estimated_us)} µs: "
+        f"{three_digits(answer.overall_speedup)}× overall.",
+        "bold",
+    )
+    if answer.limit:
+        say(f"No speedup of {answer.part} alone can give more than {three_digits(answer.limit)}×.")
+    return None
+
+
+def _choose_profile(evidence: Evidence, batch: int | None) -> Profile:
+    found = [profile for profile in evidence.profiles if batch in (None, profile.batch)]
+    if not found:
+        command = f"profile --net {evidence.net}" + f" --batch {batch}" * (batch is not None)
+        batches = ", ".join(map(str, sorted({profile.batch for profile in evidence.profiles})))
+        where = f" at batch {batch}, only at {batches}" if batches else ""
+        raise UserError(f"There is no profile of {evidence.net}{where}. Run `{command}`.")
+    return max(found, key=lambda p: (p.precision == "fp32", p.batch, p.stages[0].record.created))
+
+
+def _choose_stage(profile: Profile, name: str, part: str) -> Stage:
+    stages = [stage for stage in profile.stages if name in ("", stage.name) and stage.time_us]
+    if not stages:
+        hint = suggestion(name, [stage.name for stage in profile.stages])
+        raise UserError(f"{profile.workload} has no stage {name!r}. {hint}")
+    if having := [stage for stage in stages if part in _times_by_name(stage)]:
+        return next((stage for stage in reversed(having) if _times_by_name(stage)[part]), having[-1])
+    parts = dict.fromkeys(known for stage in stages for known in _times_by_name(stage))
+    place = f" at the stage {name}" if name else ""
+    raise UserError(f"{profile.workload} has no part {part!r}{place}. {suggestion(part, parts)}")
+
+
+def _times_by_name(stage: Stage) -> dict[str, float]:
+    """Of each part, each layer whose functions are not fused with another's, and the gaps."""
+    times = {part.name.lower(): part.time_us for part in stage.parts}
+    layers_of = {part: {name.partition(".")[0].lower() for name in part.covers} for part in stage.parts}
+    for layer in sorted(set[str]().union(*layers_of.values())):
+        parts = [part for part, layers in layers_of.items() if layer in layers]
+        if all(layers_of[part] == {layer} for part in parts):
+            times[layer] = sum(part.time_us for part in parts)
+    return times | {GAPS: stage.gaps_us}

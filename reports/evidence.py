@@ -1,0 +1,169 @@
+"""Which records a report speaks of, sorted into layers, transfers, network profiles and trainings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from experiments import recorded as shipped
+from experiments.layers import catalogue_order, find_problem
+from experiments.stages import Profile, profiles, trainings
+from experiments.transfers import last_transfers
+from tuner import Record, Standings, Status, Store
+from tuner.ceilings import Ceilings
+from tuner.freshness import Freshness
+from tuner.judge import EMULATOR
+from tuner.standings import all_standings
+from variants import Problem, UserError
+from variants.errors import suggestion
+
+NETWORKS = ("lenet86", "lenet5", "simple-cnn", "mlp")
+LAB_LAYERS = ("conv1", "conv2")
+LAB_BATCH = 1000
+MOST_FEATURED = 6  # each takes a few seconds to draw and a few pages to read
+
+
+@dataclass(frozen=True)
+class Evidence:
+    records: Sequence[Record]
+    is_recorded: bool
+    layer: Problem | None = None  # the one asked for
+    net: str = ""
+
+    @cached_property
+    def freshness(self) -> Freshness:
+        return Freshness()
+
+    @cached_property
+    def standings(self) -> list[Standings]:
+        kernels = [record for record in self.records if record.kind == "ceilings" or self._is_wanted(record)]
+        return sorted(
+            all_standings(kernels, self.freshness), key=lambda s: (catalogue_order(s.problem), s.gpu)
+        )
+
+    @cached_property
+    def transfers(self) -> list[Record]:
+        found = [record for record in last_transfers(self.records) if self._is_wanted(record)]
+        timed = [record for record in found if record.time_us]
+        return sorted(timed, key=lambda record: (catalogue_order(record.problem), record.gpu))
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        whole = [r for r in self.records if r.kind == "ceilings" or self._is_of_wanted_network(r)]
+        return sorted(profiles(whole, self.freshness), key=lambda p: _network_order(p.workload))
+
+    @cached_property
+    def trainings(self) -> list[Record]:
+        found = filter(self._is_of_wanted_network, trainings(self.records))
+        return sorted(found, key=lambda record: _network_order(record.workload))
+
+    @cached_property
+    def ceilings(self) -> dict[str, Ceilings]:
+        return {r.gpu: Ceilings(**r.details) for r in self.records if r.kind == "ceilings"}
+
+    @cached_property
+    def cards(self) -> list[str]:
+        """Those that something in the report was timed on."""
+        timed = [standings for standings in self.standings if standings.winner]
+        sources = (*timed, *self.transfers, *self.profiles, *self.trainings)
+        return sorted({source.gpu for source in sources})
+
+    @property
+    def has_layers(self) -> bool:
+        return bool(self.layer) or not self.net
+
+    @property
+    def has_networks(self) -> bool:
+        return bool(self.net) or not self.layer
+
+    def family_of(self, problem: Problem) -> str:
+        """lab, alexnet, network (an operation that only a network uses) or other."""
+        if problem.operation.name in ("conv", "gemm"):
+            if problem.workload in LAB_LAYERS:
+                return "lab"
+            if problem.workload.startswith("alexnet."):
+                return "alexnet"
+            if network_of(problem.workload) not in NETWORKS and problem.layer not in self._networks_using:
+                return "other"
+        return "network"
+
+    def family(self, name: str) -> list[Standings]:
+        return [standings for standings in self.standings if self.family_of(standings.problem) == name]
+
+    @cached_property
+    def worth_featuring(self) -> list[Standings]:
+        """The layer asked for; or else the lab's two, then what the user swept, the latest first."""
+        if self.layer:
+            asked = [standings for standings in self.standings if standings.problem.layer == self.layer.layer]
+            return sorted(asked, key=lambda standings: standings.problem != self.layer)
+        if self.net:
+            return []
+        lab = [s for s in self.family("lab") if s.problem.batch == LAB_BATCH]
+        others = [s for s in self.standings if not any(s is one for one in lab) and self._swept_at(s)]
+        return lab + sorted(others, key=self._swept_at, reverse=True)
+
+    @property
+    def featured(self) -> list[Standings]:
+        """Those that get a section of their own."""
+        return self.worth_featuring[:MOST_FEATURED]
+
+    def _swept_at(self, standings: Standings) -> str:
+        """When the user last swept it for its own sake; empty if never."""
+        problem = standings.problem
+        is_for_network = problem.layer in self._networks_using and self.family_of(problem) == "network"
+        if is_for_network or problem.operation.name not in ("conv", "gemm"):
+            return ""
+        moments = {trial.created for row in standings.rows for trial in row.trials}
+        return max(moments - self._shipped_moments, default="")
+
+    @cached_property
+    def _shipped_moments(self) -> set[str]:
+        return {record.created for record in shipped.recorded()}
+
+    @cached_property
+    def _networks_using(self) -> dict[str, set[str]]:
+        users: dict[str, set[str]] = {}
+        for record in self.records:
+            for kernel in record.details.get("kernels", ()) if record.kind == "stage" else ():
+                users.setdefault(kernel["layer"], set()).add(network_of(record.workload))
+        return users
+
+    def _is_wanted(self, record: Record) -> bool:
+        if record.kind in ("stage", "training") or not record.layer:
+            return False
+        if self.layer and record.layer == self.layer.layer:
+            return True
+        if self.net:
+            return self.net in (network_of(record.workload), *self._networks_using.get(record.layer, ()))
+        return not self.layer
+
+    def _is_of_wanted_network(self, record: Record) -> bool:
+        return self.has_networks and self.net in ("", network_of(record.workload))
+
+
+def gather(results: Path, layer: str = "", net: str = "") -> Evidence:
+    """The user's results if they hold any time; else the recorded ones, and what the emulator has judged."""
+    asked = Evidence([], False, find_problem(layer) if layer else None, find_network(net) if net else "")
+    own = Store(results).read()
+    if any(_holds_time(record) for record in own):
+        return replace(asked, records=own, is_recorded=results.resolve() == shipped.FOLDER.resolve())
+    emulated = [record for record in own if record.gpu == EMULATOR]
+    return replace(asked, records=[*shipped.recorded(), *emulated], is_recorded=True)
+
+
+def find_network(name: str) -> str:
+    if (net := name.strip().lower().removesuffix(".step")) not in NETWORKS:
+        raise UserError(f"Unknown network {name!r}. {suggestion(name, NETWORKS)}")
+    return net
+
+
+def network_of(workload: str) -> str:
+    return workload.partition(".")[0]
+
+
+def _network_order(workload: str) -> int:
+    return (*NETWORKS, network_of(workload)).index(network_of(workload))
+
+
+def _holds_time(record: Record) -> bool:
+    return record.status is Status.OK and (bool(record.time_us) or record.kind == "training")

@@ -1,0 +1,140 @@
+"""Whole networks: time by part at each stage, Amdahl's curves, and training."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from experiments.stages import Part, Profile
+from reports.estimates.amdahl import Step, overall_speedup, profiled_us
+from reports.figures import style
+from reports.figures.style import BLUE, GREY, INK, ORANGE, PALE, PALETTE, RED, clipped, styled
+from reports.wording import duration
+from tuner import Record
+
+FUSED, OTHER, GAPS = "Fused layers", "Other layers", "Gaps"
+LOOKS: dict[str, dict[str, Any]] = {
+    OTHER: {"facecolor": PALE, "edgecolor": "white"},
+    FUSED: {"facecolor": GREY, "edgecolor": "white"},
+    GAPS: {"facecolor": "white", "edgecolor": GREY, "hatch": "////"},
+}
+LETTER_WIDTH = 1.9  # in percent of a bar
+MOST_POINTS = 600  # of a line
+
+
+@styled
+def time_by_part(profile: Profile) -> Canvas:
+    """Shares on the left and totals on the right, because the stages lie orders of magnitude apart."""
+    stages, peer = [s for s in profile.stages if s.time_us], profile.peer
+    bars = [(stage.record, BLUE) for stage in stages] + ([(peer, ORANGE)] if peer and peer.time_us else [])
+    canvas, (shares, totals) = style.panels(1.0 + 0.24 * len(bars), 2, 2, sharey=True, width_ratios=[2, 1])
+    coloured = zip(_heaviest_layers(profile), PALETTE, strict=False)
+    looks = {layer: {"facecolor": colour, "edgecolor": "white"} for layer, colour in coloured} | LOOKS
+    used = set()
+    for position, stage in enumerate(stages):
+        start = 0.0
+        pieces = [(part.name, _layer_of(part), part.time_us) for part in stage.parts]
+        for name, layer, time_us in [*pieces, ("", GAPS, stage.gaps_us)]:
+            width, look = 100 * time_us / profiled_us(stage), layer if layer in looks else OTHER
+            if width:
+                shares.barh(position, width, 0.78, left=start, linewidth=0.5, **looks[look])
+                used.add(look)
+            if name and width > LETTER_WIDTH * (len(name) + 1):
+                ink = "white" if looks[look]["facecolor"] in (BLUE, RED, GREY, style.GREEN) else INK
+                shares.text(start + width / 2, position, name, ha="center", va="center", color=ink, size=7)
+            start += width
+    shares.set(xlim=(0, 100), xlabel="Share of the stage's time in %")
+    for position, (record, colour) in enumerate(bars):
+        time_us, error_us = record.time_us or 0, (record.spread_us or 0) / 2
+        totals.errorbar(time_us, position, xerr=error_us, color=colour, marker="o" if colour == BLUE else "s")
+        style.write_beside(totals, " " + duration(time_us), time_us + error_us, position)
+    low, high = (extreme(record.time_us or 0 for record, _ in bars) for extreme in (min, max))
+    style.logarithmic(totals.xaxis, low / 2, 2 * high * (2 * high / low) ** 0.55, most_ticks=3)
+    totals.set_xlabel("Time in µs")
+    names = [stage.name + ", stale" * stage.stale for stage in stages] + [
+        r.variant for r, _ in bars[len(stages) :]
+    ]
+    for axes in (shares, totals):
+        style.name_rows(axes, list(map(clipped, names)))
+    style.legend(canvas, {name: Patch(**look) for name, look in looks.items() if name in used})
+    return canvas
+
+
+@styled
+def amdahl_curves(steps: Sequence[Step]) -> Canvas:
+    canvas, every = style.panels(1.95, len(steps), across=len(steps) if len(steps) <= 4 else 3)
+    for axes, step in zip(every, steps, strict=True):
+        known = [s for s in (step.part_speedup, step.expected_speedup) if s and math.isfinite(s)]
+        left, right = min([1.0, *known]) / 1.3, max([20.0, *(4 * speedup for speedup in known)])
+        speedups = np.geomspace(left, right, 60)
+        curve = [overall_speedup(step.share, speedup) for speedup in speedups]
+        axes.plot(speedups, curve, color=GREY, label="Amdahl's law")
+        heights = [curve[0], curve[-1], step.measured]
+        if step.limit < 20 * curve[-1]:
+            axes.axhline(step.limit, color=INK, linestyle="--", linewidth=1, label="Limit")
+            heights.append(step.limit)
+        # A part that vanishes has an infinite speedup, which is drawn at the right edge.
+        if step.expected_speedup and step.estimated:
+            point = min(step.expected_speedup, right), step.estimated
+            axes.plot(*point, "D", color=RED, mfc="white", markersize=6, clip_on=False, label="Estimated")
+        axes.plot(
+            min(step.part_speedup, right), step.measured, "o", color=BLUE, clip_on=False, label="Measured"
+        )
+        style.logarithmic(axes.xaxis, left, right, "×", most_ticks=3)
+        style.logarithmic(axes.yaxis, min(heights) / 1.15, max(heights) * 1.15, "×", most_ticks=5)
+        axes.set_title(f"{step.before.name} → {step.after.name}")
+        axes.set_xlabel("The part's speedup")
+        axes.grid()
+    every[0].set_ylabel("Overall speedup")
+    style.legend(canvas, style.entries_of(*every))
+    return canvas
+
+
+@styled
+def training(runs: Sequence[Record]) -> Canvas:
+    """One network's runs: its error on the left, and the time of its steps on the right."""
+    canvas, (errors, steps) = style.panels(2.3, 2, across=2)
+    entries = {}
+    for index, run in enumerate(runs):
+        # Runs that agree lie on one another, so each has its markers in other places.
+        look = style.series(index) | {"markevery": (0.3 * index / len(runs), 0.3), "linewidth": 1}
+        entries[run.variant] = _line(errors, run.details.get("curve", ()), look)
+        _line(steps, run.details.get("step_us", ()), look)
+    errors.set(xlabel="Images seen", ylabel="Error in %")
+    steps.set(xlabel="Step", ylabel="Time of a step in µs")
+    if times := [time_us for run in runs for _, time_us in run.details.get("step_us", ()) if time_us > 0]:
+        style.logarithmic(steps.yaxis, min(times) / 1.5, max(times) * 1.5)
+    style.legend(canvas, entries)
+    return canvas
+
+
+def _line(axes: Axes, points: Sequence[Sequence[float]], look: dict[str, Any]) -> Any:
+    shown = points[:: max(1, len(points) // MOST_POINTS)]
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.grid(visible=True)
+    return axes.plot(
+        [x for x, _ in shown], [y for _, y in shown], **look | ({} if len(shown) > 1 else {"markevery": 1})
+    )[0]
+
+
+def _layer_of(part: Part) -> str:
+    layers = {name.partition(".")[0] for name in part.covers}
+    return layers.pop() if len(layers) == 1 else FUSED
+
+
+def _heaviest_layers(profile: Profile) -> list[str]:
+    """As many as there are colours, in the network's order."""
+    weights: Counter[str] = Counter()
+    for stage in profile.stages:
+        for part in stage.parts:
+            if (layer := _layer_of(part)) != FUSED:
+                weights[layer] += round(1000 * part.time_us / profiled_us(stage))
+    heaviest = dict(weights.most_common(len(PALETTE)))
+    return [layer for layer in weights if layer in heaviest]

@@ -1,0 +1,145 @@
+"""One look for all figures. Colours are Okabe and Ito's, and never the only sign: markers and hatching repeat them."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import FixedLocator, NullLocator
+
+Images = Mapping[str, bytes]
+Arguments = ParamSpec("Arguments")
+
+BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW = PALETTE = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00"),
+    *("#56b4e9", "#cc79a7", "#f0e442"),
+)
+INK, GREY, PALE = "#1c2127", "#6b747e", "#dfe3e8"
+LINE_COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK)  # yellow is too faint for a line
+MARKERS = "os^DvP<X>h"
+WIDTH = 6.7  # inches: the text of an A4 page
+ROW = 0.21  # inches for one bar
+LONGEST_LABEL = 32
+
+SETTINGS: dict[str, Any] = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.formatter.limits": (-7, 9),
+    "axes.formatter.useoffset": False,
+    "grid.color": PALE,
+    "grid.linewidth": 0.6,
+    "hatch.linewidth": 0.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "savefig.dpi": 170,
+    "svg.hashsalt": "kernellab",  # with no dates, the same records give the same bytes
+}
+METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+
+
+def styled(draw: Callable[Arguments, Canvas]) -> Callable[Arguments, Images]:
+    """Draws in the report's style, whatever the user's matplotlibrc says, and saves in every format."""
+
+    @wraps(draw)
+    def images(*args: Arguments.args, **options: Arguments.kwargs) -> Images:
+        with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            return _save(draw(*args, **options))
+
+    return images
+
+
+def panels(height: float, count: int = 1, across: int = 1, **sharing: Any) -> tuple[Canvas, list[Axes]]:
+    """`height` is that of one row of panels."""
+    across = min(across, count)
+    rows = -(-count // across)
+    canvas = Canvas(figsize=(WIDTH, height * rows), layout="constrained")
+    every = list(canvas.subplots(rows, across, squeeze=False, **sharing).flat)
+    for unused in every[count:]:
+        unused.remove()
+    return canvas, every[:count]
+
+
+def series(index: int) -> dict[str, Any]:
+    return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def clipped(label: str) -> str:
+    label = " ".join(label.split())
+    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"
+
+
+def name_rows(axes: Axes, labels: Sequence[str]) -> None:
+    """Row 0 is at the top."""
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+
+
+def write_beside(axes: Axes, text: str, x: float, y: float, side: int = 1) -> None:
+    """To the right of a point or, if `side` is -1, to its left."""
+    placement: dict[str, Any] = {
+        "ha": "left" if side > 0 else "right",
+        "va": "center",
+        "textcoords": "offset points",
+    }
+    axes.annotate(text, (x, y), (4 * side, 0), **placement)
+
+
+def logarithmic(axis: Axis, low: float, high: float, unit: str = "", most_ticks: int = 7) -> None:
+    """With ticks at round numbers, written out."""
+    if axis is axis.axes.xaxis:
+        axis.axes.set(xscale="log", xlim=(low, high))
+    else:
+        axis.axes.set(yscale="log", ylim=(low, high))
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps in ((1, 1.2, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        ticks = [tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high]
+        if len(ticks) <= most_ticks:
+            break
+    axis.set_major_locator(FixedLocator(ticks[:: max(1, -(-len(ticks) // most_ticks))]))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}{unit}")
+
+
+def legend(canvas: Canvas, entries: Mapping[str, Any], beside: bool = False) -> None:
+    """Outside the axes, where it can cover nothing."""
+    place: dict[str, Any] = {"loc": "outside right upper"}
+    if not beside:
+        place = {"loc": "outside upper center", "ncols": 5, "columnspacing": 1.4}
+    canvas.legend(list(entries.values()), list(map(clipped, entries)), **place)
+
+
+def entries_of(*every: Axes) -> dict[str, Any]:
+    return {
+        label: handle
+        for axes in every
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+
+
+def _save(canvas: Canvas) -> Images:
+    # Laying out is the slow half of drawing, so it is done once for all formats.
+    if engine := canvas.get_layout_engine():
+        engine.execute(canvas)
+    canvas.set_layout_engine(None)
+    images = {}
+    for suffix, metadata in METADATA.items():
+        canvas.savefig(file := io.BytesIO(), format=suffix, metadata=metadata)
+        images[suffix] = file.getvalue()
+    return images

@@ -1,0 +1,76 @@
+// The look of report.pdf. pdf.py hands over the content; the fonts are those built into Typst.
+#let report = json(bytes(sys.inputs.report))
+#let faint = rgb("#59626c")
+#let tint = rgb("#f4f6f8")
+#let rows-kept-together = 24
+
+#set document(title: report.title, date: none)
+#set page(paper: "a4", margin: (x: 2cm, y: 2cm), numbering: "1")
+#set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", hyphenate: false)
+#set heading(numbering: (..levels) => if levels.pos().len() == 1 { numbering("1", ..levels) })
+#show heading: set block(above: 1.5em, below: 0.8em)
+#show heading.where(level: 2): it => block(sticky: true, text(size: 11.5pt, it.body))
+#set list(spacing: 0.9em)
+
+#let spans(all) = for (kind, words) in all {
+  if kind == "Code" { raw(words) } else if kind == "Strong" { strong(words) } else { words }
+}
+#let caption(words) = text(size: 9pt, fill: faint, words)
+
+#let show-table(it) = layout(room => {
+  // A shape such as conv:C=3,H=224 may break after its commas; a number may not.
+  let cell(words, is-text) = if is-text { words.replace(",", ",\u{200b}") } else { box(words) }
+  let build(columns, size) = text(size: size, table(
+    columns: columns,
+    align: (x, y) => (if it.is_text.at(x) { left } else { right }) + (if y == 0 { bottom } else { top }),
+    stroke: none,
+    inset: (x: 0.45em, y: 0.38em),
+    fill: (_, y) => if y > 0 and calc.even(y) { tint },
+    table.header(..it.titles.map(strong), table.hline(stroke: 0.7pt)),
+    ..it.cells.map(row => row.zip(it.is_text).map(pair => cell(..pair))).flatten(),
+    table.hline(stroke: 0.3pt),
+  ))
+  let columns = it.titles.len()
+  let fitting = (9pt, 8.5pt, 8pt).find(size => measure(build(columns, size)).width <= room.width)
+  block(width: 100%, breakable: it.cells.len() > rows-kept-together, {
+    block(sticky: true, below: 0.6em, caption(it.caption))
+    build(columns, if fitting == none { 7.5pt } else { fitting })
+  })
+})
+
+#let show-listing(it) = {
+  let fills = (added: rgb("#d9ecf8"), removed: rgb("#fbe3d2"))
+  set text(font: "DejaVu Sans Mono", size: 6.4pt, ligatures: false)
+  grid(
+    columns: 1fr,
+    inset: (x: 4pt, y: 1.7pt),
+    fill: (_, y) => fills.at(it.lines.at(y).first(), default: tint),
+    ..it.lines.map(((kind, line)) => text(fill: if kind == "skipped" { faint } else { black }, line + " ")),
+  )
+}
+
+#let show-block(it) = {
+  if it.kind == "heading" { heading(level: 2, it.text) }
+  if it.kind == "paragraph" { par(spans(it.spans)) }
+  if it.kind == "bullets" { list(..it.items.map(spans)) }
+  if it.kind == "listing" { show-listing(it) }
+  if it.kind == "table" { block(above: 1.4em, below: 1.4em, show-table(it)) }
+  if it.kind == "notice" {
+    block(width: 100%, inset: 8pt, fill: rgb("#fdf6e7"), stroke: (left: 2.5pt + rgb("#e69f00")), spans(it.spans))
+  }
+  if it.kind == "figure" {
+    block(breakable: false, above: 1.2em, below: 1.4em, {
+      image(bytes(it.svg), format: "svg", width: 100%, alt: it.caption)
+      block(above: 0.5em, caption(it.caption))
+    })
+  }
+}
+
+#text(size: 20pt, weight: "bold", report.title)
+#block(above: 1em, text(fill: faint, report.subtitle))
+
+#for (index, section) in report.sections.enumerate() {
+  heading(section.title)
+  for it in section.blocks { show-block(it) }
+  if index == 0 { block(breakable: false, above: 2em, outline(depth: 1)) }
+}

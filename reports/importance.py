@@ -1,0 +1,42 @@
+"""How much each parameter matters, judged from a sweep's trials."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tuner import Record
+
+LEAST_TRIALS = 20
+RIDGE = 1.0  # keeps a value that was tried only once from explaining its trial away
+
+
+def importances(trials: Sequence[Record]) -> dict[str, float]:
+    """Shares that add up to 1, the largest first; empty if the trials are too few or all alike.
+
+    Log time is fitted as a sum of one effect for each parameter's value. A parameter matters by how much
+    worse the fit gets without it, so one that merely went along with another in the search gets little.
+    """
+    timed = [trial for trial in trials if trial.time_us]
+    if len(timed) < LEAST_TRIALS:
+        return {}
+    log_times = np.log([trial.time_us or 0 for trial in timed])
+    log_times -= log_times.mean()
+    indicators = {}
+    for name in timed[0].config:
+        values = np.array([str(trial.config[name]) for trial in timed])
+        if len(distinct := np.unique(values)) > 1:
+            is_value = values[:, None] == distinct
+            indicators[name] = is_value - is_value.mean(axis=0)
+    if len(indicators) < 2:
+        return {}
+
+    def misfit(without: str | None) -> float:
+        design = np.hstack([columns for name, columns in indicators.items() if name != without])
+        effects = np.linalg.solve(design.T @ design + RIDGE * np.eye(design.shape[1]), design.T @ log_times)
+        return float(np.sum((log_times - design @ effects) ** 2) + RIDGE * effects @ effects)
+
+    with_all = misfit(None)
+    losses = {name: max(0.0, misfit(name) - with_all) for name in indicators}
+    if (total := sum(losses.values())) < 1e-12:
+        return {}
+    return {name: losses[name] / total for name in sorted(losses, key=lambda name: -losses[name])}

@@ -1,0 +1,57 @@
+"""The report's story. Each module tells one part of it, and offers its findings to the first page."""
+
+from collections.abc import Iterator, Sequence
+
+from reports.document import Block, Bullets, Document, Notice, Section, missing
+from reports.evidence import Evidence
+from reports.notes import with_notes
+from reports.sections import layer, method, networks, overview, sources, training, transfers
+from reports.summaries import headline_table
+from reports.wording import counted, listed
+
+STORY = (layer, overview, transfers, networks, training)
+
+
+def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
+    sections = [
+        Section("Findings", list(_findings(evidence))),
+        method.section(evidence),
+        *(section for part in STORY for section in part.sections(evidence)),
+        *sources.sections(evidence),
+    ]
+    subjects = [name for name in (evidence.layer and evidence.layer.workload, evidence.net) if name]
+    place = f"on the {listed(evidence.cards)}" if evidence.cards else ""
+    origin = "Recorded" if evidence.is_recorded else "Measured"
+    return Document(
+        title="kernellab report" + (f": {listed(subjects)}" if subjects else ""),
+        subtitle=f"{origin} {place}" if place else "Nothing has been timed yet",
+        sections=with_notes(sections, notes),
+        attachments=[
+            headline_table(evidence),
+            *layer.other_ladders(evidence),
+            *networks.parts_tables(evidence),
+        ],
+    )
+
+
+def _findings(evidence: Evidence) -> Iterator[Block]:
+    if evidence.is_recorded:
+        yield Notice(
+            "These are the recorded times that ship with kernellab; none was measured on this machine. "
+            "Your own take their place once you have swept a layer on a GPU."
+        )
+    if findings := [finding for part in STORY for finding in part.findings(evidence)]:
+        yield Bullets(findings)
+    else:
+        yield Notice(
+            "There are no times to draw findings from. Each section names the command that fills it."
+        )
+    stale_rows = sum(row.stale for standings in evidence.standings for row in standings.rows)
+    stale_stages = sum(stage.stale for profile in evidence.profiles for stage in profile.stages)
+    if count := stale_rows + stale_stages:
+        yield missing(
+            f"{counted(count, 'result')} {'is' if count == 1 else 'are'} stale: the kernel has changed or gone "
+            "since it was judged. A stale time is marked, and wins only where there is no other.",
+            *["sweep --layer L"] * bool(stale_rows),
+            *["profile --net N"] * bool(stale_stages),
+        )

@@ -1,0 +1,96 @@
+"""What was measured on, and how."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from reports.document import Block, Bullets, Paragraph, Section, Strong
+from reports.evidence import Evidence
+from reports.table import Column, Table
+from reports.wording import listed
+from tuner import Record
+from variants.problem import PRECISIONS
+
+CEILING_COLUMNS = (
+    Column("gpu", "Card"),
+    Column("fp32_tflops", "fp32 TFLOP/s", "number"),
+    Column("fp64_tflops", "fp64 TFLOP/s", "number"),
+    Column("memory_tb_s", "Memory TB/s", "number"),
+    Column("shared_tloads_s", "Shared Tloads/s", "number"),
+    Column("cached_tloads_s", "L1 Tloads/s", "number"),
+    Column("launch_us", "Empty kernel µs", "number"),
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    gpu: str
+    software: str
+
+
+def machines(evidence: Evidence) -> Iterator[Machine]:
+    for gpu in evidence.cards:
+        records = [record for record in evidence.records if record.gpu == gpu]
+        drivers = sorted({f"driver {record.driver}" for record in records if record.driver})
+        compilers = sorted({r.compiler for r in records if r.compiler and r.kind != "baseline"})
+        versions = sorted({version for r in records if r.kind == "peer" for version in _versions(r)})
+        yield Machine(gpu, ", ".join([*drivers, *compilers, *reversed(versions)]))
+
+
+def section(evidence: Evidence) -> Section:
+    blocks: list[Block] = [
+        Paragraph(Strong(f"{machine.gpu}:"), f" {machine.software or 'no versions were recorded'}.")
+        for machine in machines(evidence)
+    ]
+    blocks.append(Bullets(list(_rules(evidence))))
+    rows = [
+        {
+            "gpu": gpu,
+            "fp32_tflops": ceilings.fp32_flops / 1e6,
+            "fp64_tflops": ceilings.fp64_flops / 1e6,
+            "memory_tb_s": ceilings.memory_bytes / 1e6,
+            "shared_tloads_s": ceilings.shared_loads / 1e6,
+            "cached_tloads_s": ceilings.cached_loads / 1e6,
+            "launch_us": ceilings.launch_us,
+        }
+        for gpu, ceilings in sorted(evidence.ceilings.items())
+        if gpu in evidence.cards
+    ]
+    if rows:
+        legend = "A load is of four bytes, by one thread."
+        blocks.append(Table("ceilings", "The measured ceilings", CEILING_COLUMNS, rows, legend))
+    return Section("Method", blocks)
+
+
+def _rules(evidence: Evidence) -> Iterator[Paragraph]:
+    used = {s.problem.precision.name for s in evidence.standings} | {p.precision for p in evidence.profiles}
+    tolerances = [
+        f"{p.tolerance:g} in {name}" for name, p in PRECISIONS.items() if name in (used or {"fp32"})
+    ]
+    yield Paragraph(
+        Strong("Precision."),
+        " No kernel is timed until every output matches a float64 reference, at the timed size and on random "
+        f"inputs. The relative error may be at most {listed(tolerances or ['its tolerance'])}. "
+        "Precisions are ranked apart, and so are cards.",
+    )
+    yield Paragraph(
+        Strong("Time"),
+        " is device time between events around the replay of a CUDA graph, after a warm-up, with the data "
+        "rotated so that L2 is cold. It is a median, and ± is the interquartile range, which figures draw as "
+        "an error bar. Preparing the weights happens once, and is not part of it.",
+    )
+    yield Paragraph(
+        Strong("The peer"),
+        " is the vendor's library, timed in the same run as the winner, with TF32 off. "
+        "On a single layer its time leaves out bias and ReLU; ours includes them.",
+    )
+    yield Paragraph(
+        Strong("The floor"),
+        " is the longer of two times: the direct method's arithmetic, and moving every byte once, each at the "
+        "card's measured ceiling. An algorithm with fewer multiplications can go under it.",
+    )
+
+
+def _versions(peer: Record) -> list[str]:
+    """A peer describes itself as in "PyTorch 2.11, cuDNN 91900, TF32 off"."""
+    pieces = [piece.strip() for piece in peer.message.split(",")] if peer.time_us else []
+    return [piece for piece in pieces if piece.partition(" ")[2][:1].isdigit()]

@@ -1,0 +1,122 @@
+"""All layers at a glance: a table for each family, and the figures that they share."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from reports import summaries
+from reports.document import Block, Code, Figure, Heading, Paragraph, Section, Strong, missing
+from reports.evidence import Evidence
+from reports.figures import overview as figures
+from reports.summaries import Row, layer_row
+from reports.table import slug
+from reports.tables import card_slug
+from reports.wording import counted, listed, options_for, times
+from tuner import Standings
+
+FAMILIES = {
+    "lab": ("lab-layers", "The lab's layers", "sweep --layer conv1"),
+    "alexnet": ("alexnet", "AlexNet's layers", "sweep --layer alexnet.conv1"),
+    "other": ("other-shapes", "Other shapes", "sweep --layer conv:C=3,H=224,W=224,M=32,K=3"),
+}
+MOST_PANELS = 9
+MOST_BARS = 44  # what a page holds
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    if not evidence.has_layers or (evidence.layer and not evidence.standings):
+        return
+    blocks = [
+        block
+        for setting, every in _by_setting(evidence).items()
+        for block in _figures(evidence, setting, every)
+    ]
+    for family, (name, title, command) in FAMILIES.items():
+        if every := evidence.family(family):
+            rows = summaries.alexnet_rows(evidence) if family == "alexnet" else list(map(layer_row, every))
+            blocks += [Heading(title), summaries.results_table(name, title, rows)]
+            for op in dict.fromkeys(s.problem.operation.name for s in every if s.winner):
+                of_op = [s for s in every if s.winner and s.problem.operation.name == op]
+                blocks.append(
+                    summaries.variants_table(
+                        f"{name}-{op}-variants", f"Each {op} variant's time in µs", of_op
+                    )
+                )
+        elif not evidence.layer:
+            blocks += [Heading(title), missing("None has been swept.", command)]
+    if rest := evidence.worth_featuring[len(evidence.featured) :]:
+        example = Code(f"invoke report --layer {options_for(rest[0].problem).split()[1]}")
+        blocks.append(
+            Paragraph(
+                f"For {counted(len(rest), 'more sweep')} there was no room in full. ", example, " shows one."
+            )
+        )
+    yield Section("Against the vendor's library and the floor", blocks)
+
+
+def findings(evidence: Evidence) -> Iterator[Paragraph]:
+    for (gpu, precision), every in _by_setting(evidence).items():
+        rows = [row for row in map(layer_row, every) if row["ratio"]]
+        place = f" on the {gpu}" * (len(evidence.cards) > 1) + f" in {precision}" * (precision != "fp32")
+        if len(rows) > 1:
+            yield Paragraph(Strong(f"Against the vendor's library{place}:"), f" {_score(rows)}")
+        if claims := list(_alexnet_claims(rows)):
+            yield Paragraph(Strong(f"AlexNet{place}:"), f" {'; '.join(claims)}.")
+
+
+def _by_setting(evidence: Evidence) -> dict[tuple[str, str], list[Standings]]:
+    groups = defaultdict(list)
+    for standings in evidence.standings:
+        if standings.winner and evidence.family_of(standings.problem) != "network":
+            groups[standings.gpu, standings.problem.precision.name].append(standings)
+    return dict(sorted(groups.items()))
+
+
+def _figures(evidence: Evidence, setting: tuple[str, str], every: Sequence[Standings]) -> Iterator[Block]:
+    gpu, precision = setting
+    stem, place = slug(precision, card_slug(gpu)), f"in {precision} on the {gpu}"
+    compared = [standings for standings in every if layer_row(standings)["ratio"]]
+    for start in range(0, len(compared), MOST_BARS):
+        caption = f"Each winner beside its peer, {place}. A bar to the left of 1× is a loss."
+        name = f"peers-{stem}" + f"-{start // MOST_BARS + 1}" * bool(start)
+        yield Figure(name, caption, figures.beside_peer(compared[start : start + MOST_BARS]))
+    if ceilings := evidence.ceilings.get(gpu):
+        caption = f"The winners under the roofline, {place}. A thin line joins one layer's batches."
+        yield Figure(f"roofline-{stem}", caption, figures.roofline(every, ceilings))
+    layers = figures.by_layer(every)
+    # Two points make a poor curve, so they are drawn only where there is nothing better.
+    if curves := [one for one in layers if len(one) > 2] or [one for one in layers if len(one) == 2]:
+        yield Figure(
+            f"batches-{stem}", f"Time against batch, {place}.", figures.against_batch(curves[:MOST_PANELS])
+        )
+    else:
+        problem = every[0].problem
+        command = f"sweep {options_for(problem)}".replace(f"--batch {problem.batch}", "--batch N")
+        yield missing(f"Time against batch, {place}, needs a second batch.", command)
+
+
+def _score(rows: Sequence[Row]) -> str:
+    wins = sum(row["ratio"] > 1 for row in rows)
+    best, worst = (extreme(rows, key=lambda row: row["ratio"]) for extreme in (max, min))
+    return (
+        f"ours is faster on {wins} of {len(rows)} problems. The ratios run from {times(worst['ratio'])} "
+        f"({_name(worst)}) to {times(best['ratio'])} ({_name(best)})."
+    )
+
+
+def _alexnet_claims(rows: Sequence[Row]) -> Iterator[str]:
+    if means := [row for row in summaries.alexnet_means(rows) if row.get("ratio")]:
+        yield f"as a geometric mean, the five convolutions run at {_ratios(means)}"
+    if dense := [row for row in rows if row["workload"] == "alexnet.fc7"]:
+        yield f"fc7 runs at {_ratios(dense)}"
+
+
+def _ratios(rows: Sequence[Row]) -> str:
+    peers = [f" the speed of {rows[0]['peer']}", *[""] * (len(rows) - 1)]
+    return listed(
+        f"{times(row['ratio'])}{peer} at batch {row['batch']}" + " (stale)" * row["stale"]
+        for row, peer in zip(rows, peers, strict=True)
+    )
+
+
+def _name(row: Row) -> str:
+    return f"{row['workload']} at batch {row['batch']}" + ", stale" * row["stale"]

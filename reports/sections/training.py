@@ -1,0 +1,76 @@
+"""Training runs: their curves, their accuracy, and the time of their steps."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from reports.document import Block, Figure, Paragraph, Section, Strong, missing
+from reports.evidence import Evidence, network_of
+from reports.figures.networks import training
+from reports.summaries import SETTING_COLUMNS, with_setting
+from reports.table import Column, Table, slug
+from reports.tables import card_slug
+from reports.wording import counted, duration, listed
+from tuner import Record
+
+TRAINED = ("simple-cnn", "mlp")
+COLUMNS = (
+    Column("workload", "Network"),
+    *SETTING_COLUMNS,
+    Column("variant", "Stage"),
+    Column("epochs", "Epochs", "count"),
+    Column("images", "Images seen", "count"),
+    Column("step_us", "Median step µs", "number"),
+    Column("epoch_s", "Epoch s", "number"),
+    Column("total_s", "Total s", "number"),
+    Column("error", "Last error %", "number"),
+    Column("accuracy", "Test accuracy %", "precise"),
+)
+
+
+def sections(evidence: Evidence) -> Iterator[Section]:
+    if evidence.has_networks and (evidence.trainings or evidence.net in ("", *TRAINED)):
+        yield Section("Training", list(_story(evidence)))
+
+
+def findings(evidence: Evidence) -> Iterator[Paragraph]:
+    for (workload, gpu), runs in _by_network(evidence).items():
+        best = min(runs, key=lambda run: run.details["epoch_s"])
+        details, place = best.details, f" on the {gpu}" * (len(evidence.cards) > 1)
+        yield Paragraph(
+            Strong(f"Training {workload}{place}:"),
+            f" an epoch takes {duration(details['epoch_s'] * 1e6)} at the stage {best.variant}, and the test "
+            f"accuracy is {details['test_accuracy']:.2%} after {counted(details['epochs'], 'epoch')}.",
+        )
+
+
+def table(evidence: Evidence) -> Table:
+    rows = []
+    for run in evidence.trainings:
+        images, error = (run.details.get("curve") or [(None, None)])[-1]
+        steps_us = [time_us for _, time_us in run.details.get("step_us", ())]
+        results = {"images": images, "error": error, "accuracy": 100 * run.details["test_accuracy"]}
+        rows.append(
+            {**run.to_json(), **run.details, **results, "step_us": median(steps_us) if steps_us else None}
+        )
+    return with_setting(Table("training", "Training runs", COLUMNS, rows))
+
+
+def _story(evidence: Evidence) -> Iterator[Block]:
+    if evidence.trainings:
+        yield table(evidence)
+    for (workload, gpu), runs in _by_network(evidence).items():
+        caption = f"Training {workload} on the {gpu}: the error, and the time of a step, for each stage."
+        yield Figure(slug("training", workload, card_slug(gpu)), caption, training(runs))
+    trained = {network_of(run.workload) for run in evidence.trainings}
+    if absent := [net for net in TRAINED if net not in trained and evidence.net in ("", net)]:
+        yield missing(
+            f"There is no training run of {listed(absent)}.", *(f"train --net {net}" for net in absent)
+        )
+
+
+def _by_network(evidence: Evidence) -> dict[tuple[str, str], list[Record]]:
+    groups = defaultdict(list)
+    for run in evidence.trainings:
+        groups[run.workload, run.gpu].append(run)
+    return groups

@@ -1,0 +1,145 @@
+"""Tables that set many workloads side by side. The report and the docs share them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import geometric_mean
+from typing import Any
+
+from experiments.layers import CATALOGUE
+from experiments.stages import Profile
+from reports.evidence import Evidence
+from reports.table import Column, Table
+from reports.tables import HEADLINE_COLUMNS
+from tuner import Record, Standings
+
+Row = Mapping[str, Any]
+
+ALEXNET_CONVS = [layer.name for layer in CATALOGUE if layer.name.startswith("alexnet.conv")]
+SETTING_COLUMNS = (Column("precision", "Precision"), Column("gpu", "Card"))
+RESULT_COLUMNS = (
+    Column("workload", "Workload"),
+    Column("batch", "Batch", "count"),
+    *SETTING_COLUMNS,
+    Column("variant", "Winner"),
+    Column("time_us", "Time µs", "number"),
+    Column("spread_us", "± µs", "number"),
+    Column("tflops", "TFLOP/s", "number"),
+    Column("floor_share", "Of floor", "share"),
+    Column("peer", "Peer"),
+    Column("peer_us", "Peer µs", "number"),
+    Column("ratio", "Over peer", "ratio"),
+    Column("note", "Note"),
+    *(Column(key, "") for key in ("floor_us", "rel_error", "config", "stale")),
+)
+
+
+def layer_row(standings: Standings) -> Row:
+    problem, winner = standings.problem, standings.winner
+    if not winner:
+        names = {"workload": problem.workload, "batch": problem.batch, "precision": problem.precision.name}
+        return {**names, "gpu": standings.gpu, "note": "not timed"}
+    peer = standings.peer_beside(winner)
+    row = _result(winner.record, peer, standings.floor_us, problem.flops, winner.stale)
+    return {**row, "workload": problem.workload}
+
+
+def network_row(profile: Profile) -> Row:
+    best = profile.best
+    return _result(best.record, profile.peer, profile.floor_us, best.record.details["flops"], best.stale)
+
+
+def alexnet_means(rows: Sequence[Row]) -> list[Row]:
+    """One for each batch, precision and card at which all five convolutions have a time."""
+    groups: dict[tuple[int, str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        if row["workload"] in ALEXNET_CONVS and row.get("time_us"):
+            groups[row["batch"], row["precision"], row["gpu"]].append(row)
+    means: list[Row] = []
+    for (batch, precision, gpu), group in sorted(groups.items()):
+        if len(group) == len(ALEXNET_CONVS):
+            keys = ("time_us", "tflops", "floor_share", "peer_us", "ratio")
+            values = {k: geometric_mean(r[k] for r in group) for k in keys if all(r.get(k) for r in group)}
+            stale = any(row["stale"] for row in group)
+            setting = {"batch": batch, "precision": precision, "gpu": gpu, "stale": stale}
+            peer = group[0]["peer"] if "ratio" in values else None
+            names = {"workload": "conv1–5, geometric mean", "peer": peer, "note": "stale" * stale}
+            means.append({**setting, **names, **values})
+    return means
+
+
+def alexnet_rows(evidence: Evidence) -> list[Row]:
+    """The convolutions batch by batch, each batch closed by its means; then the dense layer."""
+    rows = [layer_row(standings) for standings in evidence.family("alexnet")]
+    convs = [row for row in rows if row["workload"] in ALEXNET_CONVS]
+    by_batch = sorted([*convs, *alexnet_means(convs)], key=lambda row: (row["precision"], row["batch"]))
+    return [*by_batch, *(row for row in rows if row["workload"] not in ALEXNET_CONVS)]
+
+
+def results_table(name: str, title: str, rows: Sequence[Row]) -> Table:
+    return with_setting(Table(name, title, RESULT_COLUMNS, rows))
+
+
+def with_setting(table: Table) -> Table:
+    """A card or precision that all rows share moves from its column to the title."""
+    values = {column.key: {row.get(column.key) for row in table.rows} for column in SETTING_COLUMNS}
+    shared = {key: value for key, found in values.items() if len(found) == 1 and (value := found.pop())}
+    places = [f"{'on the' if key == 'gpu' else 'in'} {value}" for key, value in shared.items()]
+    columns = table.without(*shared).columns
+    return Table(
+        table.name, " ".join([table.title + "," * bool(places), *places]), columns, table.rows, table.legend
+    )
+
+
+def headline_table(evidence: Evidence) -> Table:
+    layers = [layer_row(standings) for standings in evidence.standings if standings.winner]
+    rows = [*layers, *map(network_row, evidence.profiles)]
+    marked = [{**row, "time_us mark": " (stale)" * row["stale"]} for row in rows]
+    return Table("headline", "The best result for each workload", HEADLINE_COLUMNS, marked)
+
+
+def variants_table(name: str, title: str, every: Sequence[Standings]) -> Table:
+    """Every variant's best time on each layer."""
+    rows, names = [], list[str]()
+    for standings in every:
+        timed = {row.record.variant: row for row in standings.rows if row.record.time_us}
+        # Each name goes in after the one before it, which keeps the ladder's order.
+        position = 0
+        for variant in timed:
+            position = names.index(variant) + 1 if variant in names else position + 1
+            if variant not in names:
+                names.insert(position - 1, variant)
+        rows.append(
+            {
+                **layer_row(standings),
+                **{f"{variant} us": row.record.time_us for variant, row in timed.items()},
+                **{f"{v} us mark": "†" * (not row.trials) + "‡" * row.stale for v, row in timed.items()},
+                "not_swept": " ".join(variant for variant, row in timed.items() if not row.trials),
+                "stale": " ".join(variant for variant, row in timed.items() if row.stale),
+            }
+        )
+    columns = [
+        *RESULT_COLUMNS[:4],
+        *(Column(f"{variant} us", variant, "number") for variant in names),
+        *(Column(key, "") for key in ("not_swept", "stale")),
+    ]
+    marks = {"not_swept": "† Timed in one configuration, but not swept on this layer.", "stale": "‡ Stale."}
+    legend = " ".join(text for key, text in marks.items() if any(row[key] for row in rows))
+    return with_setting(Table(name, title, columns, rows, legend))
+
+
+def _result(record: Record, peer: Record | None, floor_us: float | None, flops: float, stale: bool) -> Row:
+    time_us, peer_us = record.time_us, peer.time_us if peer else None
+    return {
+        **{key: getattr(record, key) for key in ("workload", "batch", "precision", "gpu", "variant")},
+        **{key: getattr(record, key) for key in ("time_us", "spread_us", "rel_error")},
+        "config": str(record.config),
+        "tflops": time_us and flops / time_us / 1e6,
+        "floor_us": floor_us,
+        "floor_share": time_us and floor_us and floor_us / time_us,
+        "peer": peer.variant if peer else None,
+        "peer_us": peer_us,
+        "peer_spread_us": peer.spread_us if peer else None,
+        "ratio": time_us and peer_us and peer_us / time_us,
+        "stale": stale,
+        "note": "stale" * stale,
+    }
