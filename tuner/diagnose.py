@@ -99,6 +99,8 @@ def _symptom(values: Array) -> str | None:
             "They are NaN. Outputs, workspaces and the memory around arrays start as NaN, so look for a += "
             "onto something not cleared, or a read of something not yet written."
         )
+    if not (np.abs(values) < 1e30).any():
+        return "They are huge. Look for a variable that is used before it is set."
     return "They are all zero." if (values == 0).all() else None
 
 

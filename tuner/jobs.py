@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tuner.compile import Binary, build
+from tuner.compile import Binary, for_emulator, nvrtc
 from tuner.devices.base import Device
 from tuner.devices.cuda.card import Card
 from tuner.devices.emulator import Emulator
@@ -15,7 +15,7 @@ from tuner.peer import Peer
 from tuner.program import Program
 from tuner.validate import Rig
 from tuner.verdict import Rejected, Status, Verdict
-from variants import Problem, Source, UserError
+from variants import Problem, UserError
 
 if TYPE_CHECKING:
     from tuner.contest import Arena
@@ -32,12 +32,15 @@ CUDA_ERRORS = {  # by CUDA's error code
 }
 
 
-def compile_source(source: Source, emulated: bool, line_numbers: bool = False) -> Binary:
-    """A runaway compile fails at a memory limit, before it can take the machine down."""
+def set_up_compiler(emulated: bool) -> None:
+    """Loads the compilers, so that this time does not count against a kernel's limit."""
+    # A runaway compile fails at a memory limit, before it can take the machine down.
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (COMPILER_MEMORY, hard))
-    return build(source, emulated, line_numbers)
+    nvrtc.version()
+    if emulated:
+        for_emulator.runtime()
 
 
 def load_libraries(card: Card, peers: Sequence[Peer]) -> None:

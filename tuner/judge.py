@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, TypeVar
 
 from tuner import jobs
-from tuner.compile import Binary, host, nvrtc
+from tuner.compile import Binary, build, host, nvrtc
 from tuner.devices.cuda.card import Card, cards, obstacle
 from tuner.peer import Peer
 from tuner.verdict import Rejected, Status, Verdict
@@ -77,7 +77,8 @@ class Judge:
         seconds = self._timeout or COMPILE_SECONDS
         with self._compilers.borrow() as worker:
             try:
-                return worker.call(seconds, jobs.compile_source, source, not self.card, line_numbers)
+                worker.call(SET_UP_SECONDS, jobs.set_up_compiler, not self.card)
+                return worker.call(seconds, build, source, not self.card, line_numbers)
             except TimeoutError:
                 raise Rejected(
                     Status.TIMEOUT,

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.compile import for_emulator, nvrtc, signature
-from tuner.compile.errors import HEADER_FILE, refuse_host_code, rejection
+from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.nvrtc import CompileError, Cubin
+from tuner.compile.screening import screen
 from tuner.verdict import Rejected, Resources, Status
 from variants import Source
 from variants.source import FILE_NAME
@@ -27,10 +28,11 @@ class Binary:
 
 def build(source: Source, emulated: bool = False, line_numbers: bool = False) -> Binary:
     """Raises Rejected if the source does not compile or could not be launched."""
-    refuse_host_code(source)
+    screen(source)
     check_launches(source)
     text = (
-        f'{signature.HELPERS}#line 1 "{FILE_NAME}"\n{source.text}'
+        f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}'
+        f'#line 1 "{FILE_NAME}"\n{source.text}'
         f'#line 1 "{HEADER_FILE}"\n{signature.assertions(source)}'
     )
     cubin = resources = library = None

@@ -1,6 +1,6 @@
 """Builds CUDA source as C++ for the emulator.
 
-The compiler's thread, bounds and alignment sanitizers make the kernel report each memory access.
+The compiler's sanitizers make the kernel report each memory access and each undefined operation.
 Their runtimes are not linked: the emulator's own runtime takes the reports.
 """
 
@@ -9,30 +9,47 @@ from functools import cache
 from pathlib import Path
 
 from tuner.compile import host
+from tuner.compile.screening import NOT_CODE
 from variants import Source
 
 FOLDER = Path(__file__).parent.parent / "devices" / "emulator"
 COMMON = ["-fvisibility=hidden", "-fno-exceptions", "-U_FORTIFY_SOURCE"]
-KERNEL_OPTIONS = [*COMMON, "-O1", "-g1", "-fno-strict-aliasing", "-fsanitize=thread,bounds,alignment"]
+SANITIZERS = "-fsanitize=thread,bounds,alignment,integer-divide-by-zero,return"
+LINE_NUMBERS = ["-gdwarf-4", "-g1"]  # addr2line mistakes the file's name in DWARF 5
+AS_LENIENT_AS_NVRTC = ["-fno-strict-aliasing", "-fpermissive", "-Wno-narrowing"]
+KERNEL_OPTIONS = [*COMMON, SANITIZERS, "-O1", *LINE_NUMBERS, *AS_LENIENT_AS_NVRTC]
+POISON_LOCALS = "-ftrivial-auto-var-init=pattern"  # new in g++ 12
+KEYWORDS = re.compile(r"\b(?:extern|__shared__)\b")
 DYNAMIC_SHARED = re.compile(
-    r"\bextern\s+((?:__align__\(\w+\)\s*|volatile\s+)*)__shared__\s+([^;\[]*?)(\w+)\s*\[\s*\]([^;]*);"
+    rf"{NOT_CODE.pattern}|(?P<type>{KEYWORDS.pattern}[^;{{\[]*?)(?P<name>\w+)\s*\[\s*\](?P<rows>[^;]*);",
+    re.DOTALL,
 )
 
 
 def compile_library(source: Source, text: str) -> Path:
-    # An array of unknown size has no C++ spelling, so it becomes a pointer to the emulator's buffer.
-    text = DYNAMIC_SHARED.sub(r"\1 \2 (*const \3)\4 = emulator::DynamicShared();", text)
-    entries = [f"EMULATOR_KERNEL({index}, {name})" for index, name in enumerate(source.kernels)]
-    entries += [f"EMULATOR_CONSTANT({name})" for name in source.constants]
-    architecture = f"#define __CUDA_ARCH__ {source.arch.number}0\n"
-    whole = _joined("interface.h", "builtins.h", "mathematics.h") + architecture + text + "\n".join(entries)
-    return host.compile_library(whole, KERNEL_OPTIONS, [_runtime()])
+    parts = [
+        _joined("interface.h", "builtins.h", "mathematics.h"),
+        f"#define __CUDA_ARCH__ {source.arch.number}0",
+        DYNAMIC_SHARED.sub(_as_pointer, text),
+        *(f"EMULATOR_KERNEL({index}, {name})" for index, name in enumerate(source.kernels)),
+        *(f"EMULATOR_CONSTANT({name})" for name in source.constants),
+    ]
+    options = [*KERNEL_OPTIONS, POISON_LOCALS] if host.accepts(POISON_LOCALS) else KERNEL_OPTIONS
+    return host.compile_library("\n".join(parts), options, [runtime()])
 
 
 @cache
-def _runtime() -> Path:
+def runtime() -> Path:
     text = _joined("interface.h", "threads.h", "memory.h", "runtime.cpp")
     return host.compile_object(text, [*COMMON, "-O2"])
+
+
+def _as_pointer(array: re.Match[str]) -> str:
+    """An `extern __shared__` array has no C++ spelling, so it becomes a pointer to the emulator's buffer."""
+    if len(KEYWORDS.findall(array["type"] or "")) < 2:
+        return array[0]
+    element = KEYWORDS.sub("", array["type"])
+    return f"{element} (*const {array['name']}){array['rows']} = emulator::DynamicShared();"
 
 
 @cache

@@ -22,9 +22,16 @@ def compiler() -> str | None:
 def version() -> str:
     if not (program := compiler()):
         raise UserError(MISSING)
-    return subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout.split(
-        "\n"
-    )[0]
+    return subprocess.check_output([program, "--version"], text=True).partition("\n")[0]
+
+
+@cache
+def accepts(option: str) -> bool:
+    try:
+        _run([option, "-fsyntax-only", "-x", "c++", "-"])
+    except CompileError:
+        return False
+    return True
 
 
 def compile_library(text: str, options: Sequence[str], link_with: Sequence[Path] = ()) -> Path:
@@ -53,7 +60,7 @@ def _run(arguments: Sequence[str | Path], text: str = "") -> None:
     command = [str(compiler()), *map(str, arguments)]
     environment = {**os.environ, "LC_ALL": "C"}
     done = subprocess.run(
-        command, input=text, capture_output=True, encoding="utf-8", env=environment, check=False
+        command, input=text, capture_output=True, encoding="utf-8", errors="replace", env=environment
     )
     if "No space left on device" in done.stderr:
         raise OSError(28, "No space left on device")

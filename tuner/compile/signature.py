@@ -1,5 +1,7 @@
 """Lets the compiler check a header's `args` and `constants` against the code, by static assertions."""
 
+from collections.abc import Iterator
+
 from variants import Source
 from variants.source import Launch
 
@@ -40,32 +42,25 @@ template <class Kernel, int COUNT> constexpr bool takes = Of<Kernel>::count == C
 
 
 def assertions(source: Source) -> str:
-    lines = [line for launch in (*source.prepare, *source.launches) for line in _assertions(source, launch)]
-    return "".join(
-        f'static_assert({test}, "{MARK}{complaint}");\n' for test, complaint in dict.fromkeys(lines)
-    )
+    """Their messages have no backticks, which NVRTC prints as question marks."""
+    launches = (*source.prepare, *source.launches)
+    found = dict.fromkeys(assertion for launch in launches for assertion in _assertions(source, launch))
+    return "".join(f'static_assert({test}, "{MARK}{complaint}");\n' for test, complaint in found)
 
 
-def _assertions(source: Source, launch: Launch) -> list[tuple[str, str]]:
+def _assertions(source: Source, launch: Launch) -> Iterator[tuple[str, str]]:
     precision, count, kernel = source.problem.precision, len(launch.args), launch.kernel
-    subject = f"decltype(&{kernel}), {count}"
-    found = [
-        (f"signature::takes<{subject}>", f"`args` has {count} entries, but {kernel} takes another number.")
-    ]
+    real, subject = precision.c_type, f"decltype(&{kernel}), {count}"
+    yield f"signature::takes<{subject}>", f"args has {count} entries, but {kernel} takes another number."
     for index, arg in enumerate(launch.args):
         if isinstance(arg, int):
             kind, given, needed = "INT", "a number", "an int"
         elif arg in source.workspaces or source.problem.tensors[arg].dtype:
             kind, given, needed = "ANY_POINTER", f"the array {arg}", "a pointer"
         else:
-            kind, given, needed = (
-                f"{precision.c_type.upper()}S",
-                f"the tensor {arg}",
-                f"a {precision.c_type}*",
-            )
-        complaint = f"Entry {index + 1} of `args` is {given}, so that parameter of {kernel} must be {needed}."
-        found.append((f"signature::fits<{subject}, {index}, signature::{kind}>", complaint))
+            kind, given, needed = f"{real.upper()}S", f"the tensor {arg}", f"a {real}*"
+        complaint = f"Entry {index + 1} of args is {given}, so that parameter of {kernel} must be {needed}."
+        yield f"signature::fits<{subject}, {index}, signature::{kind}>", complaint
     for symbol, name in launch.constants:
         size = source.size_of(name) * precision.itemsize
-        found.append((f"sizeof({symbol}) >= {size}", f"{name} has {size} bytes, more than {symbol} holds."))
-    return found
+        yield f"sizeof({symbol}) >= {size}", f"{name} has {size} bytes, more than {symbol} holds."

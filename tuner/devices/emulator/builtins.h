@@ -1,26 +1,32 @@
 // CUDA's keywords, vector types, barriers, warp functions and atomics, in plain C++.
 
 #define KERNELLAB_EMULATOR 1
+#define __CUDACC__ 1
 #define __global__
 #define __device__
 #define __host__
-#define __constant__
+#define __constant__ __attribute__((aligned(emulator::GAP)))
 #define __grid_constant__
 #define __restrict__
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
+#define __maxnreg__(count)
+#define __builtin_assume(condition) void()
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // One block runs at a time on one real thread, so that thread's storage holds the block's shared memory.
-#define __shared__ __attribute__((aligned(emulator::SHARED_GAP))) thread_local
+#define __shared__ __attribute__((aligned(emulator::GAP))) thread_local
 
 using size_t = decltype(sizeof 0);
 using ptrdiff_t = long;
-using dim3 = uint3;
+struct dim3 : uint3 {
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : uint3{x, y, z} {}
+  constexpr dim3(uint3 sizes) : uint3(sizes) {}
+};
 constexpr int warpSize = 32;
 extern "C" int printf(const char*, ...);
-extern "C" void* memcpy(void*, const void*, size_t);
-extern "C" void* memset(void*, int, size_t);
+#define memcpy emulator::copy_bytes
+#define memset emulator::set_bytes
 #define assert(condition) ((condition) ? void() : emulator::fail("fails the assertion " #condition))
 #define __trap() emulator::fail("traps")
 
@@ -33,11 +39,17 @@ EMULATOR_VECTORS(float, float)
 EMULATOR_VECTORS(double, double)
 EMULATOR_VECTORS(int, int)
 EMULATOR_VECTORS(uint, unsigned)
+EMULATOR_VECTORS(longlong, long long)
+EMULATOR_VECTORS(ulonglong, unsigned long long)
+EMULATOR_VECTORS(short, short)
+EMULATOR_VECTORS(ushort, unsigned short)
+EMULATOR_VECTORS(char, signed char)
 EMULATOR_VECTORS(uchar, unsigned char)
 struct float3 { float x, y, z; };
 struct int3 { int x, y, z; };
 inline float3 make_float3(float x, float y, float z) { return {x, y, z}; }
 inline int3 make_int3(int x, int y, int z) { return {x, y, z}; }
+inline uint3 make_uint3(unsigned x, unsigned y, unsigned z) { return {x, y, z}; }
 
 template <class T> T __ldg(const T* address) { return *address; }
 template <class T> T __ldca(const T* address) { return *address; }
@@ -45,7 +57,9 @@ template <class T> T __ldcg(const T* address) { return *address; }
 template <class T> T __ldcs(const T* address) { return *address; }
 template <class T> void __stcg(T* address, T value) { *address = value; }
 template <class T> void __stcs(T* address, T value) { *address = value; }
-inline long long clock64() { static long long ticks; return ticks += 1000; }
+template <class T> void __stwt(T* address, T value) { *address = value; }
+inline long long clock64() { return emulator::ticks(); }
+inline long clock() { return emulator::ticks(); }
 inline void __nanosleep(unsigned) {}
 
 #define __syncthreads() void(emulator::barrier(__COUNTER__))
@@ -53,6 +67,7 @@ inline void __nanosleep(unsigned) {}
 #define __syncthreads_or(vote) (emulator::barrier(__COUNTER__, vote) > 0)
 #define __syncthreads_and(vote) (emulator::barrier(__COUNTER__, !(vote)) == 0)
 inline void __threadfence() { emulator::fence(); }
+inline void __threadfence_system() { emulator::fence(); }
 inline void __threadfence_block() {}
 
 namespace emulator {
@@ -88,15 +103,19 @@ template <int... I> struct Count<0, I...> : Indices<I...> {};
 template <class... Parameter, int... I> void call(void (*kernel)(Parameter...), const long* args, Indices<I...>) {
   kernel((Parameter)args[I]...);
 }
-template <class... Parameter> void call(void (*kernel)(Parameter...), const long* args) {
-  call(kernel, args, Count<sizeof...(Parameter)>());
-}
 
 }  // namespace emulator
 
-#define EMULATOR_KERNEL(index, ...) \
-  EMULATOR_EXPORT void kernel_##index(const long* args) { emulator::call(&__VA_ARGS__, args); }
-#define EMULATOR_CONSTANT(name) EMULATOR_EXPORT void* constant_##name() { return (void*)&name; }
+template <class... Parameter> void emulator_call(void (*kernel)(Parameter...), const long* args) {
+  emulator::call(kernel, args, emulator::Count<sizeof...(Parameter)>());
+}
+
+// These are expanded below the kernel's own macros, so every name in them begins with `emulator`.
+#define EMULATOR_KERNEL(index, ...)                                         \
+  EMULATOR_EXPORT void emulator_kernel_##index(const long* emulator_args) { \
+    emulator_call(&__VA_ARGS__, emulator_args);                             \
+  }
+#define EMULATOR_CONSTANT(name) EMULATOR_EXPORT void* emulator_constant_##name() { return (void*)&name; }
 
 template <class T> T __shfl_sync(unsigned mask, T value, int lane, int width = 32) {
   return emulator::shuffle(mask, value, lane & (width - 1), width);
@@ -121,8 +140,8 @@ inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vot
 inline unsigned __activemask() { return __ballot_sync(0, 1); }  // a mask of 0 means whoever comes
 inline void __syncwarp(unsigned mask = ~0u) { __ballot_sync(mask, 0); }
 
-#define EMULATOR_ATOMIC(name, result)                                     \
-  template <class T, class Given> T name(T* address, Given given) {       \
+#define EMULATOR_ATOMIC(name, result)                                                      \
+  template <class T, class Given> T name(T* address, Given given) {                        \
     return emulator::atomically(address, [value = T(given)](T old) { return T(result); }); \
   }
 EMULATOR_ATOMIC(atomicAdd, old + value)
@@ -132,6 +151,8 @@ EMULATOR_ATOMIC(atomicExch, value)
 EMULATOR_ATOMIC(atomicMin, old < value ? old : value)
 EMULATOR_ATOMIC(atomicMax, old > value ? old : value)
 EMULATOR_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
+EMULATOR_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
+EMULATOR_ATOMIC(atomicXor, old ^ value)
 EMULATOR_ATOMIC(atomicAnd, old & value)
 EMULATOR_ATOMIC(atomicOr, old | value)
 template <class T, class A, class B> T atomicCAS(T* address, A expected, B value) {

@@ -7,11 +7,11 @@ extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-constexpr int SHARED_GAP = 65536;  // shared arrays lie this far apart, so an overrun lands on nothing
-constexpr int DYNAMIC_SHARED_ROOM = 6 * SHARED_GAP;  // the most that a card has, and a gap on either side
+constexpr int GAP = 65536;  // shared and constant arrays lie this far apart, so an overrun lands on nothing
+constexpr int DYNAMIC_SHARED_ROOM = 6 * GAP;  // the most that a card has, and a gap on either side
 extern char dynamic_shared[];
 struct DynamicShared {
-  template <class T> operator T*() const { return reinterpret_cast<T*>(dynamic_shared + SHARED_GAP); }
+  template <class T> operator T*() const { return reinterpret_cast<T*>(dynamic_shared + GAP); }
 };
 
 // Waits for the block, and returns how many threads brought a true `vote`. `site` tells barriers apart.
@@ -25,6 +25,9 @@ void start_copy(void* to, const void* from, int bytes, bool valid);
 int commit_copies();  // returns the group's number
 void wait_for_group(int last);
 void wait_for_copies(int pending);
+void* copy_bytes(void* to, const void* from, unsigned long bytes);
+void* set_bytes(void* to, int value, unsigned long bytes);
+long long ticks();
 void fail(const char* what);
 
 }  // namespace emulator

@@ -4,7 +4,7 @@
 
 namespace emulator {
 
-enum Space : long { READ_ONLY, GLOBAL, SHARED };
+enum Space : long { READ_ONLY, GLOBAL, SHARED, CONSTANT };
 enum Kind : char { READ, WRITE, ATOMIC };
 
 struct Access { unsigned time, code; short thread; Kind kind; };
@@ -12,7 +12,7 @@ struct Word { Access write, read; };
 struct Region { const char* name; char* start; size_t bytes; Space space; long item_bytes; Word* words; };
 
 static Region *regions, *regions_end;
-static char* code_end;
+static char* variables_start;  // below this lie the library's code and literals
 static std::vector<unsigned> fenced_from, fenced_at;  // stretches of time whose writes other blocks may see
 
 // Two threads may store the same value. That shows only after the store, so the verdict waits until then.
@@ -32,14 +32,13 @@ static struct { unsigned* address; unsigned before; Region* region; Access mine,
 static void settle_write() {
   unsigned* address = contested.address;
   contested.address = nullptr;
-  if (address && *address != contested.before) report_race(contested.region, address, contested.mine, contested.other);
+  if (address && *address != contested.before)
+    report_race(contested.region, address, contested.mine, contested.other);
 }
 
 static bool is_fenced(unsigned time) {
-  size_t low = 0, high = fenced_at.size();
-  while (low < high)
-    if (size_t middle = (low + high) / 2; fenced_at[middle] < time) low = middle + 1; else high = middle;
-  return low < fenced_at.size() && fenced_from[low] <= time;
+  const auto fence = std::lower_bound(fenced_at.begin(), fenced_at.end(), time);
+  return fence != fenced_at.end() && fenced_from[fence - fenced_at.begin()] <= time;
 }
 
 // Whether an earlier access is sure to be over before the current thread's.
@@ -71,40 +70,64 @@ static inline void note_word(Region* region, char* address, Kind kind, unsigned 
 }
 
 [[noreturn]] static void report_stray(char* address, Kind kind, unsigned code) {
+  static const char* const SPACES[] = {"global", "global", "shared", "constant"};
   const char* verb = kind == READ ? "reads" : "writes";
   Region* nearest = nullptr;
   size_t least = size_t(1) << 26;
   for (Region* region = regions; region < regions_end; ++region) {
-    const size_t distance = address < region->start ? region->start - address : address - region->start - region->bytes + 16;
+    const char* end = region->start + region->bytes;
+    const size_t distance = address < region->start ? region->start - address : address - end;
     if (distance < least) least = distance, nearest = region;
   }
   if (!nearest) stop(CRASH, "%s out of bounds at <%#x>, far from every array.", verb, code);
   const long offset = address - nearest->start, size = nearest->item_bytes;
   stop(CRASH, "%s out of bounds at <%#x>: element %ld of %s, which has %ld in %s memory.", verb, code,
        (offset < 0 ? offset - size + 1 : offset) / size, nearest->name, nearest->bytes / size,
-       nearest->space == SHARED ? "shared" : "global");
+       SPACES[nearest->space]);
+}
+
+template <class T> static inline bool is_in(const char* address, const T* start, size_t bytes = sizeof(T)) {
+  return size_t(address - reinterpret_cast<const char*>(start)) < bytes;
+}
+
+// What a kernel may touch that is no array: local variables, its place in the grid, arguments and literals.
+static inline bool is_unwatched(const char* address) {
+  return is_in(address, stacks, MAX_THREADS * STACK_BYTES) || is_in(address, &threadIdx) ||
+         is_in(address, &blockIdx) || is_in(address, &blockDim) || is_in(address, &gridDim) ||
+         is_in(address, arguments, argument_count * sizeof(long)) || is_in(address, &warp_values) ||
+         is_in(address, code_base, variables_start - code_base);
 }
 
 static inline void access(const volatile void* pointer, size_t bytes, Kind kind, void* return_address) {
   char* address = (char*)pointer;
   if (contested.address) settle_write();
-  if (size_t(address - stacks) < MAX_THREADS * STACK_BYTES) return;
   Region* region = regions;
-  while (region < regions_end && size_t(address - region->start) >= region->bytes) ++region;
+  while (region < regions_end && !is_in(address, region->start, region->bytes)) ++region;
   if (region == regions_end) {
-    if (address >= code_base && address < code_end && size_t(address - dynamic_shared) >= DYNAMIC_SHARED_ROOM)
-      return;  // threadIdx, __constant__ arrays and the like
-    if (size_t(address - (char*)arguments) < argument_count * sizeof(long)) return;
+    if (!regions || is_unwatched(address)) return;  // there are no regions while the library is being loaded
     report_stray(address, kind, offset_of(return_address));
   }
   if (address + bytes > region->start + region->bytes)
     report_stray(region->start + region->bytes, kind, offset_of(return_address));
-  if (region->space == READ_ONLY) {
+  if (!region->words) {
     if (kind == READ) return;
     stop(WRONG, "overwrites %s[%ld] at <%#x>. Inputs and weights must come back unchanged.", region->name,
          (address - region->start) / region->item_bytes, offset_of(return_address));
   }
-  for (size_t done = 0; done + 4 <= bytes; done += 4) note_word(region, address + done, kind, offset_of(return_address));
+  for (size_t done = 0; done + 4 <= bytes; done += 4)
+    note_word(region, address + done, kind, offset_of(return_address));
+}
+
+void* copy_bytes(void* to, const void* from, size_t bytes) {
+  if (!bytes) return to;
+  access(from, bytes, READ, __builtin_return_address(0));
+  access(to, bytes, WRITE, __builtin_return_address(0));
+  return memmove(to, from, bytes);
+}
+
+void* set_bytes(void* to, int value, size_t bytes) {
+  if (bytes) access(to, bytes, WRITE, __builtin_return_address(0));
+  return memset(to, value, bytes);
 }
 
 void fence() {
@@ -121,12 +144,13 @@ void start_copy(void* to, const void* from, int bytes, bool valid) {
   void* code = __builtin_return_address(0);
   const int alignment = bytes < 16 ? bytes : 16;
   if (bytes % alignment || size_t(to) % alignment || (valid && size_t(from) % alignment))
-    stop(CRASH, "starts a misaligned copy at <%#x>: both addresses must be multiples of %d.", offset_of(code), alignment);
+    stop(CRASH, "starts a misaligned copy at <%#x>: both addresses must be multiples of %d.", offset_of(code),
+         alignment);
   if (valid) access(from, bytes, READ, code);
   access(to, bytes, WRITE, code);
   memset(to, 0xff, bytes);
   Thread& thread = threads[current];
-  thread.copies.push_back({static_cast<char*>(to), valid ? static_cast<const char*>(from) : nullptr, bytes, thread.groups, code});
+  thread.copies.push_back({to, valid ? from : nullptr, bytes, thread.groups, code});
 }
 
 int commit_copies() { return threads[current].groups++; }

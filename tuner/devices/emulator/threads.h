@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <vector>
 
 uint3 threadIdx, blockIdx, blockDim, gridDim;
@@ -19,7 +20,7 @@ constexpr size_t STACK_BYTES = 640 << 10;  // CUDA gives a thread at most 512 KB
 enum Result { FINISHED, CRASH, WRONG };
 enum State { READY, AT_BARRIER, AT_WARP, DONE };
 
-struct Copy { char* to; const char* from; int bytes; int group; void* code; };
+struct Copy { void* to; const void* from; int bytes; int group; void* code; };
 
 struct Thread {
   jmp_buf context;
@@ -109,7 +110,8 @@ const unsigned long long* meet_warp(unsigned mask, unsigned long long value, uns
   Thread& thread = threads[current];
   thread.code = __builtin_return_address(0);
   if (mask && !(mask >> lane() & 1))
-    stop(WRONG, "calls a warp function at <%#x> with the mask %#x, which leaves it out.", offset_of(thread.code), mask);
+    stop(WRONG, "calls a warp function at <%#x> with the mask %#x, which leaves it out.", offset_of(thread.code),
+         mask);
   thread.mask = mask, thread.value = value;
   pause_as(AT_WARP);
   *present = warp_present[current];
