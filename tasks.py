@@ -1,6 +1,7 @@
 """kernellab's commands. Each parses its options, calls the lab and prints; heavy imports wait until then."""
 
 import sys
+import time
 from collections.abc import Callable
 from functools import wraps
 from inspect import signature
@@ -18,7 +19,7 @@ HELP = {
     "config": "Parameter values, like BLOCK_X=32,BLOCK_Y=8.",
     "batch": "Images, or rows, in one call.",
     "precision": "fp32 or fp64.",
-    "device": "cuda or emulator. By default the GPU, where there is one.",
+    "device": "cuda, emulator or, for networks, cpu. By default the GPU, where there is one.",
     "arch": "The architecture to compile for without a GPU, like sm_75.",
     "gpus": "The GPUs to use, like 0,1.",
     "timeout": "Seconds allowed for one compile or one kernel.",
@@ -33,15 +34,28 @@ HELP = {
     "space": "A Kernel Tuner cache file or a T4 file.",
     "memory": "Any of pageable, pinned and streams; or managed, to add managed memory.",
     "results": "The folder of measurements.",
-    "out": "The folder to write to.",
+    "out": "Where to write.",
     "name": "The new variant's name or path.",
     "parent": "The variant to copy.",
     "op": "conv or gemm.",
+    "net": "lenet86, lenet5, simple-cnn or mlp.",
+    "data": "The data set's folder. By default it is downloaded.",
+    "weights": "A file of weights: safetensors, .npz, values.txt or weights-86.bin.",
+    "count": "How many images to use.",
+    "offset": "The first image to use.",
+    "image": "A picture to classify.",
+    "stage": "cpu, naive, tuned, graph, fused, whole or persistent. By default the fastest.",
+    "save_images": "A folder to write the images to, as BMP files.",
+    "compare": "A folder of activation dumps to hold each layer to.",
+    "epochs": "Passes over the training images.",
+    "lr": "The learning rate.",
+    "notes": "A file with your own text for the report.",
     "json": "Print one JSON object on stdout.",
 }
 USAGE_ERROR, INTERRUPTED = 2, 130
 RESULTS = "results"
 ROOT = Path(__file__).parent
+BEGAN = time.perf_counter()
 
 namespace = Collection()
 
@@ -145,28 +159,31 @@ def check(
 
 @command
 def sweep(
-    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "fp32", trials: str = "",
-    seconds: str = "", seed: str = "0", sampler: str = "model", storage: str = "", cold: bool = False,
-    device: str = "", gpus: str = "0", timeout: str = "", results: str = RESULTS, t4: str = "", json: bool = False,
+    _: Context, layer: str = "", net: str = "", variant: Any = None, batch: str = "", precision: str = "fp32",
+    trials: str = "", seconds: str = "", seed: str = "0", sampler: str = "model", storage: str = "",
+    cold: bool = False, device: str = "", gpus: str = "0", timeout: str = "", results: str = RESULTS,
+    t4: str = "", json: bool = False,
 ) -> bool:  # fmt: skip
-    """Tune a layer. Without a GPU, search the recorded measurements and validate on the emulator."""
-    from experiments.tuning import tune, write_trials
-    from reports import options, terminal
+    """Tune a layer, or each kernel of a network. Without a GPU, search recorded times and use the emulator."""
+    from experiments.tuning import Result, tune, write_trials
+    from reports import network_options, options, terminal
     from tuner import Store
+    from variants import Problem
 
-    problem, plan = (
-        options.problem(layer, batch, precision),
-        options.plan(trials, seconds, seed, sampler, storage, cold),
-    )
-    chosen = options.variants(variant, problem)
-    with (
-        options.judge(device, gpus, timeout=timeout) as judge,
-        terminal.SweepDisplay(judge, problem) as display,
-    ):
-        result = tune(judge, Store(results), problem, chosen, plan, display.update, display.waiting)
-    if t4:
-        write_trials(Path(t4), result)
-    return terminal.show_results([result], json)
+    plan, store = options.plan(trials, seconds, seed, sampler, storage, cold), Store(results)
+    network_options.refuse_beside_net(net, layer=layer, variant=variant, t4=t4)
+    problems = network_options.problems(net, batch, precision) or [options.problem(layer, batch, precision)]
+
+    def tuned(problem: Problem) -> Result:
+        chosen = options.variants(variant, problem)
+        with terminal.SweepDisplay(judge, problem) as display:
+            result = tune(judge, store, problem, chosen, plan, display.update, display.waiting)
+        if t4:
+            write_trials(Path(t4), result)
+        return result
+
+    with options.judge(device, gpus, timeout=timeout) as judge:
+        return terminal.show_results(map(tuned, problems), json)
 
 
 @command
@@ -207,28 +224,77 @@ def replay(
 
 
 @command
-def profile(
-    _: Context, layer: str = "", batch: str = "", precision: str = "fp32", memory: str = "", device: str = "",
-    results: str = RESULTS, json: bool = False,
-) -> None:  # fmt: skip
-    """Split a layer's host-to-host time into allocation, upload, kernel and download."""
-    from experiments import transfers
-    from reports import options, terminal
-    from tuner import Store
+def infer(
+    _: Context, net: str = "", data: str = "", weights: str = "", count: str = "", offset: str = "0",
+    batch: str = "", image: str = "", stage: str = "", variant: Any = None, precision: str = "fp32",
+    device: str = "", save_images: str = "", compare: str = "", results: str = RESULTS, json: bool = False,
+) -> bool:  # fmt: skip
+    """Classify a network's test images, or one picture. Exits with 1 if --compare finds a difference."""
+    from experiments.networks import inference
+    from reports import network_options, network_output
 
-    problem, modes = options.problem(layer, batch, precision), transfers.memory_modes(memory)
-    with options.judge(device) as judge:
-        terminal.show_transfers(
-            transfers.profile_transfers(judge, Store(results), problem, modes), not judge.card, json
-        )
+    request = network_options.request(data, offset, count, batch, image, save_images, compare)
+    with network_options.runner(net, weights, stage, variant, precision, device, results, request) as runner:
+        return network_output.show_inference(inference.infer(runner, request), json)
 
 
 @command
-def report(_: Context, out: str = "report", results: str = RESULTS, json: bool = False) -> None:
-    """Write report.html, figures/ and tables/ from your results or, if you have none, the recorded ones."""
+def train(
+    _: Context, net: str = "", data: str = "", weights: str = "", epochs: str = "", count: str = "",
+    seed: str = "0", lr: str = "", batch: str = "", stage: str = "", device: str = "", out: str = "",
+    results: str = RESULTS, json: bool = False,
+) -> None:  # fmt: skip
+    """Train a network, test it, and save its weights: to --out, or in the results folder."""
+    from experiments.networks.train_and_test import train_and_test
+    from reports import network_options, network_output
+
+    network, course = (
+        network_options.network(net),
+        network_options.course(data, count, epochs, batch, lr, seed),
+    )
+    files = Path(out or Path(results) / f"{network.name}.safetensors"), network_options.path(weights)
+    with (
+        network_options.place(results, device, stage) as place,
+        network_output.training_progress() as progress,
+    ):
+        chosen = place.stage_for(network, stage.lower(), training=True)
+        trained = train_and_test(place, network, chosen, course, *files, BEGAN, progress)
+    network_output.show_training(trained, json)
+
+
+@command
+def profile(
+    _: Context, layer: str = "", net: str = "", batch: str = "", precision: str = "fp32", memory: str = "",
+    device: str = "", results: str = RESULTS, json: bool = False,
+) -> None:  # fmt: skip
+    """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
+    from experiments import transfers
+    from experiments.networks.profile import profile_or_recall
+    from reports import network_options, network_output, options, terminal
+    from tuner import Store
+
+    network_options.refuse_beside_net(net, layer=layer, memory=memory)
+    if net:
+        workloads = network_options.workloads(net, batch, precision)
+        with network_options.place(results, device) as place:
+            return network_output.show_profiles(profile_or_recall(place, workloads), not place.gpu, json)
+    problem, modes = options.problem(layer, batch, precision), transfers.memory_modes(memory)
+    with options.judge(device) as judge:
+        records = transfers.profile_transfers(judge, Store(results), problem, modes)
+        return terminal.show_transfers(records, not judge.card, json)
+
+
+@command
+def report(
+    _: Context, out: str = "report", layer: str = "", net: str = "", notes: str = "", results: str = RESULTS,
+    json: bool = False,
+) -> None:  # fmt: skip
+    """Write the lab report from your results or, if you have none, the recorded ones."""
     from reports import terminal, write_report
 
-    terminal.show_report(write_report(Path(out), Path(results)), json)
+    terminal.show_report(
+        write_report(Path(out), Path(results), layer, net, Path(notes) if notes else None), json
+    )
 
 
 @command

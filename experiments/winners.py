@@ -59,8 +59,13 @@ def known_winners(
     return list(dict.fromkeys(legal))[:STARTING_POINTS]
 
 
-def best_choice(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]) -> Choice:
-    """The winner at this batch or, failing that, at the nearest batch whose winner is legal here."""
+def best_choice(
+    problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
+) -> Choice:
+    """The winner at this batch or, failing that, at the nearest batch whose winner is legal here.
+
+    In training, weights are prepared anew in each step, and a run must repeat to the last bit.
+    """
     for origin, records in (("results", own), ("recorded", recorded())):
         related = [
             r
@@ -71,11 +76,15 @@ def best_choice(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Re
             {(abs(math.log(r.batch / problem.batch)), r.gpu != gpu, r.batch, r.gpu) for r in related}
         )
         for *_, batch, card in sweeps:
-            winner = standings_of(records, problem.at_batch(batch), card, Freshness()).winner
-            if winner and winner.variant and not winner.stale:
-                config = Config({name: winner.record.config[name] for name in winner.variant.params})
-                if not winner.variant.why_not(problem, arch, config):
-                    return Choice(winner.variant, config, origin)
+            rows = standings_of(records, problem.at_batch(batch), card, Freshness()).rows
+            timed = [(row.variant, row.record) for row in rows if row.variant and row.time_us]
+            timed.sort(key=lambda entry: (entry[1].time_us or 0) + training * (entry[1].prepare_us or 0))
+            for variant, record in [
+                entry for entry in timed if not (training and _adds_atomically(entry[0]))
+            ][:1]:
+                config = Config({name: record.config[name] for name in variant.params})
+                if not variant.why_not(problem, arch, config):
+                    return Choice(variant, config, origin)
     return default_choice(problem, arch)
 
 
@@ -90,3 +99,7 @@ def default_choice(problem: Problem, arch: Architecture) -> Choice:
     if variant is None:
         raise UserError(f"No built-in variant applies to {problem} in {problem.precision.name}.")
     return Choice(variant, variant.space(problem, arch).default() or Config(), "default")
+
+
+def _adds_atomically(variant: Variant) -> bool:
+    return any(launch.clear for launch in variant.launches)

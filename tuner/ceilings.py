@@ -70,8 +70,15 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
     blocks, rounds = 16 * gpu.card.multiprocessors, 128
     loads = blocks * 256 * rounds * 32
     flops = 2 * 16 * loads
+
+    def fp32_flops(blocks_each: int, rounds: int) -> float:
+        """Short blocks can be dealt out unevenly and long ones may not all fit at once, so both are tried."""
+        blocks = blocks_each * gpu.card.multiprocessors
+        time_us = best_us("multiply_add<float>", blocks, out, np.int32(rounds), np.float32(0.999))
+        return 2 * 16 * 32 * 256 * blocks * rounds / time_us
+
     return Ceilings(
-        fp32_flops=flops / best_us("multiply_add<float>", blocks, out, np.int32(rounds), np.float32(0.999)),
+        fp32_flops=max(fp32_flops(16, 128), fp32_flops(8, 1024)),
         fp64_flops=flops / best_us("multiply_add<double>", blocks, out, np.int32(rounds), np.float64(0.999)),
         memory_bytes=2 * first.nbytes / best_us("elementwise", size // 1024, out, values),
         shared_loads=loads / best_us("load<true>", blocks, out, values, np.int32(rounds), np.int32(0)),

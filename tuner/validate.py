@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuner import diagnose
-from tuner.devices.base import Buffer, Device
+from tuner.devices.base import Buffer, Device, download
 from tuner.program import Buffers, Program
 from tuner.verdict import Rejected, Status
-from variants import Problem
+from variants import Problem, UserError
 from variants.operation import Tensor
 
 ELEMENT_SLACK = 10  # one element may be off by this many times the tolerance on the norm
+MAX_DRAWS = 50
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Rig:
         self.device, self.problem = device, problem
         self._seeds = np.random.default_rng(secrets.randbits(64) if seed is None else seed)
         weights = self._random("weight")
-        given = [{**self._random("input"), **weights} for _ in range(2)]
+        given = [self._clear_cut_draw(weights) for _ in range(2)]
         self.first, self.second = (Draw(tensors, device.reference(problem, tensors)) for tensors in given)
         self.tensors = self.fresh_tensors()
         self._typical = {
@@ -85,6 +86,18 @@ class Rig:
     def _load(self, draw: Draw) -> None:
         for tensor in self.problem.with_role("input"):
             self.tensors[tensor.name].copy_from(draw.given[tensor.name])
+
+    def _clear_cut_draw(self, weights: Buffers) -> Buffers:
+        operation = self.problem.operation
+        for _ in range(MAX_DRAWS):
+            given = {**self._random("input"), **weights}
+            if not operation.makes_choices or operation.is_clear_cut(
+                self.problem.shape, download(self.problem, given)
+            ):
+                return given
+        raise UserError(
+            f"{self.problem} has too many near ties to be held to a reference. Use a smaller --batch."
+        )
 
     def _random(self, role: str) -> dict[str, Buffer]:
         buffers = {}

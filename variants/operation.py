@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from inspect import getfile
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -39,14 +40,21 @@ class Operation(ABC):
 
     name: ClassVar[str]
     sizes: ClassVar[tuple[str, ...]]  # names that a shape must give, besides the batch B
-    options: ClassVar[Mapping[str, int]]  # names that it may give, with their defaults
+    options: ClassVar[Mapping[str, int]] = {}  # names that it may give, with their defaults
     derived: ClassVar[tuple[str, ...]] = ()
-    flags: ClassVar[tuple[str, ...]] = ("BIAS", "RELU")  # 0 or 1; a variant that ignores one needs it 0
     example: ClassVar[Shape]
+    makes_choices: ClassVar[bool] = False  # by values that it has computed; see `is_clear_cut`
+    max_terms: ClassVar[float] = 2**17  # a longer float32 sum drifts past the tolerance
 
     @property
     def folder(self) -> Path:
-        return Path(__file__).parent / self.name
+        beside = Path(getfile(type(self))).parent
+        return beside if beside.name == self.name else beside / self.name
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Options that are 0 or 1. A variant that never mentions one needs it to be 0."""
+        return tuple(name for name in ("BIAS", "RELU") if name in self.options)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -68,17 +76,25 @@ class Operation(ABC):
     def tensors(self, shape: Shape) -> tuple[Tensor, ...]:
         """Outputs, then inputs, then weights."""
 
-    @abstractmethod
     def terms(self, shape: Shape) -> int:
         """How many products add up to one output element."""
+        return 1
+
+    def flops(self, shape: Shape) -> int:
+        """Those of the direct method: two for each product."""
+        return 2 * self.terms(shape) * self.tensors(shape)[0].size
 
     @abstractmethod
     def reference(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs, from float64 inputs and weights."""
+        """The outputs, in the precision of the arrays. In float64 they are the reference."""
 
-    @abstractmethod
     def awkward_shapes(self, shape: Shape) -> list[Shape]:
         """Small relatives of this shape that no tile divides, to flush out edge cases."""
+        return [{**shape, **self.example, "B": 3}]
+
+    def is_clear_cut(self, shape: Shape, arrays: Mapping[str, Array]) -> bool:
+        """False for test data on which rounding could rightly tip a choice, such as which value is largest."""
+        return True
 
     def misreadings(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
         """Common mistakes, each with the inputs for which the mistaken kernel would be right."""

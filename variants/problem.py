@@ -7,16 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from variants import inference, training
 from variants.conv import Conv
 from variants.errors import UserError, suggestion
 from variants.gemm import Gemm
 from variants.operation import Operation, Shape, Tensor
 
-OPERATIONS: Mapping[str, Operation] = {operation.name: operation for operation in (Conv(), Gemm())}
+OPERATIONS: Mapping[str, Operation] = {
+    operation.name: operation for operation in (Conv(), Gemm(), *inference.OPERATIONS, *training.OPERATIONS)
+}
 
 MAX_SIZE = 2**30
 MAX_ELEMENTS = 2**34
-MAX_TERMS = 2**17  # a longer float32 sum drifts past the tolerance
 
 
 @dataclass(frozen=True)
@@ -100,8 +102,7 @@ class Problem:
 
     @property
     def flops(self) -> int:
-        """Those of the direct method: two for each product."""
-        return 2 * self.operation.terms(self.shape) * sum(t.size for t in self.with_role("output"))
+        return self.operation.flops(self.shape)
 
     def dtype_of(self, tensor: Tensor) -> type[np.generic]:
         return tensor.dtype or self.precision.dtype
@@ -122,8 +123,10 @@ class Problem:
                 f"{largest.name} would take {largest.size * self.precision.itemsize / 2**30:,.0f} GiB, too "
                 "large for any card (the limit is 2^34 elements). Use a smaller --batch or layer"
             )
-        if (terms := self.operation.terms(self.shape)) > MAX_TERMS:
-            return f"each output is a sum of {terms:,} products, and the limit is {MAX_TERMS:,}"
+        if (terms := self.operation.terms(self.shape)) > self.operation.max_terms:
+            return (
+                f"each output is a sum of {terms:,} products, and the limit is {self.operation.max_terms:,}"
+            )
         return None
 
 

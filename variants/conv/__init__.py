@@ -1,18 +1,30 @@
 """Convolution, as cross-correlation: y[b, m, h, w] = bias[m] + sum of x[b, c, h', w'] * w[m, c, p, q]."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 import numpy as np
 
 from variants.operation import Array, Operation, Shape, Tensor
 
+WINDOW_ELEMENTS = 2**18
+
+
+def windows(shape: Shape, x: Array) -> Iterator[tuple[slice, Array]]:
+    """The pixels under each output as [b, c, h, w, p, q], a few images at a time because tensordot copies them."""
+    pad, stride, k = shape["PAD"], shape["STRIDE"], shape["K"]
+    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)]) if pad else x
+    every = np.lib.stride_tricks.sliding_window_view(padded, (k, k), axis=(2, 3))[:, :, ::stride, ::stride]
+    step = max(1, WINDOW_ELEMENTS // every[0].size)
+    for first in range(0, len(x), step):
+        yield slice(first, first + step), every[first : first + step]
+
 
 class Conv(Operation):
     name = "conv"
-    sizes = ("C", "H", "W", "M", "K")
+    sizes: ClassVar[tuple[str, ...]] = ("C", "H", "W", "M", "K")
     options: ClassVar[Shape] = {"STRIDE": 1, "PAD": 0, "BIAS": 0, "RELU": 0}
-    derived = ("H_OUT", "W_OUT")
+    derived: ClassVar[tuple[str, ...]] = ("H_OUT", "W_OUT")
     example: ClassVar[Shape] = {"C": 3, "H": 224, "W": 160, "M": 32, "K": 3}
 
     def derive(self, shape: Shape) -> Shape:
@@ -43,16 +55,10 @@ class Conv(Operation):
         return shape["B"] * shape["C"] * (shape["H"] * shape["W"] - rows * columns)
 
     def reference(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        pad, stride, k = shape["PAD"], shape["STRIDE"], shape["K"]
-        padded = np.pad(arrays["x"], [(0, 0), (0, 0), (pad, pad), (pad, pad)])
-        windows = np.lib.stride_tricks.sliding_window_view(padded, (k, k), axis=(2, 3))
-        # An image at a time, because tensordot copies its windows.
-        y = np.stack(
-            [
-                np.tensordot(arrays["w"], image[:, ::stride, ::stride], ([1, 2, 3], [0, 3, 4]))
-                for image in windows
-            ]
-        )
+        pieces = [
+            np.tensordot(arrays["w"], part, ([1, 2, 3], [1, 4, 5])) for _, part in windows(shape, arrays["x"])
+        ]
+        y = np.concatenate([piece.swapaxes(0, 1) for piece in pieces])
         y += arrays["bias"][:, None, None]
         return {"y": np.maximum(y, 0) if shape["RELU"] else y}
 

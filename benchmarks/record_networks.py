@@ -1,0 +1,64 @@
+"""Makes the network measurements in experiments/recorded.
+
+python benchmarks/record_networks.py FOLDER sweep      tunes every kernel of the four networks
+python benchmarks/record_networks.py FOLDER profile    times their stages beside PyTorch
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
+
+from experiments import tune
+from experiments.networks.catalogue import NETWORKS
+from experiments.networks.place import opened
+from experiments.networks.profile import profile_or_recall
+from experiments.networks.workloads import workloads_of
+from experiments.recorded import recorded
+from reports.network_output import show_profiles
+from reports.terminal import summary
+from tuner import Judge, Plan, Store
+from variants import Problem, built_in_variants
+from variants.cards import HOPPER
+
+AT_ONCE = 3
+WORKLOADS = [workload for network in NETWORKS.values() for workload in workloads_of(network)]
+# Trials for the variants that the fastest stages spend their time in. The others get a few.
+TRIALS = {"fused": 100, "whole": 60, "unpacked": 100, "tiled": 60, "pipelined": 24, "specialized": 24}
+FEW = 6
+
+
+@cache
+def judge() -> Judge:
+    return Judge("cuda")
+
+
+def sweep(folder: str, problem: Problem) -> str:
+    variants = [v for v in built_in_variants(problem.operation.name) if not v.why_not(problem, HOPPER)]
+    is_large = problem.flops > 2 * 10**7 or problem.operation.name in ("conv", "lenet5")
+    by_trials = {
+        trials: [v for v in variants if TRIALS.get(v.name, FEW) == trials] for trials in {*TRIALS.values()}
+    }
+    if is_large:
+        for trials, chosen in by_trials.items():
+            if chosen:
+                tune(judge(), Store(folder), problem, chosen, Plan(trials=trials))
+    return f"{problem}: {summary(tune(judge(), Store(folder), problem, plan=Plan(trials=FEW)).standings)}"
+
+
+def main(folder: str, job: str) -> None:
+    if job == "profile":
+        with opened(Store(folder), "cuda") as place:
+            for workload in WORKLOADS:
+                show_profiles(profile_or_recall(place, [workload]), is_recorded=False, as_json=False)
+        return
+    done = {(record.layer, record.batch) for record in recorded() if record.kind == "final"}
+    problems = dict.fromkeys(problem for workload in WORKLOADS for problem in workload.problems())
+    waiting = sorted((p for p in problems if (p.layer, p.batch) not in done), key=lambda p: -p.flops)
+    with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
+        for line in pool.map(sweep, [folder] * len(waiting), waiting):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

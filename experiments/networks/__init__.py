@@ -1,0 +1,1 @@
+"""Whole networks: declared as layers, lowered to a schedule of operations, and run by NumPy or by kernels."""

@@ -1,0 +1,94 @@
+"""Timing networks and their parts."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from experiments.networks.machines import Kernels, Machine
+from tuner.verdict import Timing
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+    from tuner.timing import Replay
+
+SAMPLES = 9
+HOST_BUDGET_US = 300_000
+PART_RUNS = 32
+
+
+def by_host_clock(work: Callable[[], object], runs: int = 1) -> Timing:
+    """For work that waits for its own results. Slow work gets fewer samples; where there are several, the first is dropped."""
+    samples_us: list[float] = []
+    while len(samples_us) <= SAMPLES and sum(samples_us) < HOST_BUDGET_US:
+        start = time.perf_counter()
+        work()
+        samples_us.append((time.perf_counter() - start) * 1e6)
+    kept = np.array(samples_us[1:] or samples_us) / runs
+    low, median, high = map(float, np.percentile(kept, [25, 50, 75]))
+    return Timing(median, high - low, len(kept))
+
+
+def cold_replay(
+    gpu: "Gpu", make: Callable[[], Machine], as_graph: bool, bytes_of_run: int
+) -> tuple["Replay", list[Machine]]:
+    """Inference from the network's input on, in turn over as many machines as keep L2 cold."""
+    from tuner import timing
+
+    machines = [make()]
+    machines[0].step()
+    runs, copies = timing.rotation(
+        gpu, bytes_of_run, timing.time_once(gpu, lambda: machines[0].step(first_call=1))
+    )
+    machines += [make() for _ in range(copies - 1)]
+    for machine in machines:
+        machine.call(0)
+
+    def run(index: int) -> None:
+        machines[index % copies].step(first_call=1)
+
+    def run_all() -> None:
+        for index in range(runs):
+            run(index)
+
+    return timing.capture(gpu, run, runs) if as_graph else timing.Replay(run_all, runs), machines
+
+
+def side_by_side(gpu: "Gpu", replays: Sequence["Replay"], rounds: int = SAMPLES) -> list[Timing]:
+    from tuner import timing
+
+    for replay in replays:
+        replay.launch()
+    timing.sample(gpu, list(replays) * rounds)
+    return [replay.timing() for replay in replays]
+
+
+def op_times(gpu: "Gpu", machines: Sequence[Machine]) -> list[float]:
+    """Each call's time on the card, alone, in a graph. In training one machine repeats it, with a warm L2."""
+    from tuner import timing
+
+    runs = PART_RUNS if machines[0].schedule.trains and machines[0].steps > 1 else len(machines)
+
+    def replay(index: int) -> "Replay":
+        return timing.capture(gpu, lambda run: machines[run % len(machines)].call(index), runs)
+
+    replays = [replay(index) for index in range(len(machines[0].schedule.calls))]
+    return [found.time_us for found in side_by_side(gpu, replays, rounds=5)]
+
+
+def layer_time(gpu: "Gpu", machine: Kernels, index: int) -> float:
+    """What the courses call Layer Time: allocate, upload from pageable memory, run, download and free."""
+    call, program = machine.schedule.calls[index], machine.programs[index]
+    problem = call.problem
+    host = {name: machine.read(buffer) for name, buffer in call.buffers.items()}
+
+    def there_and_back() -> None:
+        tensors = {name: gpu.allocate_bare(values.size, values.dtype.type) for name, values in host.items()}
+        for tensor in problem.with_role("input", "weight"):
+            tensors[tensor.name].write(host[tensor.name])
+        program.run(program.bind(tensors))
+        for tensor in problem.with_role("output"):
+            tensors[tensor.name].as_array().get(out=host[tensor.name])
+
+    return by_host_clock(there_and_back).time_us

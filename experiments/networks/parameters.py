@@ -1,0 +1,63 @@
+"""A network's weights: as files hold them, and as its buffers do."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from experiments.data import read_weights
+from experiments.networks.catalogue import Network, Recipe
+from experiments.networks.layers import Dense, Size, Weighted
+from variants.operation import Array
+
+Weights = dict[str, Array]
+
+
+def _weighted(network: Network) -> Iterator[tuple[Weighted, Size]]:
+    return ((layer, layer.weight_size(x)) for layer, x in network.placed() if isinstance(layer, Weighted))
+
+
+def weight_sizes(network: Network) -> dict[str, Size]:
+    sizes = {}
+    for layer, size in _weighted(network):
+        sizes |= {layer.weights["w"]: size} | ({layer.weights["bias"]: size[:1]} if layer.bias else {})
+    return sizes
+
+
+def load_weights(network: Network, path: Path | None = None) -> Weights:
+    """By default, those that ship."""
+    return read_weights(path or network.shipped_weights, weight_sizes(network), network.name)
+
+
+def initial_weights(network: Network, generator: np.random.Generator) -> Weights:
+    weights = {name: np.zeros(size) for name, size in weight_sizes(network).items()}
+    for layer, size in _weighted(network):
+        weights[layer.weights["w"]] = (
+            layer.start(generator, math.prod(size[1:]), size[0], size) / layer.input_scale
+        )
+    return weights
+
+
+def to_buffers(
+    network: Network, weights: Mapping[str, Array], recipe: Recipe | None = None
+) -> dict[str, Array]:
+    """Files hold a dense layer as [out, in], and the GEMM takes [in, out]."""
+    recipe = recipe or network.recipe
+    buffers = {**weights, "affine": np.array(network.affine)}
+    for layer, _ in _weighted(network):
+        if isinstance(layer, Dense):
+            buffers[layer.weights["w"]] = weights[layer.weights["w"]].T
+        buffers[f"{layer.name}.rates"] = np.array(
+            [recipe.rate / layer.input_scale**2, recipe.momentum, recipe.decay]
+        )
+    return buffers
+
+
+def from_buffers(network: Network, read: Callable[[str], Array]) -> Weights:
+    return {
+        name: np.ascontiguousarray(read(name).reshape(size[::-1]).T)
+        if len(size) == 2
+        else read(name).reshape(size)
+        for name, size in weight_sizes(network).items()
+    }

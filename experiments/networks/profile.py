@@ -1,0 +1,156 @@
+"""`profile --net`: every stage of a network timed in one run, beside PyTorch, and held to NumPy in float64."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from experiments.networks import clock
+from experiments.networks.kernels import Kernel
+from experiments.networks.machines import Cpu, Machine
+from experiments.networks.place import Place
+from experiments.networks.workloads import Workload
+from experiments.peers import has_torch, torch_on
+from experiments.recorded import recorded
+from experiments.stages import Profile, profiles
+from tuner import Record, Status, Verdict
+from tuner.freshness import Freshness
+from tuner.recorder import Recorder
+from tuner.verdict import Timing
+from variants import UserError
+
+if TYPE_CHECKING:
+    from tuner.timing import Replay
+
+ROUNDS = 15
+
+
+@dataclass
+class _Entry:
+    stage: str
+    kernels: Sequence[Kernel]
+    machines: Sequence[Machine]
+    rel_error: float
+    replay: "Replay | None" = None
+    timing: Timing | None = None
+    call_us: Sequence[float] = ()
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def profile_network(place: Place, workload: Workload) -> list[Record]:
+    """Stores and returns a record for each stage, and one for the peer."""
+    gpu, judge = place.gpu, place.judge
+    assert gpu and judge, "a profile is measured on a GPU"
+    recorder = Recorder(judge, place.store)
+    assert recorder.ceilings  # for the floor
+    built = {stage: place.kernels(workload.schedule(stage), stage) for stage in workload.stages}
+    on_cpu = _cpu_entry(workload)
+    with place.reserved():
+        entries = [_gpu_entry(place, workload, stage, kernels) for stage, kernels in built.items() if kernels]
+        visits = [workload.in_pytorch(torch_on(gpu), gpu)] if has_torch() else []
+        timings = clock.side_by_side(
+            gpu, [e.replay for e in entries if e.replay] + [v.replay for v in visits], ROUNDS
+        )
+        for entry, timing in zip(entries, timings, strict=False):
+            entry.timing, entry.call_us = timing, clock.op_times(gpu, entry.machines)
+    run = secrets.token_hex(4)
+    about = {"workload": workload.name, "batch": workload.batch, "precision": workload.precision, "run": run}
+    records = [
+        recorder.add(
+            "stage",
+            None,
+            Verdict(Status.OK, rel_error=e.rel_error, timing=e.timing),
+            variant=e.stage,
+            details=_details(workload, e),
+            **about,
+        )
+        for e in (on_cpu, *entries)
+    ]
+    for visit, timing in zip(visits, timings[len(entries) :], strict=True):
+        verdict = Verdict(Status.OK, visit.description, visit.rel_error, timing=timing)
+        records.append(recorder.add("peer", None, verdict, variant="PyTorch", details=visit.details, **about))
+    return records
+
+
+def _cpu_entry(workload: Workload) -> _Entry:
+    machine = Cpu(workload.schedule("cpu"), workload.given, workload.steps)
+    runs = 0
+
+    def run() -> None:
+        nonlocal runs
+        for step in range(workload.steps):
+            machine.step(step, workload.first_call)
+        runs += workload.steps
+
+    for index in range(workload.first_call):
+        machine.call(index)
+    run()
+    error = _validated(workload, "cpu", machine)
+    timing = clock.by_host_clock(run, workload.steps)
+    return _Entry("cpu", (), [machine], error, timing=timing, call_us=[us / runs for us in machine.spent_us])
+
+
+def _gpu_entry(place: Place, workload: Workload, stage: str, kernels: Sequence[Kernel]) -> _Entry:
+    schedule = workload.schedule(stage)
+    make = place.machines(schedule, kernels, workload.given, workload.steps_of(schedule))
+    replay, machines = workload.replay(place, make, stage)
+    replay.launch()
+    error = _validated(workload, stage, machines[-1])
+    return _Entry(
+        stage, kernels, machines, error, replay, details=workload.host_to_host(place, machines[0], stage)
+    )
+
+
+def _validated(workload: Workload, stage: str, machine: Machine) -> float:
+    error = workload.error_of(machine)
+    if not error <= workload.tolerance:
+        raise UserError(
+            f"The stage {stage} of {workload.name} is off by {error:.1e} from NumPy, so no time is kept."
+        )
+    return error
+
+
+def _details(workload: Workload, entry: _Entry) -> dict[str, Any]:
+    schedule = entry.machines[0].schedule
+    steps_in_call = workload.steps // entry.machines[0].steps
+    parts: dict[str, dict[str, Any]] = {}
+    for index, call in list(enumerate(schedule.calls))[workload.first_call :]:
+        variant = entry.kernels[index].choice.variant.name if entry.kernels else "NumPy"
+        part = parts.setdefault(
+            call.part, {"name": call.part, "covers": call.covers, "variant": variant, "time_us": 0}
+        )
+        part["time_us"] = round(part["time_us"] + entry.call_us[index] / steps_in_call, 4)
+    kernels = [
+        {
+            "layer": k.call.problem.layer,
+            "batch": k.call.problem.batch,
+            "variant": k.choice.variant.name,
+            "path": "" if k.choice.variant.is_built_in else str(k.choice.variant.path),
+            "config": dict(k.choice.config),
+            "source_hash": k.binary.source.digest,
+        }
+        for k in entry.kernels
+    ]
+    return {
+        "parts": list(parts.values()),
+        "kernels": kernels,
+        "flops": workload.flops,
+        "bytes": workload.least_bytes,
+        **entry.details,
+    }
+
+
+def profile_or_recall(place: Place, workloads: Sequence[Workload]) -> list[Profile]:
+    """Without a GPU, the user's last profiles of these workloads, or the recorded ones."""
+    if place.gpu:
+        records = [record for workload in workloads for record in profile_network(place, workload)]
+        return list(profiles(records, Freshness()))
+    wanted = {(workload.name, workload.batch, workload.precision) for workload in workloads}
+    for records in (place.store.read(), recorded()):
+        if found := [
+            p for p in profiles(records, Freshness()) if (p.workload, p.batch, p.precision) in wanted
+        ]:
+            return found
+    raise UserError(
+        f"There is no GPU to profile {workloads[0].name} on, and no recording of it at this batch."
+    )

@@ -1,0 +1,40 @@
+"""A network as a list of calls: each an operation, with its tensors bound to named buffers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from variants import Problem
+from variants.operation import Shape
+
+# These hold a slice for each step, where every other buffer is used whole by each.
+STREAMS = ("pixels", "labels", "key", "errors")
+
+
+@dataclass(frozen=True)
+class Call:
+    part: str  # what profiles call it: "conv1", or "fc1.calc_grads"
+    covers: tuple[str, ...]  # the parts of an unfused schedule whose work it does
+    problem: Problem
+    buffers: Mapping[str, str]  # the buffer of each of the problem's tensors
+
+
+@dataclass
+class Schedule:
+    """One batch's way through a network, or one step of training."""
+
+    batch: int
+    precision: str
+    trains: bool = False
+    calls: list[Call] = field(default_factory=list)
+
+    def add(self, parts: str | Sequence[str], op: str, shape: Shape, /, **buffers: str) -> None:
+        """Several parts mean that the call fuses them. `shape` may give a B of its own."""
+        covers = (parts,) if isinstance(parts, str) else tuple(parts)
+        name = "+".join(covers) if len(covers) <= 3 else f"{covers[0]} to {covers[-1]}"
+        problem = Problem.of(op, {"B": self.batch, **shape}, self.precision)
+        assert buffers.keys() == problem.tensors.keys(), f"{op} takes {list(problem.tensors)}"
+        self.calls.append(Call(name, covers, problem, buffers))
+
+    def function(self, layer: str, function: str) -> str:
+        """A part's name. Inference has only one function for each layer."""
+        return f"{layer}.{function}" if self.trains else layer

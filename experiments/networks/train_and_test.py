@@ -1,0 +1,92 @@
+"""A whole `train` command: train, test, save the weights, and record how it went."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from experiments.data import open_data_set, write_weights
+from experiments.networks.catalogue import Network
+from experiments.networks.inference import Request, Runner, infer
+from experiments.networks.parameters import load_weights
+from experiments.networks.place import Place
+from experiments.networks.training import Course, Training, train
+from tuner import Record
+
+CPU_STEPS = 20  # timed beside the GPU's
+KEPT_STEP_TIMES = 600
+
+
+@dataclass(frozen=True)
+class Trained:
+    training: Training
+    place: str
+    is_timed: bool
+    test_accuracy: float
+    tested: int
+    cpu_step_us: float | None
+    total_s: float
+    saved_to: Path
+
+
+def train_and_test(
+    place: Place,
+    network: Network,
+    stage: str,
+    course: Course,
+    out: Path,
+    start: Path | None = None,
+    began: float | None = None,
+    on_progress: Callable[[int, int, float], None] = lambda seen, total, error: None,
+) -> Trained:
+    """`began` is when the command started, by `time.perf_counter`."""
+    began = began or time.perf_counter()
+    weights = load_weights(network, start) if start else None
+    open_data_set(
+        network.data_set, "test", course.data
+    )  # a fault in it should not wait until after the training
+    training = train(place, network, stage, course, weights, on_progress)
+    write_weights(
+        out,
+        training.weights,
+        {"network": network.name, "seed": str(course.seed), "images": str(training.seen)},
+    )
+    test_stage = "cpu" if stage == "cpu" else "naive" if stage == "naive" else "tuned"
+    tested = infer(Runner(place, network, training.weights, test_stage), Request(course.data, timed=False))
+    count, is_timed = len(tested.predictions), stage == "cpu" or not place.is_emulator
+    total_s, cpu_step_us = time.perf_counter() - began, None
+    if place.gpu and stage != "cpu":
+        few = replace(course, count=min(training.count, CPU_STEPS * training.recipe.batch), epochs=1)
+        cpu_step_us = float(np.median([us for _, us in train(place, network, "cpu", few, weights).step_us]))
+    trained = Trained(
+        training, place.name, is_timed, tested.correct / count, count, cpu_step_us, total_s, out
+    )
+    if is_timed:
+        place.store.append(_record(trained, place))
+    return trained
+
+
+def _record(trained: Trained, place: Place) -> Record:
+    training, recipe = trained.training, trained.training.recipe
+    every = -(-len(training.step_us) // KEPT_STEP_TIMES)
+    details = {
+        "curve": [(seen, round(error, 3)) for seen, error in training.curve],
+        "test_accuracy": trained.test_accuracy,
+        "epochs": recipe.epochs,
+        "epoch_s": round(training.seconds / recipe.epochs, 5),
+        "total_s": round(trained.total_s, 2),
+        "step_us": [(step, round(us, 3)) for step, us in training.step_us[::every]],
+    }
+    driver = place.gpu.card.driver if place.gpu else ""
+    return Record(
+        "training",
+        trained.place,
+        driver,
+        workload=training.network.name,
+        batch=recipe.batch,
+        precision="fp32",
+        variant=training.stage,
+        details=details,
+    )

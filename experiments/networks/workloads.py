@@ -1,0 +1,229 @@
+"""What a profile times: a batch of inference, or a step of training, on random pixels and fresh weights."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from experiments.networks import clock
+from experiments.networks.catalogue import Network
+from experiments.networks.kernels import named
+from experiments.networks.lowering import inference_schedule, stages_of, training_schedule
+from experiments.networks.machines import Cpu, Machine
+from experiments.networks.parameters import initial_weights, to_buffers, weight_sizes
+from experiments.networks.place import GRAPH_STAGES, Place
+from experiments.networks.pytorch import TorchNetwork
+from experiments.networks.schedule import Schedule
+from experiments.networks.training import Course, steps_at_once
+from experiments.peers import torch_graph
+from variants import Problem, UserError
+from variants.inference.pixels import random_pixels
+from variants.operation import Array
+from variants.problem import PRECISIONS
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+    from tuner.timing import Replay
+
+
+@dataclass(frozen=True)
+class Visit:
+    """PyTorch's entry."""
+
+    replay: "Replay"
+    description: str
+    rel_error: float | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Workload(ABC):
+    name: str
+    stages: Sequence[str]
+    first_call: int  # those before it are not timed
+    tolerance: float
+
+    def __init__(self, network: Network, batch: int, steps: int, precision: str) -> None:
+        self.network, self.batch, self.steps, self.precision = network, batch, steps, precision
+        generator = np.random.default_rng(0)
+        self.weights = initial_weights(network, generator)
+        self.given = to_buffers(network, self.weights) | {
+            "pixels": random_pixels(generator, (steps, batch, *network.image)),
+            "labels": generator.integers(10, size=(steps, batch), dtype=np.uint8),
+            "key": generator.integers(2**32, size=steps, dtype=np.uint32),
+        }
+        self.flops = sum(
+            call.problem.flops
+            for call in self.schedule("cpu").calls
+            if call.problem.operation.terms(call.problem.shape) > 1
+        )
+        elements = self.given["pixels"][0].size + sum(values.size for values in self.weights.values())
+        self.least_bytes = elements * PRECISIONS[precision].itemsize
+
+    @abstractmethod
+    def schedule(self, stage: str, precision: str | None = None) -> Schedule: ...
+
+    @abstractmethod
+    def error_of(self, machine: Machine) -> float:
+        """Against NumPy in float64, in relative norm, after the machine's first run."""
+
+    @abstractmethod
+    def replay(
+        self, place: Place, make: Callable[[], Machine], stage: str
+    ) -> tuple["Replay", list[Machine]]: ...
+
+    @abstractmethod
+    def in_pytorch(self, torch: Any, gpu: "Gpu") -> Visit: ...
+
+    def host_to_host(self, place: Place, machine: Machine, stage: str) -> dict[str, Any]:
+        return {}
+
+    def steps_of(self, schedule: Schedule) -> int:
+        return self.steps * self.batch // schedule.batch
+
+    def problems(self) -> list[Problem]:
+        """Everything that its stages with tuned kernels call: what `sweep --net` tunes."""
+        calls = [call for stage in self.stages[2:] for call in self.schedule(stage).calls]
+        return [named(problem) for problem in dict.fromkeys(call.problem for call in calls)]
+
+    @cached_property
+    def _reference(self) -> Cpu:
+        machine = Cpu(self.schedule("cpu", "fp64"), self.given, self.steps)
+        for step in range(self.steps):
+            machine.step(step)
+        return machine
+
+    def _torch_parts(self, torch: Any) -> tuple[TorchNetwork, Callable[[Array], Any], str]:
+        """The network, a function from pixels to its input on the card, and a description."""
+        dtype, (scale, shift) = (
+            getattr(torch, np.dtype(PRECISIONS[self.precision].dtype).name),
+            self.network.affine,
+        )
+        description = (
+            f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, TF32 off, CUDA graph"
+        )
+        peer = TorchNetwork(torch, self.network, self.weights, dtype)
+        return peer, lambda pixels: torch.from_numpy(pixels).cuda().to(dtype) * scale + shift, description
+
+
+def _relative(got: Array, expected: Array) -> float:
+    return float(np.linalg.norm(got.ravel() - expected) / np.linalg.norm(expected))
+
+
+class Classifying(Workload):
+    """From the network's input, already on the card, to its probabilities."""
+
+    first_call = 1
+
+    def __init__(self, network: Network, batch: int, precision: str) -> None:
+        super().__init__(network, batch, 1, precision)
+        self.name, self.stages, self._output = (
+            network.name,
+            stages_of(network, False),
+            network.layers[-1].name,
+        )
+        self.tolerance = PRECISIONS[precision].tolerance
+
+    def schedule(self, stage: str, precision: str | None = None) -> Schedule:
+        return inference_schedule(self.network, stage, self.batch, precision or self.precision)
+
+    def error_of(self, machine: Machine) -> float:
+        return _relative(machine.read(self._output), self._reference.read(self._output))
+
+    def replay(self, place: Place, make: Callable[[], Machine], stage: str) -> tuple["Replay", list[Machine]]:
+        assert place.gpu
+        replay, machines = clock.cold_replay(place.gpu, make, stage in GRAPH_STAGES, self.least_bytes)
+        machines[-1].write(self._output, np.zeros(1))  # so that only the timed replay can pass the check
+        return replay, machines
+
+    def host_to_host(self, place: Place, machine: Machine, stage: str) -> dict[str, Any]:
+        run = place.runner(machine, stage)
+
+        def there_and_back() -> None:
+            machine.write("pixels", self.given["pixels"])
+            run()
+            machine.read(self._output)
+
+        return {"host_to_host_us": round(clock.by_host_clock(there_and_back).time_us, 1)}
+
+    def in_pytorch(self, torch: Any, gpu: "Gpu") -> Visit:
+        from tuner import timing
+
+        peer, upload, description = self._torch_parts(torch)
+        pixels = self.given["pixels"][0]
+        x, outputs = upload(pixels), []
+        peer.classify(x)  # cuDNN chooses its algorithms now
+        once = torch_graph(torch, lambda: outputs.append(peer.classify(x)))
+        once.replay()
+        runs, copies = timing.rotation(gpu, self.least_bytes, timing.time_once(gpu, once.replay))
+        peers = [(self._torch_parts(torch)[0], x.clone()) for _ in range(copies)]
+        graph = torch_graph(
+            torch, lambda: [peers[i % copies][0].classify(peers[i % copies][1]) for i in range(runs)]
+        )
+
+        def there_and_back() -> Any:
+            x.copy_(upload(pixels))
+            once.replay()
+            return outputs[0].cpu()
+
+        error = _relative(there_and_back().numpy(), self._reference.read(self._output))
+        details = {"host_to_host_us": round(clock.by_host_clock(there_and_back).time_us, 1)}
+        return Visit(timing.Replay(_keeping(graph.replay, peers), runs), description, error, details)
+
+
+class Stepping(Workload):
+    """From raw pixels on the card to updated weights. The weights stay in L2, as they do in real training."""
+
+    first_call = 0
+    tolerance = 1e-3  # rounding may tip a ReLU or a maximum the other way, and the steps build on each other
+
+    def __init__(self, network: Network, batch: int | None, precision: str) -> None:
+        if precision != "fp32":
+            raise UserError(f"{network.name} is trained in fp32 only. Leave out --precision.")
+        batch = Course(batch=batch).recipe(network).batch
+        super().__init__(network, batch, steps_at_once("graph", batch), precision)
+        self.name, self.stages = f"{network.name}.step", stages_of(network, True)
+
+    def schedule(self, stage: str, precision: str | None = None) -> Schedule:
+        batch = self.steps if stage == "persistent" else self.batch
+        return training_schedule(self.network, stage, batch, precision or self.precision)
+
+    def error_of(self, machine: Machine) -> float:
+        names = ("errors", *weight_sizes(self.network))
+        return max(_relative(machine.read(name), self._reference.read(name)) for name in names)
+
+    def replay(self, place: Place, make: Callable[[], Machine], stage: str) -> tuple["Replay", list[Machine]]:
+        from tuner.timing import Replay
+
+        machine = make()
+        return Replay(place.runner(machine, stage), self.steps), [machine]
+
+    def in_pytorch(self, torch: Any, gpu: "Gpu") -> Visit:
+        """It gets its inputs ready normalised, and does not work out the error."""
+        from tuner.timing import Replay
+
+        peer, upload, description = self._torch_parts(torch)
+        x, labels = upload(self.given["pixels"]), torch.from_numpy(self.given["labels"]).cuda().long()
+        data = list(zip(x, labels, torch.nn.functional.one_hot(labels, 10).to(x.dtype), strict=True))
+        for batch in data[:3]:
+            peer.step(*batch)
+        graph = torch_graph(torch, lambda: [peer.step(*batch) for batch in data])
+        return Visit(Replay(_keeping(graph.replay, (peer, data)), self.steps), description)
+
+
+def _keeping(replay: Callable[[], None], tensors: object) -> Callable[[], None]:
+    """A graph holds only addresses, so whoever replays it must keep the tensors alive."""
+
+    def launch(alive: object = tensors) -> None:
+        replay()
+
+    return launch
+
+
+def workloads_of(network: Network, batch: int | None = None, precision: str = "fp32") -> list[Workload]:
+    """What the network's lab measures: a step of training, or inference at each of its batches."""
+    if network.lab_trains:
+        return [Stepping(network, batch, precision)]
+    return [Classifying(network, size, precision) for size in ([batch] if batch else network.batches)]
