@@ -63,8 +63,8 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
     if (t < 8 * PITCH) filters[t] = my_tap;
     if (fetches) {
       constexpr float scale = 1 / 255.f;
-      reinterpret_cast<float4*>(image)[t - (384 - 196)] =
-          make_float4((word & 255) * scale, (word >> 8 & 255) * scale, (word >> 16 & 255) * scale, (word >> 24) * scale);
+      auto pixel = [&](int byte) { return (word >> 8 * byte & 255) * scale; };
+      reinterpret_cast<float4*>(image)[t - (384 - 196)] = make_float4(pixel(0), pixel(1), pixel(2), pixel(3));
       word = words[size_t(min(step + 1, steps - 1)) * 196];  // it has a whole step to arrive
     }
     const int label = labels[step];
