@@ -18,6 +18,7 @@ from variants import Problem, UserError
 from variants.errors import suggestion
 
 NETWORKS = ("lenet86", "lenet5", "simple-cnn", "mlp")
+LAYER_OPERATIONS = ("conv", "gemm")
 LAB_LAYERS = ("conv1", "conv2")
 LAB_BATCH = 1000
 MOST_FEATURED = 6  # each takes a few seconds to draw and a few pages to read
@@ -49,7 +50,10 @@ class Evidence:
 
     @cached_property
     def profiles(self) -> list[Profile]:
-        whole = [r for r in self.records if r.kind == "ceilings" or self._is_of_wanted_network(r)]
+        timed = (r for r in self.records if r.time_us and r.kind in ("stage", "peer"))
+        whole = [r for r in self.records if r.kind == "ceilings"] + list(
+            filter(self._is_of_wanted_network, timed)
+        )
         return sorted(profiles(whole, self.freshness), key=lambda p: _network_order(p.workload))
 
     @cached_property
@@ -65,7 +69,12 @@ class Evidence:
     def cards(self) -> list[str]:
         """Those that something in the report was timed on."""
         timed = [standings for standings in self.standings if standings.winner]
-        sources = (*timed, *self.transfers, *self.profiles, *self.trainings)
+        sources: tuple[Standings | Record | Profile, ...] = (
+            *timed,
+            *self.transfers,
+            *self.profiles,
+            *self.trainings,
+        )
         return sorted({source.gpu for source in sources})
 
     @property
@@ -76,16 +85,21 @@ class Evidence:
     def has_networks(self) -> bool:
         return bool(self.net) or not self.layer
 
+    def setting(self, gpu: str, precision: str) -> str:
+        """The words that a title needs after it to tell its card and precision from the others."""
+        return f" in {precision}" * (precision != "fp32") + f" on the {gpu}" * (len(self.cards) > 1)
+
     def family_of(self, problem: Problem) -> str:
         """lab, alexnet, network (an operation that only a network uses) or other."""
-        if problem.operation.name in ("conv", "gemm"):
-            if problem.workload in LAB_LAYERS:
-                return "lab"
-            if problem.workload.startswith("alexnet."):
-                return "alexnet"
-            if network_of(problem.workload) not in NETWORKS and problem.layer not in self._networks_using:
-                return "other"
-        return "network"
+        if problem.operation.name not in LAYER_OPERATIONS:
+            return "network"
+        if problem.workload in LAB_LAYERS:
+            return "lab"
+        if problem.workload.startswith("alexnet."):
+            return "alexnet"
+        is_used = network_of(problem.workload) in NETWORKS or problem.layer in self._networks_using
+        is_asked_for = self.layer and self.layer.layer == problem.layer
+        return "network" if is_used and not is_asked_for else "other"
 
     def family(self, name: str) -> list[Standings]:
         return [standings for standings in self.standings if self.family_of(standings.problem) == name]
@@ -111,7 +125,7 @@ class Evidence:
         """When the user last swept it for its own sake; empty if never."""
         problem = standings.problem
         is_for_network = problem.layer in self._networks_using and self.family_of(problem) == "network"
-        if is_for_network or problem.operation.name not in ("conv", "gemm"):
+        if is_for_network or problem.operation.name not in LAYER_OPERATIONS:
             return ""
         moments = {trial.created for row in standings.rows for trial in row.trials}
         return max(moments - self._shipped_moments, default="")

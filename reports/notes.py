@@ -1,4 +1,4 @@
-"""The user's own text. It is a small part of Markdown: headings, lists, code and bold. The rest stays text."""
+"""The user's own text, in a small part of Markdown: headings, lists, code and bold. The rest stays text."""
 
 import re
 from collections.abc import Iterator, Sequence

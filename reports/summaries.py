@@ -67,9 +67,9 @@ def alexnet_means(rows: Sequence[Row]) -> list[Row]:
     return means
 
 
-def alexnet_rows(evidence: Evidence) -> list[Row]:
-    """The convolutions batch by batch, each batch closed by its means; then the dense layer."""
-    rows = [layer_row(standings) for standings in evidence.family("alexnet")]
+def family_rows(evidence: Evidence, family: str) -> list[Row]:
+    """AlexNet's convolutions go batch by batch, and their means close each batch."""
+    rows = [layer_row(standings) for standings in evidence.family(family)]
     convs = [row for row in rows if row["workload"] in ALEXNET_CONVS]
     by_batch = sorted([*convs, *alexnet_means(convs)], key=lambda row: (row["precision"], row["batch"]))
     return [*by_batch, *(row for row in rows if row["workload"] not in ALEXNET_CONVS)]
@@ -124,7 +124,9 @@ def variants_table(name: str, title: str, every: Sequence[Standings]) -> Table:
     ]
     marks = {"not_swept": "† Timed in one configuration, but not swept on this layer.", "stale": "‡ Stale."}
     legend = " ".join(text for key, text in marks.items() if any(row[key] for row in rows))
-    return with_setting(Table(name, title, columns, rows, legend))
+    if any(f"{name} us" not in row for row in rows for name in names):
+        legend += " A dash is a variant that does not apply, or has no time."
+    return with_setting(Table(name, title, columns, rows, legend.strip()))
 
 
 def _result(record: Record, peer: Record | None, floor_us: float | None, flops: float, stale: bool) -> Row:

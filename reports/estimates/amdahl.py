@@ -8,6 +8,7 @@ from itertools import pairwise
 from experiments.stages import Part, Profile, Stage
 
 GAPS = "gaps"  # the time between launches, treated as a part
+LONGEST_TARGET = 30  # letters; more parts than that are counted, not named
 
 
 def overall_speedup(share: float, speedup: float) -> float:
@@ -50,7 +51,7 @@ class Step:
 
 
 def steps_of(profile: Profile) -> Iterator[Step]:
-    timed = [stage for stage in profile.stages if stage.time_us and stage.parts]
+    timed = [stage for stage in profile.stages if stage.parts]
     return (_step(before, after) for before, after in pairwise(timed))
 
 
@@ -75,15 +76,21 @@ def _step(before: Stage, after: Stage) -> Step:
     old_us = sum(part.time_us for part in old_parts) + before.gaps_us * is_one_launch
     # Timing alone the one kernel of a network is the measurement itself, and no prediction.
     is_predictable = len(old_parts) > 1 or not is_one_launch
-    names = [part.name for part in old_parts]
     return Step(
         before,
         after,
-        target="every part" if len(names) == len(before.parts) else ", ".join(names),
+        target=_describe(old_parts, before),
         share=old_us / profiled_us(before),
         expected_speedup=_ratio(old_us, sum(map(expected_us, changed))) if is_predictable else None,
         part_speedup=_ratio(old_us, sum(part.time_us for part in changed)),
     )
+
+
+def _describe(parts: list[Part], stage: Stage) -> str:
+    if len(parts) == len(stage.parts):
+        return "every part"
+    names = ", ".join(part.name for part in parts)
+    return names if len(names) <= LONGEST_TARGET else f"{len(parts)} of {len(stage.parts)} parts"
 
 
 def _replaced_by(part: Part, before: Stage) -> list[Part]:

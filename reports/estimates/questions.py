@@ -9,9 +9,11 @@ from experiments.stages import Profile, Stage
 from reports.console import print_json, say
 from reports.estimates.amdahl import GAPS, overall_speedup, profiled_us
 from reports.evidence import Evidence, gather
-from reports.table import three_digits
+from reports.wording import duration, times
 from variants import UserError
 from variants.errors import suggestion
+
+MAX_SPEEDUP = 10**9
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ def what_if(
 
     A layer's name stands for all of its functions, and `gaps` for the time between launches.
     """
-    if not 0 < speedup < math.inf:
-        raise UserError(f"--speedup must be a number above 0, not {speedup}.")
+    if not 0 < speedup <= MAX_SPEEDUP:
+        raise UserError(f"--speedup must be above 0 and at most {MAX_SPEEDUP:,}, not {speedup:g}.")
     if not net:
         raise UserError("Give a network, as in --net lenet5.")
     evidence = gather(Path(results), net=net)
@@ -51,7 +53,13 @@ def what_if(
     share = _times_by_name(chosen)[part] / profiled_us(chosen)
     overall, limit = overall_speedup(share, speedup), overall_speedup(share, math.inf)
     return WhatIf(
-        *(profile.workload, profile.batch, profile.precision, profile.gpu, chosen.name, part, speedup),
+        workload=profile.workload,
+        batch=profile.batch,
+        precision=profile.precision,
+        gpu=profile.gpu,
+        stage=chosen.name,
+        part=part,
+        speedup=speedup,
         share=share,
         overall_speedup=overall,
         limit=limit if math.isfinite(limit) else None,
@@ -65,19 +73,17 @@ def what_if(
 def show_what_if(answer: WhatIf, as_json: bool) -> None:
     if as_json:
         return print_json(asdict(answer))
+    place = f"{'recorded ' * answer.recorded}on the {answer.gpu}"
     say(
-        f"{answer.workload} at batch {answer.batch}, stage {answer.stage}, {'recorded ' * answer.recorded}"
-        f"on the {answer.gpu}: {three_digits(answer.time_us)} µs, of which {answer.share:.1%} is {answer.part}."
+        f"{answer.workload} at batch {answer.batch}, stage {answer.stage}, {place}: "
+        f"{duration(answer.time_us)}, of which {answer.share:.1%} is {answer.part}."
     )
     if answer.stale:
         say("This profile is stale: a kernel has changed since it was made.", "yellow")
-    say(
-        f"With {answer.part} {answer.speedup:g}× as fast it would take {three_digits(answer.estimated_us)} µs: "
-        f"{three_digits(answer.overall_speedup)}× overall.",
-        "bold",
-    )
+    outcome = f"{duration(answer.estimated_us)}: {times(answer.overall_speedup)} overall"
+    say(f"With {answer.part} {answer.speedup:g}× as fast it would take {outcome}.", "bold")
     if answer.limit:
-        say(f"No speedup of {answer.part} alone can give more than {three_digits(answer.limit)}×.")
+        say(f"No speedup of {answer.part} alone can give more than {times(answer.limit)}.")
     return None
 
 
@@ -92,7 +98,7 @@ def _choose_profile(evidence: Evidence, batch: int | None) -> Profile:
 
 
 def _choose_stage(profile: Profile, name: str, part: str) -> Stage:
-    stages = [stage for stage in profile.stages if name in ("", stage.name) and stage.time_us]
+    stages = [stage for stage in profile.stages if name in ("", stage.name)]
     if not stages:
         hint = suggestion(name, [stage.name for stage in profile.stages])
         raise UserError(f"{profile.workload} has no stage {name!r}. {hint}")

@@ -1,10 +1,10 @@
 """A rung's time as its header and the card's ceilings predict it, with no use of any kernel's time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tuner import Standings
+from tuner import Record, Standings
 from tuner.standings import Standing
-from variants import UserError
+from variants import Source, UserError, render
 from variants.cards import Architecture
 
 EXPLAINED = 0.6  # a ceiling limits a kernel that reaches this share of it
@@ -25,10 +25,9 @@ class Model:
         return max(self.arithmetic_us, self.memory_us, self.loads_us)
 
     @property
-    def bound(self) -> str:
-        return {self.loads_us: "loads", self.memory_us: "memory", self.arithmetic_us: "arithmetic"}[
-            self.time_us
-        ]
+    def ceiling(self) -> str:
+        names = {self.loads_us: "loads", self.memory_us: "memory", self.arithmetic_us: "arithmetic"}
+        return names[self.time_us]
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,11 @@ class Rung:
     parent: str | None
     time_us: float
     model: Model | None
-    limit: str
     estimated: float | None  # speedup over the parent
     measured: float | None
+    ceiling: str = ""  # the nearest one
+    reached: float | None = None  # of that ceiling
+    limit: str = ""
 
     @property
     def error(self) -> float | None:
@@ -57,9 +58,8 @@ def rungs_of(standings: Standings) -> list[Rung]:
         model, parent_model = models[name], models.get(parent or "")
         estimated = parent_model.time_us / model.time_us if model and parent_model else None
         measured = times[parent] / times[name] if parent in times else None
-        rungs.append(
-            Rung(name, parent, times[name], model, _limit(standings, row, model), estimated, measured)
-        )
+        rung = Rung(name, parent, times[name], model, estimated, measured)
+        rungs.append(_with_limit(rung, row.record, standings))
     return rungs
 
 
@@ -68,35 +68,44 @@ def model_of(standings: Standings, row: Standing) -> Model | None:
     variant, ceilings, problem = row.variant, standings.ceilings, standings.problem
     if not (variant and variant.loads and ceilings):
         return None
-    scope = variant.scope(problem, row.record.config, Architecture.named(row.record.arch))
+    arch = Architecture.named(row.record.arch)
+    scope = variant.scope(problem, row.record.config, arch)
     rates = {"global": ceilings.cached_loads, "shared": ceilings.shared_loads}
     try:
         # Both kinds of load pass through one pipeline, so their times add.
         each_us = sum(float(loads(scope)) / rates[memory] for memory, loads in variant.loads.items())
     except (UserError, ValueError):
         return None
-    words = problem.precision.itemsize / 4  # the ceilings count loads of four bytes
-    multiply_adds = problem.flops / 2
-    return Model(
-        ceilings.arithmetic_us(problem), ceilings.memory_us(problem), multiply_adds * words * each_us
-    )
+    multiply_adds, words = (
+        problem.flops / 2,
+        problem.precision.itemsize / 4,
+    )  # the ceilings count 4-byte loads
+    # What one launch leaves for the next is written and read back, unless it fits in L2.
+    scratch = _scratch_bytes(render(variant, problem, row.record.config, arch))
+    scratch_us = 2 * scratch / ceilings.memory_bytes if scratch > ceilings.l2_bytes else 0
+    memory_us = ceilings.memory_us(problem) + scratch_us
+    return Model(ceilings.arithmetic_us(problem), memory_us, multiply_adds * words * each_us)
 
 
-def _limit(standings: Standings, row: Standing, model: Model | None) -> str:
-    ceilings, record, time_us = standings.ceilings, row.record, row.time_us
-    if not (ceilings and time_us):
-        return ""
-    known = model or Model(
-        ceilings.arithmetic_us(standings.problem), ceilings.memory_us(standings.problem), 0
-    )
-    share = known.time_us / time_us
-    if share >= EXPLAINED:
-        return f"{known.bound} ({share:.0%})"
-    if time_us <= LAUNCHES * ceilings.launch_us:
-        return "the launch"
-    nearest = f"{known.bound} {share:.0%}"
-    if record.spill_bytes:
-        return f"spills of {record.spill_bytes} B ({nearest})"
-    if record.occupancy and record.occupancy < LOW_OCCUPANCY:
-        return f"{record.occupancy:.0%} occupancy ({nearest})"
-    return f"no ceiling ({nearest})"
+def _scratch_bytes(source: Source) -> int:
+    elements = sum(size for name, size in source.workspaces.items() if name not in source.prepared)
+    return elements * source.problem.precision.itemsize
+
+
+def _with_limit(rung: Rung, record: Record, standings: Standings) -> Rung:
+    if not (ceilings := standings.ceilings):
+        return rung
+    problem = standings.problem
+    known = rung.model or Model(ceilings.arithmetic_us(problem), ceilings.memory_us(problem), loads_us=0)
+    reached = known.time_us / rung.time_us
+    if reached >= EXPLAINED:
+        limit = known.ceiling
+    elif rung.time_us <= LAUNCHES * ceilings.launch_us:
+        limit = "the launch"
+    elif record.spill_bytes:
+        limit = "register spills"
+    elif record.occupancy and record.occupancy < LOW_OCCUPANCY:
+        limit = f"{record.occupancy:.0%} occupancy"
+    else:
+        limit = "overhead"
+    return replace(rung, ceiling=known.ceiling, reached=reached, limit=limit)

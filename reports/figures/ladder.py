@@ -1,6 +1,7 @@
 """One layer's rungs: their times, and their speedups beside the estimates."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
@@ -14,7 +15,7 @@ from reports.tables import title_of
 from reports.wording import times
 from tuner import Standings
 
-LOOKS = {
+LOOKS: dict[str, dict[str, Any]] = {
     "Winner": {"facecolor": BLUE},
     "Other variants": {"facecolor": SKY},
     "Stale": {"facecolor": "white", "edgecolor": GREY, "hatch": "...."},
@@ -40,7 +41,7 @@ def ladder(standings: Standings) -> Canvas:
     longest = max(floor_us, *(record.time_us or 0 for record, *_ in bars))
     for position, (record, look, _) in enumerate(bars):
         time_us, error_us = record.time_us or 0, (record.spread_us or 0) / 2
-        axes.barh(position, time_us, 0.7, xerr=error_us, error_kw={"linewidth": 0.8}, **LOOKS[look])  # type: ignore[arg-type]
+        axes.barh(position, time_us, 0.7, xerr=error_us, error_kw={"linewidth": 0.8}, **LOOKS[look])
         label = f"{three_digits(time_us)} µs"
         if look == "Winner" and peer and peer.time_us:
             label += f", {times(peer.time_us / time_us)} {peer.variant}"
@@ -48,13 +49,13 @@ def ladder(standings: Standings) -> Canvas:
         style.write_beside(axes, label, max(time_us + error_us, floor_us), position)
     style.name_rows(axes, [clipped(record.variant) + " †" * (not swept) for record, _, swept in bars])
     used = {look for _, look, _ in bars}
-    entries: dict[str, Patch | Line2D] = {n: Patch(**look) for n, look in LOOKS.items() if n in used}  # type: ignore[arg-type]
+    entries: dict[str, Patch | Line2D] = {n: Patch(**look) for n, look in LOOKS.items() if n in used}
     if floor_us:
         entries[f"Floor, {three_digits(floor_us)} µs"] = axes.axvline(floor_us, color=INK, ls="--", lw=1)
     unswept = "; † not swept" * (not all(swept for *_, swept in bars))
     axes.set(xlim=(0, 1.15 * longest), xlabel=f"Time in µs; shorter is better{unswept}")
     axes.xaxis.set_major_formatter("{x:,.10g}")
-    axes.set_title(title_of(standings), wrap=True)
+    axes.set_title(clipped(title_of(standings), longest=84))
     canvas.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=5)
     return canvas
 

@@ -31,7 +31,7 @@ MOST_POINTS = 600  # of a line
 @styled
 def time_by_part(profile: Profile) -> Canvas:
     """Shares on the left and totals on the right, because the stages lie orders of magnitude apart."""
-    stages, peer = [s for s in profile.stages if s.time_us], profile.peer
+    stages, peer = profile.stages, profile.peer
     bars = [(stage.record, BLUE) for stage in stages] + ([(peer, ORANGE)] if peer and peer.time_us else [])
     canvas, (shares, totals) = style.panels(1.0 + 0.24 * len(bars), 2, 2, sharey=True, width_ratios=[2, 1])
     coloured = zip(_heaviest_layers(profile), PALETTE, strict=False)
@@ -119,9 +119,10 @@ def _line(axes: Axes, points: Sequence[Sequence[float]], look: dict[str, Any]) -
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.grid(visible=True)
-    return axes.plot(
-        [x for x, _ in shown], [y for _, y in shown], **look | ({} if len(shown) > 1 else {"markevery": 1})
-    )[0]
+    (line,) = axes.plot([x for x, _ in shown], [y for _, y in shown], **look)
+    if len(shown) < 2:
+        line.set_markevery(None)
+    return line
 
 
 def _layer_of(part: Part) -> str:

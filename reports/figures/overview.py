@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.figure import Figure as Canvas
 
@@ -73,7 +74,7 @@ def roofline(every: Sequence[Standings], ceilings: Ceilings) -> Canvas:
 @styled
 def against_batch(layers: Sequence[Sequence[Standings]]) -> Canvas:
     canvas, every = style.panels(2.1, len(layers), across=3)
-    lines = {
+    lines: dict[str, dict[str, Any]] = {
         "time_us": {"label": "Ours", "color": BLUE, "marker": "o"},
         "peer_us": {"label": "Vendor's library", "color": ORANGE, "marker": "s"},
         "floor_us": {"label": "Floor", "color": INK, "linestyle": "--", "linewidth": 1},
@@ -82,7 +83,7 @@ def against_batch(layers: Sequence[Sequence[Standings]]) -> Canvas:
         rows = [layer_row(standings) for standings in batches]
         for key, look in lines.items():
             if known := [row for row in rows if row[key]]:
-                axes.plot([row["batch"] for row in known], [row[key] for row in known], **look)  # type: ignore[arg-type]
+                axes.plot([row["batch"] for row in known], [row[key] for row in known], **look)
         values = [row[key] for row in rows for key in lines if row[key]]
         style.logarithmic(axes.xaxis, rows[0]["batch"] / 1.4, rows[-1]["batch"] * 1.4, most_ticks=4)
         style.logarithmic(axes.yaxis, min(values) / 1.4, max(values) * 1.4, most_ticks=5)

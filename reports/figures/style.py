@@ -1,4 +1,4 @@
-"""One look for all figures. Colours are Okabe and Ito's, and never the only sign: markers and hatching repeat them."""
+"""One look for all figures. The colours are Okabe and Ito's, and markers or hatching repeat them."""
 
 import io
 import math
@@ -21,11 +21,10 @@ BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW = PALETTE = (
     *("#56b4e9", "#cc79a7", "#f0e442"),
 )
 INK, GREY, PALE = "#1c2127", "#6b747e", "#dfe3e8"
-LINE_COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK)  # yellow is too faint for a line
+LINE_COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK, GREY)  # yellow is too faint for a line
 MARKERS = "os^DvP<X>h"
 WIDTH = 6.7  # inches: the text of an A4 page
 ROW = 0.21  # inches for one bar
-LONGEST_LABEL = 32
 
 SETTINGS: dict[str, Any] = {
     "text.parse_math": False,  # a $ in a name is a $
@@ -78,9 +77,9 @@ def series(index: int) -> dict[str, Any]:
     return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def clipped(label: str) -> str:
-    label = " ".join(label.split())
-    return label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…"
+def clipped(label: str, longest: int = 32) -> str:
+    label = "".join(letter if letter.isprintable() else " " for letter in label)
+    return label if len(label) <= longest else label[: longest - 1] + "…"
 
 
 def name_rows(axes: Axes, labels: Sequence[str]) -> None:
@@ -121,7 +120,11 @@ def legend(canvas: Canvas, entries: Mapping[str, Any], beside: bool = False) -> 
     """Outside the axes, where it can cover nothing."""
     place: dict[str, Any] = {"loc": "outside right upper"}
     if not beside:
-        place = {"loc": "outside upper center", "ncols": 5, "columnspacing": 1.4}
+        place = {
+            "loc": "outside upper center",
+            "ncols": len(entries) if len(entries) <= 6 else 5,
+            "columnspacing": 1.4,
+        }
     canvas.legend(list(entries.values()), list(map(clipped, entries)), **place)
 
 

@@ -51,7 +51,10 @@
 
 #let show-block(it) = {
   if it.kind == "heading" { heading(level: 2, it.text) }
-  if it.kind == "paragraph" { par(spans(it.spans)) }
+  if it.kind == "paragraph" {
+    let leads-in = it.spans != () and it.spans.last().last().ends-with(":")
+    block(sticky: leads-in, par(spans(it.spans)))
+  }
   if it.kind == "bullets" { list(..it.items.map(spans)) }
   if it.kind == "listing" { show-listing(it) }
   if it.kind == "table" { block(above: 1.4em, below: 1.4em, show-table(it)) }

@@ -50,8 +50,8 @@ def _findings(evidence: Evidence) -> Iterator[Block]:
     stale_stages = sum(stage.stale for profile in evidence.profiles for stage in profile.stages)
     if count := stale_rows + stale_stages:
         yield missing(
-            f"{counted(count, 'result')} {'is' if count == 1 else 'are'} stale: the kernel has changed or gone "
-            "since it was judged. A stale time is marked, and wins only where there is no other.",
+            f"{counted(count, 'result')} {'is' if count == 1 else 'are'} stale: the kernel has changed or "
+            "gone since it was judged. A stale time is marked, and wins only where there is no other.",
             *["sweep --layer L"] * bool(stale_rows),
             *["profile --net N"] * bool(stale_stages),
         )

@@ -85,8 +85,8 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
     )
     yield Paragraph(
         Strong("The floor"),
-        " is the longer of two times: the direct method's arithmetic, and moving every byte once, each at the "
-        "card's measured ceiling. An algorithm with fewer multiplications can go under it.",
+        " is the longer of two times: the direct method's arithmetic, and moving every byte once, each at "
+        "the card's measured ceiling. An algorithm with fewer multiplications can go under it.",
     )
 
 

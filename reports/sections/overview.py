@@ -23,44 +23,43 @@ MOST_BARS = 44  # what a page holds
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    if not evidence.has_layers or (evidence.layer and not evidence.standings):
-        return
-    blocks = [
-        block
-        for setting, every in _by_setting(evidence).items()
-        for block in _figures(evidence, setting, every)
-    ]
-    for family, (name, title, command) in FAMILIES.items():
-        if every := evidence.family(family):
-            rows = summaries.alexnet_rows(evidence) if family == "alexnet" else list(map(layer_row, every))
-            blocks += [Heading(title), summaries.results_table(name, title, rows)]
-            for op in dict.fromkeys(s.problem.operation.name for s in every if s.winner):
-                of_op = [s for s in every if s.winner and s.problem.operation.name == op]
-                blocks.append(
-                    summaries.variants_table(
-                        f"{name}-{op}-variants", f"Each {op} variant's time in µs", of_op
-                    )
-                )
-        elif not evidence.layer:
-            blocks += [Heading(title), missing("None has been swept.", command)]
-    if rest := evidence.worth_featuring[len(evidence.featured) :]:
-        example = Code(f"invoke report --layer {options_for(rest[0].problem).split()[1]}")
-        blocks.append(
-            Paragraph(
-                f"For {counted(len(rest), 'more sweep')} there was no room in full. ", example, " shows one."
-            )
-        )
-    yield Section("Against the vendor's library and the floor", blocks)
+    if evidence.has_layers and (blocks := list(_story(evidence))):
+        yield Section("Against the vendor's library and the floor", blocks)
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
     for (gpu, precision), every in _by_setting(evidence).items():
-        rows = [row for row in map(layer_row, every) if row["ratio"]]
-        place = f" on the {gpu}" * (len(evidence.cards) > 1) + f" in {precision}" * (precision != "fp32")
+        rows, setting = _compared(every), evidence.setting(gpu, precision)
         if len(rows) > 1:
-            yield Paragraph(Strong(f"Against the vendor's library{place}:"), f" {_score(rows)}")
+            yield Paragraph(Strong(f"Against the vendor's library{setting}."), f" {_score(rows)}")
         if claims := list(_alexnet_claims(rows)):
-            yield Paragraph(Strong(f"AlexNet{place}:"), f" {'; '.join(claims)}.")
+            yield Paragraph(Strong(f"AlexNet{setting}."), *claims)
+
+
+def _story(evidence: Evidence) -> Iterator[Block]:
+    for (gpu, precision), every in _by_setting(evidence).items():
+        if len(rows := _compared(every)) > 1:
+            yield Paragraph(f"In {precision} on the {gpu}: {_score(rows)} {_explain_losses(rows)}".rstrip())
+        yield from _figures(evidence, gpu, precision, every)
+    for family, (name, title, command) in FAMILIES.items():
+        if every := evidence.family(family):
+            yield Heading(title)
+            yield summaries.results_table(name, title, summaries.family_rows(evidence, family))
+            for op in dict.fromkeys(s.problem.operation.name for s in every if s.winner):
+                of_op = [s for s in every if s.winner and s.problem.operation.name == op]
+                yield summaries.variants_table(f"{name}-{op}-variants", f"Each {op} variant's µs", of_op)
+        elif not evidence.layer:
+            yield Heading(title)
+            yield missing("None has been swept.", command)
+    if rest := evidence.worth_featuring[len(evidence.featured) :]:
+        lead = (
+            f"There was no room to show {counted(len(rest), 'more sweep')} in full. For one layer alone, run "
+        )
+        yield Paragraph(lead, Code("invoke report --layer L"), ".")
+
+
+def _compared(every: Sequence[Standings]) -> list[Row]:
+    return [row for row in map(layer_row, every) if row["ratio"]]
 
 
 def _by_setting(evidence: Evidence) -> dict[tuple[str, str], list[Standings]]:
@@ -71,13 +70,12 @@ def _by_setting(evidence: Evidence) -> dict[tuple[str, str], list[Standings]]:
     return dict(sorted(groups.items()))
 
 
-def _figures(evidence: Evidence, setting: tuple[str, str], every: Sequence[Standings]) -> Iterator[Block]:
-    gpu, precision = setting
+def _figures(evidence: Evidence, gpu: str, precision: str, every: Sequence[Standings]) -> Iterator[Block]:
     stem, place = slug(precision, card_slug(gpu)), f"in {precision} on the {gpu}"
     compared = [standings for standings in every if layer_row(standings)["ratio"]]
     for start in range(0, len(compared), MOST_BARS):
         caption = f"Each winner beside its peer, {place}. A bar to the left of 1× is a loss."
-        name = f"peers-{stem}" + f"-{start // MOST_BARS + 1}" * bool(start)
+        name = slug("peers", stem, start // MOST_BARS or "")
         yield Figure(name, caption, figures.beside_peer(compared[start : start + MOST_BARS]))
     if ceilings := evidence.ceilings.get(gpu):
         caption = f"The winners under the roofline, {place}. A thin line joins one layer's batches."
@@ -85,12 +83,10 @@ def _figures(evidence: Evidence, setting: tuple[str, str], every: Sequence[Stand
     layers = figures.by_layer(every)
     # Two points make a poor curve, so they are drawn only where there is nothing better.
     if curves := [one for one in layers if len(one) > 2] or [one for one in layers if len(one) == 2]:
-        yield Figure(
-            f"batches-{stem}", f"Time against batch, {place}.", figures.against_batch(curves[:MOST_PANELS])
-        )
+        caption = f"Time against batch, {place}."
+        yield Figure(f"batches-{stem}", caption, figures.against_batch(curves[:MOST_PANELS]))
     else:
-        problem = every[0].problem
-        command = f"sweep {options_for(problem)}".replace(f"--batch {problem.batch}", "--batch N")
+        command = f"sweep {options_for(every[0].problem, batch='N')}"
         yield missing(f"Time against batch, {place}, needs a second batch.", command)
 
 
@@ -98,16 +94,25 @@ def _score(rows: Sequence[Row]) -> str:
     wins = sum(row["ratio"] > 1 for row in rows)
     best, worst = (extreme(rows, key=lambda row: row["ratio"]) for extreme in (max, min))
     return (
-        f"ours is faster on {wins} of {len(rows)} problems. The ratios run from {times(worst['ratio'])} "
+        f"kernellab is faster on {wins} of {len(rows)} problems. The ratios run from {times(worst['ratio'])} "
         f"({_name(worst)}) to {times(best['ratio'])} ({_name(best)})."
+    )
+
+
+def _explain_losses(rows: Sequence[Row]) -> str:
+    losses = [row for row in rows if row["ratio"] < 1]
+    under = sum(row["peer_us"] < (row["floor_us"] or 0) for row in losses)
+    return bool(under) * (
+        f"On {under} of the {len(losses)} that it loses, the peer is under the floor: it does fewer "
+        "multiplications than the direct method, so no direct kernel can catch it."
     )
 
 
 def _alexnet_claims(rows: Sequence[Row]) -> Iterator[str]:
     if means := [row for row in summaries.alexnet_means(rows) if row.get("ratio")]:
-        yield f"as a geometric mean, the five convolutions run at {_ratios(means)}"
+        yield f" As a geometric mean, the five convolutions run at {_ratios(means)}."
     if dense := [row for row in rows if row["workload"] == "alexnet.fc7"]:
-        yield f"fc7 runs at {_ratios(dense)}"
+        yield f" The dense layer runs at {_ratios(dense)}."
 
 
 def _ratios(rows: Sequence[Row]) -> str:
@@ -119,4 +124,4 @@ def _ratios(rows: Sequence[Row]) -> str:
 
 
 def _name(row: Row) -> str:
-    return f"{row['workload']} at batch {row['batch']}" + ", stale" * row["stale"]
+    return f"{row['workload']} at batch {row['batch']}{', stale' * row['stale']}"

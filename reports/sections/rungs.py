@@ -1,4 +1,4 @@
-"""Each rung's estimate beside its measurement."""
+"""What each rung gains over its parent, estimated and measured."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,11 @@ from reports.evidence import Evidence
 from reports.figures.ladder import estimated_and_measured
 from reports.table import Column, Table
 from reports.tables import file_stem
-from reports.wording import counted, listed, options_for, times
+from reports.wording import counted, listed, naming_variants, options_for, times
 from tuner import Standings
 
 CLOSE = 0.25  # an estimate with a larger error is a miss
+TIE = 0.01  # a smaller change is neither a win nor a loss
 COLUMNS = (
     Column("variant", "Variant"),
     Column("parent", "Parent"),
@@ -21,59 +22,74 @@ COLUMNS = (
     Column("estimated", "Estimated", "ratio"),
     Column("measured", "Measured", "ratio"),
     Column("error", "Error", "signed-share"),
+    Column("ceiling", "Nearest ceiling"),
+    Column("reached", "Reached", "share"),
     Column("limit", "Limited by"),
     *(Column(key, "") for key in ("arithmetic_us", "memory_us", "loads_us")),
+)
+MODEL = (
+    "The model knows a kernel's header and the card's ceilings, and no kernel's time. It takes the longest "
+    "of three times: for the arithmetic, for the traffic to memory, and for the loads that the header counts "
+    "in the rung's best configuration. Loads from shared memory and through L1 share one pipeline, so they "
+    "add up. The estimated speedup is the parent's model time over the rung's. The model is blind to index "
+    "arithmetic, padded tiles, barriers and latency, and so it misses where a step changes those."
+)
+LEGEND = (
+    f"Speedups are over the parent. A ceiling is the limit once {EXPLAINED:.0%} of it is reached; "
+    "overhead is what the model is blind to, which times alone cannot tell apart."
 )
 
 
 def blocks(standings: Standings, explain: bool) -> Iterator[Block]:
-    rungs, problem, stem = rungs_of(standings), standings.problem, file_stem(standings)
+    rungs, problem, name = rungs_of(standings), standings.problem, f"estimates-{file_stem(standings)}"
     if not (rungs and standings.ceilings):
         yield missing("Estimates need fresh times and the card's ceilings.", f"sweep {options_for(problem)}")
         return
     if explain:
-        yield Paragraph(
-            "The model knows a kernel's header and the card's ceilings, and no kernel's time. It takes the "
-            "longest of three times: for the arithmetic, for the memory traffic, and for the loads that the "
-            "header counts in the rung's best configuration. Loads from shared memory and through L1 share one "
-            "pipeline, so they add up. The estimated speedup is the parent's model time over the rung's. "
-            "The model is blind to index arithmetic, barriers and latency, so it misses the steps that change those."
-        )
-    if estimated := [rung for rung in rungs if rung.error is not None]:
-        yield Paragraph(_score(estimated))
+        yield Paragraph(MODEL)
+    estimated = [rung for rung in rungs if rung.error is not None]
+    if text := " ".join([*wins_and_losses(standings), *_score(estimated)]):
+        yield Paragraph(*naming_variants(text, standings))
+    if estimated:
         caption = f"Each rung's speedup over its parent on {problem}, estimated and measured."
-        yield Figure(f"estimates-{stem}", caption, estimated_and_measured(estimated))
+        yield Figure(name, caption, estimated_and_measured(estimated))
     rows = [
         {**vars(rung), "variant": rung.name, "error": rung.error}
         | ({**vars(rung.model), "model_us": rung.model.time_us} if rung.model else {})
         for rung in rungs
     ]
-    legend = (
-        "Speedups are over the parent. The last column gives the nearest ceiling and how much of it is "
-        f"reached; under {EXPLAINED:.0%} it does not count as the limit."
-    )
-    yield Table(f"estimates-{stem}", f"Estimates and limits for {problem}", COLUMNS, rows, legend)
+    yield Table(name, f"Estimates and limits for {problem}", COLUMNS, rows, LEGEND)
     if unknown := [rung.name for rung in rungs if not rung.model]:
-        yield Paragraph(
-            f"There is no estimate for {listed(unknown)}: that takes ", Code("[loads]"), " in the header."
-        )
+        lack = naming_variants(f"There is no estimate for {listed(unknown)}: that takes ", standings)
+        yield Paragraph(*lack, Code("[loads]"), " in the header.")
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
     every = [rung for standings in evidence.featured for rung in rungs_of(standings)]
-    if estimated := [rung for rung in every if rung.error is not None]:
-        yield Paragraph(Strong("Estimates:"), f" {_score(estimated)}")
+    if score := " ".join(_score([rung for rung in every if rung.error is not None])):
+        yield Paragraph(Strong("Estimates."), *naming_variants(f" {score}", *evidence.featured))
 
 
-def _score(rungs: Sequence[Rung]) -> str:
-    hits = sum(abs(rung.error or 0) <= CLOSE for rung in rungs)
-    score = (
-        f"{hits} of {counted(len(rungs), 'estimated speedup')} came within {CLOSE:.0%} of the measurement."
-    )
-    if hits == len(rungs):
-        return score
-    worst = max(rungs, key=lambda rung: abs(math.log1p(rung.error or 0)))
-    return (
-        f"{score} The worst miss is {worst.name}: {times(worst.estimated or 0)} estimated, "
-        f"{times(worst.measured or 0)} measured."
-    )
+def wins_and_losses(standings: Standings) -> Iterator[str]:
+    steps = [(rung.measured, rung.name, rung.parent) for rung in rungs_of(standings) if rung.measured]
+    if wins := [step for step in steps if step[0] > 1 + TIE]:
+        speedup, name, parent = max(wins)
+        yield f"The largest step is from {parent} to {name}, {times(speedup)}."
+    losses = [
+        f"{name} takes {1 / speedup - 1:.0%} longer than {parent}"
+        for speedup, name, parent in steps
+        if 1 / speedup > 1 + TIE
+    ]
+    if losses:
+        yield f"Not every idea pays: {listed(losses)}."
+
+
+def _score(rungs: Sequence[Rung]) -> Iterator[str]:
+    misses = [rung for rung in rungs if abs(rung.error or 0) > CLOSE]
+    if rungs:
+        hits = len(rungs) - len(misses)
+        yield f"Of {counted(len(rungs), 'estimated speedup')}, {hits} came within {CLOSE:.0%}."
+    if misses:
+        worst = max(misses, key=lambda rung: abs(math.log1p(rung.error or 0)))
+        estimated, measured = times(worst.estimated or 0), times(worst.measured or 0)
+        yield f"The worst miss is {worst.name}: {estimated} estimated, {measured} measured."

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from reports.document import Block, Figure, Paragraph, missing
+from reports.document import Block, Code, Figure, Paragraph, missing
 from reports.figures import search as figures
 from reports.importance import LEAST_TRIALS, importances
 from reports.tables import file_stem
-from reports.wording import counted, options_for, times
+from reports.wording import counted, naming, options_for, times
 from tuner import Record, Standings
 from tuner.freshness import Freshness
 from variants import UserError, Variant
@@ -28,10 +28,8 @@ def blocks(standings: Standings, freshness: Freshness, explain: bool) -> Iterato
     in_order = [row.record.variant for row in standings.rows if row.record.variant in trials]
     sequences = {name: [trial.time_us or math.inf for trial in trials[name]] for name in in_order}
     fastest = next(iter(trials))
-    yield Paragraph(
-        f"The sweeps tried {counted(sum(map(len, trials.values())), 'configuration')}. "
-        + _progress_of(fastest, sequences[fastest])
-    )
+    tried = f"The sweeps tried {counted(sum(map(len, trials.values())), 'configuration')}. "
+    yield Paragraph(tried, *naming(_progress_of(fastest, sequences[fastest]), [fastest]))
     caption = f"The search's progress on {problem}. A marker shows where a variant's best was found."
     yield Figure(f"search-{stem}", caption, figures.progress(sequences))
     yield from _heat_map(standings, trials)
@@ -53,8 +51,8 @@ def _progress_of(name: str, sequence: Sequence[float]) -> str:
     best, worst = min(sequence), max(filter(math.isfinite, sequence))
     needed = next(count for count, time_us in enumerate(sequence, start=1) if time_us <= NEAR_BEST * best)
     return (
-        f"{name} came within {NEAR_BEST - 1:.0%} of its best in {needed} of its {counted(len(sequence), 'trial')}, "
-        f"and its slowest configuration takes {times(worst / best)} as long as its fastest."
+        f"The search for {name} came within {NEAR_BEST - 1:.0%} of its best at trial {needed} of "
+        f"{len(sequence)}, and the slowest of those takes {times(worst / best)} as long as the fastest."
     )
 
 
@@ -64,8 +62,8 @@ def _heat_map(standings: Standings, trials: Trials) -> Iterator[Block]:
         points = _points(row.variant, standings, trials[name]) if row and row.variant else []
         if len({point[:2] for point in points}) > 1:
             caption = (
-                f"Block size against coarsening for {name} on {standings.problem}. A cell holds the best time "
-                f"among its trials, {len(points)} in all; lighter is faster, and the best is framed. "
+                f"Block size against coarsening for {name} on {standings.problem}. A cell holds the best "
+                f"time among its trials, {len(points)} in all; lighter is faster, and the best is framed. "
                 "Blank cells are illegal or untried."
             )
             yield Figure(f"heat-map-{file_stem(standings)}", caption, figures.heat_map(points))
@@ -107,6 +105,6 @@ def _importance(standings: Standings, trials: Trials, explain: bool) -> Iterator
         "worse the fit gets without that parameter. It leaves out interactions, and speaks only of the "
         "configurations that were tried."
     )
-    yield Paragraph(f"For {name}, {next(iter(shares))} matters most." + method * explain)
+    yield Paragraph("For ", Code(name), ", ", Code(next(iter(shares))), " matters most.", method * explain)
     caption = f"Parameter importance for the fastest variants on {standings.problem}."
     yield Figure(f"importance-{file_stem(standings)}", caption, figures.importance(dict(found)))

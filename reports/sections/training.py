@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from reports.document import Block, Figure, Paragraph, Section, Strong, missing
+from reports.document import Block, Code, Figure, Paragraph, Section, Strong, missing
 from reports.evidence import Evidence, network_of
 from reports.figures.networks import training
 from reports.summaries import SETTING_COLUMNS, with_setting
@@ -36,11 +36,12 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
     for (workload, gpu), runs in _by_network(evidence).items():
         best = min(runs, key=lambda run: run.details["epoch_s"])
-        details, place = best.details, f" on the {gpu}" * (len(evidence.cards) > 1)
+        details, epochs = best.details, counted(best.details["epochs"], "epoch")
         yield Paragraph(
-            Strong(f"Training {workload}{place}:"),
-            f" an epoch takes {duration(details['epoch_s'] * 1e6)} at the stage {best.variant}, and the test "
-            f"accuracy is {details['test_accuracy']:.2%} after {counted(details['epochs'], 'epoch')}.",
+            Strong(f"Training {workload}{evidence.setting(gpu, best.precision or 'fp32')}."),
+            f" An epoch takes {duration(details['epoch_s'] * 1e6)} at the stage ",
+            Code(best.variant),
+            f", and the test accuracy is {details['test_accuracy']:.2%} after {epochs}.",
         )
 
 
@@ -65,7 +66,7 @@ def _story(evidence: Evidence) -> Iterator[Block]:
     trained = {network_of(run.workload) for run in evidence.trainings}
     if absent := [net for net in TRAINED if net not in trained and evidence.net in ("", net)]:
         yield missing(
-            f"There is no training run of {listed(absent)}.", *(f"train --net {net}" for net in absent)
+            f"There is no training run of {listed(absent, 'or')}.", *(f"train --net {net}" for net in absent)
         )
 
 

@@ -14,8 +14,13 @@ from reports.table import Column, Table, slug
 from reports.wording import duration, options_for, times
 from tuner import Record
 
-GROUPS = {"lab": "the lab's layers", "alexnet": "AlexNet's", "network": "the networks'", "other": "other"}
+OWNERS = {"lab": "the lab's", "alexnet": "AlexNet's", "network": "the networks'", "other": "other"}
 MOST_LAYERS = 6  # in one figure
+INTRODUCTION = (
+    "A kernel's time, the Op Time, is only a part of the way from host memory to host memory: the Layer "
+    "Time, which is taken by the host's clock. Pageable and pinned memory take the steps in turn. With "
+    "streams, the batch goes in chunks from pinned memory, so that upload, kernel and download overlap."
+)
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
@@ -25,10 +30,15 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
     for gpu in evidence.cards if evidence.has_layers else ():
-        if sentence := _largest_case([record for record in evidence.transfers if record.gpu == gpu]):
-            yield Paragraph(
-                Strong("Copies" + f" on the {gpu}" * (len(evidence.cards) > 1) + ":"), f" {sentence}"
-            )
+        if records := [record for record in evidence.transfers if record.gpu == gpu]:
+            # One case stands for all: the first layer, at its largest batch.
+            largest = [
+                r for r in records if (r.layer, r.precision) == (records[0].layer, records[0].precision)
+            ][-1]
+            case = [record for record in records if record.is_about(largest.problem)]
+            stale = " (stale)" * (not all(map(evidence.freshness.is_fresh, case)))
+            title = f"Copies{evidence.setting(gpu, largest.precision)}{stale}."
+            yield Paragraph(Strong(title), *_slowest_and_fastest(case))
 
 
 def table(evidence: Evidence) -> Table:
@@ -42,58 +52,47 @@ def table(evidence: Evidence) -> Table:
 
 def _story(evidence: Evidence) -> Iterator[Block]:
     records = evidence.transfers
-    options = (
-        options_for(evidence.layer or records[0].problem) if evidence.layer or records else "--layer conv1"
-    )
+    example = evidence.layer or (records[0].problem if records else None)
+    command = f"profile {options_for(example) if example else '--layer conv1'}"
     if records:
-        yield Paragraph(
-            "A kernel's time (the Op Time) is only a part of the way from host memory to host memory (the Layer "
-            "Time), which is taken by the host's clock. Pageable and pinned memory take the steps in turn. With "
-            "streams, the batch goes in chunks from pinned memory, so that upload, kernel and download overlap."
-        )
+        yield Paragraph(INTRODUCTION)
+    else:
+        yield missing("Allocation and copies have not been timed.", command)
+    if not any(record.details["memory"] in MANAGED for record in records):
+        yield missing("Managed memory has not been measured.", f"{command} --memory managed")
+    if records:
         yield from _figures(evidence)
         yield table(evidence)
-    else:
-        yield missing("Allocation and copies have not been timed.", f"profile {options}")
-    if not any(record.details["memory"] in MANAGED for record in records):
-        yield missing("Managed memory has not been measured.", f"profile {options} --memory managed")
 
 
 def _figures(evidence: Evidence) -> Iterator[Figure]:
     groups: dict[tuple[str, str, str, str], list[Record]] = defaultdict(list)
     for record in evidence.transfers:
-        problem = record.problem
-        groups[record.gpu, record.precision, evidence.family_of(problem), problem.operation.name].append(
-            record
-        )
+        family, op = evidence.family_of(record.problem), record.problem.operation.name
+        groups[record.gpu, record.precision, family, op].append(record)
     for (gpu, precision, family, op), records in groups.items():
         layers = list(dict.fromkeys(record.layer for record in records))
-        subject = GROUPS[family] + f" {op} layers" * (family != "lab")
-        caption = (
-            f"Host-to-host time of {subject}, in {precision} on the {gpu}. Each panel has its own scale."
-        )
+        subject = f"{OWNERS[family]} {op} layers, in {precision} on the {gpu}"
         for start in range(0, len(layers), MOST_LAYERS):
             shown = [record for record in records if record.layer in layers[start : start + MOST_LAYERS]]
             name = slug("transfers", family, op, precision, tables.card_slug(gpu), start // MOST_LAYERS or "")
+            caption = f"Host-to-host time of {subject}. Each panel has its own scale."
+            caption += " The table shows which are stale." * (
+                not all(map(evidence.freshness.is_fresh, shown))
+            )
             yield Figure(name, caption, stacked_bars(shown))
 
 
-def _largest_case(records: Sequence[Record]) -> str:
-    """The first layer at its largest batch, by the slowest and the fastest kind of memory."""
-    of_layer = [r for r in records if (r.layer, r.precision) == (records[0].layer, records[0].precision)]
-    case = sorted((r for r in of_layer if r.batch == of_layer[-1].batch), key=lambda r: -(r.time_us or 0))
-    slowest = next((record for record in case if record.details.get("kernel_us")), None)
-    if not (slowest and slowest.time_us):
-        return ""
-    sentence = (
-        f"with {slowest.details['memory']} memory, {slowest.problem} takes {duration(slowest.time_us)} from host "
-        f"to host, and the kernel is {slowest.details['kernel_us'] / slowest.time_us:.1%} of that."
-    )
-    if (fastest := case[-1]) is not slowest and fastest.time_us:
-        way = (
-            "overlapped streams"
-            if fastest.details["memory"] == "streams"
-            else f"{fastest.details['memory']} memory"
-        )
-        sentence += f" With {way} it takes {duration(fastest.time_us)}, a gain of {times(slowest.time_us / fastest.time_us)}."
-    return sentence
+def _slowest_and_fastest(case: Sequence[Record]) -> Iterator[str]:
+    times_us = {record.details["memory"]: record.time_us or 0 for record in case}
+    slowest, fastest = max(times_us, key=times_us.__getitem__), min(times_us, key=times_us.__getitem__)
+    yield f" With {_way(slowest)}, {case[0].problem} takes {duration(times_us[slowest])} from host to host"
+    kernel_us = next(r.details.get("kernel_us") for r in case if r.details["memory"] == slowest)
+    yield f", and the kernel is {kernel_us / times_us[slowest]:.1%} of that." if kernel_us else "."
+    if fastest != slowest:
+        gain = times(times_us[slowest] / times_us[fastest])
+        yield f" With {_way(fastest)} it takes {duration(times_us[fastest])}, a gain of {gain}."
+
+
+def _way(memory: str) -> str:
+    return "overlapped streams" if memory == "streams" else f"{memory} memory"

@@ -1,0 +1,138 @@
+"""Estimates, against numbers worked out by hand."""
+
+import json
+import math
+
+import pytest
+from pytest import approx
+
+from reports.estimates import show_what_if, what_if
+from reports.estimates.amdahl import steps_of
+from reports.estimates.rungs import rungs_of
+from reports.evidence import Evidence
+from reports.tests import report_records as made_up
+from reports.tests.report_records import kernel
+from variants import UserError, load_variant
+
+MULTIPLY_ADDS = 1000 * 4 * 80 * 80 * 49  # of conv1
+
+
+def rungs(*kernels):
+    (standings,) = Evidence([made_up.ceilings(), *kernels], is_recorded=False).standings
+    return {rung.name: rung for rung in rungs_of(standings)}
+
+
+def steps(records):
+    (profile,) = Evidence(records, is_recorded=False).profiles
+    return {step.after.name: step for step in steps_of(profile)}
+
+
+def test_loads_from_both_memories_add_up():
+    found = rungs(kernel("naive", 700), kernel("shared", 1400))
+    global_loads = 1 + 22 * 22 / (16 * 16 * 49)
+    assert found["naive"].model.time_us == approx(MULTIPLY_ADDS * 2 / 4e6)
+    assert found["shared"].model.time_us == approx(MULTIPLY_ADDS * (global_loads / 4e6 + 1 / 8e6))
+    assert found["shared"].estimated == approx(2 / (global_loads + 0.5))
+    assert found["shared"].error == approx(2 * found["shared"].estimated - 1)
+
+
+def test_an_estimate_knows_no_time():
+    one, other = (rungs(kernel("naive", 700), kernel("shared", us))["shared"] for us in (100, 900))
+    assert one.estimated == other.estimated
+    assert (one.measured, other.measured) == (7, approx(7 / 9))
+
+
+def test_a_matrix_that_outgrows_l2_counts_as_traffic():
+    found = rungs(kernel("im2col", 900), kernel("implicit", 400))
+    assert (found["im2col"].ceiling, found["implicit"].ceiling) == ("memory", "arithmetic")
+    assert found["im2col"].model.memory_us > 2 * 49 * 80 * 80 * 1000 * 4 / 4e6
+
+
+@pytest.mark.parametrize(
+    ("time_us", "resources", "limit"),
+    [
+        (700, {"spill_bytes": 8}, "loads"),
+        (7000, {"spill_bytes": 8}, "register spills"),
+        (7000, {"occupancy": 0.12}, "12% occupancy"),
+        (7000, {"occupancy": 1.0}, "overhead"),
+    ],
+)
+def test_what_limits_a_rung(time_us, resources, limit):
+    assert rungs(kernel("naive", time_us, **resources))["naive"].limit == limit
+
+
+@pytest.mark.parametrize("loads", ["", '[loads]\nglobal = "1 / PAD"\n'])
+def test_a_variant_without_usable_loads_has_no_estimate(tmp_path, loads):
+    text = load_variant("naive").path.read_text().replace("[loads]\nglobal = 2\n", loads)
+    (path := tmp_path / "mine.cu").write_text(text.replace("op =", 'parent = "naive"\nop =', 1))
+    mine = rungs(kernel("naive", 700), kernel(path, 350))["mine"]
+    assert (mine.model, mine.estimated, mine.measured) == (None, None, 2)
+
+
+def test_each_kind_of_step_has_its_prediction():
+    found = steps(made_up.lenet5_profile())
+    tuned, graph, fused, whole = (found[name] for name in ("tuned", "graph", "fused", "whole"))
+    assert (tuned.share, tuned.estimated, tuned.measured) == approx((460 / 500, 500 / (40 + 80), 4))
+    assert (graph.target, graph.estimated, graph.limit) == ("gaps", approx(125 / 80), approx(125 / 80))
+    assert (fused.target, fused.estimated, fused.limit) == ("conv1, pool1", approx(80 / 70), approx(80 / 50))
+    assert fused.error == approx(75 / 70 - 1)
+    assert (whole.estimated, whole.limit) == (approx(75 / 40), math.inf)
+
+
+def test_one_kernel_for_another_is_no_prediction():
+    stages = [made_up.stage(name, us, {"all": (name, us)}) for name, us in (("whole", 8), ("persistent", 2))]
+    assert (steps(stages)["persistent"].estimated, steps(stages)["persistent"].measured) == (None, 4)
+
+
+@pytest.fixture
+def results(tmp_path):
+    functions = {
+        "fc1.activate": ("naive", 10),
+        "fc1.calc_grads": ("naive", 30),
+        "fc2.activate": ("naive", 60),
+    }
+    step = made_up.stage("naive", 100, functions, "mlp.step", 100)
+    return made_up.store(tmp_path, [*made_up.lenet5_profile(batch=1), *made_up.lenet5_profile(), step])
+
+
+@pytest.mark.parametrize(
+    ("question", "stage", "estimated_us"),
+    [
+        (("lenet5", "conv2", 4), "fused", 45),
+        (("lenet5", "conv1", 2), "graph", 70),
+        (("lenet5", "conv2", 4, "naive"), "naive", 260),
+        (("lenet5", "gaps", 3), "tuned", 95),
+        (("lenet5", "conv2", 0.5, "graph", 1), "graph", 120),
+        (("mlp", "fc1", 2), "naive", 80),
+    ],
+)
+def test_what_if(results, question, stage, estimated_us):
+    answer = what_if(results, *question)
+    assert (answer.stage, answer.estimated_us) == (stage, approx(estimated_us))
+    assert answer.overall_speedup == approx(answer.time_us / estimated_us)
+
+
+def test_an_answer_in_words_and_in_json(results, capsys):
+    show_what_if(what_if(results, "lenet5", "conv2", 4, "graph"), as_json=False)
+    words = capsys.readouterr().out
+    assert all(fact in words for fact in ("batch 128", "50.0% is conv2", "1.60× overall", "more than 2.00×"))
+    show_what_if(what_if(results, "lenet5", "conv1+pool1+conv2+fc1", 4), as_json=True)
+    answer = json.loads(capsys.readouterr().out)
+    assert (answer["overall_speedup"], answer["limit"], answer["recorded"]) == (4, None, False)
+
+
+@pytest.mark.parametrize(
+    ("question", "advice"),
+    [
+        (("lenet5", "conv22", 2), "Did you mean conv2"),
+        (("lenet5", "conv1", 2, "fused"), "no part 'conv1' at the stage fused"),
+        (("lenet5", "conv2", 2, "tunde"), "Did you mean tuned"),
+        (("lenet5", "conv2", 2, "", 7), "only at 1, 128"),
+        (("lenet5", "conv2", 0), "--speedup"),
+        (("lenet5", "conv2", math.nan), "--speedup"),
+        (("resnet", "conv2", 2), "Unknown network"),
+    ],
+)
+def test_a_question_that_has_no_answer(results, question, advice):
+    with pytest.raises(UserError, match=advice):
+        what_if(results, *question)

@@ -1,0 +1,162 @@
+"""What a report says of given records. The figures are not saved, which is most of a report's cost."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from experiments.layers import find_problem
+from reports import notes
+from reports.evidence import MOST_FEATURED, Evidence
+from reports.figures import style
+from reports.formats import html, latex, markdown
+from reports.importance import importances
+from reports.sections import compose
+from reports.summaries import ALEXNET_CONVS, family_rows
+from reports.table import Column, Table
+from reports.tests import report_records as made_up
+from reports.tests.report_records import ceilings, kernel, peer
+from variants import Config
+
+
+@pytest.fixture(autouse=True)
+def unsaved_figures(monkeypatch):
+    monkeypatch.setattr(style, "_save", lambda canvas: {"svg": b""})
+
+
+def story(records, text="", **narrowing):
+    return compose(Evidence(records, is_recorded=False, **narrowing), notes.parse(text))
+
+
+def table(document, start):
+    return next(table for table in document.tables if table.name.startswith(start))
+
+
+def test_findings_come_from_the_records():
+    records = [ceilings(), kernel("naive", 600), kernel("shared", 750), kernel("constant", 100), peer(400)]
+    assert (
+        "The fastest variant is `constant`, at 100 µs: 4.00× the speed of cuDNN, 6.00× the speed of `naive` "
+        "and 50% of the floor. The largest step is from `shared` to `constant`, 7.50×. "
+        "Not every idea pays: `shared` takes 25% longer than `naive`."
+    ) in markdown.render(story(records))
+
+
+def test_the_ladder_marks_what_is_scaled_unswept_and_stale():
+    baseline = replace(peer(1e6), kind="baseline", variant="C loop", message="timed at batch 39 and scaled")
+    swept = [kernel("naive", 610, kind="trial"), kernel("naive", 600)]
+    document = story([baseline, *swept, kernel("shared", 500), kernel("constant", 9, source_hash="old")])
+    assert {row["variant"]: row["note"] for row in table(document, "ladder").rows} == {
+        "C loop": "one CPU core; scaled",
+        "naive": "",
+        "shared": "winner; not swept",
+        "constant": "stale; not swept",
+    }
+    assert table(document, "lab-layers-conv-variants").cells == [["conv1", "1,000", "600", "500†", "9.00†‡"]]
+    assert "timed at batch 39 and scaled" in markdown.render(document)
+    assert "1 result is stale" in markdown.render(document)
+
+
+def test_stale_results_are_stale_in_the_headline():
+    old = kernel("naive", 600, source_hash="old")
+    stages = [
+        made_up.stage("naive", 9, {"conv1": ("naive", 9)}, batch=b, kernels=[k])
+        for b, k in ((1, old), (2, kernel("naive", 1)))
+    ]
+    assert [row["stale"] for row in table(story([old, *stages]), "headline").rows] == [True, True, False]
+
+
+def test_cards_never_mix():
+    first = [ceilings(), kernel("naive", 600), peer(300)]
+    document = story([*first, kernel("shared", 50, gpu="Other Card")])
+    keys = ("gpu", "variant", "peer_us", "floor_us")
+    assert [tuple(map(row.get, keys)) for row in table(document, "headline").rows] == [
+        ("Other Card", "shared", None, None),
+        ("Test Card", "naive", 300, pytest.approx(50.176)),
+    ]
+    assert "Card" in [column.title for column in table(document, "lab-layers").shown_columns]
+    assert len({figure.name for figure in document.figures}) == len(document.figures)
+
+
+def test_a_missing_section_names_its_command():
+    text = markdown.render(story([kernel("naive", 600)]))
+    for command in ("bench --layer conv1", "profile --layer conv1", "profile --net mlp", "train --net mlp"):
+        assert f"`invoke {command}" in text
+    unswept = story([kernel("naive", 600)], layer=find_problem("conv2"))
+    assert "`invoke sweep --layer conv2 --batch 1000`" in markdown.render(unswept)
+
+
+@pytest.mark.parametrize(("memory", "is_said"), [("pinned", True), ("managed", False)])
+def test_managed_memory_is_unmeasured_until_it_has_a_record(memory, is_said):
+    text = markdown.render(story([made_up.transfer(memory, upload=300, kernel=100, download=600)]))
+    assert "the kernel is 10.0% of that" in text
+    assert ("Managed memory has not been measured" in text) == is_said
+
+
+def test_alexnet_gets_means_only_for_all_five():
+    records = []
+    for name, peer_us in zip(ALEXNET_CONVS, (10, 20, 40, 80, 160), strict=True):
+        records += [kernel("naive", 10, find_problem(name)), peer(peer_us, find_problem(name))]
+    assert family_rows(Evidence(records, False), "alexnet")[-1]["ratio"] == pytest.approx(4)
+    assert len(family_rows(Evidence(records[2:], False), "alexnet")) == 4
+
+
+def test_what_the_user_swept_is_featured_but_not_what_a_network_swept():
+    shapes = [kernel("naive", 5, find_problem(f"gemm:K={k},N=8"), "trial") for k in range(1, 10)]
+    stage = made_up.stage("tuned", 9, {"fc1": ("naive", 5)}, kernels=shapes[-1:])
+    evidence = Evidence([kernel("naive", 600), *shapes, stage], is_recorded=False)
+    latest_first = [f"gemm:K={k},N=8" for k in range(8, 0, -1)]
+    assert [s.problem.workload for s in evidence.featured] == ["conv1", *latest_first][:MOST_FEATURED]
+    assert [s.problem.workload for s in evidence.family("network")] == ["gemm:K=9,N=8"]
+
+
+def test_training_is_shown_by_stage():
+    document = story([made_up.training("cpu", 300), made_up.training("persistent", 3)], net="simple-cnn")
+    assert "An epoch takes 180 ms at the stage `persistent`" in markdown.render(document)
+    assert [cells[-1] for cells in table(document, "training").cells] == ["95.87", "95.87"]
+
+
+def test_each_rung_shows_its_change():
+    text = markdown.render(story([kernel("constant", 500)]))
+    assert "\n+__constant__ real filters[WEIGHTS];\n" in text
+    assert "size_t(tile.b) * C + c" not in text  # far from any change
+
+
+def test_notes_go_to_the_section_that_they_name():
+    text = (
+        "Loose words.\n## method\nOur `lab` is **cold**.\n- one\n  more\n- two\n# Outlook\n```\n# code\n```\n"
+    )
+    sections = {s.title: s for s in story([], text).sections}
+    shown = {title: markdown.render(replace(story([]), sections=[s])) for title, s in sections.items()}
+    assert shown["Method"].endswith("Our `lab` is **cold**.\n\n- one more\n- two\n")
+    assert shown["Notes"].endswith("Loose words.\n\n### Outlook\n\n```\n# code\n```\n")
+
+
+def test_notes_read_the_same_from_any_editor(tmp_path):
+    def rendered(content):
+        (tmp_path / "notes.md").write_bytes(content)
+        return html.render(compose(Evidence([], False), notes.read_notes(None, tmp_path)))
+
+    plain = b"## Findings\n\nIt took\n5 \xc2\xb5s.\n\n```\nx\n```\n"
+    assert "<p>It took 5 µs.</p>" in rendered(plain)
+    assert rendered(b"\xef\xbb\xbf" + plain.replace(b"\n", b"\r\n")) == rendered(plain)
+    assert rendered(notes.TEMPLATE.encode()) == rendered(b"")
+
+
+def test_cells_cannot_break_out_of_a_table():
+    awkward = Table("", "", [Column("name", "Name")], [{"name": "[a|b]\n_c_ & 5% \\"}])
+    assert markdown.table(awkward).splitlines()[-1] == r"| \[a\|b\] \_c\_ &amp; 5% \\ |"
+    assert r"{[}a\textbar{}b] \_c\_ \& 5\% \textbackslash{} \\" in latex.render(awkward).splitlines()
+
+
+def test_importance_is_not_fooled_by_a_parameter_that_goes_along():
+    draw, trials = random.Random(0), []
+    for _ in range(80):
+        strong, weak = draw.choice([1, 2, 4]), draw.choice([1, 2])
+        follower = strong if draw.random() < 0.7 else draw.choice([1, 2, 4])
+        config = Config({"FOLLOWER": follower, "WEAK": weak, "STRONG": strong, "FIXED": 1})
+        trials.append(made_up.record("trial", config=config, time_us=100 / strong / weak**0.5))
+    shares = importances(trials)
+    assert list(shares) == ["STRONG", "WEAK", "FOLLOWER"]
+    assert shares["FOLLOWER"] < 0.02
+    assert sum(shares.values()) == pytest.approx(1)
+    assert importances(trials[:5]) == importances([replace(t, time_us=1) for t in trials]) == {}
