@@ -1,11 +1,11 @@
 """The arithmetic in a variant's header, evaluated by Jinja's sandbox."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, nodes
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, nodes
 from jinja2.parser import Parser
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -25,25 +25,35 @@ ARITHMETIC = (
     *(nodes.Const, nodes.Name, nodes.List, nodes.Tuple, nodes.Call, nodes.CondExpr),
     *(nodes.BinExpr, nodes.UnaryExpr, nodes.Compare, nodes.Operand),
 )
-MAX_LENGTH = 1000
-HINTS = {"&&": "write `and` for `&&`", "||": "write `or` for `||`", "?": "write `a if condition else b`"}
+MAX_LENGTH = 1000  # of an expression, and of a text that it builds
+MAX_NUMBER = 2**256
+HINTS = {
+    "&&": "write `and` for `&&`",
+    "||": "write `or` for `||`",
+    "?": "write `a if condition else b`",
+    "<<": "write `a * 2**b` for `a << b`",
+    ">>": "write `a // 2**b` for `a >> b`",
+}
 
 
 class Sandbox(SandboxedEnvironment):
     """Jinja's sandbox, which also refuses to build numbers and strings that would fill the memory."""
 
-    intercepted_binops = frozenset({"*", "**", "%"})
+    intercepted_binops = frozenset({"+", "*", "**", "%"})
 
     def __init__(self, **options: Any) -> None:
         super().__init__(undefined=StrictUndefined, **options)
         self.globals.update(FUNCTIONS)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        if not isinstance(left, int | float) or not isinstance(right, int | float):
+        if operator != "+" and not (isinstance(left, int | float) and isinstance(right, int | float)):
             raise TypeError(f"{operator} takes two numbers")
-        if max(abs(left), abs(right)) > 2**128 or (operator == "**" and abs(right) > 128):
+        if operator == "**" and abs(right) > 256:
+            raise OverflowError("the power is too large")
+        result = super().call_binop(context, operator, left, right)
+        if len(result) > MAX_LENGTH if isinstance(result, Sized) else abs(result) > MAX_NUMBER:
             raise OverflowError("the result is too large")
-        return super().call_binop(context, operator, left, right)
+        return result
 
 
 _SANDBOX = Sandbox()
@@ -55,8 +65,11 @@ class Expression:
     def __init__(self, text: str, place: str) -> None:
         self.text, _, self.reason = (part.strip() for part in text.partition("#"))
         self.place = place
-        self.names = tuple(sorted({node.name for node in self._parse()} - FUNCTIONS.keys()))
-        self._compiled = _SANDBOX.compile_expression(self.text, undefined_to_none=False)
+        try:
+            self.names = tuple(sorted({node.name for node in self._parse()} - FUNCTIONS.keys()))
+            self._compiled = _SANDBOX.compile_expression(self.text, undefined_to_none=False)
+        except (RecursionError, SyntaxError, MemoryError):  # the last two are how Python's parser says it
+            raise self.error("is nested too deeply. Name its parts under [derived]") from None
         self._evaluate = lru_cache(maxsize=4096, typed=True)(self._evaluate_afresh)
 
     def __call__(self, scope: Mapping[str, Value]) -> Any:
@@ -84,20 +97,22 @@ class Expression:
             parser = Parser(_SANDBOX, self.text, state="variable")
             root = nodes.Output([parser.parse_expression()])
             parser.stream.expect("eof")
-        except (TemplateSyntaxError, RecursionError) as error:
+        except TemplateSyntaxError as error:
             hint = next((hint for token, hint in HINTS.items() if token in self.text), error)
             raise self.error(f"is not an expression: {hint}") from None
         for node in root.find_all(nodes.Node):
             called = node.node if isinstance(node, nodes.Call) else None
             if not isinstance(node, ARITHMETIC) or (called and getattr(called, "name", "") not in FUNCTIONS):
                 raise self.error(f"is not allowed. Use arithmetic, comparisons and {', '.join(FUNCTIONS)}")
+            if isinstance(node, nodes.Const) and node.value == math.inf:
+                raise self.error("has a number that is too large")
         return list(root.find_all(nodes.Name))
 
     def _evaluate_afresh(self, *values: Value) -> Any:
         scope = dict(zip(self.names, values, strict=True))
         try:
             result = self._compiled(scope)
-        except (ArithmeticError, TypeError, ValueError) as error:
+        except (ArithmeticError, TypeError, ValueError, TemplateError) as error:
             given = ", ".join(f"{name}={value}" for name, value in scope.items())
             raise self.error(f"fails{given and ' with '}{given}: {error}") from None
         if not isinstance(result, Value):

@@ -1,5 +1,6 @@
 """Reading a variant's TOML header. Every complaint names the file, the key and the fix."""
 
+import math
 import re
 import tomllib
 from collections.abc import Collection, Mapping
@@ -10,7 +11,7 @@ from variants.errors import UserError, suggestion
 from variants.expression import FUNCTIONS, Expression
 from variants.problem import OPERATIONS, PRECISIONS
 from variants.space import Value
-from variants.text import HEADER, Body, read_text, without_header
+from variants.text import HEADER, Body, find_file, read_text, without_header
 from variants.variant import MACHINE_NAMES, LaunchRecipe, Variant
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -20,9 +21,10 @@ KEYS = (
     *("params", "derived", "workspace", "loads", "prepare", "launch"),
 )
 LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
-KINDS = {str: 'text in "quotes"', list: "a list in [brackets]", dict: "a table"}
+KINDS: Mapping[type, str] = {str: 'text in "quotes"', list: "a list in [brackets]", dict: "a table"}
 MAX_PARAMS = 64
 MAX_VALUES = 10_000
+MAX_DERIVED = 200
 INCLUDE_FOLDER = Path(__file__).parent / "include"
 
 T = TypeVar("T")
@@ -43,19 +45,17 @@ def read_variant(path: Path, name: str, is_built_in: bool) -> Variant:
 def _parse(path: Path, text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f'{path}: the header is not TOML: {error}. Lines look like key = "text".') from None
 
 
 def _with_included(path: Path, values: dict[str, Any]) -> dict[str, Any]:
-    """Puts the TOML files and variants' headers named by `include` before this header: tables merge, and lists grow."""
+    """Puts the headers that `include` names before this one: tables merge, and lists grow."""
     top = _Table(str(path), values, KEYS)
-    folders = [path.parent, *(op.folder for op in OPERATIONS.values() if op.name == values.get("op"))]
+    own_folder = [op.folder for op in OPERATIONS.values() if op.name == values.get("op")]
     parts = []
     for name in map(str, top.listed("include", [])):
-        file = next(
-            (folder / name for folder in [*folders, INCLUDE_FOLDER] if (folder / name).is_file()), None
-        )
+        file = find_file(name, [path.parent, *own_folder, INCLUDE_FOLDER])
         if file is None:
             raise top.error("include", f"names {name}, which is not there. Put it beside the variant.")
         text = read_text(file)
@@ -67,6 +67,12 @@ def _with_included(path: Path, values: dict[str, Any]) -> dict[str, Any]:
             value = merged[key] | value if isinstance(value, dict) else merged[key] + value
         merged[key] = value
     return merged
+
+
+def _fits_a_define(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, Value) and bool(C_TOKENS.fullmatch(str(value)))
 
 
 class _Table:
@@ -117,11 +123,11 @@ class _Reader:
         top = self.top
         params = self._params()
         derived = {}
-        for key, value in top.get("derived", dict, {}).items():
+        for key, value in self._section("derived", MAX_DERIVED).values.items():
             derived[key] = self._expression(top, f"derived.{key}", value)
             self.names.append(self._new_name("derived", key))
         workspaces = {}
-        for key, value in top.get("workspace", dict, {}).items():
+        for key, value in self._section("workspace", MAX_PARAMS).values.items():
             workspaces[key] = self._expression(top, f"workspace.{key}", value)
             self.roles[self._new_name("workspace", key)] = "scratch"
         prepare = self._launches("prepare", ("weight", "scratch"))
@@ -156,16 +162,19 @@ class _Reader:
             body=Body(self.path, code, [self.operation.folder, INCLUDE_FOLDER]),
         )
 
+    def _section(self, key: str, most: int) -> _Table:
+        """A table of the user's own names. A key of the header's in it has slipped below its place."""
+        given = self.top.get(key, dict, {})
+        if len(given) > most:
+            raise self.top.error(key, f"has {len(given)} entries. The limit is {most}.")
+        return _Table(f"{self.path}, [{key}]", given, given.keys() - set(KEYS))
+
     def _params(self) -> dict[str, tuple[Value, ...]]:
-        given = self.top.get("params", dict, {})
-        table = _Table(f"{self.path}, [params]", given, given.keys() - set(KEYS))
-        if len(given) > MAX_PARAMS:
-            raise self.top.error("params", f"has {len(given)} parameters. The limit is {MAX_PARAMS}.")
+        table = self._section("params", MAX_PARAMS)
         params = {}
-        for name in given:
+        for name in table.values:
             values = table.listed(name)
-            is_plain = all(isinstance(value, Value) and C_TOKENS.fullmatch(str(value)) for value in values)
-            if not is_plain or not 1 <= len(values) <= MAX_VALUES:
+            if not all(map(_fits_a_define, values)) or not 1 <= len(values) <= MAX_VALUES:
                 raise table.error(name, f"must list 1 to {MAX_VALUES:,} numbers or names, like [8, 16, 32].")
             params[name] = tuple(dict.fromkeys(int(v) if isinstance(v, bool) else v for v in values))
             self.names.append(self._new_name("params", name))
@@ -194,6 +203,7 @@ class _Reader:
             raise table.error("constants", 'must pair a symbol with a tensor, like { mask = "w" }.')
         table.chosen("constants", constants.values(), self._tensors("weight"))
         self.mentioned.update(name.upper() for name in constants.values())
+        writable = self._tensors(*{"output", "scratch"}.intersection(roles))
         return LaunchRecipe(
             kernel=kernel,
             args=[self._argument(table, value, roles) for value in table.listed("args")],
@@ -201,9 +211,7 @@ class _Reader:
             block=self._dimensions(table, "block"),
             shared=self._expression(table, "shared", table.values.get("shared", 0)),
             constants=constants,
-            clear=table.chosen(
-                "clear", table.listed("clear", []), self._tensors(*{"output", "scratch"} & {*roles})
-            ),
+            clear=table.chosen("clear", table.listed("clear", []), writable),
             only_if=self._expression(table, "only_if", table.values.get("only_if", 1)),
         )
 

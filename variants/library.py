@@ -1,5 +1,6 @@
 """Finding variants: the built-in ones by name, and a user's own by path."""
 
+import json
 import re
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from variants.errors import UserError, suggestion
 from variants.header import read_variant
 from variants.problem import OPERATIONS
-from variants.text import HEADER, read_text
+from variants.text import HEADER, is_file, read_text
 from variants.variant import Variant
 
 SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
@@ -34,32 +35,40 @@ def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     if name_or_path in built_in:
         return built_in[str(name_or_path)]
     path = Path(name_or_path).expanduser()
-    if not path.is_file():
-        if path.suffix or len(path.parts) > 1:
-            raise UserError(f"There is no file {path}. Give a .cu file or one of {', '.join(built_in)}.")
-        own_files = [other.name for other in Path().glob("*.cu*") if SUFFIX.search(other.name)]
-        raise UserError(f"Unknown variant {path.name!r}. {suggestion(path.name, [*built_in, *own_files])}")
+    if not is_file(path):
+        raise UserError(_not_found(path, op))
     path, name = path.resolve(), SUFFIX.sub("", path.name)
     if name in built_in and built_in[name].path == path:
         return built_in[name]
     return read_variant(path, f"{name} (own)" if name in built_in else name, is_built_in=False)
 
 
+def _not_found(path: Path, op: str) -> str:
+    names = [variant.name for variant in built_in_variants(op)]
+    if path.suffix or len(path.parts) > 1:
+        return f"There is no file {path}. Give a .cu file or one of {', '.join(names)}."
+    for other in OPERATIONS:
+        if other != op and path.name in [variant.name for variant in built_in_variants(other)]:
+            return f"{path.name} is a {other} variant. Give a {other} layer or, to `new`, --op {other}."
+    own_files = [file.name for file in Path().glob("*.cu*") if SUFFIX.search(file.name)]
+    return f"Unknown variant {path.name!r}. {suggestion(path.name, [*names, *own_files])}"
+
+
 def copy_variant(parent: Variant, target: Path) -> Path:
     """Writes a working copy of `parent`, for a user to change, and returns its path."""
-    if not SUFFIX.sub("", target.name):
+    if not (name := SUFFIX.sub("", target.name)):
         raise UserError("Give the new variant a name, as in `new mine`.")
-    path = target.with_name(
-        SUFFIX.sub("", target.name) + (".cu.j2" if parent.path.suffix == ".j2" else ".cu")
-    )
+    path = target.with_name(name + (".cu.j2" if parent.path.suffix == ".j2" else ".cu"))
+    lineage = {"idea": f"A copy of {parent.name}. Say here what you changed.", "parent": parent.name}
 
     def adopt(header: re.Match[str]) -> str:
+        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in lineage.items()]
         rest = re.sub(r"(?m)^[ \t]*(idea|parent)\s*=.*\n", "", header[1].lstrip())
-        lineage = f'idea = "A copy of {parent.name}. Say here what you changed."\nparent = "{parent.name}"\n'
-        return f"/* kernellab\n{lineage}{rest}*/"
+        return f"/* kernellab\n{''.join(lines)}{rest}*/"
 
     text = HEADER.sub(adopt, read_text(parent.path), count=1)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:

@@ -85,7 +85,7 @@ class Space:
 
     @cached_property
     def candidates(self) -> Sequence[Config]:
-        """All legal configurations, those with earlier values first; or a sample that is always the same."""
+        """All legal configurations, those with earlier values first; or a sample, always the same."""
         if self.listed is not None:
             return self.listed
         if not self.is_sampled:
@@ -99,7 +99,7 @@ class Space:
             yield from filter(self.allows, changed)
 
     def default(self) -> Config | None:
-        """Every parameter's first value or, where that is illegal, the first legal configuration after it."""
+        """Every parameter's first value or, where that is illegal, the next legal configuration."""
         first = Config({name: values[0] for name, values in self.params.items()})
         if self.allows(first):
             return first

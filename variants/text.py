@@ -1,13 +1,16 @@
 """A variant's device code: Jinja expanded, includes written in, and each line traced to its file."""
 
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from io import StringIO
+from itertools import islice, pairwise
 from pathlib import Path
 from traceback import extract_tb
 from typing import NamedTuple
 
-from jinja2 import FunctionLoader, Template, TemplateError, TemplateNotFound, TemplateSyntaxError
+from jinja2 import FunctionLoader, Template, TemplateNotFound, TemplateSyntaxError
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 
@@ -16,6 +19,8 @@ from variants.expression import Sandbox
 from variants.space import Value
 
 MAX_FILE_BYTES = 2**20
+MAX_LINES = 100_000  # with includes and Jinja expanded
+MAX_EXPANDED = 2**25  # characters, the marks included
 HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
@@ -37,6 +42,14 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  Path.is_file raises at a name that is too long
+
+
+def find_file(name: str, folders: Iterable[Path]) -> Path | None:
+    return next(filter(is_file, (folder / name for folder in folders)), None)
 
 
 def without_header(text: str) -> str:
@@ -68,13 +81,14 @@ class Body:
 
     def lines(self, scope: Mapping[str, Value]) -> list[Line]:
         own = self._expand_jinja(scope) if self._path.suffix == ".j2" else _numbered(self._text, self._path)
-        lines = list(self._with_includes(own, {self._path}))
+        lines = list(islice(self._with_includes(own, {self._path}), MAX_LINES + 1))
+        if len(lines) > MAX_LINES:
+            raise self._too_long()
         # At most one blank line in a row, so that the header's length leaves no trace.
-        return [
-            line
-            for line, last in zip(lines, [Line("", "", 0), *lines], strict=False)
-            if line.text or last.text
-        ]
+        return [line for last, line in pairwise([Line("", "", 0), *lines]) if line.text or last.text]
+
+    def _too_long(self) -> UserError:
+        return UserError(f"{self._path} expands to too much code. Leave long loops to #pragma unroll.")
 
     def _with_includes(self, lines: list[Line], finished: set[Path]) -> Iterator[Line]:
         """`finished` holds the files that are being included, and those that ask to be included once."""
@@ -93,36 +107,42 @@ class Body:
                     finished.remove(path)
 
     def _find_afresh(self, name: str, beside: Path) -> tuple[Path, str] | None:
-        for folder in (beside, *self._shared_folders):
-            if (path := folder / name).is_file():
-                return path.resolve(), without_header(read_text(path))
-        return None
+        path = find_file(name, [beside, *self._shared_folders])
+        return (path.resolve(), without_header(read_text(path))) if path else None
 
     @cached_property
     def _template(self) -> Template:
         def load(name: str) -> tuple[str, str, None] | None:
-            found = (
-                (self._path, self._text) if name == str(self._path) else self._find(name, self._path.parent)
-            )
+            if name == str(self._path):
+                return self._text, name, None
+            found = self._find(name, self._path.parent)
             return found and (found[1], str(found[0]), None)
 
         options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
         sandbox = Sandbox(loader=FunctionLoader(load), extensions=[_MarkLines], **options)
         return sandbox.get_template(str(self._path))
 
-    def _expand_jinja(self, scope: Mapping[str, Value]) -> list[Line]:
+    def _run_template(self, scope: Mapping[str, Value]) -> str:
+        expanded = StringIO()
         try:
-            expanded = self._template.render(scope)
+            for piece in self._template.generate(scope):
+                expanded.write(piece)
+                if expanded.tell() > MAX_EXPANDED:
+                    raise self._too_long()
+        except UserError:
+            raise
         except TemplateSyntaxError as error:
             raise UserError(f"{error.filename}:{error.lineno}: Jinja: {error.message}") from None
-        except (TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
-            numbers = [
-                f":{f.lineno}" for f in extract_tb(error.__traceback__) if f.filename == str(self._path)
-            ]
+        except Exception as error:  # a template can raise anything
+            frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename == str(self._path)]
+            place = f"{self._path}:{frames[-1].lineno}" if frames else self._path
             cause = f"cannot find {error}" if isinstance(error, TemplateNotFound) else error
-            raise UserError(f"{self._path}{''.join(numbers[-1:])}: Jinja: {cause}.") from None
+            raise UserError(f"{place}: Jinja: {cause}.") from None
+        return expanded.getvalue()
+
+    def _expand_jinja(self, scope: Mapping[str, Value]) -> list[Line]:
         lines, file, number = [], str(self._path), 0
-        for text in expanded.split("\n"):
+        for text in self._run_template(scope).split("\n"):
             mark = MARK.search(text)
             file, number = (mark[1], int(mark[2])) if mark else (file, number + 1)
             lines.append(Line(MARK.sub("", text).rstrip(), file, number))

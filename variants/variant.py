@@ -53,11 +53,18 @@ class Variant:
     body: Body
     _spaces: dict[tuple[Problem, Architecture], Space] = field(default_factory=dict, repr=False)
 
+    @property
+    def first_values(self) -> Config:
+        return Config({name: values[0] for name, values in self.params.items()})
+
+    def in_order(self, config: Config) -> Config:
+        """With the parameters as the header lists them."""
+        return Config({name: config[name] for name in self.params})
+
     def scope(self, problem: Problem, config: Mapping[str, Value], arch: Architecture) -> "Scope":
         machine = (arch.number, arch.shared_per_block, problem.precision.itemsize)
-        return Scope(
-            self.derived, {**problem.shape, **dict(zip(MACHINE_NAMES, machine, strict=True)), **config}
-        )
+        known = {**problem.shape, **dict(zip(MACHINE_NAMES, machine, strict=True)), **config}
+        return Scope(self.derived, known)
 
     def space(self, problem: Problem, arch: Architecture) -> Space:
         if (problem, arch) not in self._spaces:
@@ -82,7 +89,7 @@ class Variant:
         if config is None:
             if self.space(problem, arch).default() is not None:
                 return None
-            config = Config({name: values[0] for name, values in self.params.items()})
+            config = self.first_values
         scope = self.scope(problem, config, arch)
         for condition in self._conditions_in_order:
             if not condition(scope):

@@ -1,0 +1,161 @@
+"""A variant's file as people write it: saved in any way, and with every kind of mistake."""
+
+import codecs
+
+import pytest
+
+from variants import Config, Problem, UserError, load_variant, render
+
+TEXT = """\
+/* kernellab
+op = "conv"
+when = ["STRIDE == 1  # it has no stride"]
+
+[params]
+TILE = [8, 16]
+
+[[launch]]
+kernel = "conv"
+args = ["y", "x", "w", "B"]
+block = ["TILE", "TILE"]
+grid = ["ceil_div(H_OUT, TILE)"]
+*/
+__global__ void conv(float* y, const float* x, const float* w, int B) {}
+"""
+PROBLEM = Problem.parse("conv:C=1,H=20,W=20,M=2,K=3")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(content, name="mine.cu"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_variant(tmp_path / name)
+
+    return write_and_load
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TEXT.replace("\n", "\r\n"),
+        codecs.BOM_UTF8 + TEXT.replace("\n", "\r\n").encode(),
+        TEXT.replace("\n", "  \n").replace(" = ", "\t=\t"),
+        "\n\n" + TEXT.rstrip().replace("/* kernellab", "/** KernelLab"),
+        TEXT.replace("[8, 16]", "[8, 16, 32]").replace("op =", 'idea = "Größer."\nop ='),
+    ],
+    ids=["crlf", "bom", "spacing", "blank-lines", "another-value"],
+)
+def test_saving_differently_changes_no_hash(load, saved):
+    assert render(load(saved), PROBLEM).digest == render(load(TEXT), PROBLEM).digest
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("/* kernellab", "/*", "has no header. Begin it with /* kernellab"),
+        ('op = "conv"', "op = conv", "(at line 2, column 6). Lines look like"),
+        ('op = "conv"', "", "`op` is missing. Add it"),
+        ('op = "conv"', 'op = "cnov"', "`op` cannot name 'cnov'. Did you mean conv?"),
+        ("when =", "wen =", "`wen` is not a key here. Did you mean when?"),
+        ("when =", 'precision = "fp23"\nwhen =', "`precision` cannot name 'fp23'"),
+        ("when =", 'include = "gone.toml"\nwhen =', "`include` names gone.toml, which is not there"),
+        ("STRIDE == 1", "STRIDE == 1 && PAD == 0", "write `and` for `&&`"),
+        ("STRIDE == 1", "STRID == 1", "unknown name STRID. Did you mean STRIDE?"),
+        ("TILE = [8, 16]", "TILE = []", "`TILE` must list 1 to 10,000 numbers"),
+        ("TILE = [8, 16]", "TILE = [[8, 16]]", "`TILE` must list"),
+        ("TILE = [8, 16]", "TILE = [8, nan]", "`TILE` must list"),
+        ("TILE = [8, 16]", f"TILE = [{'9' * 5000}]", "the header is not TOML"),
+        ("TILE = [8, 16]", "TILE = [8]\nK = [3]", "`params.K` is taken by the shape"),
+        ("TILE = [8, 16]", "TILE = [8]\nMY-TILE = [3]", "`params.MY-TILE` is not a C name"),
+        ("TILE = [8, 16]", 'TILE = [8]\nidea = "x"', "`idea` is not a key here. Move it above"),
+        ("[[launch]]", '[derived]\ndefine = ["K"]\n[[launch]]', "`define` is not a key here. Move it above"),
+        ("[[launch]]", "[[lanuch]]", "Did you mean launch?"),
+        ('"w", "B"', '"mask", "B"', "`args` has the unknown name mask. Choose from y, x, w"),
+        ('block = ["TILE", "TILE"]', "", "`block` is missing"),
+        ('"TILE", "TILE"', "1, 1, 1, 1", "`block` has 4 entries. Give x"),
+        ("ceil_div(H_OUT, TILE)", "H_OUT / TILE", "gives 2.25, not a whole number. Divide with //"),
+        ("ceil_div(H_OUT, TILE)", "ceil(H_OUT / TILE)", "Use arithmetic, comparisons and ceil_div"),
+        ("ceil_div(H_OUT, TILE)", "H // PAD", "`grid`: `H // PAD` fails with H=20, PAD=0"),
+        ("grid =", 'constants = { mask = "x" }\ngrid =', "`constants` cannot name 'x'"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_mistake_gets_the_file_the_key_and_the_fix(load, old, new, complaint):
+    assert old in TEXT
+    with pytest.raises(UserError) as error:
+        render(load(TEXT.replace(old, new)), PROBLEM)
+    assert "mine.cu" in str(error.value)
+    assert complaint in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [(TEXT.encode("utf-16"), "Save it with"), (TEXT + " " * 2**20, "1 MiB")],
+    ids=["utf-16", "large"],
+)
+def test_unreadable_file_is_refused(load, content, complaint):
+    with pytest.raises(UserError, match=complaint):
+        load(content)
+
+
+def test_says_why_it_does_not_apply(load):
+    variant = load(TEXT)
+    with pytest.raises(UserError, match="it has no stride: it needs STRIDE == 1, but STRIDE=2"):
+        render(variant, PROBLEM.reshaped({**PROBLEM.shape, "STRIDE": 2}))
+    with pytest.raises(UserError, match="BIAS=1, which it never mentions"):
+        render(variant, PROBLEM.reshaped({**PROBLEM.shape, "BIAS": 1}))
+
+
+def test_only_parameters_and_what_is_asked_for_become_macros(load):
+    header = TEXT.replace("[params]", 'define = ["K"]\n[derived]\nUSED = "2 * TILE"\nSPARE = 1\n[params]')
+    source = render(load(header + "int used = USED;"), PROBLEM, Config({"TILE": 16}))
+    assert source.text.startswith("#define TILE 16\n#define K 3\n#define USED 32\n\n__global__")
+    assert (source.launches[0].block, source.launches[0].grid) == ((16, 16, 1), (2, 1, 1))
+
+
+def test_edit_to_an_included_file_changes_the_hash(load, tmp_path):
+    digests = set()
+    for value in (1, 2):
+        (tmp_path / "outer.cuh").write_text('#include "inner.cuh"\n')
+        (tmp_path / "inner.cuh").write_text(f'#include "outer.cuh"\nconst int value = {value};\n')
+        digests.add(render(load(TEXT + '#include "outer.cuh"\n'), PROBLEM).digest)
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("{{ TIEL }}", "mine.cu.j2:15: Jinja: 'TIEL' is undefined"),
+        ("{% if %}", "mine.cu.j2:15: Jinja"),
+        ("{{ [].pop() }}", "mine.cu.j2:15: Jinja"),
+        ('{% include "gone.j2" %}', "cannot find gone.j2"),
+        ("{{ cycler.__init__.__globals__ }}", "unsafe"),
+        (
+            "{% for i in range(99999) %}{% for j in range(99999) %}" + "x" * 999 + "{% endfor %}" * 2,
+            "too much",
+        ),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_mistake_in_a_template(load, line, complaint):
+    with pytest.raises(UserError) as error:
+        render(load(TEXT + line, "mine.cu.j2"), PROBLEM)
+    assert complaint in str(error.value)
+
+
+def test_includes_that_double_are_refused(load, tmp_path):
+    for level in range(40):
+        (tmp_path / f"{level}.cuh").write_text(f'#include "{level + 1}.cuh"\n' * 2)
+    with pytest.raises(UserError, match="too much code"):
+        render(load(TEXT + '#include "0.cuh"\n'), PROBLEM)
+
+
+@pytest.mark.parametrize(
+    ("first", "step", "count", "complaint"),
+    [("'ab'", "{0} + {0}", 60, "too large"), ("3", "{0} * {0}", 60, "too large"), ("1", "{0}", 999, "limit")],
+)
+def test_chain_of_derived_values_cannot_fill_the_memory(load, first, step, count, complaint):
+    chain = "".join(f'D{n + 1} = "{step.format(f"D{n}")}"\n' for n in range(count))
+    with pytest.raises(UserError, match=complaint):
+        render(load(TEXT.replace("[params]", f'[derived]\nD0 = "{first}"\n{chain}[params]')), PROBLEM)
