@@ -33,46 +33,38 @@ def check_layer(
     if not judge.card and not keep_batch:
         small = emulated_batch(problem)
         # Some variants are written for one batch alone.
-        problem = (
-            problem if any(variant.why_not(small, judge.arch, config) for variant in variants) else small
-        )
-    if not any(variant.why_not(problem, judge.arch, config) for variant in variants):
-        judge.admit(problem)
+        if not any(variant.why_not(small, judge.arch, config) for variant in variants):
+            problem = small
+    judge.admit(problem)
     chosen = variants or applicable_variants(problem, judge.arch)
     findings = check_variants(judge, problem, chosen, config, thorough=bool(variants))
     notes = []
     if not nvrtc.version():
         notes.append("NVRTC is not installed, so the code was compiled as C++ only. See `doctor`.")
     if use_sanitizer and judge.card and sanitizer_path():
-        findings = _with_sanitizer(judge, problem, findings)
+        findings = _with_sanitizer(judge, findings)
     elif use_sanitizer:
         lack = "is not installed (it comes with the CUDA Toolkit)" if judge.card else "needs a GPU"
         notes.append(f"compute-sanitizer {lack}, so it was not run. The emulator looks for the same faults.")
     elif judge.card:
         notes.append("A GPU can hide races and stray reads. `--sanitize` and `--device emulator` find them.")
-    return Check(
-        problem, judge.name, findings, {} if variants else reasons_against(problem, judge.arch), notes
-    )
+    skipped = {} if variants else reasons_against(problem, judge.arch)
+    return Check(problem, judge.name, findings, skipped, notes)
 
 
-def _with_sanitizer(judge: Judge, problem: Problem, findings: Iterator[Finding]) -> Iterator[Finding]:
+def _with_sanitizer(judge: Judge, findings: Iterator[Finding]) -> Iterator[Finding]:
     """Each variant's first failure goes under the sanitizer; if it has none, a small awkward shape does."""
-    suspects: dict[Variant, Finding] = {}
+    firsts: dict[Variant, Finding] = {}
+    failures: dict[Variant, Finding] = {}
     for finding in findings:
         yield finding
-        if finding.variant not in suspects or suspects[finding.variant].verdict.status is Status.OK:
-            if finding.verdict.status is not Status.OK:
-                suspects[finding.variant] = finding
-            suspects.setdefault(finding.variant, finding)
-    for variant, suspect in suspects.items():
-        if suspect.verdict.status in (Status.OK, Status.WRONG, Status.CRASH):
-            awkward = awkward_problems(variant, problem, judge.arch, suspect.config)
-            small = [emulated_batch(suspect.problem), suspect.problem]
-            cases = [*awkward, *small] if suspect.verdict.status is Status.OK else small
-            case = next(case for case in cases if not variant.why_not(case, judge.arch, suspect.config))
-            yield Finding(
-                variant,
-                case,
-                suspect.config,
-                sanitize(judge, render(variant, case, suspect.config, judge.arch)),
-            )
+        firsts.setdefault(finding.variant, finding)
+        if finding.verdict.status is not Status.OK:
+            failures.setdefault(finding.variant, finding)
+    for variant, suspect in (firsts | failures).items():
+        status, problem, config = suspect.verdict.status, suspect.problem, suspect.config
+        if status in (Status.OK, Status.WRONG, Status.CRASH):
+            awkward = awkward_problems(variant, problem, judge.arch, config) if status is Status.OK else []
+            cases = [*awkward, emulated_batch(problem), problem]
+            case = next(case for case in cases if not variant.why_not(case, judge.arch, config))
+            yield Finding(variant, case, config, sanitize(judge, render(variant, case, config, judge.arch)))

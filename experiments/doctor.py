@@ -23,18 +23,12 @@ def examine() -> list[Part]:
     distributions = packages_distributions()
 
     def installed(module: str) -> str | None:
-        return (
-            ", ".join(f"{name} {version(name)}" for name in sorted(set(distributions.get(module, ()))))
-            or None
-        )
+        names = sorted(set(distributions.get(module, ())))
+        return ", ".join(f"{name} {version(name)}" for name in names) or None
 
     return [
         Part("GPU", gpus or None, f"{card.obstacle()} The emulator and the recorded times need none."),
-        Part(
-            "Driver",
-            driver and f"{driver[0]}, for CUDA {driver[1]}",
-            "Install NVIDIA's driver, 580 or newer.",
-        ),
+        Part("Driver", driver and "{}, for CUDA {}".format(*driver), "Install NVIDIA's, 580 or newer."),
         Part("NVRTC", compiler and "{}.{}".format(*compiler), card.INSTALL_ADVICE),
         Part("CuPy", installed("cupy"), card.INSTALL_ADVICE),
         Part("C++ compiler", host.compiler() and host.version(), f"The emulator needs one. {host.MISSING}"),

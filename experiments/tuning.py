@@ -50,13 +50,11 @@ def tune(
     with ExitStack() as locks:
         # A shared storage deals the trials out. Without one, the same sweep in another process goes first.
         for name in sorted(variant.name for variant in chosen if not plan.storage):
-            locks.enter_context(
-                store.exclusively(f"{problem.layer} {problem.batch} {name} {judge.name}", on_wait)
-            )
+            lock = store.exclusively(f"{problem.layer} {problem.batch} {name} {judge.name}", on_wait)
+            locks.enter_context(lock)
         if not judge.card:
-            return replace(
-                _tune_without_gpu(recorder, problem, chosen, plan, on_progress), asked=asked, skipped=skipped
-            )
+            result = _tune_without_gpu(recorder, problem, chosen, plan, on_progress)
+            return replace(result, asked=asked, skipped=skipped)
         assert recorder.ceilings  # measured before the first trial, which is held against them
         run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress)
         return Result(_final(recorder, problem, chosen, again=False), asked=asked, skipped=skipped)
@@ -77,9 +75,7 @@ def bench(judge: Judge, store: Store, problem: Problem, variants: Sequence[Varia
         return Result(standings_of(own, problem, gpu, freshness), is_recorded=True, asked=asked)
     gpu = _card_that_timed(recorded(), problem)
     if not gpu and not own_variants:
-        raise UserError(
-            f"There is no GPU to time {problem} on, and no recording of it. `check` needs neither."
-        )
+        raise UserError(f"There is no GPU to time {problem}, and no recording of it. `check` needs neither.")
     return Result(standings_of([*recorded(), *own], problem, gpu or EMULATOR, freshness), bool(gpu), asked)
 
 
@@ -96,7 +92,7 @@ def write_trials(path: Path, result: Result) -> None:
 
     for row in result.standings.rows:
         if row.variant and row.record.variant in result.asked:
-            trials = fresh_trials(row.trials, result.standings.problem, row.record.gpu, row.variant)
+            trials = [] if row.stale else row.trials
             target = path.with_name(f"{row.record.variant}-{path.name}") if len(result.asked) > 1 else path
             write_t4(target, [Outcome(record.config, record.time_us, record.to_json()) for record in trials])
 
@@ -108,7 +104,9 @@ def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant]) -> list
         raise UserError("Two variants have the same name. Rename one of the files.")
     for variant in variants:
         render(variant, problem, arch=judge.arch)  # raises if it does not apply, or its header is at fault
-    return list(dict.fromkeys(variants)) or applicable_variants(problem, judge.arch)
+    if chosen := list(dict.fromkeys(variants)) or applicable_variants(problem, judge.arch):
+        return chosen
+    raise UserError(f"No built-in variant applies to {problem}. `variants --layer` says why.")
 
 
 def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], again: bool) -> Standings:
@@ -131,7 +129,7 @@ def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], agai
         else:
             default = variant.space(problem, judge.arch).default() or Config()
             configs = [*known_winners(variant, problem, judge.arch, own), default][:1]
-        finalists[variant] = [Config({name: config[name] for name in variant.params}) for config in configs]
+        finalists[variant] = list(map(variant.in_order, configs))
     hold_final(recorder, problem, finalists, peers_for(problem), again)
     return standings_of(recorder.store.read(), problem, judge.name, freshness)
 
@@ -143,16 +141,14 @@ def _tune_without_gpu(
     plan: Plan,
     on_progress: Callable[[Progress], None],
 ) -> Result:
-    """Searches what was recorded and validates its winners here. What was not recorded is only validated."""
+    """Searches what was recorded, and validates its winners here. The rest is only validated."""
     gpu, freshness = _card_that_timed(recorded(), problem), Freshness(*chosen)
     live = LiveTrials(recorder, problem)
     playback = RecordedTrials(recorded(), problem, gpu or EMULATOR, [v for v in chosen if v.is_built_in])
     found = run_sweep(playback.variants, playback, plan, {}, on_progress)
     unrecorded = [variant for variant in chosen if variant not in playback.variants]
-    budget = plan.trials or (
-        EMULATED_TRIALS if all(v.is_built_in for v in unrecorded) else EMULATED_OWN_TRIALS
-    )
-    run_sweep(unrecorded, live, replace(plan, trials=budget), {}, on_progress)
+    budget = EMULATED_TRIALS if all(v.is_built_in for v in unrecorded) else EMULATED_OWN_TRIALS
+    run_sweep(unrecorded, live, replace(plan, trials=plan.trials or budget), {}, on_progress)
 
     # The recorded final counts for the configurations that this search has reached.
     reached, searched = {record.source_hash for record in found}, {v.name for v in playback.variants}
@@ -169,9 +165,7 @@ def _tune_without_gpu(
 
 def _validate_here(live: LiveTrials, winners: Sequence[tuple[Variant, Config]]) -> list[Record]:
     """Returns the failures."""
-    done = {
-        (record.variant, record.config): record for variant, _ in winners for record in live.known(variant)
-    }
+    done = {(r.variant, r.config): r for variant, _ in winners for r in live.known(variant)}
     waiting = [live.start(v, config, lambda: None) for v, config in winners if (v.name, config) not in done]
     done |= {(record.variant, record.config): record for record in (future.result() for future in waiting)}
     records = [done[variant.name, config] for variant, config in winners]

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 
 from reports.table import Table
@@ -15,9 +15,8 @@ PIPE_WIDTH = 160
 
 def console(stderr: bool = False) -> Console:
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(
-        stderr=stderr, markup=False, highlight=False, emoji=False, width=None if is_terminal else PIPE_WIDTH
-    )
+    width = None if is_terminal else PIPE_WIDTH
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
 def say(text: str = "", style: str = "", stderr: bool = False) -> None:
@@ -25,7 +24,7 @@ def say(text: str = "", style: str = "", stderr: bool = False) -> None:
 
 
 def print_json(values: dict[str, Any]) -> None:
-    print(json.dumps(values))
+    say(json.dumps(values))
 
 
 def print_table(table: Table) -> None:
@@ -35,9 +34,8 @@ def print_table(table: Table) -> None:
         longest = max(len(column.show(row.get(column.key))) for row in table.rows)
         # A narrow terminal may wrap words, but never cuts a number or a name.
         least = max(longest if not is_text or longest <= 16 else 10, *map(len, column.title.split()))
-        drawn.add_column(
-            column.title, justify="left" if is_text else "right", overflow="fold", min_width=least
-        )
+        side: JustifyMethod = "left" if is_text else "right"
+        drawn.add_column(column.title, justify=side, overflow="fold", min_width=least)
     for cells in table.cells:
         drawn.add_row(*cells, style="bold green" if any(cell.startswith("winner") for cell in cells) else "")
     say(f"\n{table.title}", "bold")

@@ -17,114 +17,91 @@ if TYPE_CHECKING:
     from experiments.doctor import Part
     from tuner.search import MeasuredSpace
 
+LAYER_COLUMNS = (
+    Column("name", "Layer"),
+    Column("shape", "Shape"),
+    Column("batches", "Batches"),
+    Column("mflop", "MFLOP", "number"),
+)
+VARIANT_COLUMNS = (
+    Column("op", "Op"),
+    Column("name", "Variant"),
+    Column("parent", "Parent"),
+    Column("idea", "Idea"),
+    Column("configurations", "Configs", "count"),
+    Column("why_not", "Does not apply"),
+)
+
 
 def show_doctor(parts: Sequence["Part"], as_json: bool) -> None:
     if as_json:
-        return print_json(
-            {
-                part.name: {"found": part.found, "advice": None if part.found else part.advice}
-                for part in parts
-            }
-        )
+        print_json({p.name: {"found": p.found, "advice": None if p.found else p.advice} for p in parts})
+        return
     rows = [{"name": part.name, "found": part.found or f"Missing. {part.advice}"} for part in parts]
-    return print_table(Table("", "This machine", [Column("name", "Part"), Column("found", "Found")], rows))
+    print_table(Table("", "This machine", [Column("name", "Part"), Column("found", "Found")], rows))
 
 
 def show_layers(as_json: bool) -> None:
     rows = [{**asdict(layer), "flops": find_problem(layer.name).flops} for layer in CATALOGUE]
     if as_json:
-        return print_json({"layers": rows})
-    columns = [
-        Column("name", "Layer"),
-        Column("shape", "Shape"),
-        Column("batches", "Batches"),
-        Column("flops", "MFLOP", "number"),
-    ]
-    rows = [
-        {**row, "batches": ", ".join(map(str, row["batches"])), "flops": row["flops"] / 1e6} for row in rows
-    ]
-    return print_table(
-        Table("", "Layers. The first batch is the default, and the one that MFLOP is for.", columns, rows)
-    )
+        print_json({"layers": rows})
+        return
+    for row in rows:
+        row.update(batches=", ".join(map(str, row["batches"])), mflop=row["flops"] / 1e6)
+    title = "Layers. The first batch is the default, and the one that MFLOP is for."
+    print_table(Table("", title, LAYER_COLUMNS, rows))
 
 
 def show_variants(problem: Problem | None, as_json: bool) -> None:
     def describe(variant: Variant) -> dict[str, Any]:
-        row = {
-            "op": variant.op,
-            "name": variant.name,
-            "parent": variant.parent,
-            "idea": variant.idea,
-            "params": variant.params,
-        }
-        if problem is None:
-            return row
-        reason = variant.why_not(problem, HOPPER)
-        return row | {
-            "why_not": reason,
-            "configurations": None if reason else len(variant.space(problem, HOPPER).candidates),
-        }
+        row = {key: getattr(variant, key) for key in ("op", "name", "parent", "idea", "params")}
+        if problem:
+            row["why_not"] = reason = variant.why_not(problem, HOPPER)
+            row["configurations"] = None if reason else len(variant.space(problem, HOPPER).candidates)
+        return row
 
     ops = [problem.operation.name] if problem else OPERATIONS
     rows = [describe(variant) for op in ops for variant in built_in_variants(op)]
     if as_json:
-        return print_json({"variants": rows})
-    columns = [
-        Column("op", "Op"),
-        Column("name", "Variant"),
-        Column("parent", "Parent"),
-        Column("idea", "Idea"),
-    ]
-    columns += [Column("configurations", "Configs", "count"), Column("why_not", "Does not apply")]
-    return print_table(
-        Table("", f"Variants for {problem} on {HOPPER}" if problem else "Variants", columns, rows)
-    )
+        print_json({"variants": rows})
+        return
+    title = f"Variants for {problem} on {HOPPER}" if problem else "Variants"
+    print_table(Table("", title, VARIANT_COLUMNS, rows))
 
 
 def show_new(path: Path, parent: Variant) -> None:
-    layer = next(layer.name for layer in CATALOGUE if not parent.why_not(find_problem(layer.name), HOPPER))
-    say(f"Wrote {path}, a copy of {parent.name}. Change it, and then run:")
-    say(f"  check --layer {layer} --variant {shlex.quote(str(path))}")
+    suited = (layer.name for layer in CATALOGUE if not parent.why_not(find_problem(layer.name), HOPPER))
+    example = Problem.of(parent.op, {"B": 1, **OPERATIONS[parent.op].example})
+    say(f"Wrote {path}, a copy of {parent.name}. Change it, and then try it with the task")
+    say("  " + shlex.join(["check", "--layer", next(suited, example.layer), "--variant", str(path)]))
 
 
 def show_source(source: Source, as_json: bool) -> None:
-    launches = [asdict(launch) for launch in (*source.prepare, *source.launches)]
+    launches = (*source.prepare, *source.launches)
     if as_json:
-        return print_json({"source": source.text, "launches": launches, "source_hash": source.digest})
+        described = list(map(asdict, launches))
+        print_json({"source": source.text, "launches": described, "source_hash": source.digest})
+        return
     print(source.text)
-    for launch in (*source.prepare, *source.launches):
-        args = ", ".join(map(str, launch.args))
+    for launch in launches:
+        sizes, args = f"dim3{launch.grid}, dim3{launch.block}, {launch.shared}", map(str, launch.args)
         once = "  once, for the weights" * (launch in source.prepare)
-        print(
-            f"// {launch.kernel}<<<dim3{launch.grid}, dim3{launch.block}, {launch.shared}>>>({args});{once}"
-        )
-    return None
+        print(f"// {launch.kernel}<<<{sizes}>>>({', '.join(args)});{once}")
 
 
 def show_replay(measured: "MeasuredSpace", tried: Sequence[Config], as_json: bool) -> None:
-    times_us = measured.times_us
-    optimum_us = min(filter(None, times_us.values()), default=None)
-    best = min(
-        (config for config in tried if times_us[config]),
-        key=lambda config: times_us[config] or 0,
-        default=None,
-    )
-    best_us = None if best is None else times_us[best]
+    optimum_us = min(filter(None, measured.times_us.values()), default=None)
+    timed = {config: time_us for config in tried if (time_us := measured.times_us[config])}
+    best = min(timed, key=timed.__getitem__, default=None)
+    best_us = min(timed.values(), default=None)
     score = optimum_us / best_us if optimum_us and best_us else 0.0
     if as_json:
-        found = {
-            "best": None if best is None else dict(best),
-            "best_us": best_us,
-            "optimum_us": optimum_us,
-            "score": score,
-        }
-        return print_json({"tried": [dict(config) for config in tried], "gpu": measured.gpu, **found})
-    failed = sum(times_us[config] is None for config in tried)
-    say(f"Tried {len(tried):,} of {len(times_us):,} configurations, of which {failed:,} had failed.")
+        found = {"best": best and dict(best), "best_us": best_us, "optimum_us": optimum_us, "score": score}
+        print_json({"tried": list(map(dict, tried)), "gpu": measured.gpu, **found})
+        return
+    failed = len(tried) - len(timed)
+    say(f"Tried {len(tried):,} of {len(measured.times_us):,} configurations, of which {failed:,} had failed.")
     if best_us and optimum_us:
-        say(f"Best: {best}")
         card = f" on the {measured.gpu}" if measured.gpu else ""
-        say(
-            f"{three_digits(best_us)} µs as recorded{card}. The optimum is {three_digits(optimum_us)} µs: a score of {score:.3f}."
-        )
-    return None
+        say(f"Best: {best}, {three_digits(best_us)} µs as recorded{card}.")
+        say(f"The optimum is {three_digits(optimum_us)} µs: a score of {score:.3f}.")

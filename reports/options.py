@@ -52,11 +52,9 @@ def config(text: str, chosen: Sequence[Variant], for_problem: Problem, arch: Arc
         return None
     if len(chosen) != 1:
         raise UserError("--config belongs to one variant. Give exactly one --variant.")
-    first_values = Config({name: values[0] for name, values in chosen[0].params.items()})
-    applies = not chosen[0].why_not(for_problem, arch)
-    return chosen[0].parse_config(
-        text, (applies and chosen[0].space(for_problem, arch).default()) or first_values
-    )
+    (variant,) = chosen
+    default = None if variant.why_not(for_problem, arch) else variant.space(for_problem, arch).default()
+    return variant.parse_config(text, default or variant.first_values)
 
 
 def source(for_problem: Problem, names: Sequence[str] | None, config_text: str, arch_text: str) -> Source:
@@ -78,8 +76,6 @@ def plan(trials: str, seconds: str, seed: str, sampler: str, storage: str, cold:
 
 
 def judge(device: str, gpus: str = "0", arch: str = "", timeout: str = "") -> Judge:
-    indices = [
-        whole_number(index, "Each of --gpus", least=0) or 0 for index in gpus.replace(",", " ").split()
-    ]
+    indices = [whole_number(gpu, "Each of --gpus", least=0) or 0 for gpu in gpus.replace(",", " ").split()]
     target = Architecture.named(arch) if arch else None
     return Judge(device.lower() or None, indices or [0], target, positive_number(timeout, "--timeout"))

@@ -1,7 +1,7 @@
 """What `check`, `sweep`, `bench`, `profile` and `report` print."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,10 @@ from experiments.tuning import Result
 from reports import tables
 from reports.console import console, print_json, print_table, say
 from reports.table import three_digits
-from tuner import Judge, Record, Standings, Status
+from tuner import Judge, Record, Standings, Status, Verdict
 from tuner.check import Finding
 from tuner.devices.cuda.card import obstacle
+from tuner.records import about
 from tuner.sweep import Progress
 from variants import Problem
 
@@ -34,49 +35,38 @@ def show_check(check: Check, as_json: bool) -> bool:
         findings.append(finding)
         failures[finding.variant.name] += finding.verdict.status is not Status.OK
         _show_finding(finding, explain=failures[finding.variant.name] <= SHOWN_FAILURES, stderr=as_json)
-    is_right = failures.total() == 0
+    failed = failures.total()
     if as_json:
-        results = list(map(_finding_as_json, findings))
-        print_json(
-            {
-                "ok": is_right,
-                "device": check.device,
-                "results": results,
-                "skipped": check.skipped,
-                "notes": check.notes,
-            }
-        )
-        return is_right
-    _show_skipped(check.skipped)
-    for note in check.notes:
-        say(note, "dim")
-    say(
-        f"All {len(findings)} cases are right."
-        if is_right
-        else f"{failures.total()} of {len(findings)} cases failed.",
-        "bold",
-    )
-    return is_right
+        more = {"device": check.device, "skipped": check.skipped, "notes": check.notes}
+        print_json({"ok": not failed, "results": list(map(_finding_as_json, findings)), **more})
+    else:
+        _show_skipped(check.skipped)
+        for note in check.notes:
+            say(note, "dim")
+        say(f"{failed} of {len(findings)} failed." if failed else f"All {len(findings)} are right.", "bold")
+    return not failed
 
 
 def _show_finding(finding: Finding, explain: bool, stderr: bool) -> None:
-    verdict, is_right = finding.verdict, finding.verdict.status is Status.OK
-    facts = [f"error {verdict.rel_error:.1e}"] if verdict.rel_error is not None else []
-    if used := verdict.resources:
-        facts += [
-            f"{used.registers} registers",
-            f"{used.shared_bytes:,} B shared",
-            f"{used.occupancy:.0%} occupancy",
-        ]
-        facts += [f"{used.spill_bytes} B spilled"] * bool(used.spill_bytes)
-    line = f"{verdict.status:7} {finding.variant.name}  {finding.problem}  {finding.config}"
-    say(
-        line + (f"  ({', '.join(facts)})" if facts and is_right else ""),
-        "" if is_right else "bold red",
-        stderr,
-    )
+    verdict = finding.verdict
+    line = f"{verdict.status:7} {finding.variant.name}  {finding.problem}  {finding.config}".rstrip()
+    if verdict.status is not Status.OK:
+        say(line, "bold red", stderr)
+    elif facts := ", ".join(_facts(verdict)):
+        say(f"{line}  ({facts})", stderr=stderr)
+    else:
+        say(line, stderr=stderr)
     if verdict.message and explain:
         say(indent(verdict.message, " " * 8), stderr=stderr)
+
+
+def _facts(verdict: Verdict) -> Iterator[str]:
+    if verdict.rel_error is not None:
+        yield f"error {verdict.rel_error:.1e}"
+    if used := verdict.resources:
+        yield f"{used.registers} registers, {used.shared_bytes:,} B shared, {used.occupancy:.0%} occupancy"
+        if used.spill_bytes:
+            yield f"{used.spill_bytes} B spilled"
 
 
 def _finding_as_json(finding: Finding) -> dict[str, Any]:
@@ -97,19 +87,20 @@ class SweepDisplay:
     """A bar for each variant on a terminal, and now and then a line in a log."""
 
     def __init__(self, judge: Judge, problem: Problem) -> None:
-        self._heading = f"Sweeping {problem} on the {judge.name}."
+        if judge.card:
+            self._heading = f"Sweeping {problem} on the {judge.name}."
+        else:
+            self._heading = f"{obstacle() or ''}\nSweeping {problem} by recorded times and the emulator."
         self._label = "best" if judge.card else "best recorded"
-        if not judge.card:
-            self._heading = (
-                f"{obstacle() or ''} Sweeping {problem} by recorded times and the emulator.".strip()
-            )
         self._console = console(stderr=True)
-        name, best = (
-            TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[best]}")
-        )
-        columns = name, BarColumn(), MofNCompleteColumn(), best
         self._bars = Bars(
-            *columns, console=self._console, transient=True, disable=not self._console.is_terminal
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[best]}", markup=False),
+            console=self._console,
+            transient=True,
+            disable=not self._console.is_terminal,
         )
         self._ids: dict[str, TaskID] = {}
 
@@ -123,13 +114,12 @@ class SweepDisplay:
 
     def update(self, progress: Progress) -> None:
         if not self._ids:
-            self._console.print(self._heading, soft_wrap=True)
+            self._console.print(self._heading.strip(), soft_wrap=True)
         best = f"{self._label} {three_digits(progress.best_us)} µs" if progress.best_us else ""
         if progress.variant not in self._ids:
             self._ids[progress.variant] = self._bars.add_task(progress.variant, best=best)
-        self._bars.update(
-            self._ids[progress.variant], completed=progress.done, total=progress.budget, best=best
-        )
+        bar = self._ids[progress.variant]
+        self._bars.update(bar, completed=progress.done, total=progress.budget, best=best)
         is_milestone = progress.done == progress.budget or progress.done % LOG_EVERY == 0
         if progress.latest and is_milestone and not self._console.is_terminal:
             self._console.print(f"{progress.variant}: {progress.done}/{progress.budget} {best}".rstrip())
@@ -142,32 +132,25 @@ def show_results(results: Iterable[Result], as_json: bool) -> bool:
     """Returns whether every variant that was asked for has a right configuration."""
     shown, is_right = [], True
     for result in results:
-        standings, ladder = result.standings, tables.ladder_table(result.standings)
-        is_right &= all(
-            row.record.status is Status.OK for row in standings.rows if row.record.variant in result.asked
-        )
+        asked = [row for row in result.standings.rows if row.record.variant in result.asked]
+        is_right &= not any(row.is_failure for row in asked)
         if as_json:
-            rows = [
-                {**{c.key: row.get(c.key) for c in ladder.columns}, "message": row.get("message", "")}
-                for row in ladder.rows
-            ]
-            configs = {row.record.variant: dict(row.record.config) for row in standings.rows}
-            headline = next(iter(tables.headline_rows([standings])), {"workload": standings.problem.workload})
-            rows = [row | {"config": configs.get(row["variant"])} for row in rows]
-            shown.append(
-                {
-                    **headline,
-                    "gpu": standings.gpu,
-                    "recorded": result.is_recorded,
-                    "results": rows,
-                    "skipped": result.skipped,
-                }
-            )
+            shown.append(_result_as_json(result))
         else:
             _show_result(result)
     if as_json:
         print_json({"ok": is_right, **(shown[0] if len(shown) == 1 else {"layers": shown})})
     return is_right
+
+
+def _result_as_json(result: Result) -> dict[str, Any]:
+    standings, ladder = result.standings, tables.ladder_table(result.standings)
+    keys = [*(column.key for column in ladder.columns), "message"]
+    configs = {row.record.variant: dict(row.record.config) for row in standings.rows}
+    rows = [{key: r.get(key) for key in keys} | {"config": configs.get(r["variant"])} for r in ladder.rows]
+    headline = next(iter(tables.headline_rows([standings])), about(standings.problem))
+    origin = {"gpu": standings.gpu, "recorded": result.is_recorded}
+    return {**headline, **origin, "results": rows, "skipped": result.skipped}
 
 
 def _show_result(result: Result) -> None:
@@ -179,11 +162,12 @@ def _show_result(result: Result) -> None:
     for row in standings.rows:
         failures = [r for r in (row.record, *row.trials) if r.status is not Status.OK and not row.stale]
         for record in {record.status: record for record in reversed(failures)}.values():
-            say(f"{record.variant} with {record.config}: {record.status}. {record.message}", "red")
+            subject = f"{record.variant} with {record.config}" if record.config else record.variant
+            say(f"{subject}: {record.status}. {record.message}", "red")
     if result.is_recorded:
         say(f"Every time above was recorded on the {standings.gpu}; none was measured here.", "yellow")
     say(summary(standings), "bold")
-    if standings.winner and not standings.peers and not peers.has_torch():
+    if standings.winner and not result.is_recorded and not standings.peers and not peers.has_torch():
         say(peers.INSTALL_ADVICE, "dim")
 
 
@@ -207,24 +191,19 @@ def _show_skipped(skipped: dict[str, str]) -> None:
 def show_transfers(records: Sequence[Record], is_recorded: bool, as_json: bool) -> None:
     table = tables.transfers_table(records)
     if as_json:
-        return print_json(
-            {
-                "recorded": is_recorded,
-                "results": [{c.key: row.get(c.key) for c in table.columns} for row in table.rows],
-            }
-        )
+        rows = [{column.key: row.get(column.key) for column in table.columns} for row in table.rows]
+        print_json({"recorded": is_recorded, "results": rows})
+        return
     print_table(table)
-    return say(
-        f"\nThe kernel is {records[0].variant}."
-        + " These times were recorded, not measured here." * is_recorded
-    )
+    say(f"\nThe kernel is {records[0].variant}.")
+    if is_recorded:
+        say("These times were recorded, not measured here.", "yellow")
 
 
 def show_report(written: "Written", as_json: bool) -> None:
     if as_json:
-        return print_json({"recorded": written.is_recorded, "files": list(map(str, written.files))})
+        print_json({"recorded": written.is_recorded, "files": list(map(str, written.files))})
+        return
     if written.is_recorded:
-        say(
-            "You have no times of your own yet, so the report shows the recorded ones that ship with kernellab."
-        )
-    return say(f"Wrote {written.files[0]}, with {len(written.files) - 1} more files beside it.")
+        say("You have no times of your own yet, so the report shows the recorded ones that ship.", "yellow")
+    say(f"Wrote {written.files[0]}, with {len(written.files) - 1} more files beside it.")

@@ -2,7 +2,6 @@
 
 import ctypes
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,13 +33,6 @@ def time_baseline(problem: Problem) -> Verdict:
         loop(*args, *map(ctypes.c_long, part.shape.values()))
         samples_us.append((time.perf_counter() - start) * 1e6 * problem.batch / images)
     low, median, high = map(float, np.percentile(samples_us, [25, 50, 75]))
-    verdict = Verdict(
-        Status.OK,
-        rel_error=rig.verify(rig.tensors, rig.first),
-        timing=Timing(median, high - low, len(samples_us)),
-    )
-    return (
-        verdict
-        if images == problem.batch
-        else replace(verdict, message=f"timed at batch {images} and scaled")
-    )
+    message = "" if images == problem.batch else f"timed at batch {images} and scaled"
+    timing = Timing(median, high - low, len(samples_us))
+    return Verdict(Status.OK, message, rig.verify(rig.tensors, rig.first), timing=timing)

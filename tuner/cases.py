@@ -50,7 +50,7 @@ def awkward_problems(
 
 
 def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem | None:
-    """The problem most like this one that the emulator can afford, and on which the configuration is legal."""
+    """The most similar problem that the emulator can afford, and on which the configuration is legal."""
 
     def candidates() -> Iterator[Problem]:
         yield emulated_batch(problem)

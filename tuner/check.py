@@ -1,7 +1,7 @@
 """`check`: is a variant right, on several configurations and on awkward shapes too?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tuner.cases import QUICK_FLOPS, awkward_problems, covering_configs
 from tuner.judge import Judge
@@ -31,7 +31,10 @@ def check_variants(
     judge.admit(problem)
 
     def try_case(variant: Variant, case: Problem, chosen: Config) -> Finding:
-        return Finding(variant, case, chosen, judge.check(render(variant, case, chosen, judge.arch)))
+        verdict = judge.check(render(variant, case, chosen, judge.arch))
+        if verdict.status is not Status.OK and case != problem:
+            verdict = replace(verdict, message=f"{verdict.message}\n{_about_shape(case, problem)}")
+        return Finding(variant, case, chosen, verdict)
 
     def first_case(variant: Variant) -> Finding:
         if reason := variant.why_not(problem, judge.arch, config):
@@ -51,6 +54,13 @@ def check_variants(
                 if finding.verdict.status is Status.TIMEOUT:
                     for waiting in futures:
                         waiting.cancel()
+
+
+def _about_shape(awkward: Problem, problem: Problem) -> str:
+    changed = [name for name in problem.operation.options if awkward.shape[name] != problem.shape[name]]
+    conditions = ", ".join(f'"{name} == {problem.shape[name]}"' for name in changed)
+    fix = f"add {conditions} to `when`" if changed else "rule it out in `when`"
+    return f"This shape is awkward on purpose. If the kernel is not meant for it, {fix}."
 
 
 def _further_cases(

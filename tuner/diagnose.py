@@ -74,10 +74,9 @@ class Evidence:
         if small.flops > STUDIED_FLOPS:
             return
         arrays = {
-            name: buffer.read(0, small.tensors[name].size)
-            .astype(np.float64)
-            .reshape(small.tensors[name].shape)
-            for name, buffer in self.given.items()
+            name: buffer.read(0, tensor.size).astype(np.float64).reshape(tensor.shape)
+            for name, tensor in small.tensors.items()
+            if (buffer := self.given.get(name))
         }
         right = small.operation.reference(small.shape, arrays)[self.name]
         if right.shape != got.shape or self._matches(got, right):
@@ -115,12 +114,10 @@ def _clusters(wrong: Array, axes: list[tuple[str, int]], first_image: int) -> It
             yield f"the last {noun} ({low})" if low == length - 1 else f"{noun} {low}"
         elif steps == {1} and low == 1 and hit[-1] == wrong.shape[axis] - 1:
             yield f"{noun}s after the first"
+        elif steps == {1} and high == length - 1:
+            yield f"the last {len(hit)} {noun}s ({low} to {high})"
         elif steps == {1}:
-            yield (
-                f"the last {len(hit)} {noun}s ({low} to {high})"
-                if high == length - 1
-                else f"{noun}s {low} to {high}"
-            )
+            yield f"{noun}s {low} to {high}"
         elif len(steps) == 1 and len(hit) > 2:
             yield f"{noun}s {low} to {high} in steps of {steps.pop()}"
         elif len(hit) <= length / 2:

@@ -20,12 +20,9 @@ def hold_final(
     judge = recorder.judge
     entrants = [(variant, config) for variant, configs in finalists.items() for config in configs]
     sources = [render(variant, problem, config, judge.arch) for variant, config in entrants]
-    earlier = [
-        record for record in recorder.store.read() if record.gpu == judge.name and record.is_about(problem)
-    ]
-    if not again and _last_entrants(earlier) >= {source.digest for source in sources} | {
-        peer.name for peer in peers
-    }:
+    earlier = [r for r in recorder.store.read() if r.gpu == judge.name and r.is_about(problem)]
+    wanted = {source.digest for source in sources} | {peer.name for peer in peers}
+    if not sources or (not again and wanted <= _last_entrants(earlier)):
         return
     needs_baseline = has_baseline(problem) and not any(record.kind == "baseline" for record in earlier)
     baseline = judge.submit(time_baseline, problem) if needs_baseline else None

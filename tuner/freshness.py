@@ -45,6 +45,6 @@ class Freshness:
             return False
         key = variant, record.layer, record.batch, record.precision, record.config, record.arch
         if key not in self._hashes:
-            config = Config({name: record.config[name] for name in variant.params})
+            config = variant.in_order(record.config)
             self._hashes[key] = source_hash(variant, record.problem, config, Architecture.named(record.arch))
         return self._hashes[key] == record.source_hash

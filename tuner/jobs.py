@@ -57,11 +57,7 @@ def set_up(card: Card | None, problem: Problem) -> None:
 
 
 def too_large(card: Card | None, problem: Problem) -> UserError:
-    place = (
-        f"the free memory of the {card.name} ({card.memory_bytes / 2**30:.0f} GiB in all)"
-        if card
-        else "memory"
-    )
+    place = f"the free memory of the {card.name}" if card else "the free memory"
     return UserError(
         f"{problem} is too large for {place}: with its float64 references it needs "
         f"{memory_needed(problem) / 2**30:,.1f} GiB. Use a smaller --batch."
@@ -69,13 +65,10 @@ def too_large(card: Card | None, problem: Problem) -> UserError:
 
 
 def memory_needed(problem: Problem) -> int:
+    """For the two draws of test data with their references, and the tensors that a kernel is given."""
     references = 2 * 8 * sum(tensor.size for tensor in problem.with_role("output"))
-    return (
-        3 * problem.bytes_of("input")
-        + 2 * problem.bytes_of("weight")
-        + problem.bytes_of("output")
-        + references
-    )
+    inputs, weights, outputs = map(problem.bytes_of, ("input", "weight", "output"))
+    return 3 * inputs + 2 * weights + outputs + references
 
 
 def check(card: Card | None, binary: Binary) -> Verdict:

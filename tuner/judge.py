@@ -1,4 +1,4 @@
-"""Sources in, verdicts out. Compiles on all cores ahead of the device, and survives whatever a kernel does."""
+"""Sources in, verdicts out. Compiles on all cores ahead of the device, and survives any kernel."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +25,7 @@ RUN_SECONDS = 10.0  # and more for a large problem, at these unhurried rates:
 GPU_FLOPS, EMULATOR_FLOPS = 5e9, 1e7
 EMULATOR_LIMIT_FLOPS = 2 * 10**10
 SET_UP_SECONDS = 600.0
+SAME_BINARY = "The same binary as an earlier configuration."
 
 
 class Judge:
@@ -45,10 +46,11 @@ class Judge:
         self.arch = self.card.arch if self.card else arch or HOPPER
         self.name = self.card.name if self.card else EMULATOR
         self.compiler = "NVRTC {}.{}".format(*found) if (found := nvrtc.version()) else host.version()
-        self._timeout = timeout
+        self.timeout = timeout
         cores = len(os.sched_getaffinity(0))
         self._compilers = Pool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
-        self._card_of = {Worker(): card for card in self.cards or [None] * min(cores, 16)}
+        places: Sequence[Card | None] = self.cards if self.cards else [None] * min(cores, 16)
+        self._card_of = {Worker(): card for card in places}
         self._runners = Pool(list(self._card_of))
         self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # sources in hand that keep all busy
         self._threads = ThreadPoolExecutor(self.depth)
@@ -74,16 +76,14 @@ class Judge:
             raise UserError(f"{problem} is too large for the emulator. Use a smaller --batch, or a GPU.")
 
     def compile(self, source: Source, line_numbers: bool = False) -> Binary:
-        seconds = self._timeout or COMPILE_SECONDS
+        seconds = self.timeout or COMPILE_SECONDS
         with self._compilers.borrow() as worker:
             try:
                 worker.call(SET_UP_SECONDS, jobs.set_up_compiler, not self.card)
                 return worker.call(seconds, build, source, not self.card, line_numbers)
             except TimeoutError:
-                raise Rejected(
-                    Status.TIMEOUT,
-                    f"Compiling did not end within {seconds:g} s. Unroll less, or raise --timeout.",
-                ) from None
+                message = f"Compiling did not end within {seconds:g} s. Unroll less, or raise --timeout."
+                raise Rejected(Status.TIMEOUT, message) from None
             except WorkerDied as death:
                 raise Rejected(Status.COMPILE_ERROR, f"The compiler died ({death}). Unroll less.") from None
 
@@ -92,7 +92,7 @@ class Judge:
         return self._verdict(source, lambda binary: self._run(source.problem, 1, jobs.check, binary))
 
     def measure(self, source: Source, best_us: Callable[[], float | None] = lambda: None) -> Verdict:
-        """Compiles, validates and times; on the emulator, only the first two. A clear loser to `best_us` stops early."""
+        """Compiles, validates and, on a GPU, times. A clear loser to `best_us` stops early."""
         if not self.card:
             return self.check(source)
 
@@ -100,9 +100,7 @@ class Judge:
             key = source.problem, binary.identity
             with self._runner(source.problem, 3) as call:
                 if key in self._measured:
-                    return replace(
-                        self._measured[key], message="The same binary as an earlier configuration."
-                    )
+                    return replace(self._measured[key], message=SAME_BINARY)
                 self._measured[key] = call(jobs.measure, binary, best_us())
                 return self._measured[key]
 
@@ -128,7 +126,8 @@ class Judge:
         if not self.card:
             raise UserError(obstacle() or "This needs a GPU. Leave out --device emulator.")
         with self._runners.borrow() as worker, (card := self._card_of[worker] or self.card).reserved():
-            return _call(worker, seconds, jobs.on_gpu, card, function, *args)
+            result: T = _call(worker, seconds, jobs.on_gpu, card, function, *args)
+            return result
 
     def _contest_without_culprit(
         self, sources: Sequence[Source], peers: Sequence[Peer], rejected: Rejected
@@ -140,9 +139,7 @@ class Judge:
                 others = [*sources[:index], *sources[index + 1 :]]
                 verdicts = self.contest(others, peers) if others else []
                 return [*verdicts[:index], alone, *verdicts[index:]]
-        raise UserError(
-            f"The final timing failed, and no kernel fails alone. Run it again. {rejected.message}"
-        )
+        raise UserError(f"The final failed, though no kernel fails alone. Run it again. {rejected.message}")
 
     def _verdict(self, source: Source, judge: Callable[[Binary], Verdict]) -> Verdict:
         binary = None
@@ -165,7 +162,7 @@ class Judge:
         """A worker with the problem set up, and its card reserved. `weight` scales the time allowed."""
         self.admit(problem)
         rate = GPU_FLOPS if self.card else EMULATOR_FLOPS
-        seconds = (self._timeout or RUN_SECONDS + problem.flops / rate) * max(1, weight / 3)
+        seconds = (self.timeout or RUN_SECONDS + problem.flops / rate) * max(1, weight / 3)
         with self._runners.borrow() as worker:
             card = self._card_of[worker]
             if card:  # slow, and no reason to keep others off the card
@@ -202,7 +199,5 @@ def _chosen_cards(device: str | None, gpus: Sequence[int]) -> list[Card]:
         raise UserError(f"There is no GPU {missing[0]}. Choose from 0 to {len(cards()) - 1}.")
     chosen = [cards()[index] for index in dict.fromkeys(gpus)]
     if len(models := {card.name for card in chosen}) > 1:
-        raise UserError(
-            f"Times from {' and '.join(sorted(models))} cannot be mixed. Sweep each model by itself."
-        )
+        raise UserError(f"Times from {' and '.join(sorted(models))} cannot be mixed. Sweep each by itself.")
     return chosen

@@ -16,7 +16,7 @@ class Recorder:
     def __init__(self, judge: Judge, store: Store) -> None:
         self.judge, self.store = judge, store
         driver = judge.card.driver if judge.card else ""
-        self._machine = {
+        self._machine: dict[str, Any] = {
             "gpu": judge.name,
             "driver": driver,
             "arch": judge.arch.number,
@@ -26,13 +26,10 @@ class Recorder:
     @cached_property
     def ceilings(self) -> Ceilings | None:
         """Those of the card in use, measured once for each results folder and driver."""
-        if not self.judge.card:
+        if not (card := self.judge.card):
             return None
         for record in reversed(self.store.read()):
-            if record.kind == "ceilings" and (record.gpu, record.driver) == (
-                self.judge.name,
-                self.judge.card.driver,
-            ):
+            if (record.kind, record.gpu, record.driver) == ("ceilings", card.name, card.driver):
                 return Ceilings(**record.details)
         ceilings = self.judge.on_gpu(measure_ceilings)
         self.add("ceilings", details=asdict(ceilings))
@@ -41,13 +38,8 @@ class Recorder:
     def add(
         self, kind: str, problem: Problem | None = None, verdict: Verdict | None = None, **more: Any
     ) -> Record:
-        values = (
-            self._machine
-            | (about(problem) if problem else {})
-            | (outcome_of(verdict) if verdict else {})
-            | more
-        )
-        return self.store.append(Record(kind, **values))
+        subject, outcome = about(problem) if problem else {}, outcome_of(verdict) if verdict else {}
+        return self.store.append(Record(kind, **self._machine | subject | outcome | more))
 
     def add_kernel(
         self,
@@ -61,17 +53,17 @@ class Recorder:
     ) -> Record:
         path = "" if variant.is_built_in else str(variant.path)
         identity = {"variant": variant.name, "path": path, "config": config, "source_hash": source_hash}
+        if verdict.status is Status.TIMEOUT and self.judge.timeout:
+            more["details"] = {"timeout_s": self.judge.timeout}
         return self.add(kind, problem, self._unless_impossible(problem, verdict), **identity, **more)
 
     def _unless_impossible(self, problem: Problem, verdict: Verdict) -> Verdict:
-        if (
-            verdict.timing
-            and self.ceilings
-            and verdict.timing.time_us < self.ceilings.impossible_below_us(problem)
-        ):
-            message = (
-                f"It took {verdict.timing.time_us:.3g} µs, but its data needs {self.ceilings.memory_us(problem):.3g} µs "
-                "to cross the memory bus. It must be skipping work."
-            )
-            return replace(verdict, status=Status.WRONG, message=message, timing=None)
-        return verdict
+        timing = verdict.timing
+        ceilings = self.ceilings if timing else None
+        if not timing or not ceilings or timing.time_us >= ceilings.impossible_below_us(problem):
+            return verdict
+        message = (
+            f"It took {timing.time_us:.3g} µs, but its data needs {ceilings.memory_us(problem):.3g} µs "
+            "to cross the memory bus. It must be skipping work."
+        )
+        return replace(verdict, status=Status.WRONG, message=message, timing=None)

@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from types import UnionType
 from typing import Any, get_args
 
+from tuner.ceilings import Ceilings
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, UserError
+from variants.space import Value
 
 FORMAT = 1
 
@@ -19,7 +21,7 @@ def _now() -> str:
 
 @dataclass(frozen=True)
 class Record:
-    kind: str  # trial, final, peer, baseline, ceilings or transfer
+    kind: str  # trial, final, peer, baseline, ceilings, transfer, stage or training
     gpu: str  # the card's model, or "emulator"
     driver: str = ""
     arch: int = 0
@@ -55,17 +57,12 @@ class Record:
         return Problem.parse(self.layer, self.batch, self.precision, self.workload)
 
     def is_about(self, problem: Problem) -> bool:
-        return (self.layer, self.batch, self.precision) == (
-            problem.layer,
-            problem.batch,
-            problem.precision.name,
-        )
+        same_size = self.layer == problem.layer and self.batch == problem.batch
+        return same_size and self.precision == problem.precision.name
 
     def to_json(self) -> dict[str, Any]:
-        values = {**vars(self), "config": dict(self.config), "status": self.status.value}
-        return {"format": FORMAT} | {
-            key: value for key, value in values.items() if value not in (None, "", {})
-        }
+        values = {"format": FORMAT, **vars(self), "config": dict(self.config), "status": self.status.value}
+        return {key: value for key, value in values.items() if value not in (None, "", {})}
 
     @staticmethod
     def from_json(values: Any, place: str) -> "Record":
@@ -75,20 +72,32 @@ class Record:
                 f"{place} is a record in format {version}, and this kernellab reads format {FORMAT}. "
                 "Upgrade kernellab, or move the file away."
             )
-        if version != FORMAT or "kind" not in values or "gpu" not in values:
+        if version != FORMAT or not isinstance(values.get("kind"), str):
             raise UserError(f"{place} is not a kernellab record. Move the file away, or delete the line.")
         known = {key: value for key, value in values.items() if key in _JSON_TYPES}
+        for key in ("gpu", *_REQUIRED.get(known["kind"], ())):
+            if not known.get(key):
+                raise UserError(f"{place}: `{key}` is missing. Mend the line, or delete it.")
         for key, value in known.items():
-            is_finite = not isinstance(value, float) or math.isfinite(value)
-            if (
-                not isinstance(value, _JSON_TYPES[key])
-                or not is_finite
-                or (key == "status" and value not in _STATUSES)
-            ):
-                raise UserError(f"{place}: `{key}` cannot be {value!r}. Mend the line, or delete it.")
-        return Record(
-            **known | {"config": Config(known.get("config", {})), "status": Status(known.get("status", "ok"))}
-        )
+            if not _is_valid(known["kind"], key, value):
+                raise UserError(f"{place}: `{key}` cannot be {value!r:.60}. Mend the line, or delete it.")
+        known.update(config=Config(known.get("config", {})), status=Status(known.get("status", "ok")))
+        return Record(**known)
+
+
+def _is_valid(kind: str, key: str, value: Any) -> bool:
+    if type(value) not in _JSON_TYPES[key]:
+        return False
+    if key == "status":
+        return value in tuple(Status)
+    if key == "config":
+        return all(isinstance(choice, Value) for choice in value.values())
+    if (kind, key) == ("ceilings", "details"):
+        try:
+            return all(rate > 0 for rate in vars(Ceilings(**value)).values() if rate is not None)
+        except TypeError:
+            return False
+    return not isinstance(value, int | float) or 0 <= value < math.inf
 
 
 def _json_types(annotation: Any) -> tuple[type, ...]:
@@ -98,25 +107,32 @@ def _json_types(annotation: Any) -> tuple[type, ...]:
 
 
 _JSON_TYPES = {entry.name: _json_types(entry.type) for entry in fields(Record)}
-_STATUSES = tuple(Status)
+_OF_A_KERNEL = ("layer", "batch", "precision", "variant", "arch")
+_REQUIRED = {
+    "trial": _OF_A_KERNEL,
+    "final": _OF_A_KERNEL,
+    "transfer": (*_OF_A_KERNEL, "details"),
+    "ceilings": ("details",),
+}
 
 
 def about(problem: Problem) -> dict[str, Any]:
     """The fields of a record that name its problem."""
-    precision = problem.precision.name
     return {
         "workload": problem.workload,
         "layer": problem.layer,
         "batch": problem.batch,
-        "precision": precision,
+        "precision": problem.precision.name,
     }
 
 
 def outcome_of(verdict: Verdict) -> dict[str, Any]:
     """The fields of a record that hold a verdict, to six significant digits."""
     values = {"status": verdict.status, "message": verdict.message, "rel_error": verdict.rel_error}
-    for part in filter(None, (verdict.resources, verdict.timing)):
-        values |= asdict(part)
-    return {
-        key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in values.items()
-    }
+    for part in (verdict.resources, verdict.timing):
+        values |= asdict(part) if part else {}
+    return {key: _rounded(value) if isinstance(value, float) else value for key, value in values.items()}
+
+
+def _rounded(value: float) -> float | None:
+    return float(f"{value:.6g}") if math.isfinite(value) else None  # JSON has no NaN

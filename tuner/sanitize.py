@@ -45,7 +45,7 @@ def sanitize(judge: Judge, source: Source) -> Verdict:
 
 
 def launch_once(job_path: str) -> None:
-    """The program that the sanitizer watches. Buffers have no guard bands here, or it would take them for data."""
+    """The program that the sanitizer watches. It has no guard bands, which would pass for data."""
     from tuner.devices.cuda.device import Gpu
 
     card, binary = pickle.loads(Path(job_path).read_bytes())
@@ -77,9 +77,7 @@ def _run_tools(card: Card, binary: Binary) -> None:
         }
         outputs = {tool: run.communicate()[0] for tool, run in runs.items()}
     for tool, output in outputs.items():
-        lines = [
-            line for line in re.findall(r"(?m)^=========\s*(\S.*)$", output) if line != "COMPUTE-SANITIZER"
-        ]
+        lines = re.findall(r"(?m)^========= *(?!COMPUTE-SANITIZER$)(\S.*)$", output)
         if any(re.search(r"kernel\.cu:\d+| at .*\+0x", line) for line in lines):
             report = binary.source.locate("\n".join(lines[:SHOWN_LINES]))
             raise Rejected(TOOLS[tool], f"compute-sanitizer's {tool}: {report}")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tuner.ceilings import Ceilings
 from tuner.freshness import Freshness
@@ -21,7 +22,18 @@ class Standing:
     record: Record
     variant: Variant | None  # None if its file is gone
     stale: bool
-    trials: Sequence[Record]  # oldest first, stale ones included
+    every_trial: Sequence[Record]  # oldest first
+    freshness: Freshness
+
+    @cached_property
+    def trials(self) -> list[Record]:
+        """Those of the code as it is now or, if there is no record of that, all."""
+        return [trial for trial in self.every_trial if self.stale or self.freshness.is_fresh(trial)]
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether the code as it is now was judged, and no configuration was right."""
+        return not self.stale and self.record.status is not Status.OK
 
     @property
     def time_us(self) -> float | None:
@@ -65,7 +77,7 @@ class Standings:
 
 
 def standings_of(records: Iterable[Record], problem: Problem, gpu: str, freshness: Freshness) -> Standings:
-    """A variant that this card has not timed still gets a row, if the emulator has judged it."""
+    """The emulator's verdict fills in for a missing one, and its failure replaces a stale one."""
     by_variant: dict[str, list[Record]] = defaultdict(list)
     emulated: dict[str, list[Record]] = defaultdict(list)
     others: dict[str, list[Record]] = defaultdict(list)
@@ -75,12 +87,17 @@ def standings_of(records: Iterable[Record], problem: Problem, gpu: str, freshnes
         elif record.gpu == gpu and (record.kind == "ceilings" or record.is_about(problem)):
             others[record.kind].append(record)
     ladder = [variant.name for variant in built_in_variants(problem.operation.name)]
-    found = emulated | by_variant
-    names = [name for name in ladder if name in found] + sorted(found.keys() - set(ladder))
+    rows = {name: _standing(found, freshness) for name, found in by_variant.items()}
+    for name, found in emulated.items():
+        if name not in rows:
+            rows[name] = _standing(found, freshness)
+        elif rows[name].stale and (row := _standing(found, freshness)).is_failure:
+            rows[name] = row
+    names = [name for name in ladder if name in rows] + sorted(rows.keys() - set(ladder))
     return Standings(
         problem=problem,
         gpu=gpu,
-        rows=[_standing(found[name], freshness) for name in names],
+        rows=[rows[name] for name in names],
         peers=others["peer"],
         baseline=others["baseline"][-1] if others["baseline"] else None,
         ceilings=Ceilings(**others["ceilings"][-1].details) if others["ceilings"] else None,
@@ -105,8 +122,11 @@ def ranked(records: Sequence[Record]) -> list[Record]:
 
     The last final outranks all before it, because the least of many quick timings is partly luck.
     """
-    failed = {record.source_hash for record in records if record.status is not Status.OK}
-    right = [record for record in records if record.source_hash not in failed]
+    # Code that has once been wrong is never trusted again. A time-out is forgiven if it later passes.
+    latest = {record.source_hash: record for record in records}
+    failed = {r.source_hash for r in records if r.status not in (Status.OK, Status.TIMEOUT)}
+    failed |= {source_hash for source_hash, record in latest.items() if record.status is Status.TIMEOUT}
+    right = [r for r in records if r.status is Status.OK and r.source_hash not in failed]
     last_final = next((record for record in reversed(right) if record.kind == "final"), None)
 
     def order(record: Record) -> tuple[bool, float]:
@@ -123,4 +143,4 @@ def _standing(records: list[Record], freshness: Freshness) -> Standing:
     best = best or next(filter(freshness.is_fresh, failures), None)
     shown = best or (candidates or records)[0]
     trials = [record for record in records if record.kind == "trial"]
-    return Standing(shown, freshness.variant_of(shown), stale=best is None, trials=trials)
+    return Standing(shown, freshness.variant_of(shown), best is None, trials, freshness)

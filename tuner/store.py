@@ -77,7 +77,7 @@ class Store:
 
     def _read_file(self, path: Path) -> Iterator[tuple[bytes, Record]]:
         try:
-            lines = [line.strip() for line in path.read_bytes().rstrip().split(b"\n")]
+            lines = [line.strip() for line in path.read_bytes().rstrip().splitlines()]
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
         for number, line in enumerate(lines, start=1):
@@ -86,7 +86,7 @@ class Store:
             elif line:
                 try:
                     values = json.loads(line.decode("utf-8-sig"))
-                except ValueError:
+                except (ValueError, RecursionError):
                     if number == len(lines):
                         return  # its writer was stopped, or is still writing
                     raise UserError(f"{path}:{number} is not JSON. Mend the line, or delete it.") from None

@@ -63,10 +63,10 @@ class _Lane:
         problem, default = trials.problem, self.space.default() or Config()
         # An edited kernel gets a study of its own.
         edition = source_hash(variant, problem, default, HOPPER)
-        name = f"{problem.layer} B={problem.batch} {problem.precision.name} {variant.name} {edition} {trials.gpu}"
+        subject = f"{problem.layer} B={problem.batch} {problem.precision.name}"
         self.search = Search(
             self.space,
-            name=name,
+            name=f"{subject} {variant.name} {edition} {trials.origin}",
             sampler=plan.sampler,
             seed=plan.seed,
             storage=storage,
@@ -79,9 +79,8 @@ class _Lane:
 
     def progress(self, latest: Record | None = None) -> Progress:
         budget = self.budget if self.space.is_sampled else min(self.budget, len(self.space.candidates))
-        return Progress(
-            self.variant.name, len(self.records), max(budget, len(self.records)), self.best_us(), latest
-        )
+        done = len(self.records)
+        return Progress(self.variant.name, done, max(budget, done), self.best_us(), latest)
 
 
 def run_sweep(
@@ -91,7 +90,7 @@ def run_sweep(
     first: Mapping[Variant, Sequence[Config]],
     on_progress: Callable[[Progress], None],
 ) -> list[Record]:
-    """Returns every trial that counts, earlier ones included. `first` is what each variant should start from."""
+    """Returns every trial that counts, earlier ones included. Each variant starts from its `first`."""
     from tuner.search import open_storage
 
     deadline = time.monotonic() + (plan.seconds or math.inf)
@@ -143,9 +142,8 @@ def _adopt_others(lanes: list[_Lane], trials: Trials) -> None:
     for lane in lanes:
         for outcome in lane.search.outcomes():
             if outcome.config not in lane.records:
-                lane.records[outcome.config] = record = Record.from_json(
-                    outcome.details, "A trial in --storage"
-                )
+                record = Record.from_json(outcome.details, "A trial in --storage")
+                lane.records[outcome.config] = record
                 trials.adopt(record)
 
 

@@ -18,7 +18,7 @@ BestSoFar = Callable[[], float | None]
 
 class Trials(Protocol):
     problem: Problem
-    gpu: str
+    origin: str  # only searches with the same origin share their answers
     depth: int  # how many trials to have under way
 
     def space(self, variant: Variant) -> Space: ...
@@ -34,26 +34,29 @@ class Trials(Protocol):
 
 def fresh_trials(records: Sequence[Record], problem: Problem, gpu: str, variant: Variant) -> list[Record]:
     freshness = Freshness(variant)
-    mine = [
-        r
-        for r in records
-        if (r.kind, r.gpu, r.variant) == ("trial", gpu, variant.name) and r.is_about(problem)
-    ]
-    return [record for record in mine if freshness.is_fresh(record)]
+    mine = (r for r in records if (r.kind, r.gpu, r.variant) == ("trial", gpu, variant.name))
+    return [record for record in mine if record.is_about(problem) and freshness.is_fresh(record)]
 
 
 class LiveTrials:
     """Compiled, validated and, on a GPU, timed."""
 
     def __init__(self, recorder: Recorder, problem: Problem) -> None:
-        self.problem, self.gpu, self.depth = problem, recorder.judge.name, recorder.judge.depth
+        self.problem, self.origin, self.depth = problem, recorder.judge.name, recorder.judge.depth
         self._recorder, self._judge = recorder, recorder.judge
 
     def space(self, variant: Variant) -> Space:
         return variant.space(self.problem, self._judge.arch)
 
     def known(self, variant: Variant) -> list[Record]:
-        return fresh_trials(self._recorder.store.read(), self.problem, self.gpu, variant)
+        """One that ran out of time gets another try when --timeout has been raised."""
+        records = fresh_trials(self._recorder.store.read(), self.problem, self._judge.name, variant)
+        allowed = self._judge.timeout or 0
+        return [
+            record
+            for record in records
+            if record.status is not Status.TIMEOUT or record.details.get("timeout_s", 0) >= allowed
+        ]
 
     def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]:
         return self._judge.submit(self._try, variant, config, best_us)
@@ -65,13 +68,13 @@ class LiveTrials:
         try:
             source = render(variant, self.problem, config, self._judge.arch)
         except UserError as error:
-            return self._recorder.add_kernel(
-                "trial", self.problem, variant, config, "", Verdict(Status.INVALID, str(error))
-            )
-        verdict = self._judge.measure(source, best_us) if self._judge.card else self.emulate(variant, config)
-        return self._recorder.add_kernel("trial", self.problem, variant, config, source.digest, verdict)
+            digest, verdict = "", Verdict(Status.INVALID, str(error))
+        else:
+            judge, digest = self._judge, source.digest
+            verdict = judge.measure(source, best_us) if judge.card else self._emulate(variant, config)
+        return self._recorder.add_kernel("trial", self.problem, variant, config, digest, verdict)
 
-    def emulate(self, variant: Variant, config: Config) -> Verdict:
+    def _emulate(self, variant: Variant, config: Config) -> Verdict:
         """Compiles for the real problem, and validates on one that the emulator can afford."""
         arch = self._judge.arch
         try:
@@ -81,7 +84,11 @@ class LiveTrials:
         small = stand_in(variant, self.problem, config, arch)
         if small is None:
             return Verdict(Status.INVALID, "`when` allows no shape that is small enough for the emulator.")
-        verdict = self._judge.check(render(variant, small, config, arch))
+        try:
+            source = render(variant, small, config, arch)
+        except UserError as error:
+            return Verdict(Status.INVALID, str(error))
+        verdict = self._judge.check(source)
         return replace(verdict, resources=resources, message=f"On {small}: {verdict.message or 'right.'}")
 
 
@@ -93,7 +100,7 @@ class RecordedTrials:
     def __init__(
         self, records: Sequence[Record], problem: Problem, gpu: str, variants: Sequence[Variant]
     ) -> None:
-        self.problem, self.gpu = problem, gpu
+        self.problem, self.origin = problem, f"recorded on {gpu}"
         self._answers = {
             variant: {record.config: record for record in fresh_trials(records, problem, gpu, variant)}
             for variant in variants

@@ -19,9 +19,15 @@ from variants import UserError
 
 T = TypeVar("T")
 
+LONGEST_WAIT_S = 1e6  # poll() takes not much more
+
 
 class WorkerDied(Exception):
     """The process ended in the middle of a call."""
+
+    def __init__(self, code: int) -> None:
+        super().__init__(signal.strsignal(-code) if code < 0 else f"exit status {code}")
+        self.was_killed = -code in (signal.SIGKILL, signal.SIGTERM)
 
 
 class WorkerClosed(Exception):
@@ -39,24 +45,13 @@ class Worker:
 
     def call(self, seconds: float, function: Callable[..., T], *args: Any) -> T:
         """Raises what the function raises, or TimeoutError, or WorkerDied."""
-        process, connection = self._start()
         try:
-            connection.send((function, args))
-            if connection.poll(seconds):
-                succeeded, answer = connection.recv()
-            else:
-                self.stop()
-                succeeded, answer = False, TimeoutError()
-        except (EOFError, OSError):
-            self.stop()
-            if self._closed:
-                raise WorkerClosed from None
-            code = process.returncode
-            raise WorkerDied(signal.strsignal(-code) if code < 0 else f"exit status {code}") from None
-        if not succeeded:
-            raise answer
-        result: T = answer
-        return result
+            return self._call_once(seconds, function, args)
+        except WorkerDied as death:
+            if not death.was_killed:
+                raise
+        # Someone else did that, and the kernel should not be blamed for it.
+        return self._call_once(seconds, function, args)
 
     def stop(self) -> None:
         """Ends the process and its children. The next call starts another."""
@@ -71,28 +66,39 @@ class Worker:
         self._closed = True
         self.stop()
 
-    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+    def _call_once(self, seconds: float, function: Callable[..., T], args: Sequence[Any]) -> T:
         with self._lock:
             if self._closed:
                 raise WorkerClosed
-            if self._running is None:
-                ours, theirs = socket.socketpair()
-                with theirs:
-                    entry = f"from tuner.worker import serve; serve({theirs.fileno()}, {os.getpid()})"
-                    process = subprocess.Popen(
-                        [sys.executable, "-P", "-c", entry],
-                        env={
-                            **os.environ,
-                            **self._environment,
-                            "PYTHONPATH": os.pathsep.join(_import_path()),
-                        },
-                        stdin=subprocess.DEVNULL,
-                        stdout=2,  # a kernel's printf must not get into --json
-                        pass_fds=[theirs.fileno()],
-                        process_group=0,  # Ctrl-C goes to the parent alone
-                    )
-                self._running = process, Connection(ours.detach())
-            return self._running
+            process, connection = self._running = self._running or self._start()
+        try:
+            connection.send((function, args))
+            if connection.poll(min(seconds, LONGEST_WAIT_S)):
+                succeeded, answer = connection.recv()
+            else:
+                self.stop()
+                succeeded, answer = False, TimeoutError()
+        except (EOFError, OSError):
+            self.stop()
+            raise (WorkerClosed() if self._closed else WorkerDied(process.returncode)) from None
+        if not succeeded:
+            raise answer
+        result: T = answer
+        return result
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            entry = f"from tuner.worker import serve; serve({theirs.fileno()}, {os.getpid()})"
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", entry],
+                env={**os.environ, **self._environment, "PYTHONPATH": os.pathsep.join(_import_path())},
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # a kernel's printf must not get into --json
+                pass_fds=[theirs.fileno()],
+                process_group=0,  # Ctrl-C goes to the parent alone
+            )
+        return process, Connection(ours.detach())
 
 
 class Pool:

@@ -17,20 +17,25 @@ def cache_folder() -> Path:
 
 
 def cached_path(suffix: str, *ingredients: object) -> Path:
-    return (
-        cache_folder() / "compiled" / (hashlib.sha256(repr(ingredients).encode()).hexdigest()[:32] + suffix)
-    )
+    digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()
+    return cache_folder() / "compiled" / (digest[:32] + suffix)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A full disk is the user's to mend, and must not go on record as a kernel's fault."""
+    try:
+        (compiled := cache_folder() / "compiled").mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=compiled) as folder:
+            yield Path(folder)
+    except OSError as error:
+        cause = f"Cannot use the cache {cache_folder()}: {error.strerror or error}."
+        raise UserError(f"{cause} Make room, or set KERNELLAB_CACHE to another folder.") from None
 
 
 @contextmanager
 def building(target: Path) -> Iterator[Path]:
     """Yields a path to build at. The target then appears whole or not at all, whoever else builds it."""
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            yield (draft := Path(folder) / target.name)
-            draft.replace(target)
-    except OSError as error:
-        raise UserError(
-            f"Cannot write to the cache {cache_folder()}: {error.strerror}. Make room, or set KERNELLAB_CACHE."
-        ) from None
+    with scratch_folder() as folder:
+        yield (draft := folder / target.name)
+        draft.replace(target)

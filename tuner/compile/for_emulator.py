@@ -30,7 +30,7 @@ def compile_library(source: Source, text: str) -> Path:
     parts = [
         _joined("interface.h", "builtins.h", "mathematics.h"),
         f"#define __CUDA_ARCH__ {source.arch.number}0",
-        DYNAMIC_SHARED.sub(_as_pointer, text),
+        DYNAMIC_SHARED.sub(_as_reference, text),
         *(f"EMULATOR_KERNEL({index}, {name})" for index, name in enumerate(source.kernels)),
         *(f"EMULATOR_CONSTANT({name})" for name in source.constants),
     ]
@@ -38,18 +38,17 @@ def compile_library(source: Source, text: str) -> Path:
     return host.compile_library("\n".join(parts), options, [runtime()])
 
 
-@cache
 def runtime() -> Path:
     text = _joined("interface.h", "threads.h", "memory.h", "runtime.cpp")
     return host.compile_object(text, [*COMMON, "-O2"])
 
 
-def _as_pointer(array: re.Match[str]) -> str:
-    """An `extern __shared__` array has no C++ spelling, so it becomes a pointer to the emulator's buffer."""
+def _as_reference(array: re.Match[str]) -> str:
+    """An `extern __shared__` array has no C++ spelling, so it becomes a name for the emulator's buffer."""
     if len(KEYWORDS.findall(array["type"] or "")) < 2:
         return array[0]
-    element = KEYWORDS.sub("", array["type"])
-    return f"{element} (*const {array['name']}){array['rows']} = emulator::DynamicShared();"
+    element, name, rows = KEYWORDS.sub("", array["type"]), array["name"], array["rows"]
+    return f"static {element} (&{name})[]{rows} = (decltype({name}))emulator_shared[EMULATOR_GAP];"
 
 
 @cache

@@ -1,5 +1,6 @@
 """The system's C++ compiler, which builds kernels for the emulator and the sequential baseline."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -62,7 +63,8 @@ def _run(arguments: Sequence[str | Path], text: str = "") -> None:
     done = subprocess.run(
         command, input=text, capture_output=True, encoding="utf-8", errors="replace", env=environment
     )
-    if "No space left on device" in done.stderr:
-        raise OSError(28, "No space left on device")
+    for code in (errno.ENOSPC, errno.EDQUOT):
+        if os.strerror(code) in done.stderr:
+            raise OSError(code, os.strerror(code))
     if done.returncode:
         raise CompileError(done.stderr)

@@ -19,9 +19,7 @@ def check_launches(source: Source) -> None:
             raise Rejected(Status.INVALID, f"The workspace {name} has {size} elements. It needs at least 1.")
     for launch in (*source.prepare, *source.launches):
         if launch.threads > MAX_THREADS:
-            raise _invalid(
-                launch, f"has {launch.threads:,} threads in a block, and the limit is {MAX_THREADS:,}"
-            )
+            raise _invalid(launch, f"has {launch.threads:,} threads in a block; the limit is {MAX_THREADS:,}")
         for key, sizes, limits in (("block", launch.block, MAX_BLOCK), ("grid", launch.grid, MAX_GRID)):
             for axis, size, limit in zip("xyz", sizes, limits, strict=True):
                 if not 1 <= size <= limit:
@@ -32,10 +30,9 @@ def check_launches(source: Source) -> None:
 
 
 def check_resources(source: Source, cubin: Cubin) -> Resources:
-    if cubin.uses_tensor_cores and not source.problem.precision.allows_tensor_cores:
-        raise Rejected(
-            Status.INVALID, f"It uses tensor cores, which {source.problem.precision.name} rules out."
-        )
+    precision = source.problem.precision
+    if cubin.uses_tensor_cores and not precision.allows_tensor_cores:
+        raise Rejected(Status.INVALID, f"It uses tensor cores, which {precision.name} rules out.")
     resources = []
     for launch in (*source.prepare, *source.launches):
         usage = cubin.usage.get(cubin.symbols[launch.kernel])
@@ -45,9 +42,8 @@ def check_resources(source: Source, cubin: Cubin) -> Resources:
         shared = usage.shared_bytes + launch.shared
         occupancy = source.arch.occupancy(launch.threads, usage.registers, shared)
         if launch.threads > usage.max_threads:
-            raise _invalid(
-                launch, f"has {launch.threads} threads, over its __launch_bounds__({usage.max_threads})"
-            )
+            bounds = f"__launch_bounds__({usage.max_threads})"
+            raise _invalid(launch, f"has {launch.threads} threads, more than its {bounds}")
         if occupancy == 0:
             needs = f"{usage.registers} registers for each of {launch.threads} threads"
             raise _invalid(launch, f"needs {needs}, and a multiprocessor has {REGISTERS:,}")
@@ -58,6 +54,4 @@ def check_resources(source: Source, cubin: Cubin) -> Resources:
 def _check_shared(source: Source, launch: Launch, static_bytes: int) -> None:
     total, limit = launch.shared + static_bytes, source.arch.shared_per_block
     if launch.shared < 0 or total > limit:
-        raise _invalid(
-            launch, f"asks for {total:,} bytes of shared memory, and {source.arch} allows {limit:,}"
-        )
+        raise _invalid(launch, f"asks for {total:,} bytes of shared memory; {source.arch} allows {limit:,}")

@@ -6,6 +6,7 @@ from variants import Source
 from variants.source import Launch
 
 MARK = "kernellab: "
+WORDS = ("signature", "takes", "fits", "INT", "ANY_POINTER", "FLOATS", "DOUBLES")  # used below the source
 
 # It goes above the source, out of reach of the source's macros.
 HELPERS = """\
@@ -45,7 +46,8 @@ def assertions(source: Source) -> str:
     """Their messages have no backticks, which NVRTC prints as question marks."""
     launches = (*source.prepare, *source.launches)
     found = dict.fromkeys(assertion for launch in launches for assertion in _assertions(source, launch))
-    return "".join(f'static_assert({test}, "{MARK}{complaint}");\n' for test, complaint in found)
+    undefine = "".join(f"#undef {word}\n" for word in WORDS)
+    return undefine + "".join(f'static_assert({test}, "{MARK}{complaint}");\n' for test, complaint in found)
 
 
 def _assertions(source: Source, launch: Launch) -> Iterator[tuple[str, str]]:

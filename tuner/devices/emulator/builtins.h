@@ -5,7 +5,7 @@
 #define __global__
 #define __device__
 #define __host__
-#define __constant__ __attribute__((aligned(emulator::GAP)))
+#define __constant__ __attribute__((aligned(EMULATOR_GAP)))
 #define __grid_constant__
 #define __restrict__
 #define __forceinline__ inline
@@ -15,7 +15,7 @@
 #define __builtin_assume(condition) void()
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // One block runs at a time on one real thread, so that thread's storage holds the block's shared memory.
-#define __shared__ __attribute__((aligned(emulator::GAP))) thread_local
+#define __shared__ __attribute__((aligned(EMULATOR_GAP))) thread_local
 
 using size_t = decltype(sizeof 0);
 using ptrdiff_t = long;

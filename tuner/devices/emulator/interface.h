@@ -5,14 +5,11 @@
 struct uint3 { unsigned x, y, z; };
 extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 
-namespace emulator {
+// Shared and constant arrays lie this far apart, so that an overrun lands on nothing.
+constexpr int EMULATOR_GAP = 65536;
+extern char emulator_shared[];  // dynamic shared memory, after a gap
 
-constexpr int GAP = 65536;  // shared and constant arrays lie this far apart, so an overrun lands on nothing
-constexpr int DYNAMIC_SHARED_ROOM = 6 * GAP;  // the most that a card has, and a gap on either side
-extern char dynamic_shared[];
-struct DynamicShared {
-  template <class T> operator T*() const { return reinterpret_cast<T*>(dynamic_shared + GAP); }
-};
+namespace emulator {
 
 // Waits for the block, and returns how many threads brought a true `vote`. `site` tells barriers apart.
 int barrier(int site, bool vote = false);

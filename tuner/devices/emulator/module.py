@@ -4,7 +4,6 @@ import ctypes
 import re
 import shutil
 import subprocess
-import tempfile
 import weakref
 from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
@@ -12,13 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tuner.compile import Binary
+from tuner.compile.cache import scratch_folder
 from tuner.devices.base import Buffer, Module
 from tuner.verdict import Rejected, Status
 from variants.source import FILE_NAME, Launch
 
 FAILURES = {1: Status.CRASH, 2: Status.WRONG}
 SYMBOL = re.compile(r"^ *\d+: (\w+) +(\w+) (TLS|OBJECT) +\w+ +\w+ +\d+ (.+)$", re.MULTILINE)
-NOT_THE_KERNELS = re.compile(r"emulator::|(completed\.0|threadIdx|blockIdx|blockDim|gridDim)$")
+NOT_THE_KERNELS = re.compile(r"emulator[:_]|(completed\.0|threadIdx|blockIdx|blockDim|gridDim)$")
 LIBC = ctypes.CDLL(None)
 
 
@@ -55,9 +55,8 @@ class EmulatedModule(Module):
         assert binary.library, "built without emulated=True"
         self._source, self._path = binary.source, binary.library
         # A file is loaded only once, so without a copy two modules would share their constant memory.
-        with tempfile.NamedTemporaryFile(dir=self._path.parent) as copy:
-            shutil.copyfile(self._path, copy.name)
-            self._library = ctypes.CDLL(copy.name)
+        with scratch_folder() as folder:
+            self._library = ctypes.CDLL(str(shutil.copy(self._path, folder)))
         weakref.finalize(self, LIBC.dlclose, ctypes.c_void_p(self._library._handle))
         self._variables = list(_variables_of(self._path))
 

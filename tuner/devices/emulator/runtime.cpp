@@ -2,9 +2,9 @@
 
 #include <link.h>
 
-namespace emulator {
+alignas(EMULATOR_GAP) char emulator_shared[6 * EMULATOR_GAP];  // the most that a card has, between two gaps
 
-alignas(GAP) char dynamic_shared[DYNAMIC_SHARED_ROOM];
+namespace emulator {
 
 void fail(const char* what) { stop(CRASH, "%s at <%#x>.", what, offset_of(__builtin_return_address(0))); }
 
@@ -46,7 +46,7 @@ static void locate() {
 
 EMULATOR_EXPORT char* emulator_library() { return locate(), code_base; }
 EMULATOR_EXPORT char* emulator_static_shared() { return locate(), shared_base; }
-EMULATOR_EXPORT char* emulator_dynamic_shared() { return DynamicShared(); }
+EMULATOR_EXPORT char* emulator_dynamic_shared() { return emulator_shared + EMULATOR_GAP; }
 EMULATOR_EXPORT const char* emulator_message() { return message; }
 
 // `sizes` is the grid and then the block.

@@ -1,0 +1,65 @@
+"""The emulator raises no false alarm, keeps modules apart, and leaves nothing behind."""
+
+import gc
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tuner import Status
+from tuner.devices.emulator import Emulator
+from tuner.program import Program
+from tuner.tests.gallery import FOLDER, LAYER, edited
+from tuner.validate import Rig
+from variants import Problem, load_variant, render
+
+IDIOMS = tomllib.loads((FOLDER / "idioms.toml").read_text())
+PROBLEM = Problem.parse(LAYER, 2)
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+def test_idiom_passes(emulator, name, tmp_path):
+    path, _ = edited(tmp_path, **IDIOMS[name])
+    verdict = emulator.check(render(load_variant(path), PROBLEM))
+    assert verdict.status is Status.OK, verdict.message
+
+
+@pytest.fixture
+def binary(emulator):
+    return emulator.compile(render(load_variant(FOLDER / "tiled.cu"), PROBLEM))
+
+
+def test_two_modules_of_one_binary_have_their_own_constant_memory(binary):
+    rigs = [Rig(Emulator(), PROBLEM, seed) for seed in (1, 2)]
+    programs = [Program(rig.device, binary) for rig in rigs]
+    bound = [program.bind(rig.tensors) for program, rig in zip(programs, rigs, strict=True)]
+    for program, buffers, rig in zip(programs, bound, rigs, strict=True):
+        program.run(buffers)
+        assert rig.verify(buffers, rig.first) < 1e-6
+
+
+def test_libraries_and_buffers_do_not_pile_up(binary):
+    def mappings_after(runs):
+        for _ in range(runs):
+            rig = Rig(Emulator(), PROBLEM)
+            program = Program(rig.device, binary)
+            program.run(program.bind(rig.tensors))
+        gc.collect()
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    at_first = mappings_after(2)
+    assert mappings_after(30) < at_first + 30
+
+
+def test_valid_cuda_that_the_emulator_cannot_build_is_not_called_right(emulator, tmp_path):
+    path, _ = edited(tmp_path, [("float sum = 0;", 'float sum; asm("mov.f32 %0, 0.0;" : "=f"(sum));')])
+    verdict = emulator.check(render(load_variant(path), PROBLEM))
+    assert verdict.status is Status.COMPILE_ERROR
+
+
+def test_kernel_that_takes_its_worker_down_does_not_affect_the_next(emulator, tmp_path):
+    jump = "float sum = 0; ((void (*)())(size_t)B)();"
+    path, _ = edited(tmp_path, [("float sum = 0;", jump)])
+    verdict = emulator.check(render(load_variant(path), PROBLEM))
+    assert (verdict.status, "Segmentation fault" in verdict.message) == (Status.CRASH, True)
+    assert emulator.check(render(load_variant(FOLDER / "plain.cu"), PROBLEM)).status is Status.OK

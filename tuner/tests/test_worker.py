@@ -1,0 +1,31 @@
+"""Whose fault it is when a worker dies."""
+
+import os
+import signal
+
+import pytest
+
+from tuner.worker import Worker, WorkerClosed, WorkerDied
+
+
+@pytest.fixture
+def worker():
+    yield (worker := Worker())
+    worker.close()
+
+
+def test_worker_killed_from_outside_is_replaced_without_blame(worker):
+    first = worker.call(60, os.getpid)
+    os.kill(first, signal.SIGKILL)
+    assert worker.call(1e300, os.getpid) != first
+
+
+def test_work_that_kills_its_worker_every_time_is_blamed(worker):
+    with pytest.raises(WorkerDied, match="Killed"):
+        worker.call(60, signal.raise_signal, signal.SIGKILL)
+
+
+def test_closed_worker_starts_nothing(worker):
+    worker.close()
+    with pytest.raises(WorkerClosed):
+        worker.call(60, os.getpid)
