@@ -1,23 +1,24 @@
 """Which records a report speaks of, sorted into layers, transfers, network profiles and trainings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 from experiments import recorded as shipped
 from experiments.layers import catalogue_order, find_problem
-from experiments.stages import Profile, profiles, trainings
+from experiments.networks.catalogue import NETWORKS, find_network
+from experiments.networks.place import CPU
+from experiments.networks.workloads import workloads_of
+from experiments.stages import STAGES, Profile, profiles, trainings
 from experiments.transfers import last_transfers
-from tuner import Record, Standings, Status, Store
+from tuner import Record, Standings, Store
 from tuner.ceilings import Ceilings
 from tuner.freshness import Freshness
 from tuner.judge import EMULATOR
 from tuner.standings import all_standings
-from variants import Problem, UserError
-from variants.errors import suggestion
+from variants import Problem
 
-NETWORKS = ("lenet86", "lenet5", "simple-cnn", "mlp")
 LAYER_OPERATIONS = ("conv", "gemm")
 LAB_LAYERS = ("conv1", "conv2")
 LAB_BATCH = 1000
@@ -59,7 +60,9 @@ class Evidence:
     @cached_property
     def trainings(self) -> list[Record]:
         found = filter(self._is_of_wanted_network, trainings(self.records))
-        return sorted(found, key=lambda record: _network_order(record.workload))
+        return sorted(
+            found, key=lambda r: (_network_order(r.workload), (*STAGES, r.variant).index(r.variant))
+        )
 
     @cached_property
     def ceilings(self) -> dict[str, Ceilings]:
@@ -75,7 +78,7 @@ class Evidence:
             *self.profiles,
             *self.trainings,
         )
-        return sorted({source.gpu for source in sources})
+        return sorted({source.gpu for source in sources} - {CPU})
 
     @property
     def has_layers(self) -> bool:
@@ -97,9 +100,8 @@ class Evidence:
             return "lab"
         if problem.workload.startswith("alexnet."):
             return "alexnet"
-        is_used = network_of(problem.workload) in NETWORKS or problem.layer in self._networks_using
         is_asked_for = self.layer and self.layer.layer == problem.layer
-        return "network" if is_used and not is_asked_for else "other"
+        return "network" if networks_using(problem.layer) and not is_asked_for else "other"
 
     def family(self, name: str) -> list[Standings]:
         return [standings for standings in self.standings if self.family_of(standings.problem) == name]
@@ -121,26 +123,28 @@ class Evidence:
         """Those that get a section of their own."""
         return self.worth_featuring[:MOST_FEATURED]
 
+    def is_own(self, record: Record) -> bool:
+        """Whether the user made it. Copies of the recorded results are not theirs."""
+        return record.created not in self._shipped_moments
+
     def _swept_at(self, standings: Standings) -> str:
         """When the user last swept it for its own sake; empty if never."""
-        problem = standings.problem
-        is_for_network = problem.layer in self._networks_using and self.family_of(problem) == "network"
-        if is_for_network or problem.operation.name not in LAYER_OPERATIONS:
+        if standings.problem.operation.name not in LAYER_OPERATIONS:
             return ""
-        moments = {trial.created for row in standings.rows for trial in row.trials}
-        return max(moments - self._shipped_moments, default="")
+        if self._swept_networks & networks_using(standings.problem.layer):
+            return ""
+        trials = (trial for row in standings.rows for trial in row.every_trial)
+        return max((trial.created for trial in trials if self.is_own(trial)), default="")
 
     @cached_property
     def _shipped_moments(self) -> set[str]:
         return {record.created for record in shipped.recorded()}
 
     @cached_property
-    def _networks_using(self) -> dict[str, set[str]]:
-        users: dict[str, set[str]] = {}
-        for record in self.records:
-            for kernel in record.details.get("kernels", ()) if record.kind == "stage" else ():
-                users.setdefault(kernel["layer"], set()).add(network_of(record.workload))
-        return users
+    def _swept_networks(self) -> set[str]:
+        """Nobody sweeps a pooling or a ReLU for its own sake."""
+        others = (s.problem for s in self.standings if s.problem.operation.name not in LAYER_OPERATIONS)
+        return {net for problem in others for net in networks_using(problem.layer)}
 
     def _is_wanted(self, record: Record) -> bool:
         if record.kind in ("stage", "training") or not record.layer:
@@ -148,7 +152,7 @@ class Evidence:
         if self.layer and record.layer == self.layer.layer:
             return True
         if self.net:
-            return self.net in (network_of(record.workload), *self._networks_using.get(record.layer, ()))
+            return self.net in networks_using(record.layer)
         return not self.layer
 
     def _is_of_wanted_network(self, record: Record) -> bool:
@@ -156,19 +160,24 @@ class Evidence:
 
 
 def gather(results: Path, layer: str = "", net: str = "") -> Evidence:
-    """The user's results if they hold any time; else the recorded ones, and what the emulator has judged."""
-    asked = Evidence([], False, find_problem(layer) if layer else None, find_network(net) if net else "")
+    """The user's results if a card timed any; else the recorded ones, and what was done without a card."""
+    problem = find_problem(layer) if layer else None
+    network = find_network(net.removesuffix(".step")).name if net else ""
     own = Store(results).read()
-    if any(_holds_time(record) for record in own):
-        return replace(asked, records=own, is_recorded=results.resolve() == shipped.FOLDER.resolve())
-    emulated = [record for record in own if record.gpu == EMULATOR]
-    return replace(asked, records=[*shipped.recorded(), *emulated], is_recorded=True)
+    if any(map(_is_timed_on_a_card, own)):
+        return Evidence(own, results.resolve() == shipped.FOLDER.resolve(), problem, network)
+    without_card = [record for record in own if record.gpu in (EMULATOR, CPU)]
+    return Evidence([*shipped.recorded(), *without_card], True, problem, network)
 
 
-def find_network(name: str) -> str:
-    if (net := name.strip().lower().removesuffix(".step")) not in NETWORKS:
-        raise UserError(f"Unknown network {name!r}. {suggestion(name, NETWORKS)}")
-    return net
+@cache
+def networks_using(layer: str) -> frozenset[str]:
+    return frozenset(net for net in NETWORKS if layer in _layers_of(net))
+
+
+@cache
+def _layers_of(net: str) -> frozenset[str]:
+    return frozenset(p.layer for workload in workloads_of(NETWORKS[net]) for p in workload.problems())
 
 
 def network_of(workload: str) -> str:
@@ -179,5 +188,5 @@ def _network_order(workload: str) -> int:
     return (*NETWORKS, network_of(workload)).index(network_of(workload))
 
 
-def _holds_time(record: Record) -> bool:
-    return record.status is Status.OK and (bool(record.time_us) or record.kind == "training")
+def _is_timed_on_a_card(record: Record) -> bool:
+    return record.gpu not in (EMULATOR, CPU) and (bool(record.time_us) or record.kind == "training")

@@ -112,8 +112,8 @@ def variants_table(name: str, title: str, every: Sequence[Standings]) -> Table:
             {
                 **layer_row(standings),
                 **{f"{variant} us": row.record.time_us for variant, row in timed.items()},
-                **{f"{v} us mark": "†" * (not row.trials) + "‡" * row.stale for v, row in timed.items()},
-                "not_swept": " ".join(variant for variant, row in timed.items() if not row.trials),
+                **{f"{v} us mark": "†" * (not row.every_trial) + "‡" * row.stale for v, row in timed.items()},
+                "not_swept": " ".join(variant for variant, row in timed.items() if not row.every_trial),
                 "stale": " ".join(variant for variant, row in timed.items() if row.stale),
             }
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from experiments.networks.place import GRAPH_STAGES
 from experiments.stages import Part, Profile, Stage
 
 GAPS = "gaps"  # the time between launches, treated as a part
@@ -59,30 +60,30 @@ def _step(before: Stage, after: Stage) -> Step:
     """Three things are known beforehand.
 
     A kernel that replaces another has been timed alone, in its sweep. A kernel that fuses several should
-    take as long as the slowest of them. A stage that changes no kernel should close the gaps.
+    take as long as the slowest of them. A graph, or one launch for everything, should close the gaps.
     """
     replaced = {part: _replaced_by(part, before) for part in after.parts}
     changed = [part for part, old in replaced.items() if _is_new(part, old, after)]
-    if not changed:
-        share = before.gaps_us / profiled_us(before)
-        return Step(before, after, GAPS, share, math.inf, _ratio(before.gaps_us, after.gaps_us))
+    old_parts = list(dict.fromkeys(old for part in changed for old in replaced[part]))
+    is_one_launch = len(after.parts) == 1
+    closes_gaps = is_one_launch or (after.name in GRAPH_STAGES and before.name not in GRAPH_STAGES)
 
     def expected_us(part: Part) -> float:
         old = replaced[part]
         return max(one.time_us for one in old) if len(old) > 1 else part.time_us
 
-    old_parts = list(dict.fromkeys(old for part in changed for old in replaced[part]))
-    is_one_launch = len(after.parts) == 1
-    old_us = sum(part.time_us for part in old_parts) + before.gaps_us * is_one_launch
+    old_us = sum(part.time_us for part in old_parts) + before.gaps_us * closes_gaps
+    new_us = sum(part.time_us for part in changed) + after.gaps_us * closes_gaps
     # Timing alone the one kernel of a network is the measurement itself, and no prediction.
     is_predictable = len(old_parts) > 1 or not is_one_launch
+    targets = [_describe(old_parts, before), GAPS if closes_gaps and before.gaps_us else ""]
     return Step(
         before,
         after,
-        target=_describe(old_parts, before),
+        target=", ".join(filter(None, targets)),
         share=old_us / profiled_us(before),
         expected_speedup=_ratio(old_us, sum(map(expected_us, changed))) if is_predictable else None,
-        part_speedup=_ratio(old_us, sum(part.time_us for part in changed)),
+        part_speedup=_ratio(old_us, new_us),
     )
 
 
@@ -98,10 +99,9 @@ def _replaced_by(part: Part, before: Stage) -> list[Part]:
 
 
 def _is_new(part: Part, old: list[Part], after: Stage) -> bool:
-    # Tuning changes configurations, which a part does not show.
-    return after.name == "tuned" or [(one.covers, one.variant) for one in old] != [
-        (part.covers, part.variant)
-    ]
+    is_same = [(one.covers, one.variant) for one in old] == [(part.covers, part.variant)]
+    # These two stages change a kernel's configuration or its shape, which a part does not show.
+    return not is_same or after.name in ("tuned", "persistent")
 
 
 def _ratio(old_us: float, new_us: float) -> float:

@@ -31,7 +31,7 @@ def ladder(standings: Standings) -> Canvas:
         (
             row.record,
             "Stale" if row.stale else "Winner" if row is winner else "Other variants",
-            bool(row.trials),
+            bool(row.every_trial),
         )
         for row in standings.rows
         if row.record.time_us

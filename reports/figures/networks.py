@@ -1,6 +1,7 @@
 """Whole networks: time by part at each stage, Amdahl's curves, and training."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +25,7 @@ LOOKS: dict[str, dict[str, Any]] = {
     FUSED: {"facecolor": GREY, "edgecolor": "white"},
     GAPS: {"facecolor": "white", "edgecolor": GREY, "hatch": "////"},
 }
-LETTER_WIDTH = 1.9  # in percent of a bar
+LETTER_WIDTH = 1.6  # in percent of a bar
 MOST_POINTS = 600  # of a line
 
 
@@ -45,9 +46,12 @@ def time_by_part(profile: Profile) -> Canvas:
             if width:
                 shares.barh(position, width, 0.78, left=start, linewidth=0.5, **looks[look])
                 used.add(look)
-            if name and width > LETTER_WIDTH * (len(name) + 1):
+            fitting = [text for text in _spellings(name) if width > LETTER_WIDTH * (len(text) + 1)]
+            if name and fitting:
                 ink = "white" if looks[look]["facecolor"] in (BLUE, RED, GREY, style.GREEN) else INK
-                shares.text(start + width / 2, position, name, ha="center", va="center", color=ink, size=7)
+                shares.text(
+                    start + width / 2, position, fitting[0], ha="center", va="center", color=ink, size=7
+                )
             start += width
     shares.set(xlim=(0, 100), xlabel="Share of the stage's time in %")
     for position, (record, colour) in enumerate(bars):
@@ -56,7 +60,8 @@ def time_by_part(profile: Profile) -> Canvas:
         style.write_beside(totals, " " + duration(time_us), time_us + error_us, position)
     low, high = (extreme(record.time_us or 0 for record, _ in bars) for extreme in (min, max))
     style.logarithmic(totals.xaxis, low / 2, 2 * high * (2 * high / low) ** 0.55, most_ticks=3)
-    totals.set_xlabel("Time in µs")
+    totals.xaxis.set_major_formatter(lambda time_us, _: _round_duration(time_us))
+    totals.set_xlabel("Time")
     names = [stage.name + ", stale" * stage.stale for stage in stages] + [
         r.variant for r, _ in bars[len(stages) :]
     ]
@@ -123,6 +128,17 @@ def _line(axes: Axes, points: Sequence[Sequence[float]], look: dict[str, Any]) -
     if len(shown) < 2:
         line.set_markevery(None)
     return line
+
+
+def _round_duration(time_us: float) -> str:
+    unit, scale = ("s", 1e6) if time_us >= 1e6 else ("ms", 1e3) if time_us >= 1e3 else ("µs", 1)
+    return f"{time_us / scale:g} {unit}"
+
+
+def _spellings(name: str) -> list[str]:
+    """A part's name, and a shorter one for a fused part."""
+    first, *others = re.split(r"\+| to ", name)
+    return [name, f"{first.partition('.')[0]}+…"] if others else [name]
 
 
 def _layer_of(part: Part) -> str:

@@ -43,7 +43,6 @@ SETTINGS: dict[str, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
-    "pdf.fonttype": 42,  # publishers refuse Type 3
     "savefig.dpi": 170,
     "svg.hashsalt": "kernellab",  # with no dates, the same records give the same bytes
 }
@@ -90,14 +89,9 @@ def name_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.grid(axis="x")
 
 
-def write_beside(axes: Axes, text: str, x: float, y: float, side: int = 1) -> None:
-    """To the right of a point or, if `side` is -1, to its left."""
-    placement: dict[str, Any] = {
-        "ha": "left" if side > 0 else "right",
-        "va": "center",
-        "textcoords": "offset points",
-    }
-    axes.annotate(text, (x, y), (4 * side, 0), **placement)
+def write_beside(axes: Axes, text: str, x: float, y: float) -> None:
+    backdrop = {"facecolor": "white", "linewidth": 0, "pad": 0.5}  # hides the grid behind the words
+    axes.annotate(text, (x, y), (4, 0), textcoords="offset points", va="center", bbox=backdrop)
 
 
 def logarithmic(axis: Axis, low: float, high: float, unit: str = "", most_ticks: int = 7) -> None:

@@ -60,9 +60,10 @@ def _block(block: Block, document: Document) -> str:
         case Figure():
             source = "data:image/svg+xml;base64," + b64encode(block.images["svg"]).decode()
             image = f'<img alt="{escape(block.caption)}" src="{source}">'
-            return f"<figure>{_scrolling(image)}{_caption(block, document)}</figure>"
+            return f"<figure>{image}{_caption(block, document)}</figure>"
         case Table():
-            return f"<figure>{_caption(block, document)}{_scrolling(_table(block))}</figure>"
+            table = f'<div class="scroll" tabindex="0">{_table(block)}</div>'
+            return f"<figure>{_caption(block, document)}{table}</figure>"
 
 
 def _spans(paragraph: Paragraph) -> str:
@@ -94,7 +95,3 @@ def _table(table: Table) -> str:
 
 def _caption(block: Figure | Table, document: Document) -> str:
     return f"<figcaption>{escape(document.caption(block))}</figcaption>"
-
-
-def _scrolling(wide: str) -> str:
-    return f'<div class="scroll" tabindex="0">{wide}</div>'

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from reports.document import Block, Bullets, Document, Notice, Section, missing
 from reports.evidence import Evidence
 from reports.notes import with_notes
-from reports.sections import layer, method, networks, overview, sources, training, transfers
+from reports.sections import appendix, layer, method, networks, overview, sources, training, transfers
 from reports.summaries import headline_table
 from reports.wording import counted, listed
 
@@ -18,6 +18,7 @@ def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
         method.section(evidence),
         *(section for part in STORY for section in part.sections(evidence)),
         *sources.sections(evidence),
+        *appendix.sections(evidence),
     ]
     subjects = [name for name in (evidence.layer and evidence.layer.workload, evidence.net) if name]
     place = f"on the {listed(evidence.cards)}" if evidence.cards else ""
@@ -36,9 +37,11 @@ def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
 
 def _findings(evidence: Evidence) -> Iterator[Block]:
     if evidence.is_recorded:
+        trained = any(map(evidence.is_own, evidence.trainings))
         yield Notice(
-            "These are the recorded times that ship with kernellab; none was measured on this machine. "
-            "Your own take their place once you have swept a layer on a GPU."
+            "These are the recorded times that ship with kernellab; no kernel was timed on this machine. ",
+            "Your training on the CPU stands beside them. " * trained,
+            "Your own times take their place once you have swept a layer on a GPU.",
         )
     if findings := [finding for part in STORY for finding in part.findings(evidence)]:
         yield Bullets(findings)

@@ -23,7 +23,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         blocks = [*_ladder(standings, introduced)]
         if standings.winner:
             blocks += [Heading("Estimated and measured"), *rungs.blocks(standings, explain=index == 0)]
-            blocks += [Heading("The search"), *search.blocks(standings, evidence.freshness, index == 0)]
+            blocks += [Heading("The search"), *search.blocks(standings, explain=index == 0)]
         yield Section(_name(standings, evidence), blocks)
     if evidence.has_layers and not evidence.featured:
         wanted = options_for(evidence.layer) if evidence.layer else f"--layer {LAB_LAYERS[0]}"
@@ -41,13 +41,20 @@ def other_ladders(evidence: Evidence) -> Iterator[Table]:
     for standings in evidence.standings:
         is_featured = any(standings is featured for featured in evidence.featured)
         if not is_featured and evidence.family_of(standings.problem) != "network":
-            yield ladder_table(standings)
+            yield ladder_table(standings, count_trials=False)
 
 
-def ladder_table(standings: Standings) -> Table:
-    """The terminal's table, with the caveats that a reader who did not run the sweep needs."""
+def ladder_table(standings: Standings, count_trials: bool = True) -> Table:
+    """The terminal's table, with the caveats that a reader who did not run the sweep needs.
+
+    Counting trials renders each again to see that it is fresh, which is too slow to do for every layer.
+    """
+    caveats = {
+        r.record.variant: "not swept" for r in standings.rows if r.record.time_us and not r.every_trial
+    }
+    if not count_trials:
+        standings = replace(standings, rows=[replace(row, every_trial=()) for row in standings.rows])
     table, baseline, legend = tables.ladder_table(standings), standings.baseline, ""
-    caveats = {r.record.variant: "not swept" for r in standings.rows if r.record.time_us and not r.trials}
     if baseline and baseline.time_us and baseline.message:
         caveats[baseline.variant] = "scaled"
         legend = f"The {baseline.variant} was {baseline.message}."

@@ -77,6 +77,8 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
         " is device time between events around the replay of a CUDA graph, after a warm-up, with the data "
         "rotated so that L2 is cold. It is a median, and ± is the interquartile range, which figures draw as "
         "an error bar. Preparing the weights happens once, and is not part of it.",
+        " A network's stage on the CPU goes by the host's clock, and those before its graph are launched one "
+        "kernel at a time." * bool(evidence.profiles),
     )
     yield Paragraph(
         Strong("The peer"),

@@ -1,32 +1,30 @@
 """Whole networks, stage by stage: profile, estimate, change, measure."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
-from experiments.stages import STAGES, Profile
+from experiments.networks.catalogue import NETWORKS
+from experiments.stages import STAGES, Profile, Stage
 from reports import stage_tables
 from reports.document import Block, Bullets, Code, Figure, Heading, Paragraph, Section, Strong, missing
 from reports.estimates.amdahl import profiled_us, steps_of
-from reports.evidence import NETWORKS, Evidence, network_of
+from reports.evidence import Evidence, network_of
 from reports.figures.networks import amdahl_curves, time_by_part
-from reports.summaries import layer_row, network_row, results_table
+from reports.summaries import network_row, results_table
 from reports.table import Table
 from reports.wording import duration, listed, naming, times
 
 ESTIMATES = (
     "Each estimate is Amdahl's law on the profile of the stage before. A kernel that replaces another is "
-    "expected to take what it takes alone; one that fuses several, as long as the slowest of them; and a "
-    "stage that changes no kernel is expected to close the gaps between launches. The limit is the speedup "
-    "if the part took no time at all."
+    "expected to take what it takes alone, and one that fuses several as long as the slowest of them. A "
+    "graph is expected to close the gaps between launches. The limit is the speedup if the part took no time."
 )
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     if evidence.has_networks:
         yield Section("Whole networks", list(_story(evidence)))
-    if operations := evidence.family("network"):
-        title = "The winner for each function that only a network uses"
-        table = results_table("network-operations", title, list(map(layer_row, operations)))
-        yield Section("The networks' operations", [table.without("tflops", "spread_us")])
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
@@ -75,18 +73,24 @@ def _stages(profile: Profile, name: str) -> Iterator[Block]:
 
 def _observations(profile: Profile) -> Iterator[str]:
     steps = list(steps_of(profile))
-    claims = []
-    for stage in (stage for stage in profile.stages if len(stage.parts) > 1):
-        times_us = {part.name: part.time_us for part in stage.parts} | {"the gaps": stage.gaps_us}
-        heaviest = max(times_us, key=times_us.__getitem__)
-        claims.append(f"{heaviest} at {stage.name} ({times_us[heaviest] / profiled_us(stage):.0%})")
+    heaviest = [(*_heaviest_part(stage), stage.name) for stage in profile.stages if len(stage.parts) > 1]
+    claims = [
+        f"{part} at {listed(f'{stage} ({share:.0%})' for _, share, stage in stages)}"
+        for part, stages in groupby(heaviest, key=itemgetter(0))
+    ]
     if claims:
-        yield f"The largest share of the time goes to {listed(claims)}."
+        yield f"The largest share of the time goes to {'; then to '.join(claims)}."
     if on_card := [step for step in steps if step.before.name != "cpu" and step.measured > 1]:
         best = max(on_card, key=lambda step: step.measured)
         yield f"The largest step on the card is to {best.after.name}, {times(best.measured)}."
     for step in (step for step in steps if step.measured < 0.99):
         yield f"The stage {step.after.name} takes {1 / step.measured - 1:.0%} longer than {step.before.name}."
+
+
+def _heaviest_part(stage: Stage) -> tuple[str, float]:
+    times_us = {part.name: part.time_us for part in stage.parts} | {"the gaps": stage.gaps_us}
+    name, time_us = max(times_us.items(), key=itemgetter(1))
+    return name, time_us / profiled_us(stage)
 
 
 def _result(profile: Profile) -> str:

@@ -102,8 +102,9 @@ def _score(rows: Sequence[Row]) -> str:
 def _explain_losses(rows: Sequence[Row]) -> str:
     losses = [row for row in rows if row["ratio"] < 1]
     under = sum(row["peer_us"] < (row["floor_us"] or 0) for row in losses)
+    where = "Wherever" if under == len(losses) else f"On {under} of the {len(losses)} that"
     return bool(under) * (
-        f"On {under} of the {len(losses)} that it loses, the peer is under the floor: it does fewer "
+        f"{where} it loses, the peer is under the floor: it does fewer "
         "multiplications than the direct method, so no direct kernel can catch it."
     )
 

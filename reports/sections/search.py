@@ -9,7 +9,6 @@ from reports.importance import LEAST_TRIALS, importances
 from reports.tables import file_stem
 from reports.wording import counted, naming, options_for, times
 from tuner import Record, Standings
-from tuner.freshness import Freshness
 from variants import UserError, Variant
 from variants.cards import Architecture
 
@@ -20,8 +19,8 @@ NEAR_BEST = 1.05
 MOST_PANELS = 3
 
 
-def blocks(standings: Standings, freshness: Freshness, explain: bool) -> Iterator[Block]:
-    trials, stem, problem = _fresh_trials(standings, freshness), file_stem(standings), standings.problem
+def blocks(standings: Standings, explain: bool) -> Iterator[Block]:
+    trials, stem, problem = _distinct_trials(standings), file_stem(standings), standings.problem
     if not trials:
         yield missing("There are no trials of the kernels as they are now.", f"sweep {options_for(problem)}")
         return
@@ -36,14 +35,13 @@ def blocks(standings: Standings, freshness: Freshness, explain: bool) -> Iterato
     yield from _importance(standings, trials, explain)
 
 
-def _fresh_trials(standings: Standings, freshness: Freshness) -> Trials:
+def _distinct_trials(standings: Standings) -> Trials:
     trials = {}
     for row in sorted((row for row in standings.rows if row.time_us), key=lambda row: row.time_us or 0):
         # Merged folders may hold a configuration several times.
-        distinct = {(trial.config, trial.source_hash): trial for trial in row.trials}
-        fresh = list(filter(freshness.is_fresh, distinct.values()))
-        if any(trial.time_us for trial in fresh):
-            trials[row.record.variant] = fresh
+        distinct = list({trial.config: trial for trial in row.trials}.values())
+        if any(trial.time_us for trial in distinct):
+            trials[row.record.variant] = distinct
     return trials
 
 

@@ -1,29 +1,31 @@
 """Training runs: their curves, their accuracy, and the time of their steps."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
+from experiments.networks.catalogue import NETWORKS
+from experiments.networks.place import CPU
 from reports.document import Block, Code, Figure, Paragraph, Section, Strong, missing
 from reports.evidence import Evidence, network_of
 from reports.figures.networks import training
-from reports.summaries import SETTING_COLUMNS, with_setting
+from reports.summaries import with_setting
 from reports.table import Column, Table, slug
 from reports.tables import card_slug
 from reports.wording import counted, duration, listed
 from tuner import Record
 
-TRAINED = ("simple-cnn", "mlp")
+TRAINED = [name for name, network in NETWORKS.items() if network.lab_trains]
 COLUMNS = (
     Column("workload", "Network"),
-    *SETTING_COLUMNS,
+    Column("precision", "Precision"),
+    Column("gpu", "Device"),
     Column("variant", "Stage"),
     Column("epochs", "Epochs", "count"),
     Column("images", "Images seen", "count"),
     Column("step_us", "Median step µs", "number"),
     Column("epoch_s", "Epoch s", "number"),
     Column("total_s", "Total s", "number"),
-    Column("error", "Last error %", "number"),
+    Column("error", "Mean error %", "number"),
     Column("accuracy", "Test accuracy %", "precise"),
 )
 
@@ -61,7 +63,7 @@ def _story(evidence: Evidence) -> Iterator[Block]:
     if evidence.trainings:
         yield table(evidence)
     for (workload, gpu), runs in _by_network(evidence).items():
-        caption = f"Training {workload} on the {gpu}: the error, and the time of a step, for each stage."
+        caption = f"Training {workload} on the {gpu}: the running mean of the error, and the time of a step."
         yield Figure(slug("training", workload, card_slug(gpu)), caption, training(runs))
     trained = {network_of(run.workload) for run in evidence.trainings}
     if absent := [net for net in TRAINED if net not in trained and evidence.net in ("", net)]:
@@ -71,7 +73,10 @@ def _story(evidence: Evidence) -> Iterator[Block]:
 
 
 def _by_network(evidence: Evidence) -> dict[tuple[str, str], list[Record]]:
-    groups = defaultdict(list)
-    for run in evidence.trainings:
-        groups[run.workload, run.gpu].append(run)
+    """A network's runs on each card. The CPU's stand beside every card's, as the baseline."""
+    groups = {}
+    for workload in dict.fromkeys(run.workload for run in evidence.trainings):
+        runs = [run for run in evidence.trainings if run.workload == workload]
+        for gpu in sorted({run.gpu for run in runs} - {CPU}) or [CPU]:
+            groups[workload, gpu] = [run for run in runs if run.gpu in (gpu, CPU)]
     return groups

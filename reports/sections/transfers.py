@@ -16,6 +16,7 @@ from tuner import Record
 
 OWNERS = {"lab": "the lab's", "alexnet": "AlexNet's", "network": "the networks'", "other": "other"}
 MOST_LAYERS = 6  # in one figure
+SHORT_TABLE = 15  # rows; a longer one goes to the appendix
 INTRODUCTION = (
     "A kernel's time, the Op Time, is only a part of the way from host memory to host memory: the Layer "
     "Time, which is taken by the host's clock. Pageable and pinned memory take the steps in turn. With "
@@ -62,6 +63,7 @@ def _story(evidence: Evidence) -> Iterator[Block]:
         yield missing("Managed memory has not been measured.", f"{command} --memory managed")
     if records:
         yield from _figures(evidence)
+    if 0 < len(records) <= SHORT_TABLE:
         yield table(evidence)
 
 

@@ -92,7 +92,7 @@ def lenet5_profile(workload="lenet5", batch=128):
     ]
 
 
-def training(name, step_us):
+def training(name, step_us, gpu=CARD):
     details = {
         "curve": [[images, 20 + 60_000 / (images + 450)] for images in range(500, 60_001, 500)],
         "test_accuracy": 0.9587,
@@ -101,7 +101,9 @@ def training(name, step_us):
         "total_s": step_us * 0.07,
         "step_us": [[step, step_us * (1 + step % 7 / 50)] for step in range(0, 60_000, 500)],
     }
-    return record("training", workload="simple-cnn", batch=1, precision="fp32", variant=name, details=details)
+    return record(
+        "training", gpu, workload="simple-cnn", batch=1, precision="fp32", variant=name, details=details
+    )
 
 
 def transfer(memory, problem=CONV1, **phases_us):

@@ -79,6 +79,11 @@ def test_each_kind_of_step_has_its_prediction():
     assert (whole.estimated, whole.limit) == (approx(75 / 40), math.inf)
 
 
+def test_fusing_into_a_first_graph_also_closes_the_gaps():
+    fused = steps([record for record in made_up.lenet5_profile() if record.variant != "graph"])["fused"]
+    assert (fused.target, fused.estimated) == ("conv1, pool1, gaps", approx(125 / 70))
+
+
 def test_one_kernel_for_another_is_no_prediction():
     stages = [made_up.stage(name, us, {"all": (name, us)}) for name, us in (("whole", 8), ("persistent", 2))]
     assert (steps(stages)["persistent"].estimated, steps(stages)["persistent"].measured) == (None, 4)

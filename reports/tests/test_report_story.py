@@ -7,7 +7,7 @@ import pytest
 
 from experiments.layers import find_problem
 from reports import notes
-from reports.evidence import MOST_FEATURED, Evidence
+from reports.evidence import MOST_FEATURED, Evidence, gather
 from reports.figures import style
 from reports.formats import html, latex, markdown
 from reports.importance import importances
@@ -100,19 +100,36 @@ def test_alexnet_gets_means_only_for_all_five():
     assert len(family_rows(Evidence(records[2:], False), "alexnet")) == 4
 
 
-def test_what_the_user_swept_is_featured_but_not_what_a_network_swept():
-    shapes = [kernel("naive", 5, find_problem(f"gemm:K={k},N=8"), "trial") for k in range(1, 10)]
-    stage = made_up.stage("tuned", 9, {"fc1": ("naive", 5)}, kernels=shapes[-1:])
-    evidence = Evidence([kernel("naive", 600), *shapes, stage], is_recorded=False)
-    latest_first = [f"gemm:K={k},N=8" for k in range(8, 0, -1)]
-    assert [s.problem.workload for s in evidence.featured] == ["conv1", *latest_first][:MOST_FEATURED]
-    assert [s.problem.workload for s in evidence.family("network")] == ["gemm:K=9,N=8"]
+def test_what_the_user_swept_is_featured_the_latest_first():
+    shapes = [f"gemm:K={k},N=8" for k in range(1, 10)]
+    swept = [kernel("naive", 5, find_problem(shape), "trial") for shape in shapes]
+    featured = [s.problem.workload for s in Evidence([kernel("naive", 600), *swept], False).featured]
+    assert featured == ["conv1", *reversed(shapes)][:MOST_FEATURED]
+
+
+def test_what_was_swept_for_a_network_gets_no_section():
+    layers = ("lenet5.fc1", "gemm:K=400,N=120,BIAS=1,RELU=1", "relu:N=120")
+    dense, fused, relu = (kernel("naive", 5, find_problem(layer), "trial") for layer in layers)
+    assert len(Evidence([dense], False).featured) == 1
+    document = story([dense, fused, relu])
+    assert not document.figures
+    assert len(table(document, "network-operations").rows) == 3
 
 
 def test_training_is_shown_by_stage():
-    document = story([made_up.training("cpu", 300), made_up.training("persistent", 3)], net="simple-cnn")
+    document = story(
+        [made_up.training("persistent", 3), made_up.training("cpu", 300, "CPU")], net="simple-cnn"
+    )
+    assert len(document.figures) == 1
     assert "An epoch takes 180 ms at the stage `persistent`" in markdown.render(document)
-    assert [cells[-1] for cells in table(document, "training").cells] == ["95.87", "95.87"]
+    assert [row["gpu"] for row in table(document, "training").rows] == ["CPU", "Test Card"]
+
+
+@pytest.mark.parametrize(("gpu", "is_recorded"), [("CPU", True), ("Test Card", False)])
+def test_training_on_the_cpu_does_not_displace_the_recorded_results(tmp_path, gpu, is_recorded):
+    evidence = gather(made_up.store(tmp_path, [run := made_up.training("cpu", 300, gpu)]))
+    assert evidence.is_recorded == is_recorded
+    assert run in evidence.trainings
 
 
 def test_each_rung_shows_its_change():
