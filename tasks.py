@@ -50,6 +50,10 @@ HELP = {
     "epochs": "Passes over the training images.",
     "lr": "The learning rate.",
     "notes": "A file with your own text for the report.",
+    "counters": "Also read Nsight Compute's counters for each rung.",
+    "part": "A layer or function of the network, like conv2.",
+    "speedup": "How many times as fast the part would be.",
+    "tune": "Run the sweeps again too.",
     "json": "Print one JSON object on stdout.",
 }
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -265,23 +269,49 @@ def train(
 @command
 def profile(
     _: Context, layer: str = "", net: str = "", batch: str = "", precision: str = "fp32", memory: str = "",
-    device: str = "", results: str = RESULTS, json: bool = False,
+    counters: bool = False, device: str = "", results: str = RESULTS, json: bool = False,
 ) -> None:  # fmt: skip
     """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
     from experiments import transfers
+    from experiments.counters import profile_counters
     from experiments.networks.profile import profile_or_recall
-    from reports import network_options, network_output, options, terminal
+    from reports import network_options, network_output, options, profile_output
     from tuner import Store
 
-    network_options.refuse_beside_net(net, layer=layer, memory=memory)
+    network_options.refuse_beside_net(net, layer=layer, memory=memory, counters=counters)
     if net:
         workloads = network_options.workloads(net, batch, precision)
         with network_options.place(results, device) as place:
             return network_output.show_profiles(profile_or_recall(place, workloads), not place.gpu, json)
     problem, modes = options.problem(layer, batch, precision), transfers.memory_modes(memory)
     with options.judge(device) as judge:
-        records = transfers.profile_transfers(judge, Store(results), problem, modes)
-        return terminal.show_transfers(records, not judge.card, json)
+        trips = transfers.profile_transfers(judge, Store(results), problem, modes)
+        counted = profile_counters(judge, Store(results), problem) if counters else []
+        return profile_output.show_profile(trips, counted, not judge.card, json)
+
+
+@command
+def estimate(
+    _: Context, net: str = "", part: str = "", speedup: str = "", stage: str = "", batch: str = "",
+    results: str = RESULTS, json: bool = False,
+) -> None:  # fmt: skip
+    """Say by Amdahl's law what a network would gain if one part were so many times as fast."""
+    from reports import estimates, options
+
+    factor = options.positive_number(options.required(speedup, "--speedup N"), "--speedup") or 1
+    names = options.required(net, "--net NAME"), options.required(part, "--part NAME")
+    answer = estimates.what_if(Path(results), *names, factor, stage, options.whole_number(batch, "--batch"))
+    estimates.show_what_if(answer, json)
+
+
+@command
+def reproduce(_: Context, tune: bool = False, results: str = RESULTS, json: bool = False) -> None:
+    """Measure every recorded headline row again on this GPU, and print recorded beside new."""
+    from experiments.reproduce import reproduce
+    from reports import network_options, profile_output
+
+    with network_options.place(results, "") as place:
+        profile_output.show_comparisons(reproduce(place, tune), json)
 
 
 @command

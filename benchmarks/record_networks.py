@@ -2,17 +2,23 @@
 
 python benchmarks/record_networks.py FOLDER sweep      tunes every kernel of the four networks
 python benchmarks/record_networks.py FOLDER profile    times their stages beside PyTorch
+python benchmarks/record_networks.py FOLDER train DATA trains at the slower stages; DATA is the tests' data
 """
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from experiments import tune
 from experiments.networks.catalogue import NETWORKS
+from experiments.networks.lowering import stages_of
 from experiments.networks.place import opened
 from experiments.networks.profile import profile_or_recall
+from experiments.networks.train_and_test import train_and_test
+from experiments.networks.training import Course
 from experiments.networks.workloads import workloads_of
 from experiments.recorded import recorded
 from reports.network_output import show_profiles
@@ -46,12 +52,32 @@ def sweep(folder: str, problem: Problem) -> str:
     return f"{problem}: {summary(tune(judge(), Store(folder), problem, plan=Plan(trials=FEW)).standings)}"
 
 
-def main(folder: str, job: str) -> None:
-    if job == "profile":
-        with opened(Store(folder), "cuda") as place:
-            for workload in WORKLOADS:
-                show_profiles(profile_or_recall(place, [workload]), is_recorded=False, as_json=False)
-        return
+def profile_all(folder: str) -> None:
+    with opened(Store(folder), "cuda") as place:
+        for workload in WORKLOADS:
+            show_profiles(profile_or_recall(place, [workload]), is_recorded=False, as_json=False)
+
+
+def train_all(folder: str, data: str) -> None:
+    """simple-cnn from a random start, and then from the lab's, which is the record that stays."""
+    given = Path(data) / "simple-cnn" / "initial-weights.npz"
+    with opened(Store(folder), "cuda") as place, TemporaryDirectory() as scratch:
+        for name, start in (("simple-cnn", None), ("simple-cnn", given), ("mlp", None)):
+            for stage in stages_of(NETWORKS[name], training=True)[1:]:
+                course, out = Course(Path(data) / "mnist"), Path(scratch) / "weights"
+                done = train_and_test(place, NETWORKS[name], stage, course, out, start)
+                curve = " ".join(f"{error:.3f}" for _, error in done.training.curve[:11])
+                print(
+                    name,
+                    stage,
+                    curve,
+                    f"{done.test_accuracy:.2%}",
+                    f"{done.training.seconds:.3f} s",
+                    flush=True,
+                )
+
+
+def sweep_all(folder: str) -> None:
     done = {(record.layer, record.batch) for record in recorded() if record.kind == "final"}
     problems = dict.fromkeys(problem for workload in WORKLOADS for problem in workload.problems())
     waiting = sorted((p for p in problems if (p.layer, p.batch) not in done), key=lambda p: -p.flops)
@@ -61,4 +87,4 @@ def main(folder: str, job: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    {"sweep": sweep_all, "profile": profile_all, "train": train_all}[sys.argv[2]](sys.argv[1], *sys.argv[3:])

@@ -90,7 +90,7 @@ class Journey:
             buffers.clear()
 
     def _overlapped(self, host: Mapping[str, Array]) -> None:
-        """While one chunk comes down, the next is computed and a third goes up. Only chunks need room on the card."""
+        """While one chunk comes down, the next is computed and a third goes up."""
         batch, chunk = self._problem.batch, self._chunk.batch
         starts = [min(start, batch - chunk) for start in range(0, batch, chunk)]
         lanes = self._lanes[: len(starts)]
@@ -100,19 +100,16 @@ class Journey:
             for index, start in enumerate(starts):
                 stream, program = lanes[index % STREAMS]
                 room = rooms[index % STREAMS]
-                with stream:
-                    if index < STREAMS:
-                        for weight in self._problem.with_role("weight"):
-                            _copy(
-                                room[weight.name].address,
-                                host[weight.name].ctypes.data,
-                                room[weight.name].nbytes,
-                            )
-                        room |= program.bind(room)
-                    x, y = (host[name].reshape(batch, -1)[start:].ctypes.data for name in "xy")
-                    _copy(room["x"].address, x, room["x"].nbytes)
-                    program.run(room)
-                    _copy(y, room["y"].address, room["y"].nbytes)
+                stream.use()
+                if index < STREAMS:
+                    for name in (weight.name for weight in self._problem.with_role("weight")):
+                        _copy(room[name].address, host[name].ctypes.data, room[name].nbytes)
+                    room |= program.bind(room)
+                x, y = (host[name].reshape(batch, -1)[start:].ctypes.data for name in "xy")
+                _copy(room["x"].address, x, room["x"].nbytes)
+                program.run(room)
+                _copy(y, room["y"].address, room["y"].nbytes)
+        self._gpu.stream.use()
         with self._phase("allocation"):
             for room in rooms:
                 room.clear()

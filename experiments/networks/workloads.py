@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
     from tuner.timing import Replay
 
+CHECKED_STEPS = 32  # over more steps, some near tie keeps a kernel from being held to every element
+
 
 @dataclass(frozen=True)
 class Visit:
@@ -86,7 +88,11 @@ class Workload(ABC):
     def problems(self) -> list[Problem]:
         """Everything that its stages with tuned kernels call: what `sweep --net` tunes."""
         calls = [call for stage in self.stages[2:] for call in self.schedule(stage).calls]
-        return [named(problem) for problem in dict.fromkeys(call.problem for call in calls)]
+        problems = dict.fromkeys(call.problem for call in calls)
+        return [
+            named(p.at_batch(min(p.batch, CHECKED_STEPS)) if p.operation.makes_choices else p)
+            for p in problems
+        ]
 
     @cached_property
     def _reference(self) -> Cpu:

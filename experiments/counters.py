@@ -1,0 +1,49 @@
+"""`profile --counters`: hardware counters for each rung's winner."""
+
+from collections.abc import Sequence
+
+from experiments.recorded import recorded
+from experiments.winners import applicable_variants, known_winners
+from tuner import Judge, Record, Status, Store
+from tuner.counters import NoCounters, read_counters
+from tuner.freshness import Freshness
+from tuner.recorder import Recorder
+from tuner.standings import standings_of
+from variants import Config, Problem, render
+
+
+def profile_counters(judge: Judge, store: Store, problem: Problem) -> list[Record] | str:
+    """The counters, or why there are none. Without a GPU, the user's earlier ones or the recorded ones."""
+    own = store.read()
+    if not judge.card:
+        found = last_counters(own, problem) or last_counters(recorded(), problem)
+        return found or f"No counters of {problem} are recorded."
+    swept = [
+        row.variant
+        for row in standings_of(own, problem, judge.name, Freshness()).rows
+        if row.variant and row.time_us
+    ]
+    entrants = []
+    for variant in {v.name: v for v in (*applicable_variants(problem, judge.arch), *swept)}.values():
+        default = variant.space(problem, judge.arch).default() or Config()
+        config = [*known_winners(variant, problem, judge.arch, own), default][0]
+        source = render(variant, problem, config, judge.arch)
+        if (verdict := judge.check(source)).status is Status.OK:
+            entrants.append((variant, config, source, verdict))
+    try:
+        counted = read_counters(judge.card, [judge.compile(source) for _, _, source, _ in entrants])
+    except NoCounters as reason:
+        return str(reason)
+    recorder = Recorder(judge, store)
+    return [
+        recorder.add_kernel("counters", problem, variant, config, source.digest, verdict, details=details)
+        for (variant, config, source, verdict), details in zip(entrants, counted, strict=True)
+    ]
+
+
+def last_counters(records: Sequence[Record], problem: Problem, gpu: str | None = None) -> list[Record]:
+    """The newest of each variant that is not stale; by default from the card that was profiled last."""
+    found, freshness = [r for r in records if r.kind == "counters" and r.is_about(problem)], Freshness()
+    return list(
+        {r.variant: r for r in found if r.gpu == (gpu or found[-1].gpu) and freshness.is_fresh(r)}.values()
+    )

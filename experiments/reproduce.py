@@ -1,0 +1,107 @@
+"""`reproduce`: every recorded headline row, measured again on this GPU."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from experiments.layers import catalogue_order
+from experiments.networks.catalogue import find_network
+from experiments.networks.place import Place
+from experiments.networks.profile import profile_or_recall
+from experiments.networks.workloads import workloads_of
+from experiments.peers import peers_for
+from experiments.recorded import recorded
+from experiments.stages import profiles
+from experiments.tuning import tune
+from tuner import Record, Standings, Status
+from tuner.devices.cuda.card import obstacle
+from tuner.finals import hold_final
+from tuner.freshness import Freshness
+from tuner.recorder import Recorder
+from tuner.standings import all_standings
+from variants import Config, UserError
+
+AGREEMENT = 0.05
+
+
+@dataclass(frozen=True)
+class Comparison:
+    then: Record
+    now: Record | None = None
+    peer_then: Record | None = None
+    peer_now: Record | None = None
+    obstacle: str = ""  # why there is no new time
+
+    @property
+    def change(self) -> float | None:
+        return _change(self.then, self.now)
+
+    @property
+    def agrees(self) -> bool:
+        return self.change is not None and abs(self.change) <= AGREEMENT
+
+    @property
+    def explanation(self) -> str:
+        """For a row that does not agree: the likeliest cause that the records show."""
+        then, now, change = self.then, self.now, self.change
+        if self.agrees or now is None or change is None:
+            return self.obstacle
+        peer_change = _change(self.peer_then, self.peer_now)
+        difference_us = abs(change) * (then.time_us or 0)
+        causes = {
+            "another card model": now.gpu != then.gpu,
+            "another kernel won": (now.variant, now.config) != (then.variant, then.config),
+            "within the two spreads": difference_us <= (then.spread_us or 0) + (now.spread_us or 0),
+            f"the peer moved by {peer_change or 0:+.0%} too: the machine differs": abs(
+                (peer_change or 0) - change
+            )
+            < abs(change) / 2,
+            f"only {difference_us:.2f} µs, less than a launch": difference_us < 0.5,
+            "another driver or compiler": (now.driver, now.compiler) != (then.driver, then.compiler),
+        }
+        return next((cause for cause, holds in causes.items() if holds), "no cause shows in the records")
+
+
+def _change(then: Record | None, now: Record | None) -> float | None:
+    return now.time_us / then.time_us - 1 if then and now and then.time_us and now.time_us else None
+
+
+def reproduce(place: Place, retune: bool = False) -> Iterator[Comparison]:
+    """Layers first, so that with `retune` the networks use the new winners."""
+    if not place.gpu or not place.judge:
+        raise UserError(f"{obstacle() or 'This needs a GPU.'} `report` shows the recorded times without one.")
+    recorder = Recorder(place.judge, place.store)
+    assert recorder.ceilings  # for the floor
+    for standings in sorted(all_standings(recorded(), Freshness()), key=lambda s: catalogue_order(s.problem)):
+        if winner := standings.winner:
+            try:
+                now, peer = _tuned(recorder, standings) if retune else _timed_again(recorder, standings)
+                yield Comparison(winner.record, now, standings.peer_beside(winner), peer, now.message)
+            except UserError as error:
+                yield Comparison(winner.record, obstacle=str(error))
+    for then in profiles(recorded(), Freshness()):
+        network = find_network(then.workload.removesuffix(".step"))
+        (new,) = profile_or_recall(place, workloads_of(network, then.batch, then.precision))
+        yield Comparison(then.best.record, new.best.record, then.peer, new.peer)
+
+
+def _timed_again(recorder: Recorder, standings: Standings) -> tuple[Record, Record | None]:
+    winner, problem = standings.winner, standings.problem
+    assert winner and winner.variant
+    recorder.judge.admit(problem)
+    config = Config({name: winner.record.config[name] for name in winner.variant.params})
+    hold_final(recorder, problem, {winner.variant: [config]}, peers_for(problem), again=True)
+    own = [record for record in recorder.store.read() if record.is_about(problem)]
+    now = next(record for record in reversed(own) if record.kind == "final")
+    peers = [
+        record
+        for record in own
+        if record.kind == "peer" and record.run == now.run and record.status is Status.OK
+    ]
+    return now, min(peers, key=lambda peer: peer.time_us or 0, default=None)
+
+
+def _tuned(recorder: Recorder, then: Standings) -> tuple[Record, Record | None]:
+    standings = tune(recorder.judge, recorder.store, then.problem).standings
+    if not standings.winner:
+        raise UserError("No variant was right on this card.")
+    return standings.winner.record, standings.peer_beside(standings.winner)

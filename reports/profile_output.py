@@ -1,0 +1,93 @@
+"""What `profile --layer` and `reproduce` print."""
+
+from collections.abc import Iterable, Sequence
+
+from experiments.reproduce import AGREEMENT, Comparison
+from reports.console import print_json, print_table, say
+from reports.table import Column, Table
+from reports.tables import transfers_table
+from tuner import Record
+
+COUNTER_COLUMNS = (
+    Column("variant", "Variant"),
+    Column("dram_mb", "DRAM MB", "number"),
+    Column("dram_share", "DRAM busy", "share"),
+    Column("l1_share", "L1 busy", "share"),
+    Column("fma_share", "FMA busy", "share"),
+    Column("issue_share", "Issue busy", "share"),
+    Column("achieved_occupancy", "Occupancy", "share"),
+    Column("conflict_share", "Bank conflicts", "share"),
+    Column("main_stalls", "Main stalls"),
+)
+
+
+def counters_table(records: Sequence[Record], name: str = "counters") -> Table:
+    rows = []
+    for record in records:
+        counted = record.details
+        traffic = counted.get("dram_read_bytes", 0) + counted.get("dram_written_bytes", 0)
+        wavefronts = counted.get("shared_wavefronts")
+        more = {
+            "dram_mb": traffic / 1e6,
+            "conflict_share": counted.get("bank_conflicts", 0) / wavefronts
+            if wavefronts and record.shared_bytes
+            else None,
+            "main_stalls": "; ".join(f"{reason} {share:.0%}" for reason, share in counted["stalls"][:2]),
+        }
+        rows.append({"variant": record.variant, **counted, **more})
+    return Table(
+        name,
+        f"Nsight Compute's counters for {records[0].problem} on the {records[0].gpu}",
+        COUNTER_COLUMNS,
+        rows,
+    )
+
+
+def show_profile(
+    trips: Sequence[Record], counted: Sequence[Record] | str, is_recorded: bool, as_json: bool
+) -> None:
+    """`counted` is a sentence if counters were asked for and could not be had."""
+    tables = {"results": transfers_table(trips)}
+    if counted and not isinstance(counted, str):
+        tables["counters"] = counters_table(counted)
+    note = counted if isinstance(counted, str) else ""
+    if as_json:
+        rows = {
+            key: [{c.key: row.get(c.key) for c in t.columns} for row in t.rows] for key, t in tables.items()
+        }
+        return print_json({"recorded": is_recorded, **rows, "note": note})
+    for table in tables.values():
+        print_table(table)
+    origin = " These were recorded, not measured here." * is_recorded
+    return say(f"\nThe kernel of the host-to-host times is {trips[0].variant}.{origin} {note}".rstrip())
+
+
+def show_comparisons(comparisons: Iterable[Comparison], as_json: bool) -> None:
+    rows = []
+    for comparison in comparisons:
+        then, now = comparison.then, comparison.now
+        say(f"Measured {then.workload} at batch {then.batch}", "dim", stderr=True)
+        times = {"recorded_us": then.time_us, "new_us": now and now.time_us, "change": comparison.change}
+        peers = {"recorded_peer_us": comparison.peer_then, "new_peer_us": comparison.peer_now}
+        rows.append(
+            {"workload": then.workload, "batch": then.batch, "recorded_gpu": then.gpu, **times}
+            | {key: peer and peer.time_us for key, peer in peers.items()}
+            | {"agrees": comparison.agrees, "explanation": comparison.explanation}
+        )
+    if as_json:
+        return print_json({"rows": rows})
+    titles = {
+        "recorded_us": "Recorded µs",
+        "new_us": "New µs",
+        "recorded_peer_us": "Peer, recorded",
+        "new_peer_us": "Peer, new",
+    }
+    columns = [Column("workload", "Workload"), Column("batch", "Batch", "count")]
+    columns += [Column(key, title, "number") for key, title in titles.items()]
+    columns += [Column("change", "Change", "signed-share"), Column("explanation", "Why")]
+    cards = " and the ".join(sorted({str(row["recorded_gpu"]) for row in rows}))
+    print_table(Table("", f"Recorded on the {cards}, and measured here", columns, rows))
+    return say(
+        f"\n{sum(bool(row['agrees']) for row in rows)} of {len(rows)} rows agree within {AGREEMENT:.0%}.",
+        "bold",
+    )
