@@ -26,6 +26,7 @@ def ours(folder: str) -> tuple[list[Config], float]:
     start = time.perf_counter()
     with Judge("cuda") as judge:
         recorder = Recorder(judge, Store(folder))
+        assert recorder.ceilings  # a first sweep measures them, so their time counts
         records = run_sweep([VARIANT], LiveTrials(recorder, PROBLEM), Plan(trials=10**6), {}, lambda _: None)
         seconds = time.perf_counter() - start
     assert all(record.status is Status.OK for record in records)
