@@ -88,7 +88,7 @@ class Document:
         return (block for section in self.sections for block in section.blocks)
 
 
-def missing(what: str, *commands: str) -> Notice:
+def missing(what: str, *commands: str, more: bool = False) -> Notice:
     """Stands where a section has no data, and names the commands that make it."""
     spans = [span for command in commands for span in (", then ", Code(f"invoke {command}"))]
-    return Notice(f"{what} Run ", *spans[1:], ".")
+    return Notice(f"{what} Run ", *spans[1:], ", and so on." if more else ".")

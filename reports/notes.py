@@ -22,6 +22,7 @@ section. All other text makes a section called Notes. Lists, `code`, **bold** an
 COMMENT = re.compile(r"^[ \t]*<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE)
 FENCED = re.compile(r"^[ \t]*```[^`\n]*\n(.*?)^[ \t]*```[ \t]*$", re.DOTALL | re.MULTILINE)
 HEADING = re.compile(r"#{1,6}\s+(.*)")
+NUMBERED = re.compile(r"^(?=\d+\. )", re.MULTILINE)
 EMPHASIS = re.compile(r"(`[^`]+`|(?<!\w)\*\*[^*\s][^*]*\*\*)")
 
 
@@ -72,8 +73,8 @@ def _prose(text: str) -> Iterator[Block]:
             yield Heading(heading[1])
         elif chunk:
             lead, *items = re.split(r"^[-*][ \t]+", chunk, flags=re.MULTILINE)
-            if lead.strip():
-                yield _paragraph(lead)
+            # A numbered item becomes a paragraph that keeps its number.
+            yield from (_paragraph(part) for part in NUMBERED.split(lead) if part.strip())
             if items:
                 yield Bullets([_paragraph(item) for item in items])
 

@@ -1,20 +1,24 @@
 """Tables that set many workloads side by side. The report and the docs share them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import geometric_mean
 from typing import Any
 
 from experiments.layers import CATALOGUE
 from experiments.stages import Profile
 from reports.evidence import Evidence
-from reports.table import Column, Table
+from reports.table import Column, Table, slug
 from reports.tables import HEADLINE_COLUMNS
 from tuner import Record, Standings
+from tuner.standings import Standing
+from variants import built_in_variants
 
 Row = Mapping[str, Any]
 
 ALEXNET_CONVS = [layer.name for layer in CATALOGUE if layer.name.startswith("alexnet.conv")]
+MOST_VARIANTS = 10
+MARKS = {"not_swept": "† Timed, but not swept on this layer.", "stale": "‡ Stale."}
 SETTING_COLUMNS = (Column("precision", "Precision"), Column("gpu", "Card"))
 RESULT_COLUMNS = (
     Column("workload", "Workload"),
@@ -97,36 +101,36 @@ def headline_table(evidence: Evidence) -> Table:
     return Table("headline", "The best result for each workload", HEADLINE_COLUMNS, marked)
 
 
-def variants_table(name: str, title: str, every: Sequence[Standings]) -> Table:
-    """Every variant's best time on each layer."""
-    rows, names = [], list[str]()
-    for standings in every:
-        timed = {row.record.variant: row for row in standings.rows if row.record.time_us}
-        # Each name goes in after the one before it, which keeps the ladder's order.
-        position = 0
-        for variant in timed:
-            position = names.index(variant) + 1 if variant in names else position + 1
-            if variant not in names:
-                names.insert(position - 1, variant)
-        rows.append(
-            {
-                **layer_row(standings),
-                **{f"{variant} us": row.record.time_us for variant, row in timed.items()},
-                **{f"{v} us mark": "†" * (not row.every_trial) + "‡" * row.stale for v, row in timed.items()},
-                "not_swept": " ".join(variant for variant, row in timed.items() if not row.every_trial),
-                "stale": " ".join(variant for variant, row in timed.items() if row.stale),
-            }
+def variants_tables(name: str, title: str, every: Sequence[Standings]) -> Iterator[Table]:
+    """Every variant's best time on each layer. The variants that a page has no room for get another table."""
+    timed = [{row.record.variant: row for row in s.rows if row.record.time_us} for s in every]
+    ladder = [variant.name for variant in built_in_variants(every[0].problem.operation.name)]
+    found = set[str]().union(*timed)
+    in_order = [variant for variant in ladder if variant in found] + sorted(found - set(ladder))
+    for start in range(0, len(in_order), MOST_VARIANTS):
+        names = in_order[start : start + MOST_VARIANTS]
+        rows = [{**layer_row(s), **_times(of_layer, names)} for s, of_layer in zip(every, timed, strict=True)]
+        columns = [
+            *RESULT_COLUMNS[:4],
+            *(Column(f"{variant} us", variant, "number") for variant in names),
+            *(Column(key, "") for key in MARKS),
+        ]
+        legend = [text for key, text in MARKS.items() if any(row[key] for row in rows)]
+        if any(variant not in of_layer for of_layer in timed for variant in names):
+            legend.append("A dash is a variant that does not apply, or has no time.")
+        yield with_setting(
+            Table(slug(name, start // MOST_VARIANTS or ""), title, columns, rows, " ".join(legend))
         )
-    columns = [
-        *RESULT_COLUMNS[:4],
-        *(Column(f"{variant} us", variant, "number") for variant in names),
-        *(Column(key, "") for key in ("not_swept", "stale")),
-    ]
-    marks = {"not_swept": "† Timed in one configuration, but not swept on this layer.", "stale": "‡ Stale."}
-    legend = " ".join(text for key, text in marks.items() if any(row[key] for row in rows))
-    if any(f"{name} us" not in row for row in rows for name in names):
-        legend += " A dash is a variant that does not apply, or has no time."
-    return with_setting(Table(name, title, columns, rows, legend.strip()))
+
+
+def _times(timed: Mapping[str, Standing], names: Sequence[str]) -> Row:
+    rows = {name: timed[name] for name in names if name in timed}
+    return {
+        **{f"{name} us": row.record.time_us for name, row in rows.items()},
+        **{f"{name} us mark": "†" * (not row.every_trial) + "‡" * row.stale for name, row in rows.items()},
+        "not_swept": " ".join(name for name, row in rows.items() if not row.every_trial),
+        "stale": " ".join(name for name, row in rows.items() if row.stale),
+    }
 
 
 def _result(record: Record, peer: Record | None, floor_us: float | None, flops: float, stale: bool) -> Row:

@@ -18,6 +18,12 @@ def duration(microseconds: float) -> str:
     return f"{three_digits(microseconds)} µs"
 
 
+def amount(count: float, unit: str) -> str:
+    """As in 2.51 GFLOP."""
+    power = min(4, (len(str(int(count))) - 1) // 3)
+    return f"{three_digits(count / 1000**power)} {' kMGT'[power].strip()}{unit}"
+
+
 def times(ratio: float) -> str:
     return f"{three_digits(ratio)}×"
 

@@ -8,6 +8,7 @@ from variants import Source, UserError, render
 from variants.cards import Architecture
 
 EXPLAINED = 0.6  # a ceiling limits a kernel that reaches this share of it
+BEATEN = 1.15  # beyond this share of a ceiling, the count of the work must be wrong
 LOW_OCCUPANCY = 0.25
 LAUNCHES = 5  # a kernel no longer than this many empty ones is mostly launch
 
@@ -98,7 +99,9 @@ def _with_limit(rung: Rung, record: Record, standings: Standings) -> Rung:
     problem = standings.problem
     known = rung.model or Model(ceilings.arithmetic_us(problem), ceilings.memory_us(problem), loads_us=0)
     reached = known.time_us / rung.time_us
-    if reached >= EXPLAINED:
+    if reached > BEATEN:
+        limit = "unknown; it beats the model"
+    elif reached >= EXPLAINED:
         limit = known.ceiling
     elif rung.time_us <= LAUNCHES * ceilings.launch_us:
         limit = "the launch"

@@ -12,21 +12,29 @@
 #show heading.where(level: 2): it => block(sticky: true, text(size: 11.5pt, it.body))
 #set list(spacing: 0.9em)
 
+// A word of `longest` letters or more may break: after a comma or an underscore, or else every so often.
+#let breakable(words, longest) = words.replace(regex("\\S{" + str(longest) + ",}"), word => {
+  word.text.replace(regex("[^,_]{0,16}[,_]|.{16}"), piece => piece.text + "\u{200b}")
+})
+// A short word is boxed, so that an option such as --batch never breaks after its dashes.
+#let code(words) = {
+  words.split(" ").map(word => if word.len() < 30 { box(raw(word)) } else { raw(word) }).join(raw(" "))
+}
 #let spans(all) = for (kind, words) in all {
-  if kind == "Code" { raw(words) } else if kind == "Strong" { strong(words) } else { words }
+  let set-as = (Code: code, Strong: strong).at(kind, default: plain => plain)
+  set-as(breakable(words, 60))
 }
 #let caption(words) = text(size: 9pt, fill: faint, words)
 
 #let show-table(it) = layout(room => {
-  // A shape such as conv:C=3,H=224 may break after its commas; a number may not.
-  let cell(words, is-text) = if is-text { words.replace(",", ",\u{200b}") } else { box(words) }
+  let cell(words, is-text) = if is-text { breakable(words, 24) } else { box(words) }
   let build(columns, size) = text(size: size, table(
     columns: columns,
     align: (x, y) => (if it.is_text.at(x) { left } else { right }) + (if y == 0 { bottom } else { top }),
     stroke: none,
     inset: (x: 0.45em, y: 0.38em),
     fill: (_, y) => if y > 0 and calc.even(y) { tint },
-    table.header(..it.titles.map(strong), table.hline(stroke: 0.7pt)),
+    table.header(..it.titles.map(title => strong(breakable(title, 16))), table.hline(stroke: 0.7pt)),
     ..it.cells.map(row => row.zip(it.is_text).map(pair => cell(..pair))).flatten(),
     table.hline(stroke: 0.3pt),
   ))
@@ -34,7 +42,7 @@
   let fitting = (9pt, 8.5pt, 8pt).find(size => measure(build(columns, size)).width <= room.width)
   block(width: 100%, breakable: it.cells.len() > rows-kept-together, {
     block(sticky: true, below: 0.6em, caption(it.caption))
-    build(columns, if fitting == none { 7.5pt } else { fitting })
+    build(columns, if fitting != none { fitting } else if columns > 12 { 6.8pt } else { 7.5pt })
   })
 })
 
@@ -45,12 +53,14 @@
     columns: 1fr,
     inset: (x: 4pt, y: 1.7pt),
     fill: (_, y) => fills.at(it.lines.at(y).first(), default: tint),
-    ..it.lines.map(((kind, line)) => text(fill: if kind == "skipped" { faint } else { black }, line + " ")),
+    ..it.lines.map(((kind, line)) => {
+      text(fill: if kind == "skipped" { faint } else { black }, breakable(line, 100) + " ")
+    }),
   )
 }
 
 #let show-block(it) = {
-  if it.kind == "heading" { heading(level: 2, it.text) }
+  if it.kind == "heading" { heading(level: 2, breakable(it.text, 60)) }
   if it.kind == "paragraph" {
     let leads-in = it.spans != () and it.spans.last().last().ends-with(":")
     block(sticky: leads-in, par(spans(it.spans)))

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from reports.document import Block, Bullets, Document, Notice, Section, missing
-from reports.evidence import Evidence
+from reports.evidence import Evidence, network_of
 from reports.notes import with_notes
 from reports.sections import appendix, layer, method, networks, overview, sources, training, transfers
 from reports.summaries import headline_table
-from reports.wording import counted, listed
+from reports.wording import counted, listed, options_for
 
 STORY = (layer, overview, transfers, networks, training)
+MOST_COMMANDS = 2
 
 
 def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
@@ -49,12 +50,21 @@ def _findings(evidence: Evidence) -> Iterator[Block]:
         yield Notice(
             "There are no times to draw findings from. Each section names the command that fills it."
         )
-    stale_rows = sum(row.stale for standings in evidence.standings for row in standings.rows)
-    stale_stages = sum(stage.stale for profile in evidence.profiles for stage in profile.stages)
-    if count := stale_rows + stale_stages:
-        yield missing(
+    if commands := list(_commands_for_stale(evidence)):
+        count = len(commands)
+        what = (
             f"{counted(count, 'result')} {'is' if count == 1 else 'are'} stale: the kernel has changed or "
-            "gone since it was judged. A stale time is marked, and wins only where there is no other.",
-            *["sweep --layer L"] * bool(stale_rows),
-            *["profile --net N"] * bool(stale_stages),
+            "gone since it was judged. A stale time is marked, and wins only where there is no other."
+        )
+        distinct = list(dict.fromkeys(commands))
+        yield missing(what, *distinct[:MOST_COMMANDS], more=len(distinct) > MOST_COMMANDS)
+
+
+def _commands_for_stale(evidence: Evidence) -> Iterator[str]:
+    """One for each stale result."""
+    for standings in evidence.standings:
+        yield from (f"sweep {options_for(standings.problem)}" for row in standings.rows if row.stale)
+    for profile in evidence.profiles:
+        yield from (
+            f"profile --net {network_of(profile.workload)}" for stage in profile.stages if stage.stale
         )

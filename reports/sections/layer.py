@@ -10,7 +10,7 @@ from reports.figures.ladder import ladder
 from reports.sections import rungs, search
 from reports.summaries import layer_row
 from reports.table import Table
-from reports.wording import duration, listed, naming_variants, options_for, times
+from reports.wording import amount, duration, listed, naming_variants, options_for, times
 from tuner import Standings, Status
 from tuner.judge import EMULATOR
 
@@ -67,7 +67,7 @@ def ladder_table(standings: Standings, count_trials: bool = True) -> Table:
 
 def _ladder(standings: Standings, introduced: set[str]) -> Iterator[Block]:
     problem, stem, winner = standings.problem, tables.file_stem(standings), standings.winner
-    work = f"{problem.flops / 1e6:,.1f} MFLOP on {problem.bytes_moved / 1e6:,.2f} MB"
+    work = f"{amount(problem.flops, 'FLOP')} on {amount(problem.bytes_moved, 'B')}"
     result = naming_variants(" ".join(_result(standings)), standings)
     yield Paragraph("The layer is ", Code(problem.layer), f", which is {work}. ", *result)
     if ideas := list(_new_ideas(standings, introduced)):

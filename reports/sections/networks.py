@@ -59,7 +59,8 @@ def _story(evidence: Evidence) -> Iterator[Block]:
 def _stages(profile: Profile, name: str) -> Iterator[Block]:
     stem = stage_tables.file_stem(profile)
     yield Heading(name)
-    yield Paragraph(*naming(" ".join(_observations(profile)), STAGES))
+    if observations := " ".join(_observations(profile)):
+        yield Paragraph(*naming(observations, STAGES))
     caption = f"Where the time of {name} goes at each stage. Each part is timed alone; the gaps are the rest."
     yield Figure(f"parts-{stem}", caption, time_by_part(profile))
     yield stage_tables.stages_table(profile, name)

@@ -47,7 +47,8 @@ def _story(evidence: Evidence) -> Iterator[Block]:
             yield summaries.results_table(name, title, summaries.family_rows(evidence, family))
             for op in dict.fromkeys(s.problem.operation.name for s in every if s.winner):
                 of_op = [s for s in every if s.winner and s.problem.operation.name == op]
-                yield summaries.variants_table(f"{name}-{op}-variants", f"Each {op} variant's µs", of_op)
+                subject = f"The time in µs of each {op} variant"
+                yield from summaries.variants_tables(f"{name}-{op}-variants", subject, of_op)
         elif not evidence.layer:
             yield Heading(title)
             yield missing("None has been swept.", command)

@@ -32,7 +32,8 @@ MODEL = (
     "of three times: for the arithmetic, for the traffic to memory, and for the loads that the header counts "
     "in the rung's best configuration. Loads from shared memory and through L1 share one pipeline, so they "
     "add up. The estimated speedup is the parent's model time over the rung's. The model is blind to index "
-    "arithmetic, padded tiles, barriers and latency, and so it misses where a step changes those."
+    "arithmetic, padded tiles, barriers, latency and a card left half empty, so it misses where a step "
+    "changes those."
 )
 LEGEND = (
     f"Speedups are over the parent. A ceiling is the limit once {EXPLAINED:.0%} of it is reached; "

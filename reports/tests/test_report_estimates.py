@@ -51,6 +51,7 @@ def test_a_matrix_that_outgrows_l2_counts_as_traffic():
 @pytest.mark.parametrize(
     ("time_us", "resources", "limit"),
     [
+        (70, {}, "unknown; it beats the model"),
         (700, {"spill_bytes": 8}, "loads"),
         (7000, {"spill_bytes": 8}, "register spills"),
         (7000, {"occupancy": 0.12}, "12% occupancy"),
