@@ -51,7 +51,7 @@ def stacked_bars(records: Sequence[Record]) -> Canvas:
         axes.set(
             xlim=(0, longest_us / scale * (1.05 + 0.11 * min(len(batches), 4))), xlabel=f"Time in {unit}"
         )
-        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(max(3, 8 // len(batches)), steps=[1, 2, 5, 10]))
         axes.set_title(f"Batch {batch}")
     used = [phase for phase in PHASES if any(f"{phase}_us" in record.details for record in records)]
     style.legend(canvas, {phase.capitalize(): Patch(edgecolor="white", **LOOKS[phase]) for phase in used})

@@ -18,6 +18,7 @@ FAMILIES = {
     "alexnet": ("alexnet", "AlexNet's layers", "sweep --layer alexnet.conv1"),
     "other": ("other-shapes", "Other shapes", "sweep --layer conv:C=3,H=224,W=224,M=32,K=3"),
 }
+SHAPES = " A shape reads: channels × height × width → maps, filter/stride."
 MOST_PANELS = 9
 MOST_BARS = 44  # what a page holds
 
@@ -76,6 +77,7 @@ def _figures(evidence: Evidence, gpu: str, precision: str, every: Sequence[Stand
     compared = [standings for standings in every if layer_row(standings)["ratio"]]
     for start in range(0, len(compared), MOST_BARS):
         caption = f"Each winner beside its peer, {place}. A bar to the left of 1× is a loss."
+        caption += SHAPES * any(s.problem.workload.startswith("conv:") for s in compared)
         name = slug("peers", stem, start // MOST_BARS or "")
         yield Figure(name, caption, figures.beside_peer(compared[start : start + MOST_BARS]))
     if ceilings := evidence.ceilings.get(gpu):

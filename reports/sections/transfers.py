@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from experiments.transfers import MANAGED
 from reports import tables
@@ -48,7 +47,7 @@ def table(evidence: Evidence) -> Table:
     columns = [*plain.columns[:2], *SETTING_COLUMNS, *phases, Column("note", "Note")]
     notes = ["" if evidence.freshness.is_fresh(record) else "stale" for record in evidence.transfers]
     rows = [{**row, "note": note} for row, note in zip(plain.rows, notes, strict=True)]
-    return with_setting(replace(plain, title="Host-to-host time in µs", columns=columns, rows=rows))
+    return with_setting(Table(plain.name, "From host to host", columns, rows, "Times are in µs."))
 
 
 def _story(evidence: Evidence) -> Iterator[Block]:
@@ -78,7 +77,8 @@ def _figures(evidence: Evidence) -> Iterator[Figure]:
         for start in range(0, len(layers), MOST_LAYERS):
             shown = [record for record in records if record.layer in layers[start : start + MOST_LAYERS]]
             name = slug("transfers", family, op, precision, tables.card_slug(gpu), start // MOST_LAYERS or "")
-            caption = f"Host-to-host time of {subject}. Each panel has its own scale."
+            caption = f"Host-to-host time of {subject}."
+            caption += " Each panel has its own scale." * (len({record.batch for record in shown}) > 1)
             caption += " The table shows which are stale." * (
                 not all(map(evidence.freshness.is_fresh, shown))
             )
