@@ -74,7 +74,7 @@ class Record:
             )
         if version != FORMAT or not isinstance(values.get("kind"), str):
             raise UserError(f"{place} is not a kernellab record. Move the file away, or delete the line.")
-        known = {key: value for key, value in values.items() if key in _JSON_TYPES}
+        known = {key: value for key, value in values.items() if key in _JSON_TYPES and value is not None}
         for key in ("gpu", *_REQUIRED.get(known["kind"], ())):
             if not known.get(key):
                 raise UserError(f"{place}: `{key}` is missing. Mend the line, or delete it.")

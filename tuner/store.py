@@ -77,17 +77,17 @@ class Store:
 
     def _read_file(self, path: Path) -> Iterator[tuple[bytes, Record]]:
         try:
-            lines = [line.strip() for line in path.read_bytes().rstrip().splitlines()]
+            lines = path.read_bytes().splitlines(keepends=True)
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-        for number, line in enumerate(lines, start=1):
-            if line in self._parsed:
+        for number, whole_line in enumerate(lines, start=1):
+            if (line := whole_line.strip()) in self._parsed:
                 yield line, self._parsed[line]
             elif line:
                 try:
                     values = json.loads(line.decode("utf-8-sig"))
                 except (ValueError, RecursionError):
-                    if number == len(lines):
+                    if not whole_line.endswith((b"\n", b"\r")):
                         return  # its writer was stopped, or is still writing
                     raise UserError(f"{path}:{number} is not JSON. Mend the line, or delete it.") from None
                 yield line, Record.from_json(values, f"{path}:{number}")

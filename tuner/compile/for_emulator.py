@@ -43,9 +43,19 @@ def runtime() -> Path:
     return host.compile_object(text, [*COMMON, "-O2"])
 
 
+def dynamic_shared_name(source: Source) -> str:
+    """What the source calls its `extern __shared__` memory."""
+    arrays = filter(_is_dynamic_shared, DYNAMIC_SHARED.finditer(source.text))
+    return " or ".join(dict.fromkeys(array["name"] for array in arrays)) or "dynamic shared memory"
+
+
+def _is_dynamic_shared(array: re.Match[str]) -> bool:
+    return len(KEYWORDS.findall(array["type"] or "")) == 2
+
+
 def _as_reference(array: re.Match[str]) -> str:
     """An `extern __shared__` array has no C++ spelling, so it becomes a name for the emulator's buffer."""
-    if len(KEYWORDS.findall(array["type"] or "")) < 2:
+    if not _is_dynamic_shared(array):
         return array[0]
     element, name, rows = KEYWORDS.sub("", array["type"]), array["name"], array["rows"]
     return f"static {element} (&{name})[]{rows} = (decltype({name}))emulator_shared[EMULATOR_GAP];"

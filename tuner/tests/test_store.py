@@ -116,16 +116,16 @@ def test_bad_record_is_refused_by_file_and_line(tmp_path, change, complaint):
     assert complaint in str(error.value)
 
 
-def test_damage_before_the_last_line_is_not_passed_over(tmp_path):
+def test_damage_to_a_whole_line_is_not_passed_over(tmp_path):
     _, path = stored(tmp_path, 1, 2)
-    path.write_text(path.read_text().replace("{", "", 1))
-    with pytest.raises(UserError, match=":1 is not JSON"):
+    path.write_text(path.read_text().removesuffix("}\n") + ",}\n")
+    with pytest.raises(UserError, match=":2 is not JSON"):
         Store(tmp_path).read()
 
 
-def test_field_from_a_later_version_is_ignored(tmp_path):
+def test_null_and_a_field_from_a_later_version_are_ignored(tmp_path):
     record = trial(1)
-    (tmp_path / "later.jsonl").write_text(json.dumps(record.to_json() | {"watts": 300}))
+    (tmp_path / "later.jsonl").write_text(json.dumps(record.to_json() | {"watts": 300, "message": None}))
     assert Store(tmp_path).read() == [record]
 
 

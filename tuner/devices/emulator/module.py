@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tuner.compile import Binary
 from tuner.compile.cache import scratch_folder
+from tuner.compile.for_emulator import dynamic_shared_name
 from tuner.devices.base import Buffer, Module
 from tuner.verdict import Rejected, Status
 from variants.source import FILE_NAME, Launch
@@ -59,6 +60,7 @@ class EmulatedModule(Module):
             self._library = ctypes.CDLL(str(shutil.copy(self._path, folder)))
         weakref.finalize(self, LIBC.dlclose, ctypes.c_void_p(self._library._handle))
         self._variables = list(_variables_of(self._path))
+        self._dynamic_name = dynamic_shared_name(self._source)
 
     def set_constant(self, symbol: str, values: Buffer) -> None:
         ctypes.memmove(self._address_of(f"constant_{symbol}"), values.address, values.nbytes)
@@ -86,7 +88,7 @@ class EmulatedModule(Module):
         """All the memory that this launch may touch."""
         item_bytes = self._source.problem.precision.itemsize
         dynamic = self._address_of("dynamic_shared")
-        yield Region(b"the dynamic shared array", dynamic, launch.shared, Space.SHARED, item_bytes)
+        yield Region(self._dynamic_name.encode(), dynamic, launch.shared, Space.SHARED, item_bytes)
         for name in dict.fromkeys(arg for arg in launch.args if isinstance(arg, str)):
             buffer, space = buffers[name], Space.READ_ONLY if name in read_only else Space.GLOBAL
             yield Region(name.encode(), buffer.address, buffer.nbytes, space, buffer.itemsize)
