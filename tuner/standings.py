@@ -28,7 +28,10 @@ class Standing:
     @cached_property
     def trials(self) -> list[Record]:
         """Those of the code as it is now or, if there is no record of that, all."""
-        return [trial for trial in self.every_trial if self.stale or self.freshness.is_fresh(trial)]
+        every, is_fresh = list(self.every_trial), self.freshness.is_fresh
+        # Rendering each is slow. After an edit, an end of the list is stale, or the default has two hashes.
+        is_unedited = all(map(is_fresh, every[:1] + every[-1:])) and not _has_two_editions(every)
+        return every if self.stale or is_unedited else list(filter(is_fresh, every))
 
     @property
     def is_failure(self) -> bool:
@@ -134,6 +137,10 @@ def ranked(records: Sequence[Record]) -> list[Record]:
         return bool(is_outranked), record.time_us or 0
 
     return sorted(right, key=order)
+
+
+def _has_two_editions(trials: Sequence[Record]) -> bool:
+    return len({(trial.config, trial.source_hash) for trial in trials}) > len({t.config for t in trials})
 
 
 def _standing(records: list[Record], freshness: Freshness) -> Standing:

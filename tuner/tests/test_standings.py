@@ -120,6 +120,13 @@ def test_failures_of_earlier_code_are_not_held_against_the_mended_kernel(mine, t
     assert standings(wrong, right).row("plain").trials == [right]
 
 
+def test_trials_of_an_edit_that_was_undone_are_left_out(mine, tmp_path):
+    first = record(mine, 5)
+    between = record(load_variant(edited(tmp_path, [("sum = 0;", "sum = 0.0f;")])[0]), 1)
+    last = record(load_variant(edited(tmp_path)[0]), 6, 16)
+    assert standings(first, between, last).row("plain").trials == [first, last]
+
+
 def test_failure_on_the_emulator_is_not_hidden_by_a_stale_time(mine, tmp_path):
     timed = record(mine, 5)
     broken = load_variant(edited(tmp_path, [("sum = 0;", "sum = 1;")])[0])
