@@ -62,29 +62,25 @@ def known_winners(
 def best_choice(
     problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
 ) -> Choice:
-    """The winner at this batch or, failing that, at the nearest batch whose winner is legal here.
+    """The fastest legal kernel of the nearest sweep: by card, then by batch, then the user's own.
 
     In training, weights are prepared anew in each step, and a run must repeat to the last bit.
     """
-    for origin, records in (("results", own), ("recorded", recorded())):
-        related = [
-            r
-            for r in records
-            if (r.layer, r.precision) == (problem.layer, problem.precision.name) and r.time_us
-        ]
-        sweeps = sorted(
-            {(abs(math.log(r.batch / problem.batch)), r.gpu != gpu, r.batch, r.gpu) for r in related}
-        )
-        for *_, batch, card in sweeps:
-            rows = standings_of(records, problem.at_batch(batch), card, Freshness()).rows
-            timed = [(row.variant, row.record) for row in rows if row.variant and row.time_us]
-            timed.sort(key=lambda entry: (entry[1].time_us or 0) + training * (entry[1].prepare_us or 0))
-            for variant, record in [
-                entry for entry in timed if not (training and _adds_atomically(entry[0]))
-            ][:1]:
-                config = Config({name: record.config[name] for name in variant.params})
-                if not variant.why_not(problem, arch, config):
-                    return Choice(variant, config, origin)
+    origins = {"results": own, "recorded": recorded()}
+    sweeps = {
+        (r.gpu != gpu, abs(math.log(r.batch / problem.batch)), origin != "results", origin, r.batch, r.gpu)
+        for origin, records in origins.items()
+        for r in records
+        if r.layer == problem.layer and r.precision == problem.precision.name and r.time_us
+    }
+    for *_, origin, batch, card in sorted(sweeps):
+        rows = standings_of(origins[origin], problem.at_batch(batch), card, Freshness()).rows
+        timed = [(row.variant, row.record) for row in rows if row.variant and row.time_us]
+        timed.sort(key=lambda entry: (entry[1].time_us or 0) + training * (entry[1].prepare_us or 0))
+        for variant, record in timed:
+            config = variant.in_order(record.config)
+            if not (training and _adds_atomically(variant)) and not variant.why_not(problem, arch, config):
+                return Choice(variant, config, origin)
     return default_choice(problem, arch)
 
 

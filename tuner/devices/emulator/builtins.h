@@ -166,6 +166,23 @@ template <int BYTES> void copy_async(void* to_shared, const void* from_global, b
 inline void commit_copies() { emulator::commit_copies(); }
 template <int PENDING> void wait_for_copies() { emulator::wait_for_copies(PENDING); }
 
+// mailbox.cuh. The blocks' dynamic shared memories lie one after another.
+#define __cluster_dims__(...)
+using emulator::cluster_barrier;
+template <class Memory> Memory& block_memory() {
+  return *reinterpret_cast<Memory*>(emulator_shared + EMULATOR_GAP + blockIdx.x * emulator::shared_pitch());
+}
+template <int BLOCKS, int COUNT> struct Mailbox {
+  float4 trays[2][BLOCKS][COUNT];
+  unsigned long long arrived[2];
+  void open() { cluster_barrier(); }
+  void send(int round, int to_block, int slot, float4 value) {
+    char* theirs = reinterpret_cast<char*>(this) + (to_block - int(blockIdx.x)) * emulator::shared_pitch();
+    reinterpret_cast<Mailbox*>(theirs)->trays[round & 1][blockIdx.x][slot] = value;
+  }
+  const float4* receive(int round) { return cluster_barrier(), trays[round & 1][0]; }
+};
+
 // bulk_copy.cuh likewise. Its copies must be waited for in the order of their start.
 struct BulkCopy {
   int group;

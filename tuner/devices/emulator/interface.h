@@ -13,9 +13,12 @@ namespace emulator {
 
 // Waits for the block, and returns how many threads brought a true `vote`. `site` tells barriers apart.
 int barrier(int site, bool vote = false);
+// Waits for every block of the cluster.
+void cluster_barrier();
 // Waits for the lanes in `mask`. Returns the value that each lane brought, and sets who took part.
 const unsigned long long* meet_warp(unsigned mask, unsigned long long value, unsigned* present);
 int lane();
+int shared_pitch();  // from one block's dynamic shared memory to the next one's, in a cluster
 void fence();
 void atomic_update(void* address, int bytes, void (*update)(void* address, void* context), void* context);
 void start_copy(void* to, const void* from, int bytes, bool valid);

@@ -21,7 +21,7 @@ static struct { unsigned* address; unsigned before; Region* region; Access mine,
 [[noreturn]] static void report_race(Region* region, void* address, Access mine, Access other) {
   static const char* const VERBS[] = {"reads", "writes", "updates"};
   const uint3 index = threads[other.thread].index;
-  const bool same_block = other.time >= block_started;
+  const bool same_block = other.time >= block_started && other.thread / block_threads == current / block_threads;
   stop(WRONG, "%s %s[%ld] at <%#x>, and thread (%u, %u, %u) of %s block %s it at <%#x>. That is a race: %s.",
        VERBS[mine.kind], region->name, (static_cast<char*>(address) - region->start) / region->item_bytes, mine.code,
        index.x, index.y, index.z, same_block ? "the same" : "another", VERBS[other.kind], other.code,
@@ -45,6 +45,8 @@ static bool is_fenced(unsigned time) {
 static inline bool is_ordered(const Access& earlier, Space space) {
   if (earlier.time < block_started) return earlier.time == 0 || space == SHARED || is_fenced(earlier.time);
   if (earlier.time < last_barrier || earlier.thread == current) return true;
+  if (earlier.time < threads[current].met_block && earlier.thread / block_threads == current / block_threads)
+    return true;
   return earlier.thread / 32 == current / 32 && earlier.time < threads[current].met_warp &&
          earlier.time < threads[earlier.thread].met_warp;
 }

@@ -20,6 +20,10 @@ from variants.source import FILE_NAME, Launch
 FAILURES = {1: Status.CRASH, 2: Status.WRONG}
 SYMBOL = re.compile(r"^ *\d+: (\w+) +(\w+) (TLS|OBJECT) +\w+ +\w+ +\d+ (.+)$", re.MULTILINE)
 NOT_THE_KERNELS = re.compile(r"emulator[:_]|(completed\.0|threadIdx|blockIdx|blockDim|gridDim)$")
+CLUSTER_LIMIT = (
+    "The emulator could not check this: it runs a grid that is one cluster, of whole warps, "
+    "with at most 2,048 threads and 256 KB of shared memory in all. Use a GPU."
+)
 LIBC = ctypes.CDLL(None)
 
 
@@ -60,12 +64,15 @@ class EmulatedModule(Module):
             self._library = ctypes.CDLL(str(shutil.copy(self._path, folder)))
         weakref.finalize(self, LIBC.dlclose, ctypes.c_void_p(self._library._handle))
         self._variables = list(_variables_of(self._path))
+        self._is_cluster = "__cluster_dims__" in self._source.text
         self._dynamic_name = dynamic_shared_name(self._source)
 
     def set_constant(self, symbol: str, values: Buffer) -> None:
         ctypes.memmove(self._address_of(f"constant_{symbol}"), values.address, values.nbytes)
 
     def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
+        if self._is_cluster and not _fits_as_cluster(launch):
+            raise Rejected(Status.INVALID, CLUSTER_LIMIT)
         regions = list(self._regions(launch, buffers, read_only))
         args = [buffers[arg].address if isinstance(arg, str) else arg for arg in launch.args]
         result = self._library.emulator_launch(
@@ -75,6 +82,7 @@ class EmulatedModule(Module):
             (ctypes.c_uint * 6)(*launch.grid, *launch.block),
             (Region * len(regions))(*regions),
             len(regions),
+            self._is_cluster,
         )
         LIBC.fflush(None)  # the kernel's printf
         if result:
@@ -88,7 +96,8 @@ class EmulatedModule(Module):
         """All the memory that this launch may touch."""
         item_bytes = self._source.problem.precision.itemsize
         dynamic = self._address_of("dynamic_shared")
-        yield Region(self._dynamic_name.encode(), dynamic, launch.shared, Space.SHARED, item_bytes)
+        dynamic_bytes = launch.shared * (launch.grid[0] if self._is_cluster else 1)
+        yield Region(self._dynamic_name.encode(), dynamic, dynamic_bytes, Space.SHARED, item_bytes)
         for name in dict.fromkeys(arg for arg in launch.args if isinstance(arg, str)):
             buffer, space = buffers[name], Space.READ_ONLY if name in read_only else Space.GLOBAL
             yield Region(name.encode(), buffer.address, buffer.nbytes, space, buffer.itemsize)
@@ -110,6 +119,12 @@ class EmulatedModule(Module):
         places = _output_of("addr2line", "--inlines", "--exe", self._path, code_offset[1])
         found = re.search(rf"{re.escape(FILE_NAME)}:\d+", places)
         return found[0] if found else "a built-in function"
+
+
+def _fits_as_cluster(launch: Launch) -> bool:
+    blocks, *others = launch.grid
+    is_small = blocks * launch.threads <= 2048 and blocks * launch.shared <= 2**18
+    return is_small and others == [1, 1] and launch.threads % 32 == 0
 
 
 def _variables_of(library: Path) -> Iterator[Variable]:

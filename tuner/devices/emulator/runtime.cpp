@@ -8,6 +8,8 @@ namespace emulator {
 
 void fail(const char* what) { stop(CRASH, "%s at <%#x>.", what, offset_of(__builtin_return_address(0))); }
 
+int shared_pitch() { return regions[0].bytes / (thread_count / block_threads); }
+
 long long ticks() {
   static long long count;
   return count += 1000;
@@ -35,7 +37,7 @@ static void run_grid() {
         for (Region* region = regions; region < regions_end; ++region)
           if (region->space == SHARED) memset(region->start, 0xff, region->bytes);  // NaN
         run_block();
-        if (result) return;
+        if (result || thread_count > block_threads) return;
       }
 }
 
@@ -49,9 +51,9 @@ EMULATOR_EXPORT char* emulator_static_shared() { return locate(), shared_base; }
 EMULATOR_EXPORT char* emulator_dynamic_shared() { return emulator_shared + EMULATOR_GAP; }
 EMULATOR_EXPORT const char* emulator_message() { return message; }
 
-// `sizes` is the grid and then the block.
+// `sizes` is the grid and then the block. In a cluster, the whole grid runs at once.
 EMULATOR_EXPORT int emulator_launch(void (*entry)(const long*), const long* args, int arg_count, const uint3* sizes,
-                                    Region* first, int count) {
+                                    Region* first, int count, int is_cluster) {
   kernel = entry, arguments = args, argument_count = arg_count, gridDim = sizes[0], blockDim = sizes[1];
   regions = first, regions_end = first + count;
   result = FINISHED, now = 0, contested.address = nullptr, fenced_from.clear(), fenced_at.clear();
@@ -60,10 +62,11 @@ EMULATOR_EXPORT int emulator_launch(void (*entry)(const long*), const long* args
       region->words = static_cast<Word*>(calloc(region->bytes / 4 + 1, sizeof(Word)));
   stacks = static_cast<char*>(mmap(nullptr, MAX_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0));
-  thread_count = blockDim.x * blockDim.y * blockDim.z;
+  block_threads = blockDim.x * blockDim.y * blockDim.z;
+  thread_count = block_threads * (is_cluster ? gridDim.x : 1);
   for (unsigned id = 0; id < unsigned(thread_count); ++id) {
-    threads[id].index = {id % blockDim.x, id / blockDim.x % blockDim.y, id / blockDim.x / blockDim.y};
-    threads[id].met_warp = 0;
+    threads[id].index = {id % blockDim.x, id / blockDim.x % blockDim.y, id % block_threads / blockDim.x / blockDim.y};
+    threads[id].met_warp = threads[id].met_block = 0;
     start_fiber(id);
   }
   run_grid();

@@ -1,4 +1,5 @@
 // A block's threads as fibers: each runs until it must wait, and then the next takes its turn.
+// Blocks run one at a time, except those of a cluster.
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -15,10 +16,10 @@ uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-constexpr int MAX_THREADS = 1024;
+constexpr int MAX_THREADS = 2048;  // at once
 constexpr size_t STACK_BYTES = 640 << 10;  // CUDA gives a thread at most 512 KB
 enum Result { FINISHED, CRASH, WRONG };
-enum State { READY, AT_BARRIER, AT_WARP, DONE };
+enum State { READY, AT_BARRIER, AT_CLUSTER, AT_WARP, DONE };
 
 struct Copy { void* to; const void* from; int bytes; int group; void* code; };
 
@@ -31,13 +32,14 @@ struct Thread {
   unsigned mask;       // the lanes that it waits for
   unsigned long long value;
   unsigned met_warp;   // when it last met its warp
+  unsigned met_block;  // and its block
   bool wrote_output;   // since the last barrier
   int groups;          // of asynchronous copies
   std::vector<Copy> copies;
 };
 
 static Thread threads[MAX_THREADS];
-static int thread_count, current, votes;
+static int thread_count, block_threads, current;
 static char* stacks;
 static jmp_buf scheduler;
 static void (*kernel)(const long*);
@@ -47,7 +49,7 @@ static unsigned long long warp_values[MAX_THREADS];
 static unsigned warp_present[MAX_THREADS];
 
 // Time ticks whenever threads meet. What happened before `block_started` belongs to another block.
-static unsigned now, block_started, last_barrier;
+static unsigned now, block_started, last_barrier;  // the last barrier is the whole cluster's
 
 static Result result;
 static char message[2000];
@@ -94,6 +96,7 @@ static void start_fiber(int id) {
 static void __attribute__((noinline)) resume(int id) {
   current = id;
   threadIdx = threads[id].index;
+  if (thread_count > block_threads) blockIdx.x = id / block_threads;
   if (!_setjmp(scheduler)) _longjmp(threads[id].context, 1);
 }
 
@@ -101,8 +104,10 @@ int barrier(int site, bool vote) {
   Thread& thread = threads[current];
   thread.site = site, thread.value = vote, thread.code = __builtin_return_address(0);
   pause_as(AT_BARRIER);
-  return votes;
+  return thread.value;
 }
+
+void cluster_barrier() { pause_as(AT_CLUSTER); }
 
 int lane() { return current % 32; }
 
@@ -141,13 +146,14 @@ static bool release_warp(int first) {
   return false;
 }
 
-// With every thread stopped, opens the barrier. Returns false if all have finished instead.
-static bool release_barrier() {
-  const Thread* first = threads;
-  while (first < threads + thread_count && first->state == DONE) ++first;
-  if (first == threads + thread_count) return false;
-  votes = 0;
-  for (Thread* thread = threads; thread < threads + thread_count; ++thread) {
+// With every thread stopped, opens a block's barrier. Returns false if none of them waits at one.
+static bool release_barrier(Thread* block) {
+  Thread* const end = block + block_threads;
+  const Thread* first = block;
+  while (first < end && (first->state == DONE || first->state == AT_CLUSTER)) ++first;
+  if (first == end) return false;
+  int votes = 0;
+  for (Thread* thread = block; thread < end; ++thread) {
     threadIdx = thread->index;
     if (thread->state == AT_WARP)
       stop(WRONG, "waits at <%#x> for lanes of its warp that never come.", offset_of(thread->code));
@@ -160,10 +166,22 @@ static bool release_barrier() {
            "move __syncthreads() out of the condition.", offset_of(first->code));
     votes += thread->state == AT_BARRIER && thread->value;
   }
-  for (Thread* thread = threads; thread < threads + thread_count; ++thread)
-    if (thread->state == AT_BARRIER) thread->state = READY, thread->wrote_output = false;
-  last_barrier = ++now;
+  ++now;
+  for (Thread* thread = block; thread < end; ++thread)
+    if (thread->state == AT_BARRIER)
+      thread->state = READY, thread->wrote_output = false, thread->value = votes, thread->met_block = now;
   return true;
+}
+
+// Opens the blocks' barriers or, if nobody waits at those, the cluster's. Returns false if all have finished.
+static bool release_barriers() {
+  bool released = false;
+  for (int first = 0; first < thread_count; first += block_threads) released |= release_barrier(threads + first);
+  if (released) return true;
+  for (Thread* thread = threads; thread < threads + thread_count; ++thread)
+    if (thread->state == AT_CLUSTER) thread->state = READY, released = true;
+  last_barrier = ++now;
+  return released;
 }
 
 static void run_block() {
@@ -178,7 +196,7 @@ static void run_block() {
       }
     } while (release_warp(first));
     if (_setjmp(scheduler)) return;
-  } while (release_barrier());
+  } while (release_barriers());
 }
 
 }  // namespace emulator

@@ -3,9 +3,7 @@ op = "simple_cnn"
 idea = "One block trains on image after image. The dense weights never leave its registers."
 
 [params]
-LATE_UPDATE = [1, 0]   # update the dense weights while the filters' sums are being waited for
-EARLY_MASK = [0, 1]    # begin the filters' gradient while the sigmoid is being waited for
-EARLY_WINDOW = [0, 1]  # read the next image into registers at the end of a step, not at the start
+LATE_UPDATE = [0, 1]  # update the dense weights while the filters' sums are being waited for
 
 [[launch]]
 kernel = "train"
@@ -15,40 +13,13 @@ block = [384]
 grid = [1]
 shared = "8 * 1444 * 4"
 */
+#include "pieces.cuh"
+
 // A warp takes one of the 12 pooled rows. In it, a lane takes one of the 8 filters and 3 pooled
 // pixels, so the eight lanes beside each other read the same pixels and each scheduler has three warps.
 constexpr int WARPS = 12, THREADS = 32 * WARPS, EACH = 3;
 constexpr int PITCH = 28;                     // a filter's 25 taps, padded to whole vectors
 constexpr int FIRST_FETCHER = THREADS - 196;  // the last threads each fetch four pixels of an image
-
-// Adds up each of COUNT values over the lanes that differ in the bits FROM down to TO. Two lanes swap
-// every other value, so each round has half as many to send, and a lane ends up with a share of the sums.
-template <int COUNT, int FROM, int TO>
-__device__ inline void fold(float* values) {
-  const bool is_upper = threadIdx.x & FROM;
-#pragma unroll
-  for (int i = 0; i < COUNT; i += 2) {
-    const float even = values[i], odd = i + 1 < COUNT ? values[i + 1] : 0;
-    values[i / 2] = (is_upper ? odd : even) + __shfl_xor_sync(0xffffffff, is_upper ? even : odd, FROM);
-  }
-  if constexpr (FROM > TO) fold<(COUNT + 1) / 2, FROM / 2, TO>(values);
-}
-
-// The 6 x 10 pixels under a thread's three pooled pixels.
-struct Window {
-  float at[6][10];
-
-  __device__ void load(const float* corner) {
-#pragma unroll
-    for (int i = 0; i < 30; ++i) {
-      const float2 two = reinterpret_cast<const float2*>(corner + i / 5 * 28)[i % 5];
-      at[i / 5][i % 5 * 2] = two.x, at[i / 5][i % 5 * 2 + 1] = two.y;
-    }
-  }
-
-  // Under tap k, for corner i % 4 of pooled pixel i / 4.
-  __device__ float under(int i, int k) const { return at[i % 4 / 2 + k / 5][i / 4 * 2 + i % 2 + k % 5]; }
-};
 
 // The dense weights pass through shared memory, so that global memory sees whole vectors side by side.
 __device__ inline float4& staged(float* staging, int vector) {
@@ -71,9 +42,7 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
     return t >= FIRST_FETCHER ? words[t - FIRST_FETCHER] : 0;
   };
   auto store_image = [&](unsigned word) {
-    auto pixel = [&](int byte) { return (word >> 8 * byte & 255) * (1 / 255.f); };
-    if (t >= FIRST_FETCHER)
-      reinterpret_cast<float4*>(image)[t - FIRST_FETCHER] = make_float4(pixel(0), pixel(1), pixel(2), pixel(3));
+    if (t >= FIRST_FETCHER) reinterpret_cast<float4*>(image)[t - FIRST_FETCHER] = to_input(word);
   };
   const bool keeps_tap = t < 8 * PITCH && t % PITCH < 25;
   const int tap = t / PITCH * 25 + t % PITCH;
@@ -88,15 +57,14 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
   float* my_rows = staging + filter * 1444 + (warp * 12 + third * EACH) * 10;
   const float* corner = image + 2 * warp * 28 + 6 * third;
   float dense[EACH][10];
-  Window window;
+  Window<EACH> window;
 #pragma unroll
   for (int i = 0; i < EACH * 10; ++i) dense[i / 10][i % 10] = my_rows[i];
-  if (EARLY_WINDOW) window.load(corner);
+  window.load(corner);
   // Decay shrinks all dense weights alike, so it goes into one factor: a weight is `shrunk * dense[i][n]`.
   float shrunk = 1;
 
-  // `fold` leaves a lane the sum whose index is the lane's bits in reverse order.
-  const int my_output = lane / 16 + lane / 8 % 2 * 2 + lane / 4 % 2 * 4 + lane / 2 % 2 * 8 + lane % 2 * 16;
+  const int my_output = folded_index(lane);
 
   for (int step = 0; step < steps; ++step) {
     const int label = labels[step];
@@ -105,7 +73,6 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
 
     // activate: the convolution, ReLU and pooling, and this thread's share of the ten sums.
     float z[EACH * 4] = {}, pooled[EACH], logits[10] = {};
-    if (!EARLY_WINDOW) window.load(corner);
 #pragma unroll
     for (int k = 0; k < 25; ++k) {
       const float4 four = reinterpret_cast<const float4*>(filters + filter * PITCH)[k / 4];
@@ -115,12 +82,12 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
     }
 #pragma unroll
     for (int i = 0; i < EACH; ++i) {
-      pooled[i] = fmaxf(fmaxf(fmaxf(z[4 * i], z[4 * i + 1]), fmaxf(z[4 * i + 2], z[4 * i + 3])), 0);
+      pooled[i] = pool(z + 4 * i);
 #pragma unroll
       for (int n = 0; n < 10; ++n) logits[n] += pooled[i] * dense[i][n];
     }
     fold<10, 16, 1>(logits);
-    if (EARLY_WINDOW) store_image(word), word = fetch(step + 2);
+    store_image(word), word = fetch(step + 2);
     if (my_output < 10) logit_parts[my_output][warp] = logits[0];
     __syncthreads();
 
@@ -128,16 +95,13 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
     const float4* parts = reinterpret_cast<const float4*>(logit_parts[min(lane, 9)]);
     auto total = [](float4 four) { return (four.x + four.y) + (four.z + four.w); };
     const float logit = shrunk * (total(parts[0]) + total(parts[1]) + total(parts[2]));
-    const float output = __fdividef(1, 1 + __expf(-logit));
+    const float output = sigmoid(logit);
     const float delta = (output - (lane == label)) * output * (1 - output);
     output_momentum = delta + momentum * output_momentum;
     if (t == label) errors[step] = 100 * (1 - output);
 
-    // calc_grads. A z that equals its pooled value is a maximum and is not negative, so it gets the gradient.
-    constexpr int early = EARLY_MASK ? 4 : 0;
+    // calc_grads.
     float back[EACH] = {}, gradient[25] = {};
-#pragma unroll
-    for (int i = 0; i < early * 25; ++i) gradient[i % 25] += (z[i / 25] == pooled[0]) * window.under(i / 25, i % 25);
 #pragma unroll
     for (int n = 0; n < 10; ++n) {
       const float delta_n = __shfl_sync(0xffffffff, shrunk * delta, n);
@@ -156,13 +120,11 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
     };
     if (!LATE_UPDATE) update_dense();
 #pragma unroll
-    for (int k = 0; k < 25; ++k) {
-      if (EARLY_MASK) gradient[k] *= back[0];
+    for (int k = 0; k < 25; ++k)
 #pragma unroll
-      for (int i = early; i < EACH * 4; ++i)
+      for (int i = 0; i < EACH * 4; ++i)
         gradient[k] += (z[i] == pooled[i / 4] ? back[i / 4] : 0) * window.under(i, k);
-    }
-    if (EARLY_WINDOW) window.load(corner);
+    window.load(corner);  // the next image's
     fold<25, 16, 8>(gradient);
 #pragma unroll
     for (int k = 0; k < 7; ++k) filter_parts[warp][filter * PITCH + 4 * k + my_output % 4] = gradient[k];
@@ -173,7 +135,6 @@ train(float* errors, float* new_f, float* new_w, float* new_f_momentum, float* n
 #pragma unroll
     for (int other = 0; other < WARPS; ++other) sums[other % 4] += t < 8 * PITCH ? filter_parts[other][t] : 0;
     if (LATE_UPDATE) update_dense();
-    if (!EARLY_WINDOW) store_image(word), word = fetch(step + 2);
     tap_momentum = (sums[0] + sums[1]) + (sums[2] + sums[3]) + momentum * tap_momentum;
     my_tap -= rate * tap_momentum + decay * my_tap;
   }
