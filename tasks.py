@@ -10,6 +10,7 @@ from typing import Any
 
 from invoke.collection import Collection
 from invoke.context import Context
+from invoke.exceptions import Exit, ParseError
 from invoke.program import Program
 from invoke.tasks import Task
 
@@ -37,7 +38,7 @@ HELP = {
     "out": "Where to write.",
     "name": "The new variant's name or path.",
     "parent": "The variant to copy.",
-    "op": "conv or gemm.",
+    "op": "The parent's operation: conv by default, gemm, or another from `variants`.",
     "net": "lenet86, lenet5, simple-cnn or mlp.",
     "data": "The data set's folder. By default it is downloaded.",
     "weights": "A file of weights: safetensors, .npz, values.txt or weights-86.bin.",
@@ -132,8 +133,8 @@ def new(_: Context, name: str, parent: str = "naive", op: str = "conv") -> None:
 
 @command
 def generate(
-    _: Context, layer: str = "", variant: Any = None, config: str = "", batch: str = "", precision: str = "fp32",
-    arch: str = "", json: bool = False,
+    _: Context, layer: str = "", variant: Any = None, config: str = "", batch: str = "",
+    precision: str = "fp32", arch: str = "", json: bool = False,
 ) -> None:  # fmt: skip
     """Print the CUDA source of one configuration."""
     from reports import listings, options
@@ -145,10 +146,11 @@ def generate(
 
 @command
 def check(
-    _: Context, layer: str = "", variant: Any = None, batch: str = "", config: str = "", precision: str = "fp32",
-    device: str = "", arch: str = "", timeout: str = "", sanitize: bool = False, json: bool = False,
+    _: Context, layer: str = "", variant: Any = None, batch: str = "", config: str = "",
+    precision: str = "fp32", device: str = "", arch: str = "", timeout: str = "", sanitize: bool = False,
+    json: bool = False,
 ) -> bool:  # fmt: skip
-    """Compile and validate, on several configurations and awkward shapes. Exits with 1 unless all is right."""
+    """Compile and validate, on several configurations and awkward shapes. Exits 1 unless all is right."""
     from experiments.checking import check_layer
     from reports import options, terminal
 
@@ -168,7 +170,7 @@ def sweep(
     cold: bool = False, device: str = "", gpus: str = "0", timeout: str = "", results: str = RESULTS,
     t4: str = "", json: bool = False,
 ) -> bool:  # fmt: skip
-    """Tune a layer, or each kernel of a network. Without a GPU, search recorded times and use the emulator."""
+    """Tune a layer, or each kernel of a network. Without a GPU, use recorded times and the emulator."""
     from experiments.tuning import Result, tune, write_trials
     from reports import network_options, options, terminal
     from tuner import Store
@@ -192,10 +194,10 @@ def sweep(
 
 @command
 def bench(
-    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "fp32", device: str = "",
-    gpus: str = "0", timeout: str = "", results: str = RESULTS, json: bool = False,
+    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "fp32",
+    device: str = "", gpus: str = "0", timeout: str = "", results: str = RESULTS, json: bool = False,
 ) -> bool:  # fmt: skip
-    """Time the winners again, beside the vendor's library and the floor. By default, of every layer swept."""
+    """Time the winners again, beside the vendor's library and the floor; by default, for all swept."""
     from experiments.tuning import bench, swept_problems
     from reports import options, terminal
     from tuner import Store
@@ -212,8 +214,8 @@ def bench(
 
 @command
 def replay(
-    _: Context, space: str = "", trials: str = "100", seed: str = "0", sampler: str = "model", storage: str = "",
-    t4: str = "", json: bool = False,
+    _: Context, space: str = "", trials: str = "100", seed: str = "0", sampler: str = "model",
+    storage: str = "", t4: str = "", json: bool = False,
 ) -> None:  # fmt: skip
     """Run the search over a space that is already measured."""
     from reports import listings, options
@@ -348,7 +350,17 @@ def _run_tools(*commands: list[str]) -> bool:
         raise UserError(
             "The tests are not installed with kernellab. Run this in a checkout, with `uv run invoke`."
         )
-    return not any([call([sys.executable, "-m", *arguments], cwd=ROOT) for arguments in commands])  # noqa: C419
+    statuses = [call([sys.executable, "-m", *arguments], cwd=ROOT) for arguments in commands]
+    return not any(statuses)
 
 
-program = Program(name="kernellab", binary="kernellab", namespace=namespace, version="0.1.0")
+class Kernellab(Program):
+    def parse_tasks(self) -> None:
+        """An unknown command or option is a mistake like any other, where invoke would exit with 1."""
+        try:
+            super().parse_tasks()
+        except ParseError as error:
+            raise Exit(f"{error} See `kernellab --help`.", USAGE_ERROR) from None
+
+
+program = Kernellab(name="kernellab", binary="kernellab", namespace=namespace, version="0.1.0")

@@ -30,9 +30,8 @@ def ours(folder: str) -> tuple[list[Config], float]:
         records = run_sweep([VARIANT], LiveTrials(recorder, PROBLEM), Plan(trials=10**6), {}, lambda _: None)
         seconds = time.perf_counter() - start
     assert all(record.status is Status.OK for record in records)
-    print(
-        f"{judge.name}, {len(os.sched_getaffinity(0))} cores; our best {min(r.time_us or 0 for r in records):.1f} µs"
-    )
+    best_us = min(record.time_us for record in records)
+    print(f"{judge.name}, {len(os.sched_getaffinity(0))} cores; our best {best_us:.1f} µs")
     return [record.config for record in records], seconds
 
 
@@ -82,11 +81,9 @@ def main() -> None:
             CUDA_CACHE_PATH=f"{folder}/driver",
         )
         configs, our_seconds = ours(f"{folder}/results")
-        print(
-            f"kernellab: {len(configs)} configurations in {our_seconds:.1f} s, {60 * len(configs) / our_seconds:.0f} a minute"
-        )
         their_seconds = theirs(configs)
-    print(f"Kernel Tuner: {their_seconds:.1f} s, {60 * len(configs) / their_seconds:.0f} a minute")
+    for name, seconds in (("kernellab", our_seconds), ("Kernel Tuner", their_seconds)):
+        print(f"{name}: {len(configs)} in {seconds:.1f} s, {60 * len(configs) / seconds:.0f} a minute")
     print(f"Ratio: {their_seconds / our_seconds:.1f}")
 
 

@@ -1,4 +1,4 @@
-"""What is studied: the layer catalogue, sweeps and benchmarks, peers, profiles, and recorded measurements."""
+"""What is studied: the layer catalogue, sweeps, networks, peers, profiles and the recorded measurements."""
 
 from experiments.layers import find_problem
 from experiments.transfers import profile_transfers

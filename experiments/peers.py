@@ -64,6 +64,15 @@ def torch_graph(torch: Any, work: Callable[[], object]) -> Any:
     return graph
 
 
+def replayer(graph: Any, tensors: object) -> Callable[[], None]:
+    """A graph holds only addresses, so the function that replays it keeps its tensors alive."""
+
+    def replay(alive: object = tensors) -> None:
+        graph.replay()
+
+    return replay
+
+
 class _Visit:
     def __init__(self, gpu: "Gpu", problem: Problem, transposed_weights: bool) -> None:
         self._gpu, self._problem, self._transposed = gpu, problem, transposed_weights
@@ -93,8 +102,7 @@ class _Visit:
                 y.relu_()
             return {"y": copies[0]["y"]}
 
-        # The graph holds only addresses, so the replay keeps the tensors alive.
-        return lambda alive=sets: graph.replay(), outputs  # type: ignore[misc]
+        return replayer(graph, sets), outputs
 
     def _as_tensors(self, buffers: Any) -> dict[str, Any]:
         tensors = {

@@ -18,7 +18,7 @@ from tuner.finals import hold_final
 from tuner.freshness import Freshness
 from tuner.recorder import Recorder
 from tuner.standings import all_standings
-from variants import Config, UserError
+from variants import UserError
 
 AGREEMENT = 0.05
 
@@ -88,7 +88,7 @@ def _timed_again(recorder: Recorder, standings: Standings) -> tuple[Record, Reco
     winner, problem = standings.winner, standings.problem
     assert winner and winner.variant
     recorder.judge.admit(problem)
-    config = Config({name: winner.record.config[name] for name in winner.variant.params})
+    config = winner.variant.in_order(winner.record.config)
     hold_final(recorder, problem, {winner.variant: [config]}, peers_for(problem), again=True)
     own = [record for record in recorder.store.read() if record.is_about(problem)]
     now = next(record for record in reversed(own) if record.kind == "final")

@@ -137,7 +137,7 @@ class Journey:
             if prefetch:
                 runtime.memPrefetchAsync(address, nbytes, runtime.cudaCpuDeviceId, gpu.stream.ptr)
                 gpu.synchronize()
-            np.frombuffer((ctypes.c_char * nbytes).from_address(address), np.uint8)[::PAGE_BYTES].sum()
+            np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))[::PAGE_BYTES].sum()
         ctypes.memmove(host["y"].ctypes.data, address, nbytes)
         with self._phase("allocation"):
             tensors.clear()

@@ -53,9 +53,7 @@ def known_winners(
                 )
     space = variant.space(problem, arch)
     winners = [best.config for key in sorted(sweeps) for best in ranked(sweeps[key])[:1] if best.time_us]
-    legal = [
-        Config({name: config[name] for name in variant.params}) for config in winners if space.allows(config)
-    ]
+    legal = [variant.in_order(config) for config in winners if space.allows(config)]
     return list(dict.fromkeys(legal))[:STARTING_POINTS]
 
 

@@ -120,7 +120,7 @@ def _show_predictions(result: Inference, names: Sequence[str], place: str) -> No
 
 @contextmanager
 def training_progress() -> Iterator[Any]:
-    """Yields the function that training tells how far it is: a bar on a terminal, and else a line for each tenth."""
+    """Yields what training reports its progress to: a bar on a terminal, and else a line for each tenth."""
     output, tenths = console(stderr=True), 0
     columns = BarColumn(), MofNCompleteColumn(), TextColumn("images, error {task.fields[error]:.2f}")
     bar = Progress(*columns, console=output, transient=True)
@@ -173,7 +173,8 @@ def show_training(trained: Trained, as_json: bool) -> None:
         )
     epochs = f"{recipe.epochs} epoch{'s' * (recipe.epochs > 1)} of {training.count:,} images"
     say(
-        f"{training.network.name} on the {place}, stage {training.stage}: {epochs}, batch {recipe.batch}, rate {recipe.rate:g}"
+        f"{training.network.name} on the {place}, stage {training.stage}: "
+        f"{epochs}, batch {recipe.batch}, rate {recipe.rate:g}"
     )
     if origins := sorted({kernel["origin"] for kernel in kernels}):
         say(f"Kernel configurations come from {' and '.join(origins)}.")

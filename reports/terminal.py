@@ -1,7 +1,7 @@
-"""What `check`, `sweep`, `bench`, `profile` and `report` print."""
+"""What `check`, `sweep`, `bench` and `report` print."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from experiments.tuning import Result
 from reports import tables
 from reports.console import console, print_json, print_table, say
 from reports.table import three_digits
-from tuner import Judge, Record, Standings, Status, Verdict
+from tuner import Judge, Standings, Status, Verdict
 from tuner.check import Finding
 from tuner.devices.cuda.card import obstacle
 from tuner.records import about
@@ -186,18 +186,6 @@ def summary(standings: Standings) -> str:
 def _show_skipped(skipped: dict[str, str]) -> None:
     for name, reason in skipped.items():
         say(f"{name} does not apply: {reason}.", "dim")
-
-
-def show_transfers(records: Sequence[Record], is_recorded: bool, as_json: bool) -> None:
-    table = tables.transfers_table(records)
-    if as_json:
-        rows = [{column.key: row.get(column.key) for column in table.columns} for row in table.rows]
-        print_json({"recorded": is_recorded, "results": rows})
-        return
-    print_table(table)
-    say(f"\nThe kernel is {records[0].variant}.")
-    if is_recorded:
-        say("These times were recorded, not measured here.", "yellow")
 
 
 def show_report(written: "Written", as_json: bool) -> None:

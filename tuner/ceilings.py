@@ -40,7 +40,7 @@ class Ceilings:
         return max(self.arithmetic_us(problem), self.memory_us(problem))
 
     def impossible_below_us(self, problem: Problem) -> float:
-        """No honest kernel is faster: the memory floor, less the outputs that may still be in L2 at the end."""
+        """No honest kernel is faster: the memory floor, less the outputs that may be left in L2."""
         unwritten = min(self.l2_bytes, problem.bytes_of("output"))
         return (problem.bytes_moved - unwritten) / (READ_ADVANTAGE * self.memory_bytes)
 

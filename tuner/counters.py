@@ -1,4 +1,4 @@
-"""Nsight Compute's hardware counters for one launch of each of some kernels. The card's clocks are left alone."""
+"""Nsight Compute's hardware counters for one launch of each of some kernels. The clocks are left alone."""
 
 import csv
 import io

@@ -46,7 +46,7 @@ def capture(gpu: Gpu, run: Callable[[int], None], runs: int) -> Replay:
 
 
 def sample(gpu: Gpu, replays: Sequence[Replay]) -> None:
-    """Takes one sample of each, in order. The whole list is enqueued at once, so the card never waits for us."""
+    """Takes one sample of each, in order. All are enqueued at once, so the card never waits for the host."""
     pairs = [_between_events(gpu, replay.launch) for replay in replays]
     gpu.synchronize()
     for replay, pair in zip(replays, pairs, strict=True):

@@ -93,7 +93,7 @@ class Operation(ABC):
         return [{**shape, **self.example, "B": 3}]
 
     def is_clear_cut(self, shape: Shape, arrays: Mapping[str, Array]) -> bool:
-        """False for test data on which rounding could rightly tip a choice, such as which value is largest."""
+        """False for test data on which rounding could tip a choice, such as which value is largest."""
         return True
 
     def misreadings(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:

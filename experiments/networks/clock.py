@@ -19,7 +19,7 @@ PART_RUNS = 32
 
 
 def by_host_clock(work: Callable[[], object], runs: int = 1) -> Timing:
-    """For work that waits for its own results. Slow work gets fewer samples; where there are several, the first is dropped."""
+    """For work that waits for its results. Slow work gets fewer samples. The first of several is dropped."""
     samples_us: list[float] = []
     while len(samples_us) <= SAMPLES and sum(samples_us) < HOST_BUDGET_US:
         start = time.perf_counter()

@@ -28,7 +28,7 @@ def check_stage(network: Network, stage: str, training: bool) -> None:
 def inference_schedule(
     network: Network, stage: str, batch: int, precision: str, side: int | None = None
 ) -> Schedule:
-    """Its first call makes the input from pixels, which are `side` square if not of the network's own size."""
+    """Its first call makes the input from pixels, which it resizes if `side` is not the network's own."""
     schedule, placed = Schedule(batch, precision), network.placed()
     _make_input(schedule, network, side)
     if stage == "whole" and (kernel := network.inference_kernel):
@@ -45,7 +45,7 @@ def inference_schedule(
 def training_schedule(
     network: Network, stage: str, batch: int, precision: str, side: int | None = None
 ) -> Schedule:
-    """One step. For a network with a training kernel, `batch` is how many one-image steps that kernel takes."""
+    """One step. For a network's own training kernel, `batch` is how many one-image steps it takes."""
     schedule, is_fused = Schedule(batch, precision, trains=True), stage in ("fused", "persistent")
     if is_fused and (kernel := network.training_kernel):
         parts = dict.fromkeys(call.part for call in training_schedule(network, "naive", 1, precision).calls)

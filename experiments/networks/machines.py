@@ -15,7 +15,7 @@ from variants.operation import Array
 
 
 class Machine(ABC):
-    """Holds a schedule's buffers, with room in the streams for `steps` steps. Those not given start as zeros."""
+    """A schedule's buffers, with room in the streams for `steps` steps. Those not given start as zeros."""
 
     def __init__(self, schedule: Schedule, given: Mapping[str, Array], steps: int) -> None:
         self.schedule, self.steps = schedule, steps

@@ -19,7 +19,7 @@ def _weighted(network: Network) -> Iterator[tuple[Weighted, Size]]:
 
 
 def weight_sizes(network: Network) -> dict[str, Size]:
-    sizes = {}
+    sizes: dict[str, Size] = {}
     for layer, size in _weighted(network):
         sizes |= {layer.weights["w"]: size} | ({layer.weights["bias"]: size[:1]} if layer.bias else {})
     return sizes

@@ -1,4 +1,4 @@
-"""`profile --net`: every stage of a network timed in one run, beside PyTorch, and held to NumPy in float64."""
+"""`profile --net`: every stage of a network timed in one run beside PyTorch, and held to NumPy in float64."""
 
 import secrets
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The same networks in PyTorch, as the peer. A step is written as its users would: autograd, then an update."""
+"""The same networks in PyTorch, as the peer. A step is written the usual way: autograd, then an update."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -18,7 +18,7 @@ from experiments.networks.place import GRAPH_STAGES, Place
 from experiments.networks.pytorch import TorchNetwork
 from experiments.networks.schedule import Schedule
 from experiments.networks.training import Course, steps_at_once
-from experiments.peers import torch_graph
+from experiments.peers import replayer, torch_graph
 from variants import Problem, UserError
 from variants.inference.pixels import random_pixels
 from variants.operation import Array
@@ -176,7 +176,7 @@ class Classifying(Workload):
 
         error = _relative(there_and_back().numpy(), self._reference.read(self._output))
         details = {"host_to_host_us": round(clock.by_host_clock(there_and_back).time_us, 1)}
-        return Visit(timing.Replay(_keeping(graph.replay, peers), runs), description, error, details)
+        return Visit(timing.Replay(replayer(graph, peers), runs), description, error, details)
 
 
 class Stepping(Workload):
@@ -213,19 +213,14 @@ class Stepping(Workload):
         peer, upload, description = self._torch_parts(torch)
         x, labels = upload(self.given["pixels"]), torch.from_numpy(self.given["labels"]).cuda().long()
         data = list(zip(x, labels, torch.nn.functional.one_hot(labels, 10).to(x.dtype), strict=True))
-        for batch in data[:3]:
-            peer.step(*batch)
-        graph = torch_graph(torch, lambda: [peer.step(*batch) for batch in data])
-        return Visit(Replay(_keeping(graph.replay, (peer, data)), self.steps), description)
 
+        def take_steps(count: int) -> None:
+            for batch in data[:count]:
+                peer.step(*batch)
 
-def _keeping(replay: Callable[[], None], tensors: object) -> Callable[[], None]:
-    """A graph holds only addresses, so whoever replays it must keep the tensors alive."""
-
-    def launch(alive: object = tensors) -> None:
-        replay()
-
-    return launch
+        take_steps(3)  # cuDNN chooses its algorithms now
+        graph = torch_graph(torch, lambda: take_steps(self.steps))
+        return Visit(Replay(replayer(graph, (peer, data)), self.steps), description)
 
 
 def workloads_of(network: Network, batch: int | None = None, precision: str = "fp32") -> list[Workload]:

@@ -1,4 +1,4 @@
-"""The backward references against finite differences of the forward ones, and fused references against unfused."""
+"""Backward references against finite differences of the forward ones, and fused against unfused."""
 
 import numpy as np
 import pytest

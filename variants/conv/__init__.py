@@ -11,7 +11,7 @@ WINDOW_ELEMENTS = 2**18
 
 
 def windows(shape: Shape, x: Array) -> Iterator[tuple[slice, Array]]:
-    """The pixels under each output as [b, c, h, w, p, q], a few images at a time because tensordot copies them."""
+    """The pixels under each output as [b, c, h, w, p, q]; a few images at a time, since they get copied."""
     pad, stride, k = shape["PAD"], shape["STRIDE"], shape["K"]
     padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)]) if pad else x
     every = np.lib.stride_tricks.sliding_window_view(padded, (k, k), axis=(2, 3))[:, :, ::stride, ::stride]

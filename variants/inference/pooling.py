@@ -1,4 +1,4 @@
-"""Max-pooling over POOL × POOL squares, alone and fused with the convolution before it. Edge squares may be partial."""
+"""Max-pooling over POOL × POOL squares, partial at the far edges: alone, and fused with a convolution."""
 
 from collections.abc import Mapping
 from dataclasses import replace

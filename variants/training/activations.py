@@ -28,7 +28,7 @@ KEY = Tensor("key", "input", {"number": 1}, dtype=np.uint32, draw=partial(_below
 
 
 def dropout_factors(key: Array, like: Array, percent: int) -> Array:
-    """0 for about `percent` of the elements, as the key decides, and for the others what makes up for them."""
+    """0 for about `percent` of the elements, as the key decides, and for the rest what makes up for them."""
 
     def mix(bits: Array) -> Array:  # MurmurHash3's finaliser
         bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
@@ -116,7 +116,7 @@ class Dropout(Elementwise):
 class OutputError(Elementwise):
     """dy = (y − onehot) / B, and the labs' error, 100 (1 − y[label]).
 
-    That is the gradient of half the squared error at y and, after a softmax, of the cross-entropy at its input.
+    That is the gradient of half the squared error at y, and of the cross-entropy at a softmax's input.
     """
 
     name = "output_error"

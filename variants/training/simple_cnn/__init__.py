@@ -23,7 +23,8 @@ MARGIN = 2e-6  # some ten times the rounding error of a float32 sum here
 
 def _stable_rates(generator: np.random.Generator, size: tuple[int, ...]) -> Array:
     """A larger learning rate would magnify rounding errors from step to step."""
-    return np.array([0.004, 0.6, 0.01]) * generator.uniform(0.8, 1.2, size)
+    usual = np.array([0.004, 0.6, 0.01])
+    return generator.uniform(0.8 * usual, 1.2 * usual, size)
 
 
 class SimpleCnn(Operation):
