@@ -66,7 +66,8 @@ def _step(before: Stage, after: Stage) -> Step:
     changed = [part for part, old in replaced.items() if _is_new(part, old, after)]
     old_parts = list(dict.fromkeys(old for part in changed for old in replaced[part]))
     is_one_launch = len(after.parts) == 1
-    closes_gaps = is_one_launch or (after.name in GRAPH_STAGES and before.name not in GRAPH_STAGES)
+    is_first_graph = after.name in GRAPH_STAGES and before.name not in GRAPH_STAGES
+    closes_gaps = is_one_launch or is_first_graph or before.name == "cpu"  # NumPy's gaps go with NumPy
 
     def expected_us(part: Part) -> float:
         old = replaced[part]

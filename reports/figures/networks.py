@@ -1,4 +1,4 @@
-"""Whole networks: time by part at each stage, Amdahl's curves, and training."""
+"""Whole networks: time by part at each stage, and Amdahl's curves."""
 
 import math
 import re
@@ -7,17 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from experiments.stages import Part, Profile
 from reports.estimates.amdahl import Step, overall_speedup, profiled_us
 from reports.figures import style
 from reports.figures.style import BLUE, GREY, INK, ORANGE, PALE, PALETTE, RED, clipped, styled
 from reports.wording import duration
-from tuner import Record
 
 FUSED, OTHER, GAPS = "Fused layers", "Other layers", "Gaps"
 LOOKS: dict[str, dict[str, Any]] = {
@@ -26,7 +23,6 @@ LOOKS: dict[str, dict[str, Any]] = {
     GAPS: {"facecolor": "white", "edgecolor": GREY, "hatch": "////"},
 }
 LETTER_WIDTH = 1.6  # in percent of a bar
-MOST_POINTS = 600  # of a line
 
 
 @styled
@@ -99,35 +95,6 @@ def amdahl_curves(steps: Sequence[Step]) -> Canvas:
     every[0].set_ylabel("Overall speedup")
     style.legend(canvas, style.entries_of(*every))
     return canvas
-
-
-@styled
-def training(runs: Sequence[Record]) -> Canvas:
-    """One network's runs: its error on the left, and the time of its steps on the right."""
-    canvas, (errors, steps) = style.panels(2.3, 2, across=2)
-    entries = {}
-    for index, run in enumerate(runs):
-        # Runs that agree lie on one another, so each has its markers in other places.
-        look = style.series(index) | {"markevery": (0.3 * index / len(runs), 0.3), "linewidth": 1}
-        entries[run.variant] = _line(errors, run.details.get("curve", ()), look)
-        _line(steps, run.details.get("step_us", ()), look)
-    errors.set(xlabel="Images seen", ylabel="Error in %")
-    steps.set(xlabel="Step", ylabel="Time of a step in µs")
-    if times := [time_us for run in runs for _, time_us in run.details.get("step_us", ()) if time_us > 0]:
-        style.logarithmic(steps.yaxis, min(times) / 1.5, max(times) * 1.5)
-    style.legend(canvas, entries)
-    return canvas
-
-
-def _line(axes: Axes, points: Sequence[Sequence[float]], look: dict[str, Any]) -> Any:
-    shown = points[:: max(1, len(points) // MOST_POINTS)]
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.grid(visible=True)
-    (line,) = axes.plot([x for x, _ in shown], [y for _, y in shown], **look)
-    if len(shown) < 2:
-        line.set_markevery(None)
-    return line
 
 
 def _round_duration(time_us: float) -> str:

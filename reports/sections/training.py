@@ -7,7 +7,7 @@ from experiments.networks.catalogue import NETWORKS
 from experiments.networks.place import CPU
 from reports.document import Block, Code, Figure, Paragraph, Section, Strong, missing
 from reports.evidence import Evidence, network_of
-from reports.figures.networks import training
+from reports.figures.training import training
 from reports.summaries import with_setting
 from reports.table import Column, Table, slug
 from reports.tables import card_slug
@@ -23,7 +23,7 @@ COLUMNS = (
     Column("epochs", "Epochs", "count"),
     Column("images", "Images seen", "count"),
     Column("step_us", "Median step µs", "number"),
-    Column("epoch_s", "Epoch s", "number"),
+    Column("epoch_ms", "Epoch ms", "number"),
     Column("total_s", "Total s", "number"),
     Column("error", "Mean error %", "number"),
     Column("accuracy", "Test accuracy %", "precise"),
@@ -53,6 +53,7 @@ def table(evidence: Evidence) -> Table:
         images, error = (run.details.get("curve") or [(None, None)])[-1]
         steps_us = [time_us for _, time_us in run.details.get("step_us", ())]
         results = {"images": images, "error": error, "accuracy": 100 * run.details["test_accuracy"]}
+        results["epoch_ms"] = 1000 * run.details["epoch_s"]
         rows.append(
             {**run.to_json(), **run.details, **results, "step_us": median(steps_us) if steps_us else None}
         )

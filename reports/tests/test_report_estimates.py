@@ -85,6 +85,13 @@ def test_fusing_into_a_first_graph_also_closes_the_gaps():
     assert (fused.target, fused.estimated) == ("conv1, pool1, gaps", approx(125 / 70))
 
 
+def test_the_gaps_of_the_cpu_set_no_limit_to_the_card():
+    parts = {"conv1": ("NumPy", 400), "fc1": ("NumPy", 500)}
+    naive = made_up.stage("naive", 5, {"conv1": ("naive", 1), "fc1": ("naive", 3)})
+    step = steps([made_up.stage("cpu", 1000, parts), naive])["naive"]
+    assert (step.limit, step.estimated, step.measured) == (math.inf, approx(250), 200)
+
+
 def test_one_kernel_for_another_is_no_prediction():
     stages = [made_up.stage(name, us, {"all": (name, us)}) for name, us in (("whole", 8), ("persistent", 2))]
     assert (steps(stages)["persistent"].estimated, steps(stages)["persistent"].measured) == (None, 4)
