@@ -1,0 +1,223 @@
+/* kernellab
+op = "conv"
+idea = "Fewer multiplications: transform tiles and filters, multiply point by point, and transform back."
+parent = "im2col"
+include = ["tile_product.toml"]
+define = ["C", "H", "W", "M", "K", "PAD", "RELU", "H_OUT", "W_OUT"]
+when = [
+  "STRIDE == 1 and K in [3, 5]  # the transforms are for small filters that move one pixel at a time",
+  "C >= (4 if K == 3 else 7) and M >= 8  # only many channels and maps repay the transforms",
+  "SIDE <= 8 and PIECES <= 16  # more points or channels would lose too much to rounding",
+  "POINTS * max(C_PADDED * COLUMNS, M_PADDED * COLUMNS, C_PADDED * M_PADDED) <= 2**30  # the workspaces' limit",
+  "max(INPUT_BYTES, OUTPUT_BYTES) <= SHARED_LIMIT  # a band of tiles must fit in shared memory",
+  "M <= 65535  # the grid has a row for each map",
+  "M_PADDED <= max(1.35 * M, round_up(M, 64))",
+]
+
+[params]
+TILE = [5, 4, 3, 2]     # a tile is TILE x TILE outputs
+BLOCK_ROWS = [128, 64]  # the rest are the product's
+BLOCK_COLS = [64, 128]
+TILE_ROWS = [8, 16]
+TILE_COLS = [8]
+DEPTH = [16, 8, 32]
+STAGES = [2, 3]
+
+[derived]
+SIDE = "TILE + K - 1"  # a tile needs SIDE x SIDE pixels, and has as many points
+POINTS = "SIDE * SIDE"
+TILES_DOWN = "ceil_div(H_OUT, TILE)"
+TILES_ACROSS = "ceil_div(W_OUT, TILE)"
+STEPS = "ceil_div(C, DEPTH)"
+C_PADDED = "STEPS * DEPTH"
+# The output transform magnifies the rounding errors of a long sum, and twice as much for each further point
+# along a side. So the channels are added up in pieces, which are shorter for larger tiles.
+PIECES = "ceil_div(C, 96 if SIDE == 8 else 192 if SIDE == 7 else 512)"
+M_PADDED = "round_up(M, BLOCK_ROWS)"
+COLUMNS = "round_up(B * TILES_DOWN * TILES_ACROSS, BLOCK_COLS)"
+# A block of a transform takes BANDS rows of tiles. 32 of them make whole warps, whose accesses are aligned.
+BANDS = "max(1, min(32, 256 // TILES_ACROSS))"
+BAND_THREADS = "min(round_up(BANDS * TILES_ACROSS, 32), 256)"
+INPUT_BYTES = "(BANDS * TILE + (K - 1) * (ceil_div(BANDS, TILES_DOWN) + 1)) * W * REAL_BYTES"
+OUTPUT_BYTES = "BANDS * TILE * W_OUT * REAL_BYTES"
+SAVING = "H_OUT * W_OUT * K * K / (TILES_DOWN * TILES_ACROSS * POINTS)"
+
+[workspace]
+filters = "POINTS * C_PADDED * M_PADDED"
+tiles = "POINTS * C_PADDED * COLUMNS"
+products = "POINTS * M_PADDED * COLUMNS"
+
+[loads]  # for each multiply-add of the direct convolution
+global = "(1 / BLOCK_ROWS + 1 / BLOCK_COLS + 1 / C) / SAVING"
+shared = "(1 / TILE_ROWS + 1 / TILE_COLS) / 4 / SAVING"
+
+[[prepare]]
+kernel = "transform_filters"
+args = ["filters", "w"]
+block = [64]
+grid = ["M_PADDED // 64", "C_PADDED"]
+
+[[launch]]
+kernel = "transform_inputs"
+args = ["tiles", "x", "B"]
+block = ["BAND_THREADS"]
+grid = ["ceil_div(B * TILES_DOWN, BANDS)", "C_PADDED"]
+shared = "INPUT_BYTES"
+
+[[launch]]
+kernel = "multiply_points"
+args = ["products", "filters", "tiles"]
+block = ["THREADS"]
+grid = ["M_PADDED // BLOCK_ROWS * (COLUMNS // BLOCK_COLS)", "POINTS"]
+shared = "SHARED_BYTES"
+
+[[launch]]
+kernel = "transform_outputs"
+args = ["y", "products", "bias", "B"]
+block = ["BAND_THREADS"]
+grid = ["ceil_div(B * TILES_DOWN, BANDS)", "M"]
+shared = "OUTPUT_BYTES"
+*/
+// A tile of outputs takes POINTS multiplications for each channel and map, not TILE * TILE * K * K.
+// At each point the sum over channels is a matrix product, whose columns are the tiles of all images:
+//
+//   products[point][map][column] = sum over c of filters[point][c][map] * tiles[point][c][column]
+//
+// Padding channels hold zeros. Padding columns are never written, and their products are never read.
+#include "split_sum.cuh"
+#include "winograd_matrices.cuh"
+
+// Think of one channel of all the images as one tall picture. A band is a row of tiles across it.
+// A block of a transform takes BANDS bands, so its pixels are consecutive, and so are its columns.
+// The pixels pass through shared memory, because neighbouring threads' tiles start TILE pixels apart.
+struct Bands {
+  int first, end;
+
+  __device__ explicit Bands(int B) : first(blockIdx.x * BANDS), end(min(first + BANDS, B * TILES_DOWN)) {}
+};
+
+__device__ inline int image_of(unsigned band) { return band / TILES_DOWN; }
+__device__ inline int top_of(unsigned band) { return band % TILES_DOWN * TILE; }
+
+// Where pixel i of the tall picture of channel c lies in a tensor [B, CHANNELS, PIXELS].
+template <int CHANNELS, int PIXELS>
+__device__ inline unsigned in_tensor(unsigned i, int c) {
+  return i + (i / PIXELS * (CHANNELS - 1) + c) * PIXELS;
+}
+
+// A thread takes the filter of one map and one channel.
+__global__ void transform_filters(real* filters, const real* w) {
+  const int m = blockIdx.x * blockDim.x + threadIdx.x, c = blockIdx.y;
+  Matrix<double, K, K> taps = {};
+  if (m < M && c < C)
+    for (int i = 0; i < K * K; ++i) taps.at[i / K][i % K] = w[(m * C + c) * K * K + i];
+  constexpr auto matrix = filter_matrix();
+  const auto values = transform(matrix, taps);
+#pragma unroll
+  for (int p = 0; p < POINTS; ++p) filters[(p * C_PADDED + c) * M_PADDED + m] = values.at[p / SIDE][p % SIDE];
+}
+
+// A thread takes the pixels of one tile in one channel.
+__global__ void __launch_bounds__(BAND_THREADS)
+transform_inputs(real* __restrict__ tiles, const real* __restrict__ x, int B) {
+  extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
+  const Bands bands(B);
+  const int c = blockIdx.y;
+  const auto start_of_row = [](int band, int row) {
+    return (image_of(band) * H + max(0, min(top_of(band) - PAD + row, H))) * W;
+  };
+  const int first = start_of_row(bands.first, 0), end = start_of_row(bands.end - 1, SIDE);
+#pragma unroll 4
+  for (int i = first + threadIdx.x; i < end; i += BAND_THREADS)
+    copy_async<sizeof(real)>(&pixels[i - first], x + in_tensor<C, H * W>(i, c), C == C_PADDED || c < C);
+  commit_copies();
+  wait_for_copies<0>();
+  __syncthreads();
+
+#pragma unroll 1
+  for (int column = bands.first * TILES_ACROSS + threadIdx.x; column < bands.end * TILES_ACROSS;
+       column += BAND_THREADS) {
+    const int band = column / TILES_ACROSS, top = top_of(band) - PAD, left = column % TILES_ACROSS * TILE - PAD;
+    const int corner = (image_of(band) * H + top) * W + left - first;
+    Matrix<real, SIDE, SIDE> window;
+#pragma unroll
+    for (int r = 0; r < SIDE; ++r)
+#pragma unroll
+      for (int s = 0; s < SIDE; ++s)
+        window.at[r][s] = unsigned(top + r) < H && unsigned(left + s) < W ? pixels[corner + r * W + s] : 0;
+    constexpr auto matrix = input_matrix();
+    const auto values = transform(matrix, window);
+    real* to = tiles + (c * COLUMNS + column);
+#pragma unroll
+    for (int p = 0; p < POINTS; ++p) to[p * C_PADDED * COLUMNS] = values.at[p / SIDE][p % SIDE];
+  }
+}
+
+// Adds what write_partial left at `corner` to the sums. A thread reads only what it wrote itself.
+__device__ inline void add_partial(real (&sum)[TILE_ROWS][TILE_COLS], const real* corner) {
+#pragma unroll
+  for (int i = 0; i < TILE_ROWS; ++i)
+#pragma unroll
+    for (int j = 0; j < TILE_COLS; j += 4) {
+      const Vector<4> earlier = load<4>(corner + size_t(row_of(i)) * COLUMNS + column_of(j));
+#pragma unroll
+      for (int k = 0; k < 4; ++k) sum[i][j + k] += earlier.at[k];
+    }
+}
+
+// One matrix product for each point. Maps change fastest, so blocks that need the same tiles run together.
+// No registers are left for a second set of sums, so the total of the pieces so far waits in `products`.
+__global__ void __launch_bounds__(THREADS, RESIDENT)
+multiply_points(real* __restrict__ products, const real* __restrict__ filters, const real* __restrict__ tiles) {
+  constexpr int blocks_down = M_PADDED / BLOCK_ROWS;
+  const int p = blockIdx.y;
+  const int map = blockIdx.x % blocks_down * BLOCK_ROWS, column = blockIdx.x / blocks_down * BLOCK_COLS;
+  real* corner = products + ((p * M_PADDED + map) * COLUMNS + column);
+#pragma unroll 1
+  for (int piece = 0; piece < PIECES; ++piece) {
+    if (piece > 0) __syncthreads();  // everyone has finished with the last piece's stages
+    real sum[TILE_ROWS][TILE_COLS] = {};
+    tile_product(sum, piece * STEPS / PIECES, (piece + 1) * STEPS / PIECES, [&](int step, Stage& stage) {
+      const int row = p * C_PADDED + step * DEPTH;
+      copy_rows<BLOCK_ROWS>(stage.left, filters + (row * M_PADDED + map), M_PADDED);
+      copy_rows<BLOCK_COLS>(stage.right, tiles + (row * COLUMNS + column), COLUMNS);
+    });
+    if (piece > 0) add_partial(sum, corner);
+    write_partial(corner, COLUMNS, sum);
+  }
+}
+
+// A thread takes the points of one tile in one map. Asking for few resident blocks leaves it the
+// registers to start all its loads at once.
+__global__ void __launch_bounds__(BAND_THREADS, 1)
+transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias, int B) {
+  extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
+  const Bands bands(B);
+  const int m = blockIdx.y;
+  const real offset = bias[m];
+  const auto start_of = [](int band) { return (image_of(band) * H_OUT + top_of(band)) * W_OUT; };
+  const int first = start_of(bands.first), end = start_of(bands.end);
+
+#pragma unroll 1
+  for (int column = bands.first * TILES_ACROSS + threadIdx.x; column < bands.end * TILES_ACROSS;
+       column += BAND_THREADS) {
+    const real* from = products + (m * COLUMNS + column);
+    Matrix<real, SIDE, SIDE> values;
+#pragma unroll
+    for (int p = 0; p < POINTS; ++p) values.at[p / SIDE][p % SIDE] = from[p * M_PADDED * COLUMNS];
+    constexpr auto matrix = output_matrix();
+    const auto outputs = transform(matrix, values);
+    const int band = column / TILES_ACROSS, top = top_of(band), left = column % TILES_ACROSS * TILE;
+    const int corner = start_of(band) + left - first;
+#pragma unroll
+    for (int r = 0; r < TILE; ++r)
+#pragma unroll
+      for (int s = 0; s < TILE; ++s)
+        if (top + r < H_OUT && left + s < W_OUT) pixels[corner + r * W_OUT + s] = outputs.at[r][s];
+  }
+  __syncthreads();
+
+#pragma unroll 4
+  for (int i = first + threadIdx.x; i < end; i += BAND_THREADS)
+    y[in_tensor<M, H_OUT * W_OUT>(i, m)] = activate(pixels[i - first] + offset);
+}
