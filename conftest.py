@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from tuner import Judge
-from tuner.devices.cuda.card import obstacle
-
 ROOT = Path(__file__).parent
+
+# The tests already run on every core. NumPy reads this on import, so the lab is imported only below.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def pytest_runtest_setup(item):
+    from tuner.devices.cuda.card import obstacle
+
     if item.get_closest_marker("gpu") and (reason := obstacle()):
         pytest.skip(reason)
 
@@ -29,6 +31,8 @@ def test_data():
 
 @pytest.fixture(scope="session")
 def emulator():
+    from tuner import Judge
+
     with Judge("emulator") as judge:
         yield judge
 
@@ -36,6 +40,8 @@ def emulator():
 @pytest.fixture(scope="session")
 def gpu():
     """Tests that use it need the marker of the same name."""
+    from tuner import Judge
+
     with Judge("cuda") as judge:
         yield judge
 

@@ -330,6 +330,22 @@ def report(
 
 
 @command
+def export(
+    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "fp32",
+    arch: str = "", out: str = "", results: str = RESULTS,
+) -> None:  # fmt: skip
+    """Write a layer's winner as one CUDA file, with a C launcher and a self-check."""
+    from experiments import export_source
+    from reports import listings, options
+
+    problem = options.problem(layer, batch, precision)
+    chosen = options.one_variant(variant, problem) if variant else None
+    listings.save_export(
+        export_source(problem, Path(results), chosen, options.architecture(arch)), problem, out
+    )
+
+
+@command
 def test(_: Context) -> bool:
     """Run the tests. Those marked gpu run where there is one."""
     return _run_tools(["pytest", "-q", "-n", "auto", "--maxprocesses", "6", "--dist", "worksteal"])

@@ -1,7 +1,16 @@
 """What is studied: the layer catalogue, sweeps, networks, peers, profiles and the recorded measurements."""
 
 from experiments.layers import find_problem
+from experiments.takeaway import export_source, replace_conv2d, tuned_layer
 from experiments.transfers import profile_transfers
 from experiments.tuning import bench, tune
 
-__all__ = ["bench", "find_problem", "profile_transfers", "tune"]
+__all__ = [
+    "bench",
+    "export_source",
+    "find_problem",
+    "profile_transfers",
+    "replace_conv2d",
+    "tune",
+    "tuned_layer",
+]

@@ -49,6 +49,16 @@ class Evidence:
         timed = [record for record in found if record.time_us]
         return sorted(timed, key=lambda record: (catalogue_order(record.problem), record.gpu))
 
+    def counters(self, standings: Standings) -> list[Record]:
+        """Those of the very code that each row shows."""
+        counted = {
+            r.source_hash: r
+            for r in self.records
+            if r.kind == "counters" and r.gpu == standings.gpu and r.is_about(standings.problem)
+        }
+        rows = (row.record for row in standings.rows if row.time_us)
+        return [counted[record.source_hash] for record in rows if record.source_hash in counted]
+
     @cached_property
     def profiles(self) -> list[Profile]:
         timed = (r for r in self.records if r.time_us and r.kind in ("stage", "peer"))

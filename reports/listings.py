@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from experiments.layers import CATALOGUE, find_problem
 from reports.console import print_json, print_table, say
 from reports.table import Column, Table, three_digits
-from variants import Config, Problem, Source, Variant, built_in_variants
+from reports.tables import slug
+from variants import Config, Problem, Source, UserError, Variant, built_in_variants
 from variants.cards import HOPPER
 from variants.problem import OPERATIONS
 
@@ -74,6 +75,17 @@ def show_new(path: Path, parent: Variant) -> None:
     example = Problem.of(parent.op, {"B": 1, **OPERATIONS[parent.op].example})
     say(f"Wrote {path}, a copy of {parent.name}. Change it, and then try it with the task")
     say("  " + shlex.join(["check", "--layer", next(suited, example.layer), "--variant", str(path)]))
+
+
+def save_export(text: str, problem: Problem, out: str) -> None:
+    """A file that --out did not name is never overwritten, since it may be the user's own kernel."""
+    path = Path(out or f"{slug(problem.workload)}.cu").expanduser()
+    try:
+        with path.open("w" if out else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Give --out a file to write.") from None
+    say(f"Wrote {path}, for {problem}. Its first lines say how to build it.")
 
 
 def show_source(source: Source, as_json: bool) -> None:

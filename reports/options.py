@@ -57,11 +57,19 @@ def config(text: str, chosen: Sequence[Variant], for_problem: Problem, arch: Arc
     return variant.parse_config(text, default or variant.first_values)
 
 
-def source(for_problem: Problem, names: Sequence[str] | None, config_text: str, arch_text: str) -> Source:
-    chosen, arch = variants(names, for_problem), Architecture.named(arch_text) if arch_text else HOPPER
-    if len(chosen) != 1:
+def one_variant(names: Sequence[str] | None, for_problem: Problem) -> Variant:
+    if len(chosen := variants(names, for_problem)) != 1:
         raise UserError("Give one variant, as in --variant naive. `variants` lists them.")
-    return render(chosen[0], for_problem, config(config_text, chosen, for_problem, arch), arch)
+    return chosen[0]
+
+
+def architecture(text: str) -> Architecture | None:
+    return Architecture.named(text) if text else None
+
+
+def source(for_problem: Problem, names: Sequence[str] | None, config_text: str, arch_text: str) -> Source:
+    variant, arch = one_variant(names, for_problem), architecture(arch_text) or HOPPER
+    return render(variant, for_problem, config(config_text, [variant], for_problem, arch), arch)
 
 
 def plan(trials: str, seconds: str, seed: str, sampler: str, storage: str, cold: bool = False) -> Plan:
@@ -77,5 +85,6 @@ def plan(trials: str, seconds: str, seed: str, sampler: str, storage: str, cold:
 
 def judge(device: str, gpus: str = "0", arch: str = "", timeout: str = "") -> Judge:
     indices = [whole_number(gpu, "Each of --gpus", least=0) or 0 for gpu in gpus.replace(",", " ").split()]
-    target = Architecture.named(arch) if arch else None
-    return Judge(device.lower() or None, indices or [0], target, positive_number(timeout, "--timeout"))
+    return Judge(
+        device.lower() or None, indices or [0], architecture(arch), positive_number(timeout, "--timeout")
+    )

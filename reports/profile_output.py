@@ -4,43 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from experiments.reproduce import AGREEMENT, Comparison
 from reports.console import print_json, print_table, say
+from reports.counters import counters_table
 from reports.table import Column, Table
 from reports.tables import transfers_table
 from tuner import Record
-
-COUNTER_COLUMNS = (
-    Column("variant", "Variant"),
-    Column("dram_mb", "DRAM MB", "number"),
-    Column("dram_share", "DRAM busy", "share"),
-    Column("l1_share", "L1 busy", "share"),
-    Column("fma_share", "FMA busy", "share"),
-    Column("issue_share", "Issue busy", "share"),
-    Column("achieved_occupancy", "Occupancy", "share"),
-    Column("conflict_share", "Bank conflicts", "share"),
-    Column("main_stalls", "Main stalls"),
-)
-
-
-def counters_table(records: Sequence[Record], name: str = "counters") -> Table:
-    rows = []
-    for record in records:
-        counted = record.details
-        traffic = counted.get("dram_read_bytes", 0) + counted.get("dram_written_bytes", 0)
-        wavefronts = counted.get("shared_wavefronts")
-        more = {
-            "dram_mb": traffic / 1e6,
-            "conflict_share": counted.get("bank_conflicts", 0) / wavefronts
-            if wavefronts and record.shared_bytes
-            else None,
-            "main_stalls": "; ".join(f"{reason} {share:.0%}" for reason, share in counted["stalls"][:2]),
-        }
-        rows.append({"variant": record.variant, **counted, **more})
-    return Table(
-        name,
-        f"Nsight Compute's counters for {records[0].problem} on the {records[0].gpu}",
-        COUNTER_COLUMNS,
-        rows,
-    )
 
 
 def show_profile(

@@ -1,5 +1,6 @@
 """Device time: events around the replay of a graph, over data that is not in L2."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -47,7 +48,11 @@ def capture(gpu: Gpu, run: Callable[[int], None], runs: int) -> Replay:
 
 def sample(gpu: Gpu, replays: Sequence[Replay]) -> None:
     """Takes one sample of each, in order. All are enqueued at once, so the card never waits for the host."""
-    pairs = [_between_events(gpu, replay.launch) for replay in replays]
+    gc.disable()  # a collection would stall what is launched from Python, and show as its time
+    try:
+        pairs = [_between_events(gpu, replay.launch) for replay in replays]
+    finally:
+        gc.enable()
     gpu.synchronize()
     for replay, pair in zip(replays, pairs, strict=True):
         replay.samples_us.append(1000 * cupy.cuda.get_elapsed_time(*pair) / replay.runs)

@@ -22,7 +22,10 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     for index, standings in enumerate(evidence.featured):
         blocks = [*_ladder(standings, introduced)]
         if standings.winner:
-            blocks += [Heading("Estimated and measured"), *rungs.blocks(standings, explain=index == 0)]
+            blocks += [
+                Heading("Estimated and measured"),
+                *rungs.blocks(standings, evidence.counters(standings), explain=index == 0),
+            ]
             blocks += [Heading("The search"), *search.blocks(standings, explain=index == 0)]
         yield Section(_name(standings, evidence), blocks)
     if evidence.has_layers and not evidence.featured:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from reports.counters import counters_table, limit_by_counters
 from reports.document import Block, Code, Figure, Paragraph, Strong, missing
 from reports.estimates.rungs import EXPLAINED, Rung, rungs_of
 from reports.evidence import Evidence
@@ -10,7 +11,7 @@ from reports.figures.ladder import estimated_and_measured
 from reports.table import Column, Table
 from reports.tables import file_stem
 from reports.wording import counted, listed, naming_variants, options_for, times
-from tuner import Standings
+from tuner import Record, Standings
 
 CLOSE = 0.25  # an estimate with a larger error is a miss
 TIE = 0.01  # a smaller change is neither a win nor a loss
@@ -36,12 +37,12 @@ MODEL = (
     "changes those."
 )
 LEGEND = (
-    f"Speedups are over the parent. A ceiling is the limit once {EXPLAINED:.0%} of it is reached; "
-    "overhead is what the model is blind to, which times alone cannot tell apart."
+    "Speedups are over the parent. The limit is the busiest unit by the hardware counters. Without those, it "
+    f"is a ceiling of which {EXPLAINED:.0%} is reached, or overhead: what the model is blind to."
 )
 
 
-def blocks(standings: Standings, explain: bool) -> Iterator[Block]:
+def blocks(standings: Standings, counters: Sequence[Record], explain: bool) -> Iterator[Block]:
     rungs, problem, name = rungs_of(standings), standings.problem, f"estimates-{file_stem(standings)}"
     if not (rungs and standings.ceilings):
         yield missing("Estimates need fresh times and the card's ceilings.", f"sweep {options_for(problem)}")
@@ -54,12 +55,17 @@ def blocks(standings: Standings, explain: bool) -> Iterator[Block]:
     if estimated:
         caption = f"Each rung's speedup over its parent on {problem}, estimated and measured."
         yield Figure(name, caption, estimated_and_measured(estimated))
+    limits = {record.variant: limit_by_counters(record) for record in counters}
     rows = [
-        {**vars(rung), "variant": rung.name, "error": rung.error}
+        {**vars(rung), "variant": rung.name, "error": rung.error, "limit": limits.get(rung.name, rung.limit)}
         | ({**vars(rung.model), "model_us": rung.model.time_us} if rung.model else {})
         for rung in rungs
     ]
     yield Table(name, f"Estimates and limits for {problem}", COLUMNS, rows, LEGEND)
+    if counters:
+        yield counters_table(counters, f"counters-{file_stem(standings)}")
+    else:
+        yield missing("There are no hardware counters.", f"profile {options_for(problem)} --counters")
     if unknown := [rung.name for rung in rungs if not rung.model]:
         lack = naming_variants(f"There is no estimate for {listed(unknown)}: that takes ", standings)
         yield Paragraph(*lack, Code("[loads]"), " in the header.")

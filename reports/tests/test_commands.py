@@ -161,3 +161,11 @@ def test_without_nvrtc(invoke, tmp_path, monkeypatch):
     assert f"{place.replace('plain', 'typo')}: error" in done.stdout
     assert "args has 8 entries" in done.stdout
     assert "compiled as C++ only" in done.stdout
+
+
+def test_export_writes_a_file_and_overwrites_only_one_that_it_is_told_to(invoke, tmp_path):
+    (tmp_path / "conv2.cu").write_text("mine")
+    refused = invoke("export", "--layer", "conv2")
+    assert (refused.returncode, (tmp_path / "conv2.cu").read_text()) == (2, "mine")
+    assert invoke("export", "--layer", "conv2", "--out", "conv2.cu").returncode == 0
+    assert "conv2_run" in (tmp_path / "conv2.cu").read_text()

@@ -45,7 +45,9 @@ def random_sources(variant, arch, seed, is_large):
     while True:
         try:
             shape = random_shape(variant.op, generator, is_large)
-            problem = Problem.of(variant.op, shape, generator.choice(["fp32", "fp32", "fp64"]))
+            problem = Problem.of(
+                variant.op, shape, generator.choice([variant.precisions[0], *variant.precisions])
+            )
         except UserError:  # a filter larger than the image
             continue
         if not variant.why_not(problem, arch):
@@ -69,8 +71,12 @@ def test_right_on_random_shapes_and_configurations(judge, variant):
 @pytest.mark.parametrize("arch", ["sm_75", "sm_86"])
 @each_variant
 def test_compiles_for_older_cards(variant, arch):
-    layer = "conv:C=4,H=20,W=20,M=8,K=3" if variant.op == "conv" else "gemm:K=256,N=128"
-    binary = build(render(variant, Problem.parse(layer, 2), arch=Architecture.named(arch)))
+    layer = "conv:C=8,H=20,W=20,M=8,K=3" if variant.op == "conv" else "gemm:K=256,N=128"
+    target, batch = Architecture.named(arch), 2 if variant.name == "streaming" else 16
+    problem = Problem.parse(layer, batch, variant.precisions[0])
+    if "ARCH >= 80" in (variant.why_not(problem, target) or ""):
+        pytest.skip("its `when` asks for a newer card")
+    binary = build(render(variant, problem, arch=target))
     assert binary.resources.occupancy > 0
 
 
