@@ -5,9 +5,10 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from experiments.networks.catalogue import NETWORKS, Network, find_network
-from experiments.networks.inference import Request, Runner
+from experiments.networks.inference import Request
 from experiments.networks.parameters import load_weights
 from experiments.networks.place import Place, opened
+from experiments.networks.runner import Runner
 from experiments.networks.training import Course
 from experiments.networks.workloads import Workload, workloads_of
 from reports.options import positive_number, required, whole_number

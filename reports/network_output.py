@@ -8,8 +8,9 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from experiments.data import CLASS_NAMES
-from experiments.networks.inference import Inference, LayerCost
+from experiments.networks.inference import Inference
 from experiments.networks.kernels import Kernel
+from experiments.networks.runner import LayerCost
 from experiments.networks.train_and_test import Trained
 from experiments.stages import Profile
 from reports.console import console, print_json, print_table, say

@@ -158,5 +158,7 @@ def _note(standings: Standings, row: Standing) -> str:
         notes.append("tie with the winner")
     elif parent and parent.time_us and row.time_us and row.time_us > 1.01 * parent.time_us:
         notes.append(f"slower than {parent.record.variant}")
+    if row.time_us and row.variant and not row.variant.is_direct:
+        notes.append("speed of an equivalent direct method")
     failures = Counter(trial.status.value for trial in row.trials if trial.status is not Status.OK)
     return "; ".join([*notes, *(f"{count} {status}" for status, count in sorted(failures.items()))])

@@ -17,11 +17,12 @@ from variants.variant import MACHINE_NAMES, LaunchRecipe, Variant
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
 KEYS = (
-    *("op", "idea", "parent", "include", "precision", "when", "define", "coarsening"),
+    *("op", "idea", "parent", "include", "precision", "when", "define", "coarsening", "algorithm"),
     *("params", "derived", "workspace", "loads", "prepare", "launch"),
 )
 LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
 KINDS: Mapping[type, str] = {str: 'text in "quotes"', list: "a list in [brackets]", dict: "a table"}
+ALGORITHMS = ("direct", "fast")
 MAX_PARAMS = 64
 MAX_VALUES = 10_000
 MAX_DERIVED = 200
@@ -147,6 +148,8 @@ class _Reader:
             is_built_in=is_built_in,
             op=self.operation.name,
             idea=top.get("idea", str, ""),
+            is_direct=top.chosen("algorithm", [top.get("algorithm", str, "direct")], ALGORITHMS)
+            == ["direct"],
             parent=top.get("parent", str, "") or None,
             precisions=top.chosen("precision", top.listed("precision", []) or ["fp32"], PRECISIONS),
             flags=frozenset(self.mentioned.intersection(self.operation.flags)),

@@ -20,9 +20,15 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
     paths = sorted(path for path in OPERATIONS[op].folder.iterdir() if SUFFIX.search(path.name))
     variants = [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
 
+    def children(parent: str | None) -> list[Variant]:
+        return [variant for variant in variants if variant.parent == parent]
+
+    def generations(variant: Variant) -> int:
+        return 1 + max(map(generations, children(variant.name)), default=0)
+
     def descendants(parent: str | None) -> list[Variant]:
-        lines = [[child, *descendants(child.name)] for child in variants if child.parent == parent]
-        return [variant for line in sorted(lines, key=len, reverse=True) for variant in line]
+        ordered = sorted(children(parent), key=generations, reverse=True)
+        return [variant for child in ordered for variant in (child, *descendants(child.name))]
 
     return tuple(descendants(None))
 

@@ -38,6 +38,7 @@ class Variant:
     is_built_in: bool
     op: str
     idea: str
+    is_direct: bool  # whether it does every multiplication that the operation's definition has
     parent: str | None
     precisions: Sequence[str]
     flags: frozenset[str]  # those of the operation's flags that the file mentions

@@ -4,16 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 
 from experiments.data import open_data_set, write_weights
 from experiments.networks.catalogue import Network
-from experiments.networks.inference import Request, Runner, infer
+from experiments.networks.inference import Request, infer
 from experiments.networks.parameters import load_weights
 from experiments.networks.place import Place
+from experiments.networks.runner import Runner
 from experiments.networks.training import Course, Training, train
 from tuner import Record
+from variants import UserError
 
 CPU_STEPS = 20  # timed beside the GPU's
 KEPT_STEP_TIMES = 600
@@ -44,9 +47,9 @@ def train_and_test(
     """`began` is when the command started, by `time.perf_counter`."""
     began = began or time.perf_counter()
     weights = load_weights(network, start) if start else None
-    open_data_set(
-        network.data_set, "test", course.data
-    )  # a fault in it should not wait until after the training
+    # Neither fault should wait until after the training.
+    open_data_set(network.data_set, "test", course.data)
+    _require_writable(out)
     training = train(place, network, stage, course, weights, on_progress)
     write_weights(
         out,
@@ -54,8 +57,9 @@ def train_and_test(
         {"network": network.name, "seed": str(course.seed), "images": str(training.seen)},
     )
     test_stage = "cpu" if stage == "cpu" else "naive" if stage == "naive" else "tuned"
-    tested = infer(Runner(place, network, training.weights, test_stage), Request(course.data, timed=False))
-    count, is_timed = len(tested.predictions), stage == "cpu" or not place.is_emulator
+    runner = Runner(place, network, training.weights, test_stage)
+    tested = infer(runner, Request(course.data, timed=False))
+    count, is_timed = len(tested.predictions), not runner.is_emulated
     total_s, cpu_step_us = time.perf_counter() - began, None
     if place.gpu and stage != "cpu":
         few = replace(course, count=min(training.count, CPU_STEPS * training.recipe.batch), epochs=1)
@@ -66,6 +70,16 @@ def train_and_test(
     if is_timed:
         place.store.append(_record(trained, place))
     return trained
+
+
+def _require_writable(out: Path) -> None:
+    if out.is_dir():
+        raise UserError(f"{out} is a folder. Give --out a file, such as {out / 'weights.safetensors'}.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
 
 
 def _record(trained: Trained, place: Place) -> Record:

@@ -7,10 +7,11 @@ import pytest
 
 from experiments.data import open_data_set
 from experiments.networks.catalogue import LENET5, LENET86, NETWORKS
-from experiments.networks.inference import Request, Runner, infer
+from experiments.networks.inference import Request, infer
 from experiments.networks.lowering import stages_of
 from experiments.networks.parameters import load_weights
 from experiments.networks.place import opened
+from experiments.networks.runner import Runner
 from tuner import Store
 from variants import Problem, UserError, load_variant
 from variants.library import copy_variant

@@ -145,3 +145,15 @@ def test_a_loss_that_turns_nan_leaves_the_earlier_weights(invoke, noise, tmp_pat
 def test_impossible_courses_are_refused(trained, noise, network, course, cause):
     with pytest.raises(UserError, match=cause):
         trained(network, "cpu", "cpu", Course(noise, **course))
+
+
+def test_a_place_that_cannot_take_the_weights_is_refused_before_training(noise, tmp_path):
+    with opened(Store(tmp_path), "cpu") as place, pytest.raises(UserError, match="is a folder"):
+        train_and_test(
+            place,
+            MLP,
+            "cpu",
+            Course(noise, batch=4),
+            tmp_path,
+            on_progress=lambda *_: pytest.fail("it trained"),
+        )

@@ -1,0 +1,83 @@
+"""A network with its weights, ready to classify at one stage in one place; and what its layers cost there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from experiments.networks import clock
+from experiments.networks.catalogue import Network
+from experiments.networks.kernels import Kernel
+from experiments.networks.lowering import inference_schedule
+from experiments.networks.machines import Cpu, Kernels, Machine
+from experiments.networks.parameters import Weights, to_buffers
+from experiments.networks.place import GRAPH_STAGES, Place
+from variants import Variant
+from variants.inference.pixels import random_pixels
+
+CPU_BATCH = 100  # NumPy gains nothing from more
+
+
+@dataclass(frozen=True)
+class LayerCost:
+    """For one batch. The emulator has no times."""
+
+    part: str
+    kernel: Kernel | None
+    op_us: float | None = None
+    layer_us: float | None = None
+
+
+@dataclass(frozen=True)
+class Runner:
+    place: Place
+    network: Network
+    weights: Weights
+    stage: str
+    precision: str = "fp32"
+    variant: Variant | None = None
+
+    @property
+    def is_emulated(self) -> bool:
+        return self.place.is_emulator and self.stage != "cpu"
+
+    @property
+    def usual_batch(self) -> int:
+        return CPU_BATCH if self.stage == "cpu" else self.network.batches[0]
+
+    def build(self, batch: int, side: int | None = None) -> tuple[Callable[[], Machine], list[Kernel]]:
+        """A maker of machines, and the kernels that they run."""
+        schedule = inference_schedule(self.network, self.stage, batch, self.precision, side)
+        kernels = self.place.kernels(schedule, self.stage, self.variant)
+        # Random pixels until real ones come, because a card can run faster on zeros.
+        pixels = random_pixels(np.random.default_rng(0), schedule.calls[0].problem.tensors["x"].shape)
+        given = {**to_buffers(self.network, self.weights), "pixels": pixels}
+        return self.place.machines(schedule, kernels, given), kernels
+
+    def costs(
+        self, make: Callable[[], Machine], used: Machine, kernels: Sequence[Kernel], batches: int
+    ) -> list[LayerCost]:
+        """`used` is a machine that has run `batches` batches."""
+        calls, gpu = used.schedule.calls, self.place.gpu
+        if isinstance(used, Cpu):  # where nothing is copied, so the two times are one
+            times_us = [spent_us / batches for spent_us in used.spent_us]
+            return [LayerCost(call.part, None, us, us) for call, us in zip(calls, times_us, strict=True)]
+        if not gpu or not isinstance(used, Kernels):
+            return [LayerCost(kernel.call.part, kernel) for kernel in kernels]
+        _, machines = clock.cold_replay(gpu, make, True, calls[1].problem.bytes_moved)
+        return [
+            LayerCost(kernel.call.part, kernel, op_us, clock.layer_time(gpu, used, index))
+            for index, (kernel, op_us) in enumerate(zip(kernels, clock.op_times(gpu, machines), strict=True))
+        ]
+
+    def time_us(self, batch: int) -> float:
+        """From the network's input to its output."""
+        make, kernels = self.build(batch)
+        with self.place.reserved():
+            if not kernels or not (gpu := self.place.gpu):
+                machine = make()
+                machine.call(0)
+                return clock.by_host_clock(lambda: machine.step(first_call=1)).time_us
+            bytes_of_run = kernels[1].call.problem.bytes_moved
+            replay, _kept_alive = clock.cold_replay(gpu, make, self.stage in GRAPH_STAGES, bytes_of_run)
+            return clock.side_by_side(gpu, [replay])[0].time_us
