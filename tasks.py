@@ -80,7 +80,7 @@ def command(function: Callable[..., bool | None]) -> Callable[..., bool | None]:
             sys.exit(USAGE_ERROR)
         except KeyboardInterrupt:
             print(
-                "\nStopped. What was measured is stored, and the same command goes on from there.",
+                "\nStopped. What was measured is stored, and a sweep goes on from there.",
                 file=sys.stderr,
             )
             sys.exit(INTERRUPTED)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from experiments.layers import CATALOGUE, find_problem
 from reports.console import print_json, print_table, say
-from reports.table import Column, Table, three_digits
-from reports.tables import slug
+from reports.table import Column, Table, slug, three_digits
 from variants import Config, Problem, Source, UserError, Variant, built_in_variants
 from variants.cards import HOPPER
 from variants.problem import OPERATIONS
