@@ -50,12 +50,13 @@ def awkward_problems(
 
 
 def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem | None:
-    """The most similar problem that the emulator can afford, and on which the configuration is legal."""
+    """A problem like this one on which the configuration is legal: a quick one, or else an affordable one."""
 
     def candidates() -> Iterator[Problem]:
-        yield emulated_batch(problem)
+        if (few_images := emulated_batch(problem)).flops <= QUICK_FLOPS:
+            yield few_images
         yield from awkward_problems(variant, problem, arch, config)
-        yield problem
+        yield from (few_images, problem)
 
     legal = (other for other in candidates() if not variant.why_not(other, arch, config))
     return next((other for other in legal if other.flops <= AFFORDABLE_FLOPS), None)
