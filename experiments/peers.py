@@ -1,11 +1,13 @@
 """cuDNN and cuBLAS, reached through PyTorch.
 
 A peer does the convolution or product alone. Bias and ReLU, which PyTorch would run as further
-kernels, are left out of its time, though they are part of ours.
+kernels, are left out of its time, though they are part of ours. TF32 is on for the class
+`tf32` alone: `tf32x3` is as accurate as fp32, so it faces fp32.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +31,7 @@ class TorchPeer:
         return _Visit(gpu, problem, self.transposed_weights)
 
 
-PEERS: dict[str, list[Peer]] = {
+PEERS: dict[str, list[TorchPeer]] = {
     "conv": [TorchPeer("cuDNN")],
     "gemm": [TorchPeer("cuBLAS"), TorchPeer("cuBLAS", transposed_weights=True)],
 }
@@ -40,7 +42,8 @@ def has_torch() -> bool:
 
 
 def peers_for(problem: Problem) -> list[Peer]:
-    return PEERS.get(problem.operation.name, []) if has_torch() else []
+    peers = PEERS.get(problem.operation.name, []) if has_torch() else []
+    return [replace(peer, name=f"{peer.name} TF32") if _allows_tf32(problem) else peer for peer in peers]
 
 
 def torch_on(gpu: "Gpu") -> Any:
@@ -73,6 +76,20 @@ def replayer(graph: Any, tensors: object) -> Callable[[], None]:
     return replay
 
 
+def _allows_tf32(problem: Problem) -> bool:
+    return problem.precision.name == "tf32"
+
+
+@contextmanager
+def _tf32(torch: Any, is_on: bool) -> Iterator[None]:
+    """The setting belongs to the whole process, so it is off again afterwards. A graph keeps its kernels."""
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = is_on
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
 class _Visit:
     def __init__(self, gpu: "Gpu", problem: Problem, transposed_weights: bool) -> None:
         self._gpu, self._problem, self._transposed = gpu, problem, transposed_weights
@@ -80,7 +97,8 @@ class _Visit:
         self._is_conv = problem.operation.name == "conv"
         layout = "weights [N, K]" if transposed_weights else "weights [K, N]"
         setting = f"cuDNN {torch.backends.cudnn.version()}" if self._is_conv else layout
-        self.description = f"PyTorch {torch.__version__}, {setting}, TF32 off"
+        tf32 = "on" if _allows_tf32(problem) else "off"
+        self.description = f"PyTorch {torch.__version__}, {setting}, TF32 {tf32}"
 
     def capture(
         self, copies: Sequence[Buffers], runs: int
@@ -114,9 +132,8 @@ class _Visit:
         return tensors
 
     def _run(self, tensors: dict[str, Any]) -> Any:
-        if not self._is_conv:
-            return self._torch.mm(tensors["x"], tensors["w"])
-        shape = self._problem.shape
-        return self._torch.nn.functional.conv2d(
-            tensors["x"], tensors["w"], None, shape["STRIDE"], shape["PAD"]
-        )
+        x, w, shape = tensors["x"], tensors["w"], self._problem.shape
+        with _tf32(self._torch, _allows_tf32(self._problem)):
+            if not self._is_conv:
+                return self._torch.mm(x, w)
+            return self._torch.nn.functional.conv2d(x, w, None, shape["STRIDE"], shape["PAD"])

@@ -39,6 +39,9 @@ class Precision:
 PRECISIONS: Mapping[str, Precision] = {
     "fp32": Precision("fp32", np.float32, "float", 1e-5),
     "fp64": Precision("fp64", np.float64, "double", 1e-12),
+    "tf32x3": Precision("tf32x3", np.float32, "float", 1e-5, allows_tensor_cores=True),
+    # Rounding both operands to tf32 costs about 3e-4, and cutting them off about 8e-4.
+    "tf32": Precision("tf32", np.float32, "float", 2e-3, allows_tensor_cores=True),
 }
 
 

@@ -28,7 +28,7 @@ DYNAMIC_SHARED = re.compile(
 
 def compile_library(source: Source, text: str) -> Path:
     parts = [
-        _joined("interface.h", "builtins.h", "mathematics.h"),
+        _joined("interface.h", "builtins.h", "mathematics.h", "tensor_cores.h"),
         f"#define __CUDA_ARCH__ {source.arch.number}0",
         DYNAMIC_SHARED.sub(_as_reference, text),
         *(f"EMULATOR_KERNEL({index}, {name})" for index, name in enumerate(source.kernels)),

@@ -1,0 +1,35 @@
+// The tensor cores' product of tf32 numbers, which have float's range and 10 of its 23 fraction bits.
+// The emulator brings its own version of the two functions that hold PTX.
+//
+// A whole warp works out sum[16][8] += left[16][8] * right[8][8], and each lane holds a fragment of each
+// matrix. The lanes are 8 groups of 4 members, and lane 4 * g + m holds, in this order:
+//
+//   left[row][k]       [g][m]    [g + 8][m]     [g][m + 4]    [g + 8][m + 4]
+//   right[k][column]   [m][g]    [m + 4][g]
+//   sum[row][column]   [g][2m]   [g][2m + 1]    [g + 8][2m]   [g + 8][2m + 1]
+#pragma once
+
+__device__ inline int lane_group() { return threadIdx.x % 32 / 4; }
+__device__ inline int lane_member() { return threadIdx.x % 4; }
+
+#ifndef KERNELLAB_EMULATOR
+
+// The nearest tf32 number. Ties go away from zero.
+__device__ inline float round_to_tf32(float value) {
+  unsigned bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return __uint_as_float(bits);
+}
+
+// All 32 lanes must call this together. It ignores the last 13 bits of each operand, and it rounds the
+// sum towards zero.
+__device__ inline void mma_16x8x8(float (&sum)[4], const float (&left)[4], const float (&right)[2]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(__float_as_uint(left[0])), "r"(__float_as_uint(left[1])), "r"(__float_as_uint(left[2])),
+        "r"(__float_as_uint(left[3])), "r"(__float_as_uint(right[0])), "r"(__float_as_uint(right[1])));
+}
+
+#endif
