@@ -1,0 +1,46 @@
+"""FFT convolution: both transform sizes on awkward shapes, and AlexNet at batch 128."""
+
+import pytest
+
+from experiments import find_problem
+from tuner import Status
+from variants import Problem, load_variant, render
+from variants.cards import HOPPER
+
+FFT = load_variant("fft", "conv")
+
+AWKWARD = [
+    ("conv:K=3,C=17,H=15,W=9,M=9,PAD=1,BIAS=1,RELU=1", 17),  # fills 16; the last block has one image
+    ("conv:K=4,C=7,H=1,W=2,M=1,PAD=7,BIAS=1", 2),  # outputs wholly in the padding
+    ("conv:K=5,C=7,H=27,W=30,M=3,PAD=2,RELU=1", 3),  # fills 32; an odd row has no partner
+    ("conv:K=18,C=8,H=3,W=8,M=2,PAD=8", 1),  # a filter larger than the transform wraps around it
+]
+
+
+def assert_right(judge, problems):
+    """Checks the default configuration of each problem, and asks for a margin on the tolerance."""
+    futures = [judge.submit(judge.check, render(FFT, problem, arch=judge.arch)) for problem in problems]
+    for problem, future in zip(problems, futures, strict=True):
+        verdict = future.result()
+        assert verdict.status is Status.OK, f"{problem}: {verdict}"
+        assert verdict.rel_error < 0.3 * problem.precision.tolerance, problem
+
+
+def test_right_on_awkward_shapes(judge):
+    assert_right(judge, [Problem.parse(layer, batch) for layer, batch in AWKWARD])
+
+
+@pytest.mark.parametrize("layer", ["conv1", "conv2", "lenet5.conv1", "lenet5.conv2", "alexnet.conv1"])
+def test_not_offered_where_it_cannot_pay(layer):
+    assert FFT.why_not(find_problem(layer, 128, "fp32"), HOPPER)
+
+
+@pytest.mark.parametrize("sizes", ["K=5,H=31,W=8,PAD=2", "K=3,H=8,W=29,PAD=3"])
+def test_not_offered_where_wrapping_around_would_spoil_the_result(sizes):
+    assert "one transform" in FFT.why_not(Problem.parse(f"conv:C=8,M=8,{sizes}", 1), HOPPER)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("layer", ["alexnet.conv2", "alexnet.conv3"])
+def test_right_on_alexnet(gpu, layer):
+    assert_right(gpu, [find_problem(layer, 128, "fp32")])
