@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from experiments.winners import applicable_variants, reasons_against
+from experiments.winners import reasons_against, required_variants
 from tuner import Judge, Status, check_variants
 from tuner.cases import awkward_problems, emulated_batch
 from tuner.check import Finding
@@ -36,7 +36,7 @@ def check_layer(
         if not any(variant.why_not(small, judge.arch, config) for variant in variants):
             problem = small
     judge.admit(problem)
-    chosen = variants or applicable_variants(problem, judge.arch)
+    chosen = variants or required_variants(problem, judge.arch)
     findings = check_variants(judge, problem, chosen, config, thorough=bool(variants))
     notes = []
     if not nvrtc.version():

@@ -8,7 +8,7 @@ from pathlib import Path
 from experiments.layers import catalogue_order
 from experiments.peers import peers_for
 from experiments.recorded import recorded
-from experiments.winners import applicable_variants, known_winners, reasons_against
+from experiments.winners import applicable_variants, known_winners, reasons_against, required_variants
 from tuner import Judge, Plan, Record, Standings, Status, Store
 from tuner.finals import hold_final
 from tuner.freshness import Freshness
@@ -104,9 +104,7 @@ def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant]) -> list
         raise UserError("Two variants have the same name. Rename one of the files.")
     for variant in variants:
         render(variant, problem, arch=judge.arch)  # raises if it does not apply, or its header is at fault
-    if chosen := list(dict.fromkeys(variants)) or applicable_variants(problem, judge.arch):
-        return chosen
-    raise UserError(f"No built-in variant applies to {problem}. `variants --layer` says why.")
+    return list(dict.fromkeys(variants)) or required_variants(problem, judge.arch)
 
 
 def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], again: bool) -> Standings:

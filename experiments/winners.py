@@ -28,6 +28,15 @@ def applicable_variants(problem: Problem, arch: Architecture) -> list[Variant]:
     ]
 
 
+def required_variants(problem: Problem, arch: Architecture) -> list[Variant]:
+    """Those that apply, where there must be some."""
+    if found := applicable_variants(problem, arch):
+        return found
+    raise UserError(
+        f"No built-in variant applies to {problem} in {problem.precision.name}. `variants --layer` says why."
+    )
+
+
 def reasons_against(problem: Problem, arch: Architecture) -> dict[str, str]:
     """Why each of the other built-in variants does not apply."""
     reasons = {
@@ -89,9 +98,7 @@ def default_choice(problem: Problem, arch: Architecture) -> Choice:
     def ancestors(variant: Variant) -> int:
         return 1 + ancestors(by_name[variant.parent]) if variant.parent else 0
 
-    variant = max(applicable_variants(problem, arch), key=ancestors, default=None)
-    if variant is None:
-        raise UserError(f"No built-in variant applies to {problem} in {problem.precision.name}.")
+    variant = max(required_variants(problem, arch), key=ancestors)
     return Choice(variant, variant.space(problem, arch).default() or Config(), "default")
 
 

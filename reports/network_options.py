@@ -14,7 +14,6 @@ from experiments.networks.workloads import Workload, workloads_of
 from reports.options import positive_number, required, whole_number
 from tuner import Store
 from variants import Problem, UserError, load_variant
-from variants.problem import PRECISIONS
 
 
 def path(text: str) -> Path | None:
@@ -91,6 +90,6 @@ def runner(
 
 
 def _precision(name: str) -> str:
-    if name.lower() not in PRECISIONS:
-        raise UserError(f"Unknown precision {name!r}. Choose from {', '.join(PRECISIONS)}.")
+    if name.lower() not in ("fp32", "fp64"):
+        raise UserError(f"Networks run in fp32 or fp64, not {name!r}.")
     return name.lower()

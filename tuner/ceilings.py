@@ -1,5 +1,6 @@
 """A card's measured limits, and the floor that they put under a problem."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,8 @@ class Ceilings:
     l2_bytes: int
 
     def floor_of(self, flops: float, bytes_moved: float, precision: str) -> float:
-        rate = self.fp64_flops if precision == "fp64" else self.fp32_flops
+        """The tensor cores' rate is not measured, so their classes have only the memory floor."""
+        rate = {"fp32": self.fp32_flops, "fp64": self.fp64_flops}.get(precision, math.inf)
         return max(flops / rate, bytes_moved / self.memory_bytes)
 
     def arithmetic_us(self, problem: Problem) -> float:

@@ -82,7 +82,7 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
     )
     yield Paragraph(
         Strong("The peer"),
-        " is the vendor's library, timed in the same run as the winner, with TF32 off. "
+        " is the vendor's library, timed in the same run as the winner, with TF32 off unless labelled. "
         "On a single layer its time leaves out bias and ReLU; ours includes them.",
     )
     yield Paragraph(
