@@ -2,6 +2,7 @@
 op = "conv"
 idea = "Fewer multiplications: Fourier-transform whole images, multiply frequency by frequency, and transform back."
 parent = "im2col"
+algorithm = "fast"
 include = ["tile_product.toml"]
 define = ["C", "H", "W", "M", "K", "PAD", "RELU", "H_OUT", "W_OUT"]
 when = [
