@@ -13,6 +13,12 @@ ROOT = Path(__file__).parent
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def pytest_collection_modifyitems(config, items):
+    """Managed memory can hang a card, so nothing but `-m managed` selects it: not even `-m gpu`."""
+    if config.option.markexpr.strip() != "managed":
+        items[:] = [item for item in items if not item.get_closest_marker("managed")]
+
+
 def pytest_runtest_setup(item):
     from tuner.devices.cuda.card import obstacle
 

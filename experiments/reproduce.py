@@ -18,9 +18,10 @@ from tuner.finals import hold_final
 from tuner.freshness import Freshness
 from tuner.recorder import Recorder
 from tuner.standings import all_standings
-from variants import UserError
+from variants import UserError, render
 
 AGREEMENT = 0.05
+LAUNCH_VARIATION_US = 0.6
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,15 @@ class Comparison:
     peer_then: Record | None = None
     peer_now: Record | None = None
     obstacle: str = ""  # why there is no new time
+
+    @property
+    def launches(self) -> int:
+        """Kernels in the recorded row."""
+        then = self.then
+        if then.kind == "stage":
+            return max(1, len(then.details["parts"]))
+        variant = Freshness().variant_of(then)
+        return len(render(variant, then.problem, variant.in_order(then.config)).launches) if variant else 1
 
     @property
     def change(self) -> float | None:
@@ -47,15 +57,14 @@ class Comparison:
             return self.obstacle
         peer_change = _change(self.peer_then, self.peer_now)
         difference_us = abs(change) * (then.time_us or 0)
+        each_us = difference_us / self.launches
+        peer_moved_too = abs((peer_change or 0) - change) < abs(change) / 2
         causes = {
             "another card model": now.gpu != then.gpu,
             "another kernel won": (now.variant, now.config) != (then.variant, then.config),
             "within the two spreads": difference_us <= (then.spread_us or 0) + (now.spread_us or 0),
-            f"the peer moved by {peer_change or 0:+.0%} too: the machine differs": abs(
-                (peer_change or 0) - change
-            )
-            < abs(change) / 2,
-            f"only {difference_us:.2f} µs, less than a launch": difference_us < 0.5,
+            f"{each_us:.2f} µs a launch, which varies between processes": each_us < LAUNCH_VARIATION_US,
+            f"the peer moved by {peer_change or 0:+.0%} too": peer_moved_too,
             "another driver or compiler": (now.driver, now.compiler) != (then.driver, then.compiler),
         }
         return next((cause for cause, holds in causes.items() if holds), "no cause shows in the records")

@@ -10,6 +10,7 @@ from typing import Any
 import cupy
 import cupyx
 import numpy as np
+from cuda.bindings import driver
 from cupy.cuda import runtime
 
 from experiments.transfers import MANAGED, Binaries, refuse_large_managed
@@ -19,7 +20,7 @@ from tuner.program import Program
 from tuner.timing import time_once
 from tuner.validate import Rig
 from tuner.verdict import Status, Timing, Verdict
-from variants import Problem
+from variants import Problem, UserError
 from variants.operation import Array
 
 REPEATS = 5  # after one to warm up
@@ -126,16 +127,14 @@ class Journey:
         for name in self._rig.first.given:
             ctypes.memmove(tensors[name].address, host[name].ctypes.data, host[name].nbytes)
         with self._phase("upload"):
-            for name in tensors if prefetch else ():
-                runtime.memPrefetchAsync(
-                    tensors[name].address, tensors[name].nbytes, gpu.card.index, gpu.stream.ptr
-                )
+            for buffer in tensors.values() if prefetch else ():
+                _prefetch(buffer, gpu, to_host=False)
             buffers = self._program.bind(tensors)
         self._phases["kernel"] = time_once(gpu, lambda: self._program.run(buffers))
         address, nbytes = tensors["y"].address, tensors["y"].nbytes
         with self._phase("download"):
             if prefetch:
-                runtime.memPrefetchAsync(address, nbytes, runtime.cudaCpuDeviceId, gpu.stream.ptr)
+                _prefetch(tensors["y"], gpu, to_host=True)
                 gpu.synchronize()
             np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))[::PAGE_BYTES].sum()
         ctypes.memmove(host["y"].ctypes.data, address, nbytes)
@@ -171,3 +170,14 @@ class Journey:
 
 def _copy(to: int, source: int, nbytes: int) -> None:
     runtime.memcpyAsync(to, source, nbytes, runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr)
+
+
+def _prefetch(buffer: Buffer, gpu: Gpu, to_host: bool) -> None:
+    """Through the driver, because CuPy cannot name the host as the destination under CUDA 13."""
+    place, kinds = driver.CUmemLocation(), driver.CUmemLocationType
+    place.type = kinds.CU_MEM_LOCATION_TYPE_HOST if to_host else kinds.CU_MEM_LOCATION_TYPE_DEVICE
+    place.id = gpu.card.index
+    prefetch = getattr(driver, "cuMemPrefetchAsync_v2", driver.cuMemPrefetchAsync)  # its name in CUDA 12
+    (result,) = prefetch(buffer.address, buffer.nbytes, place, 0, gpu.stream.ptr)
+    if result != driver.CUresult.CUDA_SUCCESS:
+        raise UserError(f"This system cannot prefetch managed memory ({result.name}). Leave out --memory.")

@@ -1,6 +1,8 @@
 """Host-to-host profiles, counters, peers and `reproduce`. None of these tests asserts a time."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -32,6 +34,13 @@ def test_managed_memory_may_take_half_of_what_is_free():
     refuse_large_managed(problem, 2 * needed)
     with pytest.raises(UserError, match="over half"):
         refuse_large_managed(problem, 2 * needed - 1)
+
+
+@pytest.mark.parametrize(("marker", "expected"), [("gpu", ["modes0"]), ("managed", ["modes1"])])
+def test_only_its_own_marker_selects_the_managed_test(marker, expected):
+    command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "-m", marker, __file__]
+    listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert [mode for mode in ("modes0", "modes1") if f"[{mode}]" in listed] == expected
 
 
 @pytest.mark.gpu
@@ -116,7 +125,7 @@ def test_without_ncu_a_profile_goes_on(gpu, tmp_path, monkeypatch):
     assert "not installed" in profile_counters(gpu, Store(tmp_path), find_problem("gemm:K=8,N=8"))
 
 
-THEN = Record("final", "NVIDIA H200", driver="1", variant="naive", time_us=100.0, spread_us=0.1)
+THEN = Record("stage", "NVIDIA H200", driver="1", time_us=100.0, spread_us=0.1, details={"parts": [{}] * 10})
 
 
 @pytest.mark.parametrize(
@@ -124,6 +133,7 @@ THEN = Record("final", "NVIDIA H200", driver="1", variant="naive", time_us=100.0
     [
         ({"time_us": 104.0}, 100.0, ""),
         ({"time_us": 200.0, "gpu": "NVIDIA T4"}, 100.0, "another card model"),
+        ({"time_us": 105.5}, 100.0, "0.55 µs a launch"),
         ({"time_us": 110.0}, 109.0, "the peer moved by +9% too"),
         ({"time_us": 90.0, "driver": "2"}, 100.0, "another driver"),
         ({"time_us": 110.0}, 100.0, "no cause shows"),

@@ -7,7 +7,7 @@ import pytest
 
 from tuner import Status
 from tuner.compile import build, nvrtc
-from variants import Problem, UserError, built_in_variants, render
+from variants import Problem, UserError, built_in_variants, load_variant, render
 from variants.cards import Architecture
 
 VARIANTS = [variant for op in ("conv", "gemm") for variant in built_in_variants(op)]
@@ -115,4 +115,5 @@ def test_right_past_2_to_the_31_elements(gpu, layer, batch, names):
         if variant.name in names:
             verdict = gpu.check(render(variant, problem, arch=gpu.arch))
             assert verdict.status is Status.OK, f"{variant.name}: {verdict}"
-    gpu.check(render(variant, problem.at_batch(1), arch=gpu.arch))  # lets the memory go
+    naive = load_variant("naive", problem.operation.name)
+    gpu.check(render(naive, problem.at_batch(1), arch=gpu.arch))  # lets the memory go

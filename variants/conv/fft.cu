@@ -117,12 +117,13 @@ struct Picture {
 // What a filter multiplies frequency (u, v) by. The exponent is positive because the filter is not flipped.
 // The shift by PAD and the inverse transform's scale are included, so they cost nothing later.
 __device__ inline Complex response(const real* taps, int u, int v) {
-  static constexpr Circle circle;
   double re = 0, im = 0;
   for (int i = 0; i < K * K; ++i) {
     const int k = (u * (i / K - PAD) + v * (i % K - PAD)) & (SIDE - 1);
-    re += taps[i] * circle.re[k];
-    im += taps[i] * circle.im[k];
+    // Not from a static Circle: NVRTC 13.0 leaves such a table all zeros, without a word.
+    const double angle = PI * k / HALF;
+    re += taps[i] * cos(angle);
+    im += taps[i] * sin(angle);
   }
   return {real(re / (SIDE * SIDE)), real(im / (SIDE * SIDE))};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 constexpr int HALF = SIDE / 2;
+constexpr double PI = 3.14159265358979323846;
 
 struct alignas(2 * sizeof(real)) Complex {
   real re, im;
@@ -18,7 +19,7 @@ struct Circle {
 
   __device__ constexpr Circle() {
     for (int k = 0; k < SIDE; ++k) {
-      const double angle = 3.14159265358979323846 * (k < HALF ? k : k - SIDE) / HALF;
+      const double angle = PI * (k < HALF ? k : k - SIDE) / HALF;
       double term = 1;
       for (int n = 0; n < 32; term *= angle / ++n) (n % 2 ? im : re)[k] += n % 4 < 2 ? term : -term;
     }
