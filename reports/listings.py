@@ -70,10 +70,13 @@ def show_variants(problem: Problem | None, as_json: bool) -> None:
 
 
 def show_new(path: Path, parent: Variant) -> None:
-    suited = (layer.name for layer in CATALOGUE if not parent.why_not(find_problem(layer.name), HOPPER))
+    precision = parent.precisions[0]
+    problems = (find_problem(layer.name, precision=precision) for layer in CATALOGUE)
+    suited = (problem.workload for problem in problems if not parent.why_not(problem, HOPPER))
     example = Problem.of(parent.op, {"B": 1, **OPERATIONS[parent.op].example})
+    command = ["check", "--layer", next(suited, example.layer), "--variant", str(path)]
     say(f"Wrote {path}, a copy of {parent.name}. Change it, and then try it with the task")
-    say("  " + shlex.join(["check", "--layer", next(suited, example.layer), "--variant", str(path)]))
+    say("  " + shlex.join(command + ["--precision", precision] * (precision != "fp32")))
 
 
 def save_export(text: str, problem: Problem, out: str) -> None:
