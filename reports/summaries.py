@@ -44,7 +44,7 @@ def layer_row(standings: Standings) -> Row:
         return {**names, "gpu": standings.gpu, "note": "not timed"}
     peer = standings.peer_beside(winner)
     row = _result(winner.record, peer, standings.floor_us, problem.flops, winner.stale)
-    return {**row, "workload": problem.workload}
+    return {**row, "workload": problem.workload, "is_fast": winner.variant and not winner.variant.is_direct}
 
 
 def network_row(profile: Profile) -> Row:
@@ -80,7 +80,11 @@ def family_rows(evidence: Evidence, family: str) -> list[Row]:
 
 
 def results_table(name: str, title: str, rows: Sequence[Row]) -> Table:
-    return with_setting(Table(name, title, RESULT_COLUMNS, rows))
+    fast = sorted({row["variant"] for row in rows if row.get("is_fast")})
+    legend = (
+        f"For {' and '.join(fast)}, TFLOP/s are those of an equivalent direct convolution." if fast else ""
+    )
+    return with_setting(Table(name, title, RESULT_COLUMNS, rows, legend))
 
 
 def with_setting(table: Table) -> Table:

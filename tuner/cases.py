@@ -13,6 +13,7 @@ QUICK_FLOPS = 10**8  # about a second on the emulator
 AFFORDABLE_FLOPS = 10**9
 EMULATED_BATCH = 3
 CONSIDERED_CONFIGS = 500
+SMALL_SIZES = (3, 7, 16, 32, 63, 128)
 
 
 def covering_configs(space: Space, most: int) -> list[Config]:
@@ -56,10 +57,23 @@ def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architect
         if (few_images := emulated_batch(problem)).flops <= QUICK_FLOPS:
             yield few_images
         yield from awkward_problems(variant, problem, arch, config)
-        yield from (few_images, problem)
+        yield from (_shrunk(variant, problem, config, arch), few_images, problem)
 
     legal = (other for other in candidates() if not variant.why_not(other, arch, config))
     return next((other for other in legal if other.flops <= AFFORDABLE_FLOPS), None)
+
+
+def _shrunk(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem:
+    """For a configuration that needs a large batch or many maps: each size as small as it allows, in turn."""
+    for name in ("B", *problem.operation.sizes):
+        for size in (size for size in SMALL_SIZES if size < problem.shape[name]):
+            with suppress(UserError):
+                if not variant.why_not(
+                    smaller := problem.reshaped({**problem.shape, name: size}), arch, config
+                ):
+                    problem = smaller
+                    break
+    return problem
 
 
 def _nearest_allowed(

@@ -81,7 +81,10 @@ def _figures(evidence: Evidence, gpu: str, precision: str, every: Sequence[Stand
         name = slug("peers", stem, start // MOST_BARS or "")
         yield Figure(name, caption, figures.beside_peer(compared[start : start + MOST_BARS]))
     if ceilings := evidence.ceilings.get(gpu):
-        caption = f"The winners under the roofline, {place}. A thin line joins one layer's batches."
+        caption = (
+            f"The winners and the roofline, {place}. A thin line joins one layer's batches. A fast algorithm "
+            "is drawn at the speed of an equivalent direct method, which can pass the roof."
+        )
         yield Figure(f"roofline-{stem}", caption, figures.roofline(every, ceilings))
     layers = figures.by_layer(every)
     # Two points make a poor curve, so they are drawn only where there is nothing better.

@@ -4,6 +4,7 @@ import pytest
 
 from experiments import find_problem
 from tuner import Status
+from tuner.cases import QUICK_FLOPS, stand_in
 from variants import Problem, load_variant, render
 from variants.cards import HOPPER
 
@@ -44,3 +45,12 @@ def test_not_offered_where_wrapping_around_would_spoil_the_result(sizes):
 @pytest.mark.parametrize("layer", ["alexnet.conv2", "alexnet.conv3"])
 def test_right_on_alexnet(gpu, layer):
     assert_right(gpu, [find_problem(layer, 128, "fp32")])
+
+
+def test_a_configuration_for_large_batches_has_a_stand_in_on_the_emulator():
+    variant, problem = load_variant("fft"), Problem.parse("conv:C=96,H=27,W=27,M=256,K=5,PAD=2", 128)
+    config = variant.space(problem, HOPPER).default()
+    assert variant.why_not(problem.at_batch(1), HOPPER, config)
+    small = stand_in(variant, problem, config, HOPPER)
+    assert small.flops <= QUICK_FLOPS
+    assert not variant.why_not(small, HOPPER, config)
