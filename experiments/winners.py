@@ -69,7 +69,7 @@ def known_winners(
 def best_choice(
     problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
 ) -> Choice:
-    """The fastest legal kernel of the nearest sweep: by card, then by batch, then the user's own.
+    """The nearest sweep's winner that is legal here: by card, then by batch, then the user's own.
 
     In training, weights are prepared anew in each step, and a run must repeat to the last bit.
     """
@@ -83,10 +83,9 @@ def best_choice(
     for *_, origin, batch, card in sorted(sweeps):
         rows = standings_of(origins[origin], problem.at_batch(batch), card, Freshness()).rows
         timed = [(row.variant, row.record) for row in rows if row.variant and row.time_us]
-        timed.sort(key=lambda entry: (entry[1].time_us or 0) + training * (entry[1].prepare_us or 0))
-        for variant, record in timed:
-            config = variant.in_order(record.config)
-            if not (training and _adds_atomically(variant)) and not variant.why_not(problem, arch, config):
+        if usable := [entry for entry in timed if not (training and _adds_atomically(entry[0]))]:
+            variant, record = min(usable, key=lambda entry: _cost_us(entry[1], training))
+            if not variant.why_not(problem, arch, config := variant.in_order(record.config)):
                 return Choice(variant, config, origin)
     return default_choice(problem, arch)
 
@@ -100,6 +99,10 @@ def default_choice(problem: Problem, arch: Architecture) -> Choice:
 
     variant = max(required_variants(problem, arch), key=ancestors)
     return Choice(variant, variant.space(problem, arch).default() or Config(), "default")
+
+
+def _cost_us(record: Record, training: bool) -> float:
+    return (record.time_us or 0) + training * (record.prepare_us or 0)
 
 
 def _adds_atomically(variant: Variant) -> bool:
