@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from experiments.recorded import recorded
-from experiments.winners import applicable_variants, known_winners
+from experiments.winners import applicable_variants, variant_choice
 from tuner import Judge, Record, Status, Store
 from tuner.counters import NoCounters, read_counters
 from tuner.freshness import Freshness
 from tuner.recorder import Recorder
 from tuner.standings import standings_of
-from variants import Config, Problem, render
+from variants import Problem, render
 
 
 def profile_counters(judge: Judge, store: Store, problem: Problem) -> list[Record] | str:
@@ -25,8 +25,7 @@ def profile_counters(judge: Judge, store: Store, problem: Problem) -> list[Recor
     ]
     entrants = []
     for variant in {v.name: v for v in (*applicable_variants(problem, judge.arch), *swept)}.values():
-        default = variant.space(problem, judge.arch).default() or Config()
-        config = [*known_winners(variant, problem, judge.arch, own), default][0]
+        config = variant_choice(variant, problem, judge.arch, own).config
         source = render(variant, problem, config, judge.arch)
         if (verdict := judge.check(source)).status is Status.OK:
             entrants.append((variant, config, source, verdict))
@@ -41,9 +40,7 @@ def profile_counters(judge: Judge, store: Store, problem: Problem) -> list[Recor
     ]
 
 
-def last_counters(records: Sequence[Record], problem: Problem, gpu: str | None = None) -> list[Record]:
-    """The newest of each variant that is not stale; by default from the card that was profiled last."""
+def last_counters(records: Sequence[Record], problem: Problem) -> list[Record]:
+    """The newest of each variant that is not stale, from the card that was profiled last."""
     found, freshness = [r for r in records if r.kind == "counters" and r.is_about(problem)], Freshness()
-    return list(
-        {r.variant: r for r in found if r.gpu == (gpu or found[-1].gpu) and freshness.is_fresh(r)}.values()
-    )
+    return list({r.variant: r for r in found if r.gpu == found[-1].gpu and freshness.is_fresh(r)}.values())

@@ -66,15 +66,13 @@ class Journey:
         self._rig.tensors["y"].write(host["y"])
         error = self._rig.verify(self._rig.tensors, self._rig.first)
         repeats = sorted(repeats[1:], key=lambda phases: sum(phases.values()))
-        low, median, high = map(
-            float, np.percentile([sum(phases.values()) for phases in repeats], [25, 50, 75])
-        )
+        timing = Timing.of([sum(phases.values()) for phases in repeats])
         details = {"memory": mode} | {
             f"{name}_us": round(us, 1) for name, us in repeats[REPEATS // 2].items()
         }
         if mode == "streams":
             details["chunks"] = -(-self._problem.batch // self._chunk.batch)
-        return Verdict(Status.OK, rel_error=error, timing=Timing(median, high - low, REPEATS)), details
+        return Verdict(Status.OK, rel_error=error, timing=timing), details
 
     def _in_sequence(self, host: Mapping[str, Array]) -> None:
         with self._phase("allocation"):

@@ -8,7 +8,13 @@ from pathlib import Path
 from experiments.layers import catalogue_order
 from experiments.peers import peers_for
 from experiments.recorded import recorded
-from experiments.winners import applicable_variants, known_winners, reasons_against, required_variants
+from experiments.winners import (
+    applicable_variants,
+    known_winners,
+    reasons_against,
+    required_variants,
+    variant_choice,
+)
 from tuner import Judge, Plan, Record, Standings, Status, Store
 from tuner.finals import hold_final
 from tuner.freshness import Freshness
@@ -45,8 +51,7 @@ def tune(
     plan, recorder = plan or Plan(), Recorder(judge, store)
     chosen = _chosen(judge, problem, variants)
     asked, skipped = [v.name for v in chosen], {} if variants else reasons_against(problem, judge.arch)
-    own = store.read()
-    first = {} if plan.cold else {v: known_winners(v, problem, judge.arch, own) for v in chosen}
+    own = store.read()  # now, so that a damaged folder is refused before any work
     with ExitStack() as locks:
         # A shared storage deals the trials out. Without one, the same sweep in another process goes first.
         for name in sorted(variant.name for variant in chosen if not plan.storage):
@@ -56,6 +61,7 @@ def tune(
             result = _tune_without_gpu(recorder, problem, chosen, plan, on_progress)
             return replace(result, asked=asked, skipped=skipped)
         assert recorder.ceilings  # measured before the first trial, which is held against them
+        first = {} if plan.cold else {v: known_winners(v, problem, judge.arch, own) for v in chosen}
         run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress)
         return Result(_final(recorder, problem, chosen, again=False), asked=asked, skipped=skipped)
 
@@ -125,8 +131,7 @@ def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], agai
             count = NEAR_WINNER_FINALISTS if best and (best[0].time_us or 0) <= NEAR * fastest else FINALISTS
             configs = [record.config for record in best[:count]]
         else:
-            default = variant.space(problem, judge.arch).default() or Config()
-            configs = [*known_winners(variant, problem, judge.arch, own), default][:1]
+            configs = [variant_choice(variant, problem, judge.arch, own).config]
         finalists[variant] = list(map(variant.in_order, configs))
     hold_final(recorder, problem, finalists, peers_for(problem), again)
     return standings_of(recorder.store.read(), problem, judge.name, freshness)

@@ -66,6 +66,13 @@ def known_winners(
     return list(dict.fromkeys(legal))[:STARTING_POINTS]
 
 
+def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]) -> Choice:
+    """The best that is known of this variant, or its default."""
+    if winners := known_winners(variant, problem, arch, own):
+        return Choice(variant, winners[0], "results")
+    return Choice(variant, variant.default_config(problem, arch), "default")
+
+
 def best_choice(
     problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
 ) -> Choice:
@@ -98,7 +105,7 @@ def default_choice(problem: Problem, arch: Architecture) -> Choice:
         return 1 + ancestors(by_name[variant.parent]) if variant.parent else 0
 
     variant = max(required_variants(problem, arch), key=ancestors)
-    return Choice(variant, variant.space(problem, arch).default() or Config(), "default")
+    return Choice(variant, variant.default_config(problem, arch), "default")
 
 
 def _cost_us(record: Record, training: bool) -> float:

@@ -3,8 +3,6 @@
 import ctypes
 import time
 
-import numpy as np
-
 from tuner.compile import host
 from tuner.devices.emulator import Emulator
 from tuner.validate import Rig
@@ -32,7 +30,5 @@ def time_baseline(problem: Problem) -> Verdict:
         start = time.perf_counter()
         loop(*args, *map(ctypes.c_long, part.shape.values()))
         samples_us.append((time.perf_counter() - start) * 1e6 * problem.batch / images)
-    low, median, high = map(float, np.percentile(samples_us, [25, 50, 75]))
     message = "" if images == problem.batch else f"timed at batch {images} and scaled"
-    timing = Timing(median, high - low, len(samples_us))
-    return Verdict(Status.OK, message, rig.verify(rig.tensors, rig.first), timing=timing)
+    return Verdict(Status.OK, message, rig.verify(rig.tensors, rig.first), timing=Timing.of(samples_us))

@@ -40,7 +40,7 @@ def check_variants(
         if reason := variant.why_not(problem, judge.arch, config):
             message = f"It does not apply to {problem}: {reason}."
             return Finding(variant, problem, config or Config(), Verdict(Status.INVALID, message))
-        return try_case(variant, problem, config or variant.space(problem, judge.arch).default() or Config())
+        return try_case(variant, problem, config or variant.default_config(problem, judge.arch))
 
     for first in [judge.submit(first_case, variant) for variant in variants]:
         yield (finding := first.result())

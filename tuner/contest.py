@@ -109,10 +109,9 @@ class Arena:
 
     def _conclude(self, entry: Entry) -> Verdict:
         program = entry.program
-        has_preparation = bool(program.source.prepare or program.source.constants)
-        prepare_us = (
-            timing.time_once(self._gpu, lambda: program.prepare(entry.bound[0])) if has_preparation else None
-        )
+        prepare_us = None
+        if program.source.prepares_weights:
+            prepare_us = timing.time_once(self._gpu, lambda: program.prepare(entry.bound[0]))
         self._rig.reset()
         entry.replay.launch()  # the finalists share their outputs
         return Verdict(Status.OK, rel_error=self._check_again(entry), timing=entry.replay.timing(prepare_us))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import cupy
-import numpy as np
 
 from tuner.devices.cuda.device import Gpu
 from tuner.verdict import Timing
@@ -25,8 +24,7 @@ class Replay:
     samples_us: list[float] = field(default_factory=list)
 
     def timing(self, prepare_us: float | None = None) -> Timing:
-        low, median, high = np.percentile(self.samples_us, [25, 50, 75])
-        return Timing(float(median), float(high - low), len(self.samples_us), prepare_us)
+        return Timing.of(self.samples_us, prepare_us)
 
 
 def rotation(gpu: Gpu, bytes_of_run: int, rough_us: float) -> tuple[int, int]:

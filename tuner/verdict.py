@@ -1,7 +1,10 @@
 """What is said of one configuration: a status, and for a right one its error, resources and time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+
+import numpy as np
 
 
 class Status(StrEnum):
@@ -41,6 +44,11 @@ class Timing:
     spread_us: float  # the interquartile range
     samples: int
     prepare_us: float | None = None
+
+    @staticmethod
+    def of(samples_us: Sequence[float], prepare_us: float | None = None) -> "Timing":
+        low, median, high = map(float, np.percentile(samples_us, [25, 50, 75]))
+        return Timing(median, high - low, len(samples_us), prepare_us)
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,10 @@ class Source:
         has_variables = re.search(r"\b(?:__device__|static)\b(?![^;(]*(?:\(|const|__shared__))", self.text)
         return len(self.workspaces) > len(self.prepared) or bool(has_variables)
 
+    @property
+    def prepares_weights(self) -> bool:
+        return bool(self.prepare or self.constants)
+
     def size_of(self, name: str) -> int:
         return self.workspaces[name] if name in self.workspaces else self.problem.tensors[name].size
 
@@ -102,7 +106,7 @@ def render(
     if reason := variant.why_not(problem, arch, config):
         subject = f"{variant.name} with {config}" if config else variant.name
         raise UserError(f"{subject} does not apply to {problem}: {reason}.")
-    config = config or variant.space(problem, arch).default() or Config()
+    config = config or variant.default_config(problem, arch)
     scope = variant.scope(problem, config, arch)
     derived = {name: scope[name] for name in variant.derived}
     code = variant.body.lines(scope)

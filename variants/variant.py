@@ -78,6 +78,10 @@ class Variant:
             self._spaces[problem, arch] = Space(self.params, rules)
         return self._spaces[problem, arch]
 
+    def default_config(self, problem: Problem, arch: Architecture) -> Config:
+        """For a problem that the variant applies to."""
+        return self.space(problem, arch).default() or Config()
+
     def why_not(self, problem: Problem, arch: Architecture, config: Config | None = None) -> str | None:
         """Why the variant, or this configuration of it, does not apply to the problem; None if it does."""
         if problem.operation.name != self.op:

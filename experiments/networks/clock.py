@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from experiments.networks.machines import Kernels, Machine
 from tuner.verdict import Timing
 
@@ -25,9 +23,7 @@ def by_host_clock(work: Callable[[], object], runs: int = 1) -> Timing:
         start = time.perf_counter()
         work()
         samples_us.append((time.perf_counter() - start) * 1e6)
-    kept = np.array(samples_us[1:] or samples_us) / runs
-    low, median, high = map(float, np.percentile(kept, [25, 50, 75]))
-    return Timing(median, high - low, len(kept))
+    return Timing.of([total_us / runs for total_us in samples_us[1:] or samples_us])
 
 
 def cold_replay(

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from experiments.layers import find_problem
 from experiments.networks.schedule import Call, Schedule
-from experiments.winners import Choice, best_choice, known_winners
+from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Status
 from tuner.cases import stand_in
 from tuner.compile import Binary
 from tuner.verdict import Rejected
-from variants import Config, Problem, UserError, Variant, built_in_variants, render
+from variants import Problem, UserError, Variant, built_in_variants, render
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,12 @@ def _built_in(judge: Judge, problem: Problem, stage: str, own: Sequence[Record],
     if stage != "naive":
         return best_choice(problem, judge.name, judge.arch, own, training)
     naive = built_in_variants(problem.operation.name)[0]
-    return Choice(naive, naive.space(problem, judge.arch).default() or Config(), "default")
+    return Choice(naive, naive.default_config(problem, judge.arch), "default")
 
 
 def _checked(judge: Judge, problem: Problem, variant: Variant, own: Sequence[Record]) -> Choice:
     """The network runs in this process, so a user's kernel is first tried in a worker that may die of it."""
-    winners = known_winners(variant, problem, judge.arch, own)
-    config = winners[0] if winners else variant.space(problem, judge.arch).default() or Config()
+    config = variant_choice(variant, problem, judge.arch, own).config
     case = problem if judge.card else stand_in(variant, problem, config, judge.arch) or problem
     verdict = judge.check(render(variant, case, config, judge.arch))
     if verdict.status is not Status.OK:

@@ -121,7 +121,7 @@ class Kernels(Machine):
                     for step in range(steps)
                 ]
             )
-        self._prepares = [schedule.trains and bool(p.source.prepare or p.source.constants) for p in programs]
+        self._prepares = [schedule.trains and p.source.prepares_weights for p in programs]
 
     def _make(self, name: str, size: int, dtype: type[np.generic]) -> None:
         self.buffers[name] = self.device.allocate(size, dtype)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from experiments.winners import Choice, best_choice, known_winners
+from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Store
 from tuner.devices.cuda.card import cards
-from variants import Config, Problem, UserError, Variant
+from variants import Problem, UserError, Variant
 from variants.cards import Architecture
 
 OPERATIONS = ("conv", "gemm")
@@ -27,6 +27,4 @@ def choose(
         return best_choice(problem, gpu, arch, own)
     if reason := variant.why_not(problem, arch):
         raise UserError(f"{variant.name} does not apply to {problem}: {reason}. Choose another variant.")
-    if winners := known_winners(variant, problem, arch, own):
-        return Choice(variant, winners[0], "results")
-    return Choice(variant, variant.space(problem, arch).default() or Config(), "default")
+    return variant_choice(variant, problem, arch, own)

@@ -27,7 +27,6 @@ UTILITIES = [
     "evict",
 ]
 TALLY = np.dtype([("error", "f8"), ("reference", "f8"), ("wrong", "u8"), ("first_inverted", "u8")])
-CudaError = (runtime.CUDARuntimeError, driver.CUDADriverError)
 
 
 class CudaModule(Module):
