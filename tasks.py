@@ -19,7 +19,7 @@ HELP = {
     "variant": "A name from `variants`, or the path of your own .cu file. May be given several times.",
     "config": "Parameter values, like BLOCK_X=32,BLOCK_Y=8.",
     "batch": "Images, or rows, in one call.",
-    "precision": "fp32, fp64 or, with tensor cores, tf32x3 or tf32.",
+    "precision": "fp32, fp64 or, with tensor cores, tf32x3, tf32 or fp16.",
     "device": "cuda, emulator or, for networks, cpu. By default the GPU, where there is one.",
     "arch": "The architecture to compile for without a GPU, like sm_75.",
     "gpus": "The GPUs to use, like 0,1.",

@@ -1,7 +1,7 @@
 """Makes the layer measurements in experiments/recorded: `python benchmarks/record_layers.py FOLDER`.
 
-Every layer gets a default sweep. A few sweeps run at once to keep the compilers busy; they take turns on
-the GPU. Like any sweep, it resumes.
+Every layer gets a default sweep in fp32, and the large batches a short one in each tensor-core class. A few
+sweeps run at once to keep the compilers busy; they take turns on the GPU. Like any sweep, it resumes.
 """
 
 import sys
@@ -30,6 +30,11 @@ FROM_OTHER_NETWORKS = [
     ("conv:C=16,H=32,W=32,M=16,K=3,PAD=1", 128),  # ResNet-20's first stage
     ("conv:C=1,H=33,W=33,M=64,K=9,BIAS=1,RELU=1", 128),  # SRCNN's first layer
 ]
+ON_TENSOR_CORES = [
+    find_problem(layer.name, max(layer.batches), precision)
+    for precision in ("tf32x3", "tf32", "fp16")
+    for layer in LAYERS
+]
 HEAT_MAPS = [find_problem("conv1"), find_problem("conv2")]
 
 
@@ -42,7 +47,8 @@ def record(folder: str, problem: Problem) -> str:
     if problem in HEAT_MAPS:
         every_configuration = Plan(trials=1000, sampler="exhaustive")
         tune(judge(), Store(folder), problem, [load_variant("coarsened")], every_configuration)
-    return f"{problem}: {summary(tune(judge(), Store(folder), problem).standings)}"
+    plan = Plan(trials=32 if problem in ON_TENSOR_CORES else None)
+    return f"{problem}: {summary(tune(judge(), Store(folder), problem, plan=plan).standings)}"
 
 
 def main(folder: str) -> None:
@@ -54,6 +60,7 @@ def main(folder: str) -> None:
         for batch in layer.batches[i : i + 1]
     ]
     problems = catalogue + [find_problem(shape, batch) for shape, batch in FROM_OTHER_NETWORKS]
+    problems += ON_TENSOR_CORES
     store = Store(folder)
     with Judge("cuda") as quiet:
         # What the CPU's clock measures is done while no compiler runs.

@@ -30,7 +30,15 @@ from variants.cards import HOPPER
 AT_ONCE = 3
 WORKLOADS = [workload for network in NETWORKS.values() for workload in workloads_of(network)]
 # Trials for the variants that the fastest stages spend their time in. The others get a few.
-TRIALS = {"fused": 100, "whole": 60, "unpacked": 100, "tiled": 60, "pipelined": 24, "specialized": 24}
+TRIALS = {
+    "fused": 100,
+    "unpacked": 100,
+    "whole": 60,
+    "tiled": 60,
+    "winograd_1d": 60,
+    "pipelined": 24,
+    "specialized": 24,
+}
 FEW = 6
 
 

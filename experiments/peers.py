@@ -2,7 +2,8 @@
 
 A peer does the convolution or product alone. Bias and ReLU, which PyTorch would run as further
 kernels, are left out of its time, though they are part of ours. TF32 is on for the class
-`tf32` alone: `tf32x3` is as accurate as fp32, so it faces fp32.
+`tf32` alone: `tf32x3` is as accurate as fp32, so it faces fp32. In `fp16` the peer is given
+float16 tensors, converted outside its time, so it moves half the bytes that our kernels do.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
 
 INSTALL_ADVICE = "To time cuDNN and cuBLAS too, install PyTorch: the extra kernellab[peers]."
+LABELS = {"tf32": " TF32", "fp16": " FP16"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def has_torch() -> bool:
 
 def peers_for(problem: Problem) -> list[Peer]:
     peers = PEERS.get(problem.operation.name, []) if has_torch() else []
-    return [replace(peer, name=f"{peer.name} TF32") if _allows_tf32(problem) else peer for peer in peers]
+    return [replace(peer, name=peer.name + LABELS.get(problem.precision.name, "")) for peer in peers]
 
 
 def torch_on(gpu: "Gpu") -> Any:
@@ -97,8 +99,9 @@ class _Visit:
         self._is_conv = problem.operation.name == "conv"
         layout = "weights [N, K]" if transposed_weights else "weights [K, N]"
         setting = f"cuDNN {torch.backends.cudnn.version()}" if self._is_conv else layout
-        tf32 = "on" if _allows_tf32(problem) else "off"
-        self.description = f"PyTorch {torch.__version__}, {setting}, TF32 {tf32}"
+        self._is_half = problem.precision.name == "fp16"
+        numbers = "float16 tensors" if self._is_half else f"TF32 {'on' if _allows_tf32(problem) else 'off'}"
+        self.description = f"PyTorch {torch.__version__}, {setting}, {numbers}"
 
     def capture(
         self, copies: Sequence[Buffers], runs: int
@@ -127,6 +130,8 @@ class _Visit:
             name: self._torch.as_tensor(buffers[name].as_array(tensor.shape), device="cuda")
             for name, tensor in self._problem.tensors.items()
         }
+        if self._is_half:
+            tensors |= {name: tensors[name].half() for name in ("x", "w")}
         if self._transposed:
             tensors["w"] = tensors["w"].t().contiguous().t()
         return tensors

@@ -98,13 +98,15 @@ def best_choice(
 
 
 def default_choice(problem: Problem, arch: Architecture) -> Choice:
-    """The variant furthest down its line of parents, in its default configuration."""
+    """The direct variant furthest down its line of parents, in its default configuration."""
     by_name = {variant.name: variant for variant in built_in_variants(problem.operation.name)}
 
     def ancestors(variant: Variant) -> int:
         return 1 + ancestors(by_name[variant.parent]) if variant.parent else 0
 
-    variant = max(required_variants(problem, arch), key=ancestors)
+    variant = max(
+        required_variants(problem, arch), key=lambda variant: (variant.is_direct, ancestors(variant))
+    )
     return Choice(variant, variant.default_config(problem, arch), "default")
 
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from variants import Problem
+from variants.header import INCLUDE_FOLDER
+from variants.problem import PRECISIONS
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
@@ -26,11 +28,14 @@ class Ceilings:
     cached_loads: float  # likewise, from global memory through L1
     launch_us: float  # an empty kernel in a graph
     l2_bytes: int
+    tf32_flops: float | None = None  # by mma.sync; None on a card without it
+    fp16_flops: float | None = None
 
     def floor_of(self, flops: float, bytes_moved: float, precision: str) -> float:
-        """The tensor cores' rate is not measured, so their classes have only the memory floor."""
-        rate = {"fp32": self.fp32_flops, "fp64": self.fp64_flops}.get(precision, math.inf)
-        return max(flops / rate, bytes_moved / self.memory_bytes)
+        numbers = PRECISIONS[precision]
+        rate = getattr(self, f"{numbers.operand}_flops") or math.inf
+        products = 3 if numbers.operand_parts == 2 else 1
+        return max(products * flops / rate, bytes_moved / self.memory_bytes)
 
     def arithmetic_us(self, problem: Problem) -> float:
         return self.floor_of(problem.flops, 0, problem.precision.name)
@@ -58,7 +63,12 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         "elementwise",
         "nothing",
     ]
-    module = gpu.compile((Path(__file__).parent / "devices" / "cuda" / "ceilings.cu").read_text(), kernels)
+    files = [Path(__file__).parent / "devices" / "cuda" / "ceilings.cu"]
+    has_tensor_cores = gpu.card.arch.number >= 80
+    if has_tensor_cores:
+        kernels += ["multiply_tiles<8>", "multiply_tiles<16>"]
+        files.insert(0, INCLUDE_FOLDER / "mma.cuh")
+    module = gpu.compile("".join(file.read_text() for file in files), kernels)
     size = min(2**28, gpu.card.memory_bytes // 64) // 1024 * 1024
     first, second = gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
     second.randomize(0, 1)
@@ -79,6 +89,12 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         time_us = best_us("multiply_add<float>", blocks, out, np.int32(rounds), np.float32(0.999))
         return 2 * 16 * 32 * 256 * blocks * rounds / time_us
 
+    def tensor_flops(terms: int) -> float | None:
+        if not has_tensor_cores:
+            return None
+        time_us = best_us(f"multiply_tiles<{terms}>", blocks, out, values, np.int32(rounds))
+        return 2 * 16 * 8 * terms * 16 * 8 * blocks * rounds / time_us  # 16 chains in each of 8 warps
+
     return Ceilings(
         fp32_flops=max(fp32_flops(16, 128), fp32_flops(8, 1024)),
         fp64_flops=flops / best_us("multiply_add<double>", blocks, out, np.int32(rounds), np.float64(0.999)),
@@ -87,4 +103,6 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         cached_loads=loads / best_us("load<false>", blocks, out, values, np.int32(rounds), np.int32(0)),
         launch_us=best_us("nothing", 1, runs=256),
         l2_bytes=gpu.card.l2_bytes,
+        tf32_flops=tensor_flops(8),
+        fp16_flops=tensor_flops(16),
     )

@@ -111,7 +111,9 @@ class Arena:
         program = entry.program
         prepare_us = None
         if program.source.prepares_weights:
-            prepare_us = timing.time_once(self._gpu, lambda: program.prepare(entry.bound[0]))
+            preparing = timing.capture(self._gpu, lambda _: program.prepare(entry.bound[0]), 1)
+            timing.sample(self._gpu, [preparing] * FIRST_SAMPLES)
+            prepare_us = preparing.timing().time_us
         self._rig.reset()
         entry.replay.launch()  # the finalists share their outputs
         return Verdict(Status.OK, rel_error=self._check_again(entry), timing=entry.replay.timing(prepare_us))

@@ -1,6 +1,6 @@
 """Turns a judge's verdicts into records, and stores each as soon as it is made."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,7 +29,8 @@ class Recorder:
         if not (card := self.judge.card):
             return None
         for record in reversed(self.store.read()):
-            if (record.kind, record.gpu, record.driver) == ("ceilings", card.name, card.driver):
+            is_of_card = (record.kind, record.gpu, record.driver) == ("ceilings", card.name, card.driver)
+            if is_of_card and len(record.details) == len(fields(Ceilings)):
                 return Ceilings(**record.details)
         ceilings = self.judge.on_gpu(measure_ceilings)
         self.add("ceilings", details=asdict(ceilings))

@@ -29,7 +29,16 @@ class Precision:
     dtype: type[np.floating]
     c_type: str
     tolerance: float  # in relative norm
-    allows_tensor_cores: bool = False
+    operand: str  # the kind of number that is multiplied
+    operand_parts: int = 1  # how many of those stand for one value
+
+    @property
+    def allows_tensor_cores(self) -> bool:
+        return self.operand in ("tf32", "fp16")
+
+    @property
+    def operand_bytes(self) -> int:
+        return 2 if self.operand == "fp16" else self.itemsize
 
     @property
     def itemsize(self) -> int:
@@ -37,11 +46,12 @@ class Precision:
 
 
 PRECISIONS: Mapping[str, Precision] = {
-    "fp32": Precision("fp32", np.float32, "float", 1e-5),
-    "fp64": Precision("fp64", np.float64, "double", 1e-12),
-    "tf32x3": Precision("tf32x3", np.float32, "float", 1e-5, allows_tensor_cores=True),
-    # Rounding both operands to tf32 costs about 3e-4, and cutting them off about 8e-4.
-    "tf32": Precision("tf32", np.float32, "float", 2e-3, allows_tensor_cores=True),
+    "fp32": Precision("fp32", np.float32, "float", 1e-5, "fp32"),
+    "fp64": Precision("fp64", np.float64, "double", 1e-12, "fp64"),
+    "tf32x3": Precision("tf32x3", np.float32, "float", 1e-5, "tf32", operand_parts=2),
+    # Both have 10 fraction bits. Rounding the operands costs about 3e-4, and cutting them off about 8e-4.
+    "tf32": Precision("tf32", np.float32, "float", 2e-3, "tf32"),
+    "fp16": Precision("fp16", np.float32, "float", 2e-3, "fp16"),
 }
 
 

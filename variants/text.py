@@ -118,8 +118,13 @@ class Body:
             found = self._find(name, self._path.parent)
             return found and (found[1], str(found[0]), None)
 
+        def beside(template: str, parent: str) -> str:
+            found = self._find(template, Path(parent).parent)
+            return str(found[0]) if found else template
+
         options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
         sandbox = Sandbox(loader=FunctionLoader(load), extensions=[_MarkLines], **options)
+        sandbox.join_path = beside  # type: ignore[method-assign]
         return sandbox.get_template(str(self._path))
 
     def _run_template(self, scope: Mapping[str, Value]) -> str:

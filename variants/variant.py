@@ -12,7 +12,7 @@ from variants.problem import Problem, parse_assignments
 from variants.space import Config, Rule, Space, Value
 from variants.text import Body
 
-MACHINE_NAMES = ("ARCH", "SHARED_LIMIT", "REAL_BYTES")
+MACHINE_NAMES = ("ARCH", "SHARED_LIMIT", "REAL_BYTES", "OPERAND_BYTES", "OPERAND_PARTS")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,9 @@ class Variant:
         return Config({name: config[name] for name in self.params})
 
     def scope(self, problem: Problem, config: Mapping[str, Value], arch: Architecture) -> "Scope":
-        machine = (arch.number, arch.shared_per_block, problem.precision.itemsize)
+        precision = problem.precision
+        operand = (precision.operand_bytes, precision.operand_parts)
+        machine = (arch.number, arch.shared_per_block, precision.itemsize, *operand)
         known = {**problem.shape, **dict(zip(MACHINE_NAMES, machine, strict=True)), **config}
         return Scope(self.derived, known)
 

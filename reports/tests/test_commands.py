@@ -172,7 +172,7 @@ def test_export_writes_a_file_and_overwrites_only_one_that_it_is_told_to(invoke,
 
 
 @pytest.mark.parametrize(
-    "arguments", [["check", "--layer", "gemm:K=8,N=8"], ["infer", "--net", "mlp", "--image", "a.png"]]
+    "arguments", [["check", "--layer", "relu:N=8"], ["infer", "--net", "mlp", "--image", "a.png"]]
 )
 def test_a_precision_that_nothing_has_is_refused(invoke, arguments):
     done = invoke(*arguments, "--precision", "tf32")

@@ -67,11 +67,20 @@ def test_right_on_random_shapes_and_configurations(judge, variant):
         )
 
 
+def test_persistent_blocks_are_right_over_several_rounds(judge):
+    variant, problem = load_variant("persistent"), Problem.parse("conv:C=2,H=20,W=14,M=2,K=3,BIAS=1", 1601)
+    config = variant.parse_config("TILE_M=1,ACROSS=2,GROUPS=2,WARPS_DOWN=1,WAVES=1", variant.first_values)
+    source = render(variant, problem, config, judge.arch)
+    assert source.launches[0].grid[0] * 16 < problem.batch * 18  # 16 rows a round, and 18 an image
+    verdict = judge.check(source)
+    assert verdict.status is Status.OK, verdict
+
+
 @pytest.mark.skipif(not nvrtc.version(), reason="NVRTC is not installed")
 @pytest.mark.parametrize("arch", ["sm_75", "sm_86"])
 @each_variant
 def test_compiles_for_older_cards(variant, arch):
-    layer = "conv:C=8,H=20,W=20,M=8,K=3" if variant.op == "conv" else "gemm:K=256,N=128"
+    layer = "conv:C=8,H=26,W=26,M=8,K=3" if variant.op == "conv" else "gemm:K=256,N=128"
     target, batch = Architecture.named(arch), 2 if variant.name == "streaming" else 16
     problem = Problem.parse(layer, batch, variant.precisions[0])
     if "ARCH >= 80" in (variant.why_not(problem, target) or ""):
@@ -102,7 +111,11 @@ def test_naive_can_be_launched_at_the_limits_of_a_shape(emulator, layer, batch):
 @pytest.mark.parametrize(
     ("layer", "batch", "names"),
     [
-        ("conv:C=1,H=86,W=86,M=4,K=3", 77000, ["naive", "coarsened", "specialized", "implicit"]),
+        (
+            "conv:C=1,H=86,W=86,M=4,K=3",
+            77000,
+            ["naive", "coarsened", "specialized", "persistent", "winograd_1d", "implicit"],
+        ),
         ("gemm:K=3,N=40000", 54000, ["coalesced", "pipelined"]),
     ],
 )

@@ -12,6 +12,7 @@ LAYERS = {
     "conv_pool": [
         "conv_pool:C=2,H=16,W=21,M=5,K=3,POOL=4,RELU=1",
         "conv_pool:C=3,H=19,W=14,M=6,K=5,POOL=2,PAD=2,STRIDE=2,BIAS=1",
+        "conv_pool:C=1,H=15,W=17,M=4,K=7,POOL=2,PAD=1,BIAS=1,RELU=1",
     ],
     "conv_grad_input": ["conv_grad_input:C=2,H=13,W=10,M=3,K=4,STRIDE=3,PAD=2"],
     "conv_grad_weights": ["conv_grad_weights:C=2,H=13,W=10,M=3,K=4,STRIDE=3,PAD=2"],
@@ -34,6 +35,8 @@ def test_right_in_a_random_configuration(judge, variant):
     for precision in variant.precisions if needs_fp64 else ["fp32"]:
         for problem in problems_of(variant.op, precision):
             space = variant.space(problem, judge.arch)
+            if variant.name == "winograd_1d" and problem.shape["STRIDE"] > 1:
+                continue
             configs = [space.default()] * (variant.op == "lenet5") + [generator.choice(space.candidates)]
             sources += [(config, render(variant, problem, config, judge.arch)) for config in configs]
     futures = [judge.submit(judge.check, source) for _, source in sources]

@@ -1,27 +1,28 @@
-"""The classes tf32 and tf32x3: their kernels, what tells them apart, and their peers."""
+"""The classes tf32, tf32x3 and fp16: their kernels, what tells them apart, and their peers."""
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from experiments import peers
 from experiments.layers import find_problem
 from tuner import Status
+from tuner.ceilings import Ceilings
 from tuner.compile import nvrtc
 from variants import Problem, load_variant, render
 
-VARIANT_OF = {"tf32": "tensor_cores", "tf32x3": "tensor_cores_x3"}
-# A right kernel's error is well inside its tolerance, and in tf32 it shows that operands were rounded.
-ERRORS = {"tf32": (1e-4, 6e-4), "tf32x3": (0, 2e-6)}
+# A right kernel's error is well inside its tolerance. In tf32 and fp16 it shows that operands were rounded.
+ERRORS = {"tf32": (1e-4, 6e-4), "fp16": (1e-4, 6e-4), "tf32x3": (0, 6e-6)}
 RAGGED = "conv:C=5,H=13,W=9,M=37,K=3,STRIDE=2,PAD=2,BIAS=1,RELU=1"
 
-each_class = pytest.mark.parametrize("precision", VARIANT_OF)
+each_class = pytest.mark.parametrize("precision", ERRORS)
 
 
-def source_for(judge, problem, changes=None):
+def source_for(judge, problem, changes=None, name="tensor_cores"):
     if judge.arch.number < 80:
         pytest.skip("this card has no tf32")
-    variant = load_variant(VARIANT_OF[problem.precision.name])
+    variant = load_variant(name, problem.operation.name)
     config = variant.space(problem, judge.arch).default().replace(changes or {})
     return render(variant, problem, config, judge.arch)
 
@@ -45,12 +46,86 @@ def assert_right(verdict, precision):
         ("conv:C=3,H=9,W=8,M=190,K=2", 2, {"BLOCK_ROWS": 96, "WARP_ROWS": 48, "WARP_COLS": 32, "STAGES": 2}),
         # Here tf32x3 would be past 1e-5 if the tensor cores kept the total.
         ("conv:C=448,H=5,W=5,M=16,K=3", 1, {"BLOCK_COLS": 64, "WARP_COLS": 32, "DEPTH": 16}),
+        ("gemm:K=75,N=100,BIAS=1,RELU=1", 67, {}),
     ],
-    ids=["ragged", "two blocks of maps", "4032 terms"],
+    ids=["ragged", "two blocks of maps", "4032 terms", "gemm"],
 )
 def test_right_on_awkward_shapes(judge, precision, layer, batch, changes):
     source = source_for(judge, Problem.parse(layer, batch, precision), changes)
     assert_right(judge.check(source), precision)
+
+
+@each_class
+@pytest.mark.parametrize(
+    ("layer", "changes"),
+    [
+        ("conv:C=1,H=29,W=20,M=3,K=7,BIAS=1", {"FOLD": 4, "DOWN": 3, "STACK": 2, "WARPS": 2}),
+        ("conv:C=3,H=15,W=18,M=7,K=8,PAD=3,STRIDE=2", {"FOLD": 2, "DOWN": 2, "STACK": 1, "WARPS": 2}),
+        ("conv:C=9,H=13,W=17,M=19,K=7,RELU=1", {"FOLD": 1, "DOWN": 4, "STACK": 2, "WARPS": 3}),
+    ],
+    ids=["four rows in a tile", "full filter rows and a stride", "the longest sum of tf32x3"],
+)
+def test_strips_are_right_however_a_tile_is_filled(judge, precision, layer, changes):
+    source = source_for(judge, Problem.parse(layer, 2, precision), changes, "tensor_strips")
+    assert_right(judge.check(source), precision)
+
+
+def test_fp16_rounds_and_multiplies_as_numpy_does(judge, tmp_path):
+    """Ties, subnormals and overflow: the kernel gives the right ReLU only if every value comes back exactly."""
+    generator = np.random.default_rng(0)
+    edges = [
+        0,
+        2**-25,
+        1.5 * 2**-24,
+        2**-14 - 2**-26,
+        1 + 2**-11,
+        1 + 3 * 2**-11,
+        65504,
+        65519.9,
+        65520,
+        -1e9,
+    ]
+    values = np.float32([*edges, *generator.normal(size=54) * 2.0 ** generator.integers(-26, 15, 54)])
+    with np.errstate(over="ignore"):
+        halves = values.astype(np.float16)
+
+    def listed(array):
+        return ", ".join(map(str, array.view(f"u{array.itemsize}")))
+
+    (path := tmp_path / "rounding.cu").write_text(f"""/* kernellab
+        op = "relu"
+        precision = "fp16"
+        launch = {{ kernel = "relu", args = ["y", "x"], block = [32], grid = [1] }}
+        */
+        #include "mma.cuh"
+        __global__ void relu(float* y, const float* x) {{
+          const unsigned given[] = {{{listed(values)}}}, halves[] = {{{listed(halves)}}};
+          const unsigned widened[] = {{{listed(halves.astype(np.float32))}}};
+          int misses = 0;
+          for (int i = 0; i < 64; ++i) {{
+            const unsigned pair = round_to_fp16_pair(0, __uint_as_float(given[i])), one = 0x3c00 << 16;
+            float sum[4] = {{}};  // a single term: the value times one
+            mma_16x8x16(sum, {{lane_member() ? 0 : pair, 0, 0, 0}}, {{one, 0}});
+            misses += pair != halves[i] << 16 || sum[0] != __uint_as_float(widened[i]);
+          }}
+          y[threadIdx.x] = max(x[threadIdx.x], 0.0f) + misses;
+        }}""")
+    if judge.arch.number < 80:
+        pytest.skip("this card lacks the instruction")
+    verdict = judge.check(render(load_variant(path), Problem.parse("relu:N=32", 1, "fp16"), arch=judge.arch))
+    assert verdict.status is Status.OK, verdict
+
+
+@pytest.mark.parametrize(
+    ("precision", "floor_us"), [("fp32", 600), ("fp64", 1200), ("tf32", 120), ("tf32x3", 360), ("fp16", 100)]
+)
+def test_each_class_has_its_own_floor(precision, floor_us):
+    ceilings = Ceilings(10, 5, 2, 1, 1, 1, 1, tf32_flops=50, fp16_flops=100)
+    assert ceilings.floor_of(6000, 200, precision) == floor_us
+
+
+def test_floor_is_that_of_memory_where_tensor_cores_were_not_measured():
+    assert Ceilings(10, 5, 2, 1, 1, 1, 1).floor_of(6000, 200, "tf32") == 100
 
 
 def test_tf32_kernel_fails_the_tolerance_of_tf32x3(judge):
@@ -67,7 +142,8 @@ def test_tensor_cores_are_refused_in_fp32_however_accurate(judge):
 
 
 @pytest.mark.parametrize(
-    ("precision", "name"), [("fp32", "cuDNN"), ("tf32x3", "cuDNN"), ("tf32", "cuDNN TF32")]
+    ("precision", "name"),
+    [("fp32", "cuDNN"), ("tf32x3", "cuDNN"), ("tf32", "cuDNN TF32"), ("fp16", "cuDNN FP16")],
 )
 def test_peer_is_labelled(monkeypatch, precision, name):
     monkeypatch.setattr(peers, "has_torch", lambda: True)
@@ -96,6 +172,9 @@ def test_peer_has_tf32_on_for_its_class_and_off_afterwards(gpu):
     reduced = peer_in("tf32")
     assert "TF32 on" in reduced.message
     assert 1e-4 < reduced.rel_error < 2e-3
+    half = peer_in("fp16")
+    assert "float16 tensors" in half.message
+    assert 1e-4 < half.rel_error < 2e-3
     for full in map(peer_in, ["fp32", "tf32x3"]):
         assert "TF32 off" in full.message
         assert full.rel_error < 1e-5

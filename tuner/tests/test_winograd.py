@@ -1,4 +1,4 @@
-"""Winograd convolution: every tile on awkward shapes and on AlexNet at batch 128."""
+"""Winograd convolution in two dimensions and in one: every tile on awkward shapes, and on the labs' layers."""
 
 import pytest
 
@@ -56,6 +56,25 @@ def test_only_tiles_that_are_accurate_enough_are_legal(sizes, tiles):
 @pytest.mark.parametrize("layer", ["conv1", "conv2", "lenet5.conv1", "lenet5.conv2", "alexnet.conv1"])
 def test_not_offered_where_it_cannot_pay(layer):
     assert WINOGRAD.why_not(find_problem(layer, 128, "fp32"), HOPPER)
+
+
+@pytest.mark.parametrize(
+    ("layer", "tile", "is_constant"),
+    [
+        ("conv:C=8,H=19,W=12,M=4,K=7", 6, 0),  # the longest sum that each number of points allows
+        ("conv:C=16,H=17,W=10,M=4,K=7,PAD=2,BIAS=1", 5, 1),
+        ("conv:C=48,H=11,W=9,M=3,K=7,RELU=1", 4, 0),
+        ("conv:C=2,H=16,W=23,M=5,K=11,PAD=7", 2, 1),
+        ("conv:C=3,H=9,W=8,M=40,K=3,PAD=1", 3, 1),
+    ],
+)
+def test_one_dimension_keeps_a_margin_on_the_tolerance(judge, layer, tile, is_constant):
+    variant, problem = load_variant("winograd_1d"), Problem.parse(layer, 3)
+    wanted = {"TILE_H": tile, "CONSTANT": is_constant, "UNROLL_POINTS": is_constant}
+    config = next(c for c in variant.space(problem, judge.arch).candidates if wanted.items() <= c.items())
+    verdict = judge.check(render(variant, problem, config, judge.arch))
+    assert verdict.status is Status.OK, verdict
+    assert verdict.rel_error < 0.6 * problem.precision.tolerance
 
 
 @pytest.mark.gpu

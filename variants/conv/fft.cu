@@ -2,18 +2,13 @@
 op = "conv"
 idea = "Fewer multiplications: Fourier-transform whole images, multiply frequency by frequency, and transform back."
 parent = "im2col"
-algorithm = "fast"
-include = ["tile_product.toml"]
-define = ["C", "H", "W", "M", "K", "PAD", "RELU", "H_OUT", "W_OUT"]
+include = ["tile_product.toml", "transformed.toml"]
 when = [
   "STRIDE == 1 and K >= 3  # the transforms compute every position, and a smaller filter has nothing to save",
   "C >= 7  # only many channels repay the transforms",
   "EXTENT <= 32  # an image and its padding on one side must fit in one transform of 32 x 32",
-  "PLANES * max(C_PADDED * COLUMNS, M_PADDED * COLUMNS, C_PADDED * M_PADDED) < 2**30  # the workspaces' limit",
-  "max(INPUT_BYTES, OUTPUT_BYTES) <= SHARED_LIMIT  # a block's images must fit in shared memory",
-  "M <= 65535  # the grid has a row for each map",
   # Every plane pays for the padding, so tiles must fit the product. The smallest are for small products only.
-  "(BLOCK_ROWS == 32) == (TILE_ROWS == 4) == (M <= 32) and M_PADDED <= max(1.35 * M, round_up(M, 64))",
+  "(BLOCK_ROWS == 32) == (TILE_ROWS == 4) == (M <= 32)",
   "(BLOCK_COLS == 32) == (TILE_COLS == 4) == (B <= 32) and COLUMNS <= max(1.35 * B, round_up(B, 64))",
   "C_PADDED <= max(1.35 * C, round_up(C, 8))",
 ]
@@ -31,52 +26,15 @@ STAGES = [2, 3]
 # The transform's convolution wraps around, so the zeros after an image also serve as the zeros before it.
 EXTENT = "max(H + PAD, W + PAD, H_OUT, W_OUT)"
 SIDE = "16 if EXTENT <= 16 else 32"
-PLANES = "3 * SIDE * SIDE // 2"  # three real products for each frequency of the half spectrum
-STEPS = "ceil_div(C, DEPTH)"
-C_PADDED = "STEPS * DEPTH"
-M_PADDED = "round_up(M, BLOCK_ROWS)"
+POINTS = "3 * SIDE * SIDE // 2"  # three real products for each frequency of the half spectrum
+PIECES = 1  # a Fourier transform does not magnify the rounding errors of a long sum
 COLUMNS = "round_up(B, BLOCK_COLS)"
-FFT_THREADS = "IMAGES * SIDE // 2"
-FFT_RESIDENT = "max(1, 2048 // REAL_BYTES // FFT_THREADS)"  # few, to leave registers for a line and its loads
+TRANSFORM_BLOCKS = "ceil_div(B, IMAGES)"
+TRANSFORM_THREADS = "IMAGES * SIDE // 2"
+TRANSFORM_RESIDENT = "max(1, 2048 // REAL_BYTES // TRANSFORM_THREADS)"  # few, to leave registers
 INPUT_BYTES = "IMAGES * (ceil_div(H, 2) * SIDE + 1) * 2 * REAL_BYTES"
 OUTPUT_BYTES = "IMAGES * (ceil_div(H_OUT, 2) * SIDE + 1) * 2 * REAL_BYTES"
-SAVING = "H_OUT * W_OUT * K * K / PLANES"
-
-[workspace]
-filters = "PLANES * C_PADDED * M_PADDED"
-spectra = "PLANES * C_PADDED * COLUMNS"
-products = "PLANES * M_PADDED * COLUMNS"
-
-[loads]  # for each multiply-add of the direct convolution
-global = "(1 / BLOCK_ROWS + 1 / BLOCK_COLS + 1 / C) / SAVING"
-shared = "(1 / TILE_ROWS + 1 / TILE_COLS) / 4 / SAVING"
-
-[[prepare]]
-kernel = "transform_filters"
-args = ["filters", "w"]
-block = [32]
-grid = ["M_PADDED // 32", "C_PADDED"]
-
-[[launch]]
-kernel = "transform_inputs"
-args = ["spectra", "x", "B"]
-block = ["FFT_THREADS"]
-grid = ["ceil_div(B, IMAGES)", "C_PADDED"]
-shared = "INPUT_BYTES"
-
-[[launch]]
-kernel = "multiply_planes"
-args = ["products", "filters", "spectra"]
-block = ["THREADS"]
-grid = ["M_PADDED // BLOCK_ROWS * (COLUMNS // BLOCK_COLS)", "PLANES"]
-shared = "SHARED_BYTES"
-
-[[launch]]
-kernel = "transform_outputs"
-args = ["y", "products", "bias", "B"]
-block = ["FFT_THREADS"]
-grid = ["ceil_div(B, IMAGES)", "M"]
-shared = "OUTPUT_BYTES"
+SAVING = "H_OUT * W_OUT * K * K / POINTS"
 */
 // After a Fourier transform, a convolution is one complex multiplication for each frequency, whatever K is.
 // A filter's F times an image's X takes three real multiplications, not four:
@@ -84,13 +42,9 @@ shared = "OUTPUT_BYTES"
 //   p0 = F.im * (X.re + X.im)     p1 = (F.re + F.im) * X.re     p2 = (F.re - F.im) * X.im
 //   F * X = (p1 - p0) + i (p2 + p0)
 //
-// Each of the three has a plane of its own, in which the sum over channels is a real matrix product:
-//
-//   products[plane][map][image] = sum over c of filters[plane][c][map] * spectra[plane][c][image]
-//
-// Padding channels hold zeros. The products of padding images are never used.
+// Each of the three is a point of the product, whose columns are the images. A point's matrix is a plane.
 #include "fft_line.cuh"
-#include "split_sum.cuh"
+#include "transformed.cuh"
 
 // Transforming the rows leaves HALF columns, since each row has a half spectrum. Transforming column v then
 // leaves SIDE places u. This is the first of the three planes of that place.
@@ -150,12 +104,12 @@ __global__ void transform_filters(real* __restrict__ filters, const real* __rest
 
 // A block takes one channel of IMAGES images. Neighbouring threads move neighbouring pixels, but transform the
 // same line of neighbouring images, so both x and the spectra are met in the order that they lie in memory.
-__global__ void __launch_bounds__(FFT_THREADS, FFT_RESIDENT)
+__global__ void __launch_bounds__(TRANSFORM_THREADS, TRANSFORM_RESIDENT)
 transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) {
   using Input = Picture<H, W>;
   extern __shared__ Input inputs[];
   const int first = blockIdx.x * IMAGES, c = blockIdx.y;
-  for (int i = threadIdx.x; i < 2 * Input::PAIRS * W; i += FFT_THREADS) {  // an odd H gains a row of zeros
+  for (int i = threadIdx.x; i < 2 * Input::PAIRS * W; i += TRANSFORM_THREADS) {  // an odd H gains a row of zeros
     const real* from = x + ((first * C + c) * H * W + i);
 #pragma unroll
     for (int b = 0; b < IMAGES; ++b)
@@ -194,23 +148,8 @@ transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) 
   }
 }
 
-// One matrix product for each plane. A plane's blocks run together, so they share its operands in the cache.
-__global__ void __launch_bounds__(THREADS, RESIDENT)
-multiply_planes(real* __restrict__ products, const real* __restrict__ filters, const real* __restrict__ spectra) {
-  constexpr int blocks_down = M_PADDED / BLOCK_ROWS;
-  const int plane = blockIdx.y;
-  const int map = blockIdx.x % blocks_down * BLOCK_ROWS, image = blockIdx.x / blocks_down * BLOCK_COLS;
-  real sum[TILE_ROWS][TILE_COLS] = {};
-  tile_product(sum, 0, STEPS, [&](int step, Stage& stage) {
-    const int row = plane * C_PADDED + step * DEPTH;
-    copy_rows<BLOCK_ROWS>(stage.left, filters + (row * M_PADDED + map), M_PADDED);
-    copy_rows<BLOCK_COLS>(stage.right, spectra + (row * COLUMNS + image), COLUMNS);
-  });
-  write_partial(products + ((plane * M_PADDED + map) * COLUMNS + image), COLUMNS, sum);
-}
-
 // transform_inputs backwards, for one map of IMAGES images. What lies beyond H_OUT x W_OUT is dropped.
-__global__ void __launch_bounds__(FFT_THREADS, FFT_RESIDENT)
+__global__ void __launch_bounds__(TRANSFORM_THREADS, TRANSFORM_RESIDENT)
 transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias, int B) {
   using Output = Picture<H_OUT, W_OUT>;
   extern __shared__ Output outputs[];
@@ -245,7 +184,7 @@ transform_outputs(real* __restrict__ y, const real* __restrict__ products, const
   __syncthreads();
 
   constexpr int pixels = H_OUT * W_OUT;
-  for (int i = threadIdx.x; i < pixels; i += FFT_THREADS) {
+  for (int i = threadIdx.x; i < pixels; i += TRANSFORM_THREADS) {
     real* to = y + ((first * M + m) * pixels + i);
     real values[IMAGES];  // all read first, so that no store waits for its own read
 #pragma unroll

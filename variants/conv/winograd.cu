@@ -2,17 +2,11 @@
 op = "conv"
 idea = "Fewer multiplications: transform tiles and filters, multiply point by point, and transform back."
 parent = "im2col"
-algorithm = "fast"
-include = ["tile_product.toml"]
-define = ["C", "H", "W", "M", "K", "PAD", "RELU", "H_OUT", "W_OUT"]
+include = ["tile_product.toml", "transformed.toml"]
 when = [
   "STRIDE == 1 and K in [3, 5]  # the transforms are for small filters that move one pixel at a time",
   "C >= (4 if K == 3 else 7) and M >= 8  # only many channels and maps repay the transforms",
   "SIDE <= 8 and PIECES <= 16  # more points or channels would lose too much to rounding",
-  "POINTS * max(C_PADDED * COLUMNS, M_PADDED * COLUMNS, C_PADDED * M_PADDED) <= 2**30  # the workspaces' limit",
-  "max(INPUT_BYTES, OUTPUT_BYTES) <= SHARED_LIMIT  # a band of tiles must fit in shared memory",
-  "M <= 65535  # the grid has a row for each map",
-  "M_PADDED <= max(1.35 * M, round_up(M, 64))",
 ]
 
 [params]
@@ -29,63 +23,21 @@ SIDE = "TILE + K - 1"  # a tile needs SIDE x SIDE pixels, and has as many points
 POINTS = "SIDE * SIDE"
 TILES_DOWN = "ceil_div(H_OUT, TILE)"
 TILES_ACROSS = "ceil_div(W_OUT, TILE)"
-STEPS = "ceil_div(C, DEPTH)"
-C_PADDED = "STEPS * DEPTH"
 # The output transform magnifies the rounding errors of a long sum, and twice as much for each further point
 # along a side. So the channels are added up in pieces, which are shorter for larger tiles.
 PIECES = "ceil_div(C, 96 if SIDE == 8 else 192 if SIDE == 7 else 512)"
-M_PADDED = "round_up(M, BLOCK_ROWS)"
 COLUMNS = "round_up(B * TILES_DOWN * TILES_ACROSS, BLOCK_COLS)"
 # A block of a transform takes BANDS rows of tiles. 32 of them make whole warps, whose accesses are aligned.
 BANDS = "max(1, min(32, 256 // TILES_ACROSS))"
-BAND_THREADS = "min(round_up(BANDS * TILES_ACROSS, 32), 256)"
+TRANSFORM_BLOCKS = "ceil_div(B * TILES_DOWN, BANDS)"
+TRANSFORM_THREADS = "min(round_up(BANDS * TILES_ACROSS, 32), 256)"
 INPUT_BYTES = "(BANDS * TILE + (K - 1) * (ceil_div(BANDS, TILES_DOWN) + 1)) * W * REAL_BYTES"
 OUTPUT_BYTES = "BANDS * TILE * W_OUT * REAL_BYTES"
 SAVING = "H_OUT * W_OUT * K * K / (TILES_DOWN * TILES_ACROSS * POINTS)"
-
-[workspace]
-filters = "POINTS * C_PADDED * M_PADDED"
-tiles = "POINTS * C_PADDED * COLUMNS"
-products = "POINTS * M_PADDED * COLUMNS"
-
-[loads]  # for each multiply-add of the direct convolution
-global = "(1 / BLOCK_ROWS + 1 / BLOCK_COLS + 1 / C) / SAVING"
-shared = "(1 / TILE_ROWS + 1 / TILE_COLS) / 4 / SAVING"
-
-[[prepare]]
-kernel = "transform_filters"
-args = ["filters", "w"]
-block = [64]
-grid = ["M_PADDED // 64", "C_PADDED"]
-
-[[launch]]
-kernel = "transform_inputs"
-args = ["tiles", "x", "B"]
-block = ["BAND_THREADS"]
-grid = ["ceil_div(B * TILES_DOWN, BANDS)", "C_PADDED"]
-shared = "INPUT_BYTES"
-
-[[launch]]
-kernel = "multiply_points"
-args = ["products", "filters", "tiles"]
-block = ["THREADS"]
-grid = ["M_PADDED // BLOCK_ROWS * (COLUMNS // BLOCK_COLS)", "POINTS"]
-shared = "SHARED_BYTES"
-
-[[launch]]
-kernel = "transform_outputs"
-args = ["y", "products", "bias", "B"]
-block = ["BAND_THREADS"]
-grid = ["ceil_div(B * TILES_DOWN, BANDS)", "M"]
-shared = "OUTPUT_BYTES"
 */
 // A tile of outputs takes POINTS multiplications for each channel and map, not TILE * TILE * K * K.
-// At each point the sum over channels is a matrix product, whose columns are the tiles of all images:
-//
-//   products[point][map][column] = sum over c of filters[point][c][map] * tiles[point][c][column]
-//
-// Padding channels hold zeros. Padding columns are never written, and their products are never read.
-#include "split_sum.cuh"
+// The columns of the product are the tiles of all images.
+#include "transformed.cuh"
 #include "winograd_matrices.cuh"
 
 // Think of one channel of all the images as one tall picture. A band is a row of tiles across it.
@@ -119,8 +71,8 @@ __global__ void transform_filters(real* filters, const real* w) {
 }
 
 // A thread takes the pixels of one tile in one channel.
-__global__ void __launch_bounds__(BAND_THREADS)
-transform_inputs(real* __restrict__ tiles, const real* __restrict__ x, int B) {
+__global__ void __launch_bounds__(TRANSFORM_THREADS)
+transform_inputs(real* __restrict__ inputs, const real* __restrict__ x, int B) {
   extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
   const Bands bands(B);
   const int c = blockIdx.y;
@@ -129,7 +81,7 @@ transform_inputs(real* __restrict__ tiles, const real* __restrict__ x, int B) {
   };
   const int first = start_of_row(bands.first, 0), end = start_of_row(bands.end - 1, SIDE);
 #pragma unroll 4
-  for (int i = first + threadIdx.x; i < end; i += BAND_THREADS)
+  for (int i = first + threadIdx.x; i < end; i += TRANSFORM_THREADS)
     copy_async<sizeof(real)>(&pixels[i - first], x + in_tensor<C, H * W>(i, c), C == C_PADDED || c < C);
   commit_copies();
   wait_for_copies<0>();
@@ -137,7 +89,7 @@ transform_inputs(real* __restrict__ tiles, const real* __restrict__ x, int B) {
 
 #pragma unroll 1
   for (int column = bands.first * TILES_ACROSS + threadIdx.x; column < bands.end * TILES_ACROSS;
-       column += BAND_THREADS) {
+       column += TRANSFORM_THREADS) {
     const int band = column / TILES_ACROSS, top = top_of(band) - PAD, left = column % TILES_ACROSS * TILE - PAD;
     const int corner = (image_of(band) * H + top) * W + left - first;
     Matrix<real, SIDE, SIDE> window;
@@ -148,49 +100,15 @@ transform_inputs(real* __restrict__ tiles, const real* __restrict__ x, int B) {
         window.at[r][s] = unsigned(top + r) < H && unsigned(left + s) < W ? pixels[corner + r * W + s] : 0;
     constexpr auto matrix = input_matrix();
     const auto values = transform(matrix, window);
-    real* to = tiles + (c * COLUMNS + column);
+    real* to = inputs + (c * COLUMNS + column);
 #pragma unroll
     for (int p = 0; p < POINTS; ++p) to[p * C_PADDED * COLUMNS] = values.at[p / SIDE][p % SIDE];
   }
 }
 
-// Adds what write_partial left at `corner` to the sums. A thread reads only what it wrote itself.
-__device__ inline void add_partial(real (&sum)[TILE_ROWS][TILE_COLS], const real* corner) {
-#pragma unroll
-  for (int i = 0; i < TILE_ROWS; ++i)
-#pragma unroll
-    for (int j = 0; j < TILE_COLS; j += 4) {
-      const Vector<4> earlier = load<4>(corner + size_t(row_of(i)) * COLUMNS + column_of(j));
-#pragma unroll
-      for (int k = 0; k < 4; ++k) sum[i][j + k] += earlier.at[k];
-    }
-}
-
-// One matrix product for each point. Maps change fastest, so blocks that need the same tiles run together.
-// No registers are left for a second set of sums, so the total of the pieces so far waits in `products`.
-__global__ void __launch_bounds__(THREADS, RESIDENT)
-multiply_points(real* __restrict__ products, const real* __restrict__ filters, const real* __restrict__ tiles) {
-  constexpr int blocks_down = M_PADDED / BLOCK_ROWS;
-  const int p = blockIdx.y;
-  const int map = blockIdx.x % blocks_down * BLOCK_ROWS, column = blockIdx.x / blocks_down * BLOCK_COLS;
-  real* corner = products + ((p * M_PADDED + map) * COLUMNS + column);
-#pragma unroll 1
-  for (int piece = 0; piece < PIECES; ++piece) {
-    if (piece > 0) __syncthreads();  // everyone has finished with the last piece's stages
-    real sum[TILE_ROWS][TILE_COLS] = {};
-    tile_product(sum, piece * STEPS / PIECES, (piece + 1) * STEPS / PIECES, [&](int step, Stage& stage) {
-      const int row = p * C_PADDED + step * DEPTH;
-      copy_rows<BLOCK_ROWS>(stage.left, filters + (row * M_PADDED + map), M_PADDED);
-      copy_rows<BLOCK_COLS>(stage.right, tiles + (row * COLUMNS + column), COLUMNS);
-    });
-    if (piece > 0) add_partial(sum, corner);
-    write_partial(corner, COLUMNS, sum);
-  }
-}
-
 // A thread takes the points of one tile in one map. Asking for few resident blocks leaves it the
 // registers to start all its loads at once.
-__global__ void __launch_bounds__(BAND_THREADS, 1)
+__global__ void __launch_bounds__(TRANSFORM_THREADS, 1)
 transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias, int B) {
   extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
   const Bands bands(B);
@@ -201,7 +119,7 @@ transform_outputs(real* __restrict__ y, const real* __restrict__ products, const
 
 #pragma unroll 1
   for (int column = bands.first * TILES_ACROSS + threadIdx.x; column < bands.end * TILES_ACROSS;
-       column += BAND_THREADS) {
+       column += TRANSFORM_THREADS) {
     const real* from = products + (m * COLUMNS + column);
     Matrix<real, SIDE, SIDE> values;
 #pragma unroll
@@ -219,6 +137,6 @@ transform_outputs(real* __restrict__ y, const real* __restrict__ products, const
   __syncthreads();
 
 #pragma unroll 4
-  for (int i = first + threadIdx.x; i < end; i += BAND_THREADS)
+  for (int i = first + threadIdx.x; i < end; i += TRANSFORM_THREADS)
     y[in_tensor<M, H_OUT * W_OUT>(i, m)] = activate(pixels[i - first] + offset);
 }

@@ -17,12 +17,16 @@ struct Matrix {
 // Any distinct points would do in exact arithmetic. These magnify rounding errors little, and have
 // so few bits that the input and output matrices are exact in float.
 __device__ constexpr double point(int p) {
-  constexpr double points[][7] = {
-      {0, 1, -1},                                 // SIDE = 4
-      {0.5, -0.5, 1.25, -1.25},                   // 5
-      {0, 0.625, -0.625, 1.5, -1.5},              // 6
-      {0.25, -0.25, 0.875, -0.875, 1.75, -1.75},  // 7
-      {0, 0.5, -0.5, 1, -1, 2, -2},               // 8
+  constexpr double points[][11] = {
+      {0, 1, -1},                                                  // SIDE = 4
+      {0.5, -0.5, 1.25, -1.25},                                    // 5
+      {0, 0.625, -0.625, 1.5, -1.5},                               // 6
+      {0.25, -0.25, 0.875, -0.875, 1.75, -1.75},                   // 7
+      {0, 0.5, -0.5, 1, -1, 2, -2},                                // 8
+      {0.25, -0.25, 0.625, -0.625, 1.25, -1.25, 2, -2},            // 9
+      {0, 0.375, -0.375, 0.75, -0.75, 1.25, -1.25, 2.5, -2.5},     // 10
+      {0.25, -0.25, 0.5, -0.5, 1, -1, 1.5, -1.5, 2.5, -2.5},       // 11
+      {0, 0.375, -0.375, 0.625, -0.625, 1, -1, 1.5, -1.5, 3, -3},  // 12
   };
   return points[SIDE - 4][p];
 }
@@ -77,11 +81,17 @@ __device__ inline auto apply_to_rows(const Matrix<Number, OUT, IN>& matrix, cons
   for (int row = 0; row < ROWS; ++row)
 #pragma unroll
     for (int out = 0; out < OUT; ++out) {
-      Number sum = -0.0;  // the compiler may drop an addition of -0, but not of +0
+      // The rows for the points a and -a differ only in the sign of every other coefficient. With that sign taken
+      // out of the even and the odd terms' sums, the compiler sees that the two rows can share them.
+      Number half[2] = {-0.0, -0.0}, sign[2] = {};  // it may drop an addition of -0, but not of +0
 #pragma unroll
-      for (int in = 0; in < IN; ++in)
-        if (matrix.at[out][in] != 0) sum += matrix.at[out][in] * data.at[row][in];
-      result.at[out][row] = sum;
+      for (int in = 0; in < IN; ++in) {
+        const Number coefficient = matrix.at[out][in];
+        if (coefficient == 0) continue;
+        if (sign[in % 2] == 0) sign[in % 2] = coefficient < 0 ? -1 : 1;
+        half[in % 2] += sign[in % 2] * coefficient * data.at[row][in];
+      }
+      result.at[out][row] = (sign[0] < 0 ? -half[0] : half[0]) + (sign[1] < 0 ? -half[1] : half[1]);
     }
   return result;
 }

@@ -1,5 +1,5 @@
-// The tensor cores' product of tf32 numbers, which have float's range and 10 of its 23 fraction bits.
-// The emulator brings its own version of the two functions that hold PTX.
+// The tensor cores' product of tf32 or fp16 numbers. Both have 10 of float's 23 fraction bits; tf32 has its
+// range too, while fp16 ends at 65,504. The emulator brings its own version of the functions that hold PTX.
 //
 // A whole warp works out sum[16][8] += left[16][8] * right[8][8], and each lane holds a fragment of each
 // matrix. The lanes are 8 groups of 4 members, and lane 4 * g + m holds, in this order:
@@ -7,6 +7,8 @@
 //   left[row][k]       [g][m]    [g + 8][m]     [g][m + 4]    [g + 8][m + 4]
 //   right[k][column]   [m][g]    [m + 4][g]
 //   sum[row][column]   [g][2m]   [g][2m + 1]    [g + 8][2m]   [g + 8][2m + 1]
+//
+// With fp16, each place along k holds a pair of numbers, so there are 16 terms in all.
 #pragma once
 
 __device__ inline int lane_group() { return threadIdx.x % 32 / 4; }
@@ -30,6 +32,22 @@ __device__ inline void mma_16x8x8(float (&sum)[4], const float (&left)[4], const
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
       : "r"(__float_as_uint(left[0])), "r"(__float_as_uint(left[1])), "r"(__float_as_uint(left[2])),
         "r"(__float_as_uint(left[3])), "r"(__float_as_uint(right[0])), "r"(__float_as_uint(right[1])));
+}
+
+// The nearest two fp16 numbers, in one word.
+__device__ inline unsigned round_to_fp16_pair(float first, float second) {
+  unsigned pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+
+// Likewise for pairs of fp16 numbers. The sums are floats.
+__device__ inline void mma_16x8x16(float (&sum)[4], const unsigned (&left)[4], const unsigned (&right)[2]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
 }
 
 #endif

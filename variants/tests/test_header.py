@@ -123,6 +123,14 @@ def test_edit_to_an_included_file_changes_the_hash(load, tmp_path):
     assert len(digests) == 2
 
 
+def test_template_finds_what_lies_beside_it(load, tmp_path):
+    (tmp_path / "pieces").mkdir()
+    (tmp_path / "pieces" / "outer.j2").write_text('{% include "inner.j2" %}')
+    (tmp_path / "pieces" / "inner.j2").write_text("int twice = {{ 2 * TILE }};")
+    variant = load(TEXT + '{% include "pieces/outer.j2" %}', "mine.cu.j2")
+    assert "int twice = 32;" in render(variant, PROBLEM, Config({"TILE": 16})).text
+
+
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [

@@ -17,6 +17,28 @@ __global__ void multiply_add(T* out, int rounds, T factor) {
   out[blockIdx.x * blockDim.x + threadIdx.x] = sum;
 }
 
+#if __CUDA_ARCH__ >= 800  // mma.cuh goes before this file
+// CHAINS products of 16 x 8 x TERMS for each warp and round, on random operands, which draw more power than zeros.
+template <int TERMS>
+__global__ void multiply_tiles(float* out, const float* in, int rounds) {
+  float sum[CHAINS][4] = {}, values[6];
+  unsigned pairs[6];
+  for (int i = 0; i < 6; ++i) values[i] = in[threadIdx.x * 6 + i], pairs[i] = round_to_fp16_pair(values[i], in[i]);
+  for (int i = 0; i < CHAINS; ++i) sum[i][0] = in[i];
+#pragma unroll 1
+  for (int round = 0; round < rounds; ++round)
+#pragma unroll
+    for (int i = 0; i < CHAINS; ++i)
+      if constexpr (TERMS == 8)
+        mma_16x8x8(sum[i], {values[0], values[1], values[2], values[3]}, {values[4], values[5]});
+      else
+        mma_16x8x16(sum[i], {pairs[0], pairs[1], pairs[2], pairs[3]}, {pairs[4], pairs[5]});
+  float total = 0;
+  for (int i = 0; i < 4 * CHAINS; ++i) total += sum[i / 4][i % 4];
+  out[blockIdx.x * blockDim.x + threadIdx.x] = total;
+}
+#endif
+
 // UNROLL loads for each thread and round, from shared memory or from global memory that stays in L1.
 template <bool SHARED>
 __global__ void load(float* out, const float* in, int rounds, int stride) {
