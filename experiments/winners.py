@@ -78,7 +78,7 @@ def best_choice(
 ) -> Choice:
     """The nearest sweep's winner that is legal here: by card, then by batch, then the user's own.
 
-    In training, weights are prepared anew in each step, and a run must repeat to the last bit.
+    In training, weights are prepared anew in each step, which counts against a kernel.
     """
     origins = {"results": own, "recorded": recorded()}
     sweeps = {
@@ -90,10 +90,13 @@ def best_choice(
     for *_, origin, batch, card in sorted(sweeps):
         rows = standings_of(origins[origin], problem.at_batch(batch), card, Freshness()).rows
         timed = [(row.variant, row.record) for row in rows if row.variant and row.time_us]
-        if usable := [entry for entry in timed if not (training and _adds_atomically(entry[0]))]:
+        if usable := [entry for entry in timed if not training or _suits_training(entry[0])]:
             variant, record = min(usable, key=lambda entry: _cost_us(entry[1], training))
             if not variant.why_not(problem, arch, config := variant.in_order(record.config)):
                 return Choice(variant, config, origin)
+            # A fast algorithm gains more than tuning does.
+            if not variant.is_direct and not variant.why_not(problem, arch):
+                return Choice(variant, variant.default_config(problem, arch), "default")
     return default_choice(problem, arch)
 
 
@@ -114,5 +117,7 @@ def _cost_us(record: Record, training: bool) -> float:
     return (record.time_us or 0) + training * (record.prepare_us or 0)
 
 
-def _adds_atomically(variant: Variant) -> bool:
-    return any(launch.clear for launch in variant.launches)
+def _suits_training(variant: Variant) -> bool:
+    """Atomic sums would keep a run from repeating to the last bit. A fast algorithm rounds equal windows
+    differently, which would break the ties that pooling shares its gradient among."""
+    return variant.is_direct and not any(launch.clear for launch in variant.launches)

@@ -6,6 +6,7 @@ The text between `<!-- recorded: NAME -->` and `<!-- end -->` is generated. EXCE
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -80,6 +81,11 @@ def _card(evidence: Evidence) -> str:
                 f"{machine.gpu}, {machine.software}; measured ceilings of {ceilings.fp32_flops / 1e6:.1f} "
                 f"TFLOP/s in fp32 and {ceilings.memory_bytes / 1e6:.2f} TB/s."
             )
+        if ceilings and ceilings.tf32_flops and ceilings.fp16_flops:
+            lines.append(
+                f"Its tensor cores reach {ceilings.tf32_flops / 1e6:.0f} TFLOP/s in tf32 and "
+                f"{ceilings.fp16_flops / 1e6:.0f} in fp16."
+            )
     return markdown.escape(" ".join(lines))
 
 
@@ -108,6 +114,15 @@ def _family(name: str, evidence: Evidence) -> Table:
     return summaries.results_table("", "", summaries.family_rows(evidence, name))
 
 
+def _direct(evidence: Evidence) -> Table:
+    """The best that the lab's layers do with every multiplication."""
+    only_direct = [
+        replace(s, rows=[row for row in s.rows if row.variant and row.variant.is_direct])
+        for s in evidence.family("lab")
+    ]
+    return summaries.results_table("", "", list(map(summaries.layer_row, only_direct)))
+
+
 def _ladder(workload: str, evidence: Evidence) -> Table | None:
     standings = _lab_layer(evidence, workload)
     return layer.ladder_table(standings) if standings else None
@@ -129,6 +144,8 @@ EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "ladder-conv2": partial(_ladder, "conv2"),
     "alexnet": partial(_family, "alexnet"),
     "other-shapes": partial(_family, "other"),
+    "tensor-cores": partial(_family, "tensor-cores"),
+    "direct": _direct,
     "transfers": transfers.table,
     "networks": networks.summary,
     "training": training.table,

@@ -103,9 +103,11 @@ class Evidence:
         return f" in {precision}" * (precision != "fp32") + f" on the {gpu}" * (len(self.cards) > 1)
 
     def family_of(self, problem: Problem) -> str:
-        """lab, alexnet, network (an operation that only a network uses) or other."""
+        """lab, alexnet, tensor-cores, network (an operation that only a network uses) or other."""
         if problem.operation.name not in LAYER_OPERATIONS:
             return "network"
+        if problem.precision.allows_tensor_cores:
+            return "tensor-cores"
         if problem.workload in LAB_LAYERS:
             return "lab"
         if problem.workload.startswith("alexnet."):

@@ -7,12 +7,14 @@ from typing import Any
 
 from experiments.layers import CATALOGUE
 from experiments.stages import Profile
-from reports.evidence import Evidence
+from reports.evidence import LAB_LAYERS, Evidence
 from reports.table import Column, Table, slug
 from reports.tables import HEADLINE_COLUMNS
+from reports.wording import listed
 from tuner import Record, Standings
 from tuner.standings import Standing
 from variants import built_in_variants
+from variants.problem import PRECISIONS
 
 Row = Mapping[str, Any]
 
@@ -27,13 +29,14 @@ RESULT_COLUMNS = (
     Column("variant", "Winner"),
     Column("time_us", "Time µs", "number"),
     Column("spread_us", "± µs", "number"),
+    Column("rel_error", "Error", "error"),
     Column("tflops", "TFLOP/s", "number"),
     Column("floor_share", "Of floor", "share"),
     Column("peer", "Peer"),
     Column("peer_us", "Peer µs", "number"),
     Column("ratio", "Over peer", "ratio"),
     Column("note", "Note"),
-    *(Column(key, "") for key in ("floor_us", "rel_error", "config", "stale")),
+    *(Column(key, "") for key in ("floor_us", "config", "stale")),
 )
 
 
@@ -72,19 +75,21 @@ def alexnet_means(rows: Sequence[Row]) -> list[Row]:
 
 
 def family_rows(evidence: Evidence, family: str) -> list[Row]:
-    """AlexNet's convolutions go batch by batch, and their means close each batch."""
+    """Class by class. AlexNet's convolutions go batch by batch, and their means close each batch."""
     rows = [layer_row(standings) for standings in evidence.family(family)]
     convs = [row for row in rows if row["workload"] in ALEXNET_CONVS]
-    by_batch = sorted([*convs, *alexnet_means(convs)], key=lambda row: (row["precision"], row["batch"]))
-    return [*by_batch, *(row for row in rows if row["workload"] not in ALEXNET_CONVS)]
+    by_batch = sorted([*convs, *alexnet_means(convs)], key=lambda row: row["batch"])
+    lab = [row for row in rows if row["workload"] in LAB_LAYERS]
+    others = [row for row in rows if row["workload"] not in (*ALEXNET_CONVS, *LAB_LAYERS)]
+    return sorted([*lab, *by_batch, *others], key=lambda row: list(PRECISIONS).index(row["precision"]))
 
 
 def results_table(name: str, title: str, rows: Sequence[Row]) -> Table:
     fast = sorted({row["variant"] for row in rows if row.get("is_fast")})
-    legend = (
-        f"For {' and '.join(fast)}, TFLOP/s are those of an equivalent direct convolution." if fast else ""
-    )
-    return with_setting(Table(name, title, RESULT_COLUMNS, rows, legend))
+    legend = f"For {listed(fast)}, TFLOP/s are those of an equivalent direct convolution." if fast else ""
+    table = with_setting(Table(name, title, RESULT_COLUMNS, rows, legend))
+    has_tensor_cores = any(PRECISIONS[row["precision"]].allows_tensor_cores for row in rows)
+    return table if has_tensor_cores else table.without("rel_error")
 
 
 def with_setting(table: Table) -> Table:

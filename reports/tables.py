@@ -14,6 +14,7 @@ LADDER_COLUMNS = (
     Column("variant", "Variant"),
     Column("time_us", "Time µs", "number"),
     Column("spread_us", "± µs", "number"),
+    Column("rel_error", "Error", "error"),
     Column("gflops", "GFLOP/s", "count"),
     Column("speedup", "Over naive", "ratio"),
     Column("floor_share", "Of floor", "share"),
@@ -22,10 +23,7 @@ LADDER_COLUMNS = (
     Column("prepare_us", "Prepare µs", "number"),
     Column("trials", "Trials", "count"),
     Column("note", "Note"),
-    *(
-        Column(key, "")
-        for key in ("config", "status", "stale", "rel_error", "shared_bytes", "spill_bytes", "gpu")
-    ),
+    *(Column(key, "") for key in ("config", "status", "stale", "shared_bytes", "spill_bytes", "gpu")),
 )
 HEADLINE_COLUMNS = (
     Column("workload", "Workload"),
@@ -98,7 +96,8 @@ def ladder_table(standings: Standings, is_recorded: bool = False) -> Table:
                 "note": "memory" if is_memory else "arithmetic",
             }
         )
-    return Table(f"ladder-{file_stem(standings)}", title_of(standings, is_recorded), LADDER_COLUMNS, rows)
+    table = Table(f"ladder-{file_stem(standings)}", title_of(standings, is_recorded), LADDER_COLUMNS, rows)
+    return table if standings.problem.precision.allows_tensor_cores else table.without("rel_error")
 
 
 def configs_table(standings: Standings) -> Table:

@@ -179,13 +179,16 @@ def summary(standings: Standings) -> str:
     if (peer := standings.peer_beside(winner)) and peer.time_us:
         sentence += f", {three_digits(peer.time_us / winner.time_us)}× the speed of {peer.variant}"
     if standings.floor_us:
-        sentence += f", and reaches {standings.floor_us / winner.time_us:.0%} of the floor"
+        floor = "floor" if not winner.variant or winner.variant.is_direct else "direct method's floor"
+        sentence += f", and reaches {standings.floor_us / winner.time_us:.0%} of the {floor}"
     return sentence + "."
 
 
 def _show_skipped(skipped: dict[str, str]) -> None:
-    for name, reason in skipped.items():
-        say(f"{name} does not apply: {reason}.", "dim")
+    for reason in dict.fromkeys(skipped.values()):
+        first, *others = (name for name in skipped if skipped[name] == reason)
+        likewise = f" Likewise {', '.join(others)}." if others else ""
+        say(f"{first} does not apply: {reason}.{likewise}", "dim")
 
 
 def show_report(written: "Written", as_json: bool) -> None:

@@ -17,7 +17,7 @@ from variants.variant import MACHINE_NAMES, LaunchRecipe, Variant
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
 KEYS = (
-    *("op", "idea", "parent", "include", "precision", "when", "define", "coarsening", "algorithm"),
+    *("op", "idea", "parent", "include", "precision", "when", "define", "coarsening", "algorithm", "saving"),
     *("params", "derived", "workspace", "loads", "prepare", "launch"),
 )
 LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
@@ -140,7 +140,10 @@ class _Reader:
         when = [self._expression(top, "when", value) for value in top.listed("when", [])]
         define = top.chosen("define", top.listed("define", []), [*self.operation.names, *MACHINE_NAMES])
         loads = _Table(f"{self.path}, [loads]", top.get("loads", dict, {}), ("global", "shared"))
-        coarsening = top.values.get("coarsening")
+        coarsening, saving = (
+            self._expression(top, key, top.values[key]) if key in top.values else None
+            for key in ("coarsening", "saving")
+        )
         self.mentioned.update(define, IDENTIFIER.findall(code))
         return Variant(
             name=name,
@@ -160,7 +163,8 @@ class _Reader:
             workspaces=workspaces,
             prepare=prepare,
             launches=launches,
-            coarsening=None if coarsening is None else self._expression(top, "coarsening", coarsening),
+            coarsening=coarsening,
+            saving=saving,
             loads={key: self._expression(loads, key, value) for key, value in loads.values.items()},
             body=Body(self.path, code, [self.operation.folder, INCLUDE_FOLDER]),
         )

@@ -125,9 +125,14 @@ class Problem:
 
     @property
     def bytes_moved(self) -> int:
-        """The least traffic: everything needed is read once, and every output written once."""
-        unread = self.precision.itemsize * self.operation.unread_elements(self.shape)
-        return self.bytes_of("input", "weight", "output") - unread
+        """The least traffic: everything needed is read once, and every output written once.
+
+        Weights may be prepared ahead, so in fp16 they count at half their size.
+        """
+        precision = self.precision
+        unread = precision.itemsize * self.operation.unread_elements(self.shape)
+        weights = self.bytes_of("weight") * precision.operand_bytes // precision.itemsize
+        return self.bytes_of("input", "output") + weights - unread
 
     def _exceeded_limit(self) -> str | None:
         largest = max(self.tensors.values(), key=lambda tensor: tensor.size)

@@ -39,6 +39,7 @@ class Variant:
     op: str
     idea: str
     is_direct: bool  # whether it does every multiplication that the operation's definition has
+    saving: Expression | None  # the definition's multiplications for each of its own
     parent: str | None
     precisions: Sequence[str]
     flags: frozenset[str]  # those of the operation's flags that the file mentions
@@ -89,7 +90,7 @@ class Variant:
         if problem.operation.name != self.op:
             return f"it is a {self.op}, and the layer is a {problem.operation.name}"
         if problem.precision.name not in self.precisions:
-            return f"it is written for {' and '.join(self.precisions)} only"
+            return f"it is written for {', '.join(self.precisions)} only"
         for flag in problem.operation.flags:
             if problem.shape[flag] and flag not in self.flags:
                 return f"the layer has {flag}=1, which it never mentions"

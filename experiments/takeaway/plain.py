@@ -14,8 +14,15 @@ LAB_WORDS = re.compile("kernellab|emulator", re.IGNORECASE)
 def plain_cuda(text: str) -> str:
     """As a GPU's compiler sees it, without the emulator's branches and the comments about them."""
     text = IS_EMULATED.sub("0", "\n".join(_lines_for_a_gpu(text.split("\n"))))
-    text = COMMENT.sub(lambda found: "" if found[1] and LAB_WORDS.search(found[1]) else found[0], text)
-    return re.sub(r"\n{3,}", "\n\n", text)
+    return re.sub(r"\n{3,}", "\n\n", COMMENT.sub(_without_the_lab, text))
+
+
+def _without_the_lab(found: re.Match[str]) -> str:
+    """A line of comment keeps the sentences before the one that speaks of the lab."""
+    if not found[1] or not (word := LAB_WORDS.search(comment := found[1])):
+        return found[0]
+    before, stop, _ = comment[: word.start()].rpartition(". ")
+    return f"{before}.{comment[len(comment.rstrip()) :]}" if stop and "/*" not in before else ""
 
 
 def _lines_for_a_gpu(lines: Iterable[str]) -> Iterator[str]:

@@ -47,8 +47,9 @@ def self_check(text, folder):
 
 
 @needs_nvcc
-def test_a_winner_builds_without_warnings(tmp_path):
-    assert build(exported(tmp_path, "conv1", 1000), tmp_path).exists()
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_winner_builds_without_warnings(tmp_path, precision):
+    assert build(exported(tmp_path, "conv1", 1000, precision=precision), tmp_path).exists()
 
 
 @needs_nvcc
@@ -58,11 +59,14 @@ def test_a_c_program_links_with_the_launcher_and_gets_its_errors(tmp_path):
     assert subprocess.run([build(text, tmp_path, "-DNO_SELF_CHECK", "caller.c")], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("layer", ["lenet5.conv2", "lenet5.fc1"])
-def test_no_variant_leaves_a_trace_of_the_lab(tmp_path, layer):
-    problem, arch = find_problem(layer, 1), Architecture.named(86)
+@pytest.mark.parametrize(
+    ("layer", "precision"),
+    [("conv:C=8,H=26,W=26,M=8,K=3", "fp32"), ("lenet5.fc1", "fp32"), ("conv2", "fp16")],
+)
+def test_no_variant_leaves_a_trace_of_the_lab(tmp_path, layer, precision):
+    problem, arch = find_problem(layer, 1, precision), Architecture.named(86)
     variants = [v for v in built_in_variants(problem.operation.name) if not v.why_not(problem, arch)]
-    assert len(variants) > 3
+    assert len(variants) > 1
     for variant in variants:
         text = export_source(problem, tmp_path, variant, arch)
         assert not re.search("kernellab|emulat", text, re.IGNORECASE)
@@ -78,6 +82,10 @@ def test_only_the_gpu_branch_of_a_guard_is_kept():
     assert plain_cuda(text) == '#if B\nfast("//");  // kept\n#else\nother();\n#endif\nafter();'
 
 
+def test_a_comment_loses_only_what_it_says_of_the_lab():
+    assert plain_cuda("// It ends\n// here. The emulator differs.\nrun();") == "// It ends\n// here.\nrun();"
+
+
 def test_a_variant_that_does_not_apply_is_refused(tmp_path):
     with pytest.raises(UserError, match="split_atomic does not apply"):
         exported(tmp_path, ODD_CONV + ",RELU=1", 1, "split_atomic")
@@ -91,6 +99,12 @@ def test_the_self_check_passes(tmp_path):
         ("alexnet.conv3", 1, "split_atomic"),
         ("alexnet.conv3", 1, "split_tree"),
         ("alexnet.fc7", 128),
+        ("alexnet.conv2", 128),
+        ("alexnet.conv2", 1),
+        ("conv2", 100, "persistent"),
+        ("conv2", 100, None, "fp16"),
+        ("alexnet.conv1", 4, None, "tf32x3"),
+        ("alexnet.fc7", 128, None, "tf32"),
         (ODD_CONV + ",RELU=1", 3, None, "fp64"),
     ]
     texts = [exported(tmp_path, *case) for case in cases]

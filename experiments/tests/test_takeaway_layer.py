@@ -47,6 +47,15 @@ def test_two_layers_of_one_shape_keep_their_own_weights(cupy, tmp_path):
         assert_close(layer(cupy.asarray(x)).get(), convolve(x, w))
 
 
+@pytest.mark.parametrize("precision", ["tf32", "fp16"])
+def test_tensor_core_layers_take_and_give_float32(cupy, tmp_path, precision):
+    x, w = random(4, 4, 40, 40), random(16, 4, 7, 7)
+    y = tuned_layer("conv2", w, batch=4, precision=precision, results=tmp_path)(cupy.asarray(x)).get()
+    expected = convolve(x, w)
+    assert y.dtype == np.float32
+    assert 1e-4 < np.linalg.norm(y - expected) / np.linalg.norm(expected) < 1e-3
+
+
 @pytest.mark.parametrize("variant", ["split_atomic", "split_tree"])
 def test_every_step_of_a_layer_is_captured_in_a_cupy_graph(cupy, tmp_path, monkeypatch, variant):
     monkeypatch.setattr(

@@ -35,3 +35,12 @@ def test_training_counts_the_preparation_of_weights():
     ]
     assert choice("alexnet.fc7", 1, slow_to_pack)[0] == "streaming"
     assert choice("alexnet.fc7", 1, slow_to_pack, training=True)[0] == "pipelined"
+
+
+def test_training_keeps_to_direct_kernels():
+    assert choice("conv2", 1000)[0] == "winograd_1d"
+    assert choice("conv2", 1000, training=True)[0] == "persistent"
+
+
+def test_a_fast_winner_stays_at_a_batch_that_its_configuration_does_not_fit():
+    assert choice("alexnet.conv3", 32) == ("fft", "default")

@@ -75,17 +75,18 @@ def model_of(standings: Standings, row: Standing) -> Model | None:
     try:
         # Both kinds of load pass through one pipeline, so their times add.
         each_us = sum(float(loads(scope)) / rates[memory] for memory, loads in variant.loads.items())
-    except (UserError, ValueError):
+        arithmetic_us = ceilings.arithmetic_us(problem) / (
+            float(variant.saving(scope)) if variant.saving else 1
+        )
+    except (UserError, ValueError, ZeroDivisionError):
         return None
-    multiply_adds, words = (
-        problem.flops / 2,
-        problem.precision.itemsize / 4,
-    )  # the ceilings count 4-byte loads
+    multiply_adds = problem.flops / 2
+    words = problem.precision.itemsize / 4  # the ceilings count 4-byte loads
     # What one launch leaves for the next is written and read back, unless it fits in L2.
     scratch = _scratch_bytes(render(variant, problem, row.record.config, arch))
     scratch_us = 2 * scratch / ceilings.memory_bytes if scratch > ceilings.l2_bytes else 0
     memory_us = ceilings.memory_us(problem) + scratch_us
-    return Model(ceilings.arithmetic_us(problem), memory_us, multiply_adds * words * each_us)
+    return Model(arithmetic_us, memory_us, multiply_adds * words * each_us)
 
 
 def _scratch_bytes(source: Source) -> int:

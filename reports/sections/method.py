@@ -14,6 +14,8 @@ CEILING_COLUMNS = (
     Column("gpu", "Card"),
     Column("fp32_tflops", "fp32 TFLOP/s", "number"),
     Column("fp64_tflops", "fp64 TFLOP/s", "number"),
+    Column("tf32_tflops", "tf32 TFLOP/s", "number"),
+    Column("fp16_tflops", "fp16 TFLOP/s", "number"),
     Column("memory_tb_s", "Memory TB/s", "number"),
     Column("shared_tloads_s", "Shared Tloads/s", "number"),
     Column("cached_tloads_s", "L1 Tloads/s", "number"),
@@ -47,6 +49,8 @@ def section(evidence: Evidence) -> Section:
             "gpu": gpu,
             "fp32_tflops": ceilings.fp32_flops / 1e6,
             "fp64_tflops": ceilings.fp64_flops / 1e6,
+            "tf32_tflops": ceilings.tf32_flops and ceilings.tf32_flops / 1e6,
+            "fp16_tflops": ceilings.fp16_flops and ceilings.fp16_flops / 1e6,
             "memory_tb_s": ceilings.memory_bytes / 1e6,
             "shared_tloads_s": ceilings.shared_loads / 1e6,
             "cached_tloads_s": ceilings.cached_loads / 1e6,
@@ -56,7 +60,7 @@ def section(evidence: Evidence) -> Section:
         if gpu in evidence.cards
     ]
     if rows:
-        legend = "A load is of four bytes, by one thread."
+        legend = "A load is of four bytes, by one thread. The tensor cores' rates are those of mma.sync."
         blocks.append(Table("ceilings", "The measured ceilings", CEILING_COLUMNS, rows, legend))
     return Section("Method", blocks)
 
@@ -84,6 +88,7 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
         Strong("The peer"),
         " is the vendor's library, timed in the same run as the winner, with TF32 off unless labelled. "
         "On a single layer its time leaves out bias and ReLU; ours includes them.",
+        " In fp16 it is given float16 tensors, while ours reads and writes float32." * ("fp16" in used),
     )
     yield Paragraph(
         Strong("The floor"),

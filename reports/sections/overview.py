@@ -12,11 +12,13 @@ from reports.table import slug
 from reports.tables import card_slug
 from reports.wording import counted, listed, options_for, times
 from tuner import Standings
+from variants.problem import PRECISIONS
 
 FAMILIES = {
     "lab": ("lab-layers", "The lab's layers", "sweep --layer conv1"),
     "alexnet": ("alexnet", "AlexNet's layers", "sweep --layer alexnet.conv1"),
     "other": ("other-shapes", "Other shapes", "sweep --layer conv:C=3,H=224,W=224,M=32,K=3"),
+    "tensor-cores": ("tensor-cores", "On tensor cores", "sweep --layer conv2 --precision tf32"),
 }
 SHAPES = " A shape reads: channels × height × width → maps, filter/stride."
 MOST_PANELS = 9
@@ -33,7 +35,7 @@ def findings(evidence: Evidence) -> Iterator[Paragraph]:
         rows, setting = _compared(every), evidence.setting(gpu, precision)
         if len(rows) > 1:
             yield Paragraph(Strong(f"Against the vendor's library{setting}."), f" {_score(rows)}")
-        if claims := list(_alexnet_claims(rows)):
+        if not PRECISIONS[precision].allows_tensor_cores and (claims := list(_alexnet_claims(rows))):
             yield Paragraph(Strong(f"AlexNet{setting}."), *claims)
 
 
@@ -69,7 +71,7 @@ def _by_setting(evidence: Evidence) -> dict[tuple[str, str], list[Standings]]:
     for standings in evidence.standings:
         if standings.winner and evidence.family_of(standings.problem) != "network":
             groups[standings.gpu, standings.problem.precision.name].append(standings)
-    return dict(sorted(groups.items()))
+    return dict(sorted(groups.items(), key=lambda item: (item[0][0], list(PRECISIONS).index(item[0][1]))))
 
 
 def _figures(evidence: Evidence, gpu: str, precision: str, every: Sequence[Standings]) -> Iterator[Block]:
@@ -91,7 +93,7 @@ def _figures(evidence: Evidence, gpu: str, precision: str, every: Sequence[Stand
     if curves := [one for one in layers if len(one) > 2] or [one for one in layers if len(one) == 2]:
         caption = f"Time against batch, {place}."
         yield Figure(f"batches-{stem}", caption, figures.against_batch(curves[:MOST_PANELS]))
-    else:
+    elif precision == "fp32" or evidence.layer:
         command = f"sweep {options_for(every[0].problem, batch='N')}"
         yield missing(f"Time against batch, {place}, needs a second batch.", command)
 
@@ -110,8 +112,7 @@ def _explain_losses(rows: Sequence[Row]) -> str:
     under = sum(row["peer_us"] < (row["floor_us"] or 0) for row in losses)
     where = "Wherever" if under == len(losses) else f"On {under} of the {len(losses)} that"
     return bool(under) * (
-        f"{where} it loses, the peer is under the floor: it does fewer "
-        "multiplications than the direct method, so no direct kernel can catch it."
+        f"{where} it loses, the peer is under the floor, so no direct kernel of this class can catch it."
     )
 
 

@@ -42,6 +42,12 @@ def test_an_estimate_knows_no_time():
     assert (one.measured, other.measured) == (7, approx(7 / 9))
 
 
+def test_a_fast_algorithm_is_charged_for_the_multiplications_that_it_does():
+    found = rungs(kernel("specialized", 60), kernel("winograd_1d", 40))
+    # By default, 10 points stand for 4 outputs of 7 terms.
+    assert found["winograd_1d"].model.arithmetic_us == approx(2 * MULTIPLY_ADDS * 10 / 28 / 50e6)
+
+
 def test_a_matrix_that_outgrows_l2_counts_as_traffic():
     found = rungs(kernel("im2col", 900), kernel("implicit", 400))
     assert (found["im2col"].ceiling, found["implicit"].ceiling) == ("memory", "arithmetic")

@@ -71,7 +71,7 @@ def test_strips_are_right_however_a_tile_is_filled(judge, precision, layer, chan
 
 
 def test_fp16_rounds_and_multiplies_as_numpy_does(judge, tmp_path):
-    """Ties, subnormals and overflow: the kernel gives the right ReLU only if every value comes back exactly."""
+    """Ties, subnormals and overflow. The kernel gives the right ReLU only if each comes back exactly."""
     generator = np.random.default_rng(0)
     edges = [
         0,
@@ -178,3 +178,9 @@ def test_peer_has_tf32_on_for_its_class_and_off_afterwards(gpu):
     for full in map(peer_in, ["fp32", "tf32x3"]):
         assert "TF32 off" in full.message
         assert full.rel_error < 1e-5
+
+
+def test_fp16_weights_count_at_half_their_size():
+    """Otherwise a kernel that streams its packed weights would be too fast to be believed."""
+    moved = {name: Problem.parse("gemm:K=100,N=10", 1, name).bytes_moved for name in ("tf32", "fp16")}
+    assert moved == {"tf32": 4 * (100 + 10) + 4 * 1010, "fp16": 4 * (100 + 10) + 2 * 1010}

@@ -1,4 +1,4 @@
-"""Winograd convolution in two dimensions and in one: every tile on awkward shapes, and on the labs' layers."""
+"""Winograd convolution in two dimensions and in one: every tile on awkward shapes, and on AlexNet."""
 
 import pytest
 
