@@ -33,11 +33,12 @@ def show_comparisons(comparisons: Iterable[Comparison], as_json: bool) -> None:
     rows = []
     for comparison in comparisons:
         then, now = comparison.then, comparison.now
-        say(f"Measured {then.workload} at batch {then.batch}", "dim", stderr=True)
+        say(f"Measured {then.workload} at batch {then.batch} in {then.precision}", "dim", stderr=True)
         times = {"recorded_us": then.time_us, "new_us": now and now.time_us, "change": comparison.change}
         peers = {"recorded_peer_us": comparison.peer_then, "new_peer_us": comparison.peer_now}
         rows.append(
-            {"workload": then.workload, "batch": then.batch, "recorded_gpu": then.gpu, **times}
+            {"workload": then.workload, "batch": then.batch, "precision": then.precision}
+            | {"recorded_gpu": then.gpu, **times}
             | {key: peer and peer.time_us for key, peer in peers.items()}
             | {"agrees": comparison.agrees, "explanation": comparison.explanation}
         )
@@ -49,7 +50,11 @@ def show_comparisons(comparisons: Iterable[Comparison], as_json: bool) -> None:
         "recorded_peer_us": "Peer, recorded",
         "new_peer_us": "Peer, new",
     }
-    columns = [Column("workload", "Workload"), Column("batch", "Batch", "count")]
+    columns = [
+        Column("workload", "Workload"),
+        Column("batch", "Batch", "count"),
+        Column("precision", "Precision"),
+    ]
     columns += [Column(key, title, "number") for key, title in titles.items()]
     columns += [Column("change", "Change", "signed-share"), Column("explanation", "Why")]
     cards = " and the ".join(sorted({str(row["recorded_gpu"]) for row in rows}))

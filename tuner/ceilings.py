@@ -61,7 +61,6 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         "load<true>",
         "load<false>",
         "elementwise",
-        "nothing",
     ]
     files = [Path(__file__).parent / "devices" / "cuda" / "ceilings.cu"]
     has_tensor_cores = gpu.card.arch.number >= 80
@@ -74,8 +73,8 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
     second.randomize(0, 1)
     out, values = np.uint64(first.address), np.uint64(second.address)
 
-    def best_us(kernel: str, blocks: int, *args: Any, runs: int = 1) -> float:
-        replay = timing.capture(gpu, lambda _: module.call(kernel, [blocks], [256], args), runs)
+    def best_us(kernel: str, blocks: int, *args: Any) -> float:
+        replay = timing.capture(gpu, lambda _: module.call(kernel, [blocks], [256], args), 1)
         timing.sample(gpu, [replay] * 9)
         return min(replay.samples_us)
 
@@ -101,7 +100,7 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         memory_bytes=2 * first.nbytes / best_us("elementwise", size // 1024, out, values),
         shared_loads=loads / best_us("load<true>", blocks, out, values, np.int32(rounds), np.int32(0)),
         cached_loads=loads / best_us("load<false>", blocks, out, values, np.int32(rounds), np.int32(0)),
-        launch_us=best_us("nothing", 1, runs=256),
+        launch_us=timing.empty_launch_us(gpu),
         l2_bytes=gpu.card.l2_bytes,
         tf32_flops=tensor_flops(8),
         fp16_flops=tensor_flops(16),

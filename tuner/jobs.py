@@ -51,6 +51,8 @@ def load_libraries(card: Card, peers: Sequence[Peer]) -> None:
 def set_up(card: Card | None, problem: Problem) -> None:
     """Makes the test data, so that this time does not count against a kernel's limit."""
     try:
+        if card:
+            _first_launch_us(card)
         _rig(card, problem)
     except MemoryError:
         raise too_large(card, problem) from None
@@ -94,6 +96,13 @@ def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Seq
         return _arena(card, problem).contest(binaries, peers)
 
 
+def launch_slowdown(card: Card) -> float:
+    """What an empty kernel takes now, over what it took when this worker was new."""
+    from tuner.timing import empty_launch_us
+
+    return empty_launch_us(_gpu(card)) / _first_launch_us(card)
+
+
 def on_gpu(card: Card, function: Callable[..., T], *args: Any) -> T:
     """Calls `function(gpu, *args)`, with the test data out of its way."""
     _forget_test_data()
@@ -106,6 +115,13 @@ def _gpu(card: Card) -> "Gpu":
     from tuner.devices.cuda.device import Gpu
 
     return Gpu(card)
+
+
+@cache
+def _first_launch_us(card: Card) -> float:
+    from tuner.timing import empty_launch_us
+
+    return empty_launch_us(_gpu(card))
 
 
 _rigs: dict[Problem, Rig] = {}

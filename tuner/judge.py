@@ -25,6 +25,7 @@ RUN_SECONDS = 10.0  # and more for a large problem, at these unhurried rates:
 GPU_FLOPS, EMULATOR_FLOPS = 5e9, 1e7
 EMULATOR_LIMIT_FLOPS = 2 * 10**10
 SET_UP_SECONDS = 600.0
+MOST_SLOWDOWN = 1.2
 SAME_BINARY = "The same binary as an earlier configuration."
 
 
@@ -170,6 +171,9 @@ class Judge:
             with card.reserved() if card else nullcontext():
                 _call(worker, SET_UP_SECONDS, jobs.set_up, card, problem)
                 yield lambda job, *args: _call(worker, seconds, job, card, *args)
+                # A vendor's library can leave every later launch of its process some 0.4 µs slower.
+                if peers and _call(worker, SET_UP_SECONDS, jobs.launch_slowdown, card) > MOST_SLOWDOWN:
+                    worker.stop()
 
 
 def _call(worker: Worker, seconds: float, job: Callable[..., T], card: Card | None, *args: Any) -> T:

@@ -61,6 +61,13 @@ def time_once(gpu: Gpu, work: Callable[[], None]) -> float:
     return once.samples_us[0]
 
 
+def empty_launch_us(gpu: Gpu) -> float:
+    """What a kernel that does nothing costs in a graph."""
+    replay = capture(gpu, lambda _: gpu.utility("nothing", 0), 4 * MAX_RUNS)
+    sample(gpu, [replay] * 5)
+    return min(replay.samples_us)
+
+
 def _between_events(gpu: Gpu, work: Callable[[], None]) -> tuple[Any, Any]:
     start, stop = cupy.cuda.Event(), cupy.cuda.Event()
     gpu.empty_cache()

@@ -11,13 +11,14 @@ from pathlib import Path
 import pytest
 
 from experiments import bench, tune
+from experiments.peers import TorchPeer
 from tuner import Judge, Plan, Status, Store, Verdict, jobs
 from tuner.ceilings import Ceilings
 from tuner.compile import nvrtc
 from tuner.devices.cuda.card import Card
 from tuner.tests.gallery import LAYER, edited
 from tuner.verdict import Rejected, Timing
-from variants import Problem, UserError, load_variant
+from variants import Problem, UserError, load_variant, render
 from variants.cards import HOPPER
 
 pytestmark = pytest.mark.skipif(not nvrtc.version(), reason="NVRTC is not installed")
@@ -35,6 +36,8 @@ class FakeCards:
         self.in_a_final = {}
         self.measured = []
         self.finals = 0
+        self.slowdown = 1.0
+        self.timing_worker = self.worker_pid = None
         self.on_measure = lambda card: None
 
     def __call__(self, worker, seconds, job, card, *args):
@@ -46,6 +49,10 @@ class FakeCards:
             self.finals += 1
             self.outcomes |= self.in_a_final
             return list(map(self.verdict, args[1]))
+        if job is jobs.launch_slowdown:
+            self.timing_worker = worker
+            self.worker_pid = worker.call(60, os.getpid)
+            return self.slowdown
         return CEILINGS if job is jobs.on_gpu else Verdict(Status.OK)
 
     def verdict(self, binary):
@@ -151,3 +158,11 @@ def test_cards_that_cannot_be_used(fake):
 def test_batch_too_large_for_the_card(fake, tmp_path):
     with Judge() as judge, pytest.raises(UserError, match=r"too large for .* Fake.* smaller --batch"):
         tune(judge, Store(tmp_path), PROBLEM.at_batch(10**6))
+
+
+@pytest.mark.parametrize(("slowdown", "is_kept"), [(1.05, True), (1.6, False)])
+def test_a_worker_whose_launches_a_peer_has_slowed_is_replaced(fake, slowdown, is_kept):
+    fake.slowdown = slowdown
+    with Judge() as judge:
+        judge.contest([render(load_variant("naive"), PROBLEM)], [TorchPeer("cuDNN")])
+        assert (fake.timing_worker.call(60, os.getpid) == fake.worker_pid) == is_kept

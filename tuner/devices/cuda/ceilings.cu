@@ -59,5 +59,3 @@ __global__ void elementwise(float4* out, const float4* in) {
   const size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
   out[i] = make_float4(in[i].x + 1, in[i].y + 1, in[i].z + 1, in[i].w + 1);
 }
-
-__global__ void nothing() {}

@@ -25,6 +25,7 @@ UTILITIES = [
     *(f"{name}<{word}>" for name in ("fill", "compare_words", "compare_guards") for word in WORDS.values()),
     *(f"{name}<{real}>" for name in ("randomize", "deviation") for real in REALS.values()),
     "evict",
+    "nothing",
 ]
 TALLY = np.dtype([("error", "f8"), ("reference", "f8"), ("wrong", "u8"), ("first_inverted", "u8")])
 

@@ -58,3 +58,5 @@ __global__ void deviation(Tally* tally, const T* got, const double* expected, u6
 __global__ void evict(Tally* tally, const uint4* zeros, u64 count) {
   EACH(i, count) if (const uint4 value = zeros[i]; value.x | value.y | value.z | value.w) tally->wrong = 1;
 }
+
+__global__ void nothing() {}
