@@ -21,6 +21,7 @@ from variants.space import Value
 MAX_FILE_BYTES = 2**20
 MAX_LINES = 100_000  # with includes and Jinja expanded
 MAX_EXPANDED = 2**25  # characters, the marks included
+MAX_TURNS = 10**6  # of all a template's loops
 HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
@@ -128,9 +129,18 @@ class Body:
         return sandbox.get_template(str(self._path))
 
     def _run_template(self, scope: Mapping[str, Value]) -> str:
-        expanded = StringIO()
+        expanded, turns = StringIO(), 0
+
+        def counted_range(*bounds: int) -> range:
+            """Nested loops that print nothing would otherwise never meet a limit."""
+            nonlocal turns
+            turns += len(values := range(*bounds))
+            if turns > MAX_TURNS:
+                raise self._too_long()
+            return values
+
         try:
-            for piece in self._template.generate(scope):
+            for piece in self._template.generate({"range": counted_range, **scope}):
                 expanded.write(piece)
                 if expanded.tell() > MAX_EXPANDED:
                     raise self._too_long()

@@ -90,7 +90,8 @@ class Variant:
         if problem.operation.name != self.op:
             return f"it is a {self.op}, and the layer is a {problem.operation.name}"
         if problem.precision.name not in self.precisions:
-            return f"it is written for {', '.join(self.precisions)} only"
+            *others, last = self.precisions
+            return f"it needs --precision {', '.join(others)}{' or ' * bool(others)}{last}"
         for flag in problem.operation.flags:
             if problem.shape[flag] and flag not in self.flags:
                 return f"the layer has {flag}=1, which it never mentions"

@@ -111,9 +111,10 @@ def _explain_losses(rows: Sequence[Row]) -> str:
     losses = [row for row in rows if row["ratio"] < 1]
     under = sum(row["peer_us"] < (row["floor_us"] or 0) for row in losses)
     where = "Wherever" if under == len(losses) else f"On {under} of the {len(losses)} that"
-    return bool(under) * (
-        f"{where} it loses, the peer is under the floor, so no direct kernel of this class can catch it."
-    )
+    cause = "it does fewer multiplications than the direct method, so no direct kernel can catch it"
+    if PRECISIONS[rows[0]["precision"]].allows_tensor_cores:
+        cause = "it does fewer multiplications, or has a faster instruction than mma.sync"
+    return bool(under) * f"{where} it loses, the peer is under the floor: {cause}."
 
 
 def _alexnet_claims(rows: Sequence[Row]) -> Iterator[str]:

@@ -138,6 +138,7 @@ def test_template_finds_what_lies_beside_it(load, tmp_path):
         ("{% if %}", "mine.cu.j2:15: Jinja"),
         ("{{ [].pop() }}", "mine.cu.j2:15: Jinja"),
         ('{% include "gone.j2" %}', "cannot find gone.j2"),
+        ("{% for i in range(99999) %}{% for j in range(99999) %}" + "{% endfor %}" * 2, "too much"),
         ("{{ cycler.__init__.__globals__ }}", "unsafe"),
         (
             "{% for i in range(99999) %}{% for j in range(99999) %}" + "x" * 999 + "{% endfor %}" * 2,
