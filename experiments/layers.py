@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from variants import Problem, UserError
 from variants.errors import suggestion
-from variants.problem import PRECISIONS
+from variants.problem import precision_order
 
 SHAPE_BATCH = 1  # for a layer that is given as a shape
 
@@ -57,4 +57,4 @@ def find_problem(layer: str, batch: int | None = None, precision: str = "fp32") 
 def catalogue_order(problem: Problem) -> tuple[int, str, int, int]:
     """A sort key: the catalogue's layers in its order, then other shapes."""
     position = next((i for i, entry in enumerate(CATALOGUE) if entry.shape == problem.layer), len(CATALOGUE))
-    return position, problem.layer, list(PRECISIONS).index(problem.precision.name), problem.batch
+    return position, problem.layer, precision_order(problem.precision.name), problem.batch

@@ -14,7 +14,7 @@ from reports.wording import listed
 from tuner import Record, Standings
 from tuner.standings import Standing
 from variants import built_in_variants
-from variants.problem import PRECISIONS
+from variants.problem import PRECISIONS, precision_order
 
 Row = Mapping[str, Any]
 
@@ -81,7 +81,7 @@ def family_rows(evidence: Evidence, family: str) -> list[Row]:
     by_batch = sorted([*convs, *alexnet_means(convs)], key=lambda row: row["batch"])
     lab = [row for row in rows if row["workload"] in LAB_LAYERS]
     others = [row for row in rows if row["workload"] not in (*ALEXNET_CONVS, *LAB_LAYERS)]
-    return sorted([*lab, *by_batch, *others], key=lambda row: list(PRECISIONS).index(row["precision"]))
+    return sorted([*lab, *by_batch, *others], key=lambda row: precision_order(row["precision"]))
 
 
 def results_table(name: str, title: str, rows: Sequence[Row]) -> Table:

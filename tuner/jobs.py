@@ -51,8 +51,6 @@ def load_libraries(card: Card, peers: Sequence[Peer]) -> None:
 def set_up(card: Card | None, problem: Problem) -> None:
     """Makes the test data, so that this time does not count against a kernel's limit."""
     try:
-        if card:
-            _first_launch_us(card)
         _rig(card, problem)
     except MemoryError:
         raise too_large(card, problem) from None
@@ -93,11 +91,13 @@ def measure(card: Card, binary: Binary, best_us: float | None) -> Verdict:
 
 def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
     with _blaming_the_kernel():
+        if peers:
+            _first_launch_us(card)  # before any of them has run here
         return _arena(card, problem).contest(binaries, peers)
 
 
 def launch_slowdown(card: Card) -> float:
-    """What an empty kernel takes now, over what it took when this worker was new."""
+    """What an empty kernel takes now, over what it took before this worker first ran a peer."""
     from tuner.timing import empty_launch_us
 
     return empty_launch_us(_gpu(card)) / _first_launch_us(card)

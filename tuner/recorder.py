@@ -30,7 +30,8 @@ class Recorder:
             return None
         for record in reversed(self.store.read()):
             is_of_card = (record.kind, record.gpu, record.driver) == ("ceilings", card.name, card.driver)
-            if is_of_card and len(record.details) == len(fields(Ceilings)):
+            has_every_rate = len(record.details) == len(fields(Ceilings))
+            if is_of_card and has_every_rate:
                 return Ceilings(**record.details)
         ceilings = self.judge.on_gpu(measure_ceilings)
         self.add("ceilings", details=asdict(ceilings))

@@ -55,6 +55,11 @@ PRECISIONS: Mapping[str, Precision] = {
 }
 
 
+def precision_order(name: str) -> int:
+    """A sort key: the default first, and the tensor cores last."""
+    return list(PRECISIONS).index(name)
+
+
 @dataclass(frozen=True)
 class Problem:
     """Build one with `parse` or `of`, which check the shape."""

@@ -12,7 +12,7 @@ from reports.table import slug
 from reports.tables import card_slug
 from reports.wording import counted, listed, options_for, times
 from tuner import Standings
-from variants.problem import PRECISIONS
+from variants.problem import PRECISIONS, precision_order
 
 FAMILIES = {
     "lab": ("lab-layers", "The lab's layers", "sweep --layer conv1"),
@@ -71,7 +71,7 @@ def _by_setting(evidence: Evidence) -> dict[tuple[str, str], list[Standings]]:
     for standings in evidence.standings:
         if standings.winner and evidence.family_of(standings.problem) != "network":
             groups[standings.gpu, standings.problem.precision.name].append(standings)
-    return dict(sorted(groups.items(), key=lambda item: (item[0][0], list(PRECISIONS).index(item[0][1]))))
+    return dict(sorted(groups.items(), key=lambda item: (item[0][0], precision_order(item[0][1]))))
 
 
 def _figures(evidence: Evidence, gpu: str, precision: str, every: Sequence[Standings]) -> Iterator[Block]:
