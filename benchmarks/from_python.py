@@ -12,7 +12,7 @@ import time
 
 import torch
 
-from experiments.takeaway import replace_conv2d
+from kernellab import replace_conv2d
 
 BATCHES = (1000, 100)
 ROUNDS = 7

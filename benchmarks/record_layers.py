@@ -11,11 +11,11 @@ from multiprocessing import get_context
 
 from experiments import find_problem, profile_transfers, tune
 from experiments.layers import CATALOGUE
-from reports.terminal import summary
+from kernellab.cli.terminal import summary
 from tuner import Judge, Plan, Store
-from tuner.baseline import time_baseline
 from tuner.compile import host
-from tuner.recorder import Recorder
+from tuner.sweep.recorder import Recorder
+from tuner.timing.baseline import time_baseline
 from variants import Problem, load_variant
 
 AT_ONCE = 3

@@ -13,16 +13,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from experiments import tune
+from experiments.networks.backend import opened
 from experiments.networks.catalogue import NETWORKS
 from experiments.networks.lowering import stages_of
-from experiments.networks.place import opened
 from experiments.networks.profile import profile_or_recall
 from experiments.networks.train_and_test import train_and_test
 from experiments.networks.training import Course
 from experiments.networks.workloads import workloads_of
 from experiments.recorded import recorded
-from reports.network_output import show_profiles
-from reports.terminal import summary
+from kernellab.cli.network_output import show_profiles
+from kernellab.cli.terminal import summary
 from tuner import Judge, Plan, Store
 from variants import Problem, built_in_variants
 from variants.cards import HOPPER
@@ -61,19 +61,19 @@ def sweep(folder: str, problem: Problem) -> str:
 
 
 def profile_all(folder: str) -> None:
-    with opened(Store(folder), "cuda") as place:
+    with opened(Store(folder), "cuda") as backend:
         for workload in WORKLOADS:
-            show_profiles(profile_or_recall(place, [workload]), is_recorded=False, as_json=False)
+            show_profiles(profile_or_recall(backend, [workload]), is_recorded=False, as_json=False)
 
 
 def train_all(folder: str, data: str) -> None:
     """simple-cnn from a random start, and then from the lab's, which is the record that stays."""
     given = Path(data) / "simple-cnn" / "initial-weights.npz"
-    with opened(Store(folder), "cuda") as place, TemporaryDirectory() as scratch:
+    with opened(Store(folder), "cuda") as backend, TemporaryDirectory() as scratch:
         for name, start in (("simple-cnn", None), ("simple-cnn", given), ("mlp", None)):
             for stage in stages_of(NETWORKS[name], training=True)[1:]:
                 course, out = Course(Path(data) / "mnist"), Path(scratch) / "weights"
-                done = train_and_test(place, NETWORKS[name], stage, course, out, start)
+                done = train_and_test(backend, NETWORKS[name], stage, course, out, start)
                 curve = " ".join(f"{error:.3f}" for _, error in done.training.curve[:11])
                 print(
                     name,

@@ -14,9 +14,9 @@ import numpy as np
 
 from experiments import find_problem
 from tuner import Judge, Plan, Status, Store
-from tuner.recorder import Recorder
-from tuner.sweep import run_sweep
-from tuner.trials import LiveTrials
+from tuner.sweep.recorder import Recorder
+from tuner.sweep.schedule import run_sweep
+from tuner.sweep.trials import LiveTrials
 from variants import Config, load_variant, render
 
 PROBLEM, VARIANT = find_problem("conv1"), load_variant("coarsened")

@@ -1,7 +1,7 @@
 """What is studied: the layer catalogue, sweeps, networks, peers, profiles and the recorded measurements."""
 
 from experiments.layers import find_problem
-from experiments.takeaway import export_source, replace_conv2d, tuned_layer
+from experiments.takeaway import __getattr__ as __getattr__
 from experiments.transfers import profile_transfers
 from experiments.tuning import bench, tune
 

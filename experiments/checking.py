@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from experiments.winners import reasons_against, required_variants
 from tuner import Judge, Status, check_variants
-from tuner.cases import awkward_problems, emulated_batch
-from tuner.check import Finding
 from tuner.compile import nvrtc
-from tuner.sanitize import sanitize, sanitizer_path
+from tuner.validate.cases import awkward_problems, emulated_batch
+from tuner.validate.check import Finding
+from tuner.validate.sanitize import sanitize, sanitizer_path
 from variants import Config, Problem, Variant, render
 
 

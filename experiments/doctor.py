@@ -7,7 +7,7 @@ from experiments import peers
 from tuner.compile import host, nvrtc
 from tuner.compile.cache import cache_folder
 from tuner.devices.cuda import card
-from tuner.sanitize import sanitizer_path
+from tuner.validate.sanitize import sanitizer_path
 
 
 @dataclass(frozen=True)

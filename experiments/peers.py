@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from tuner.peer import Peer
-from tuner.program import Buffers
+from tuner.devices.program import Buffers
+from tuner.timing.peer import Peer
 from variants import Problem, UserError
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ class TorchPeer:
     transposed_weights: bool = False
     module: str = "torch"
 
-    def visit(self, gpu: "Gpu", problem: Problem) -> "_Visit":
-        return _Visit(gpu, problem, self.transposed_weights)
+    def prepare(self, gpu: "Gpu", problem: Problem) -> "_TorchRun":
+        return _TorchRun(gpu, problem, self.transposed_weights)
 
 
 PEERS: dict[str, list[TorchPeer]] = {
@@ -92,7 +92,7 @@ def _tf32(torch: Any, is_on: bool) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
-class _Visit:
+class _TorchRun:
     def __init__(self, gpu: "Gpu", problem: Problem, transposed_weights: bool) -> None:
         self._gpu, self._problem, self._transposed = gpu, problem, transposed_weights
         self._torch = torch = torch_on(gpu)

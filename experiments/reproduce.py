@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from experiments.layers import catalogue_order
+from experiments.networks.backend import Backend
 from experiments.networks.catalogue import find_network
-from experiments.networks.place import Place
 from experiments.networks.profile import profile_or_recall
 from experiments.networks.workloads import workloads_of
 from experiments.peers import peers_for
@@ -14,10 +14,10 @@ from experiments.stages import profiles
 from experiments.tuning import tune
 from tuner import Record, Standings, Status
 from tuner.devices.cuda.card import obstacle
-from tuner.finals import hold_final
-from tuner.freshness import Freshness
-from tuner.recorder import Recorder
-from tuner.standings import all_standings
+from tuner.results.freshness import Freshness
+from tuner.results.standings import all_standings
+from tuner.sweep.finals import hold_final
+from tuner.sweep.recorder import Recorder
 from variants import UserError, render
 
 AGREEMENT = 0.05
@@ -74,11 +74,11 @@ def _change(then: Record | None, now: Record | None) -> float | None:
     return now.time_us / then.time_us - 1 if then and now and then.time_us and now.time_us else None
 
 
-def reproduce(place: Place, retune: bool = False) -> Iterator[Comparison]:
+def reproduce(backend: Backend, retune: bool = False) -> Iterator[Comparison]:
     """Layers first, so that with `retune` the networks use the new winners."""
-    if not place.gpu or not place.judge:
+    if not backend.gpu or not backend.judge:
         raise UserError(f"{obstacle() or 'This needs a GPU.'} `report` shows the recorded times without one.")
-    recorder = Recorder(place.judge, place.store)
+    recorder = Recorder(backend.judge, backend.store)
     assert recorder.ceilings  # for the floor
     for standings in sorted(all_standings(recorded(), Freshness()), key=lambda s: catalogue_order(s.problem)):
         if winner := standings.winner:
@@ -89,7 +89,7 @@ def reproduce(place: Place, retune: bool = False) -> Iterator[Comparison]:
                 yield Comparison(winner.record, obstacle=str(error))
     for then in profiles(recorded(), Freshness()):
         network = find_network(then.workload.removesuffix(".step"))
-        (new,) = profile_or_recall(place, workloads_of(network, then.batch, then.precision))
+        (new,) = profile_or_recall(backend, workloads_of(network, then.batch, then.precision))
         yield Comparison(then.best.record, new.best.record, then.peer, new.peer)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tuner import Record
-from tuner.ceilings import Ceilings
-from tuner.freshness import Freshness
+from tuner.results.freshness import Freshness
+from tuner.timing.ceilings import Ceilings
 from variants import Config
 
 STAGES = {

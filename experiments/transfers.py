@@ -9,7 +9,7 @@ from experiments.recorded import recorded
 from experiments.winners import Choice, best_choice
 from tuner import Judge, Record, Store, Verdict
 from tuner.compile import Binary
-from tuner.recorder import Recorder
+from tuner.sweep.recorder import Recorder
 from tuner.verdict import Rejected
 from variants import Problem, UserError, render
 from variants.errors import suggestion
@@ -105,7 +105,7 @@ def _chunk(judge: Judge, problem: Problem, choice: Choice) -> Problem:
 
 
 def _measure(gpu: "Gpu", binaries: Binaries, modes: Sequence[str]) -> list[tuple[Verdict, dict[str, Any]]]:
-    from experiments.transfers_gpu import Journey  # CuPy is imported in the worker alone
+    from experiments.transfers_gpu import Transfer  # CuPy is imported in the worker alone
 
-    journey = Journey(gpu, binaries)
-    return [journey.measure(mode) for mode in modes]
+    transfer = Transfer(gpu, binaries)
+    return [transfer.measure(mode) for mode in modes]

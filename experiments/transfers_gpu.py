@@ -1,4 +1,4 @@
-"""One layer's journey from host memory to the card and back, by each kind of memory."""
+"""One layer's transfer from host memory to the card and back, by each kind of memory."""
 
 import ctypes
 import time
@@ -16,9 +16,9 @@ from cupy.cuda import runtime
 from experiments.transfers import MANAGED, Binaries, refuse_large_managed
 from tuner.devices.base import Buffer
 from tuner.devices.cuda.device import CudaBuffer, Gpu
-from tuner.program import Program
-from tuner.timing import time_once
-from tuner.validate import Rig
+from tuner.devices.program import Program
+from tuner.timing.graphs import time_once
+from tuner.validate.validator import Validator
 from tuner.verdict import Status, Timing, Verdict
 from variants import Problem, UserError
 from variants.operation import Array
@@ -29,7 +29,7 @@ PAGE_BYTES = 4096
 ALIGNMENT = 256
 
 
-class Journey:
+class Transfer:
     """The data starts and ends in host memory that exists already. Allocation is cudaMalloc and cudaFree."""
 
     def __init__(self, gpu: Gpu, binaries: Binaries) -> None:
@@ -38,7 +38,7 @@ class Journey:
             binaries.whole.source.problem,
             binaries.chunk.source.problem,
         )
-        self._rig = Rig(gpu, self._problem)
+        self._validator = Validator(gpu, self._problem)
         self._program = Program(gpu, binaries.whole)
         self._lanes = [
             (cupy.cuda.Stream(non_blocking=True), Program(gpu, binaries.chunk)) for _ in range(STREAMS)
@@ -52,7 +52,7 @@ class Journey:
             name: empty(tensor.size, self._problem.precision.dtype)
             for name, tensor in self._problem.tensors.items()
         }
-        for name, values in self._rig.first.given.items():
+        for name, values in self._validator.first.given.items():
             host[name][:] = values.read()
         host["y"][:] = np.nan
         repeats = []
@@ -63,8 +63,8 @@ class Journey:
             else:
                 self._overlapped(host) if mode == "streams" else self._in_sequence(host)
             repeats.append(self._phases)
-        self._rig.tensors["y"].write(host["y"])
-        error = self._rig.verify(self._rig.tensors, self._rig.first)
+        self._validator.tensors["y"].write(host["y"])
+        error = self._validator.verify(self._validator.tensors, self._validator.first)
         repeats = sorted(repeats[1:], key=lambda phases: sum(phases.values()))
         timing = Timing.of([sum(phases.values()) for phases in repeats])
         details = {"memory": mode} | {
@@ -78,7 +78,7 @@ class Journey:
         with self._phase("allocation"):
             tensors = self._allocate(self._problem, 1).pop()
         with self._phase("upload"):
-            for name in self._rig.first.given:
+            for name in self._validator.first.given:
                 _copy(tensors[name].address, host[name].ctypes.data, tensors[name].nbytes)
             buffers = self._program.bind(tensors)
         self._phases["kernel"] = time_once(self._gpu, lambda: self._program.run(buffers))
@@ -122,7 +122,7 @@ class Journey:
                 name: CudaBuffer(gpu, values.size, dtype, cupy.cuda.malloc_managed(values.nbytes))
                 for name, values in host.items()
             }
-        for name in self._rig.first.given:
+        for name in self._validator.first.given:
             ctypes.memmove(tensors[name].address, host[name].ctypes.data, host[name].nbytes)
         with self._phase("upload"):
             for buffer in tensors.values() if prefetch else ():

@@ -16,13 +16,13 @@ from experiments.winners import (
     variant_choice,
 )
 from tuner import Judge, Plan, Record, Standings, Status, Store
-from tuner.finals import hold_final
-from tuner.freshness import Freshness
 from tuner.judge import EMULATOR
-from tuner.recorder import Recorder
-from tuner.standings import ranked, standings_of
-from tuner.sweep import Progress, run_sweep
-from tuner.trials import LiveTrials, RecordedTrials, fresh_trials
+from tuner.results.freshness import Freshness
+from tuner.results.standings import ranked, standings_of
+from tuner.sweep.finals import hold_final
+from tuner.sweep.recorder import Recorder
+from tuner.sweep.schedule import Progress, run_sweep
+from tuner.sweep.trials import LiveTrials, RecordedTrials, fresh_trials
 from variants import Config, Problem, UserError, Variant, render
 
 FINALISTS, NEAR_WINNER_FINALISTS = 2, 6

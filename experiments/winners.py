@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from experiments.recorded import recorded
 from tuner import Record
-from tuner.freshness import Freshness
-from tuner.standings import ranked, standings_of
+from tuner.results.freshness import Freshness
+from tuner.results.standings import ranked, standings_of
 from variants import Config, Problem, UserError, Variant, built_in_variants
 from variants.cards import Architecture
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from experiments import recorded as shipped
 from experiments.layers import catalogue_order, find_problem
+from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS, find_network
-from experiments.networks.place import CPU
 from experiments.networks.workloads import workloads_of
 from experiments.stages import STAGES, Profile, profiles, trainings
 from experiments.transfers import last_transfers
 from tuner import Record, Standings, Store
-from tuner.ceilings import Ceilings
-from tuner.freshness import Freshness
 from tuner.judge import EMULATOR
-from tuner.standings import all_standings
+from tuner.results.freshness import Freshness
+from tuner.results.standings import all_standings
+from tuner.timing.ceilings import Ceilings
 from variants import Problem
 
 LAYER_OPERATIONS = ("conv", "gemm")

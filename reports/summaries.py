@@ -12,7 +12,7 @@ from reports.table import Column, Table, slug
 from reports.tables import HEADLINE_COLUMNS
 from reports.wording import listed
 from tuner import Record, Standings
-from tuner.standings import Standing
+from tuner.results.standings import Standing
 from variants import built_in_variants
 from variants.problem import PRECISIONS, precision_order
 

@@ -8,7 +8,7 @@ from experiments.transfers import PHASES
 from reports.table import Column, Table, fingerprint, slug
 from tuner import Record, Standings, Status
 from tuner.judge import EMULATOR
-from tuner.standings import Standing
+from tuner.results.standings import Standing
 
 LADDER_COLUMNS = (
     Column("variant", "Variant"),

@@ -8,12 +8,12 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any, TypeVar
 
-from tuner import jobs
 from tuner.compile import Binary, build, host, nvrtc
 from tuner.devices.cuda.card import Card, cards, obstacle
-from tuner.peer import Peer
+from tuner.timing.peer import Peer
 from tuner.verdict import Rejected, Status, Verdict
-from tuner.worker import Pool, Worker, WorkerDied
+from tuner.workers import jobs
+from tuner.workers.process import Worker, WorkerDied, WorkerPool
 from variants import Problem, Source, UserError
 from variants.cards import HOPPER, Architecture
 
@@ -49,10 +49,10 @@ class Judge:
         self.compiler = "NVRTC {}.{}".format(*found) if (found := nvrtc.version()) else host.version()
         self.timeout = timeout
         cores = len(os.sched_getaffinity(0))
-        self._compilers = Pool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
+        self._compilers = WorkerPool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
         places: Sequence[Card | None] = self.cards if self.cards else [None] * min(cores, 16)
         self._card_of = {Worker(): card for card in places}
-        self._runners = Pool(list(self._card_of))
+        self._runners = WorkerPool(list(self._card_of))
         self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # sources in hand that keep all busy
         self._threads = ThreadPoolExecutor(self.depth)
         self._measured: dict[tuple[Problem, str], Verdict] = {}

@@ -9,7 +9,7 @@ from tuner.verdict import Timing
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
-    from tuner.timing import Replay
+    from tuner.timing.graphs import Replay
 
 SAMPLES = 9
 HOST_BUDGET_US = 300_000
@@ -30,12 +30,12 @@ def cold_replay(
     gpu: "Gpu", make: Callable[[], Machine], as_graph: bool, bytes_of_run: int
 ) -> tuple["Replay", list[Machine]]:
     """Inference from the network's input on, in turn over as many machines as keep L2 cold."""
-    from tuner import timing
+    from tuner.timing import graphs
 
     machines = [make()]
     machines[0].step()
-    runs, copies = timing.rotation(
-        gpu, bytes_of_run, timing.time_once(gpu, lambda: machines[0].step(first_call=1))
+    runs, copies = graphs.rotation(
+        gpu, bytes_of_run, graphs.time_once(gpu, lambda: machines[0].step(first_call=1))
     )
     machines += [make() for _ in range(copies - 1)]
     for machine in machines:
@@ -48,26 +48,26 @@ def cold_replay(
         for index in range(runs):
             run(index)
 
-    return timing.capture(gpu, run, runs) if as_graph else timing.Replay(run_all, runs), machines
+    return graphs.capture(gpu, run, runs) if as_graph else graphs.Replay(run_all, runs), machines
 
 
 def side_by_side(gpu: "Gpu", replays: Sequence["Replay"], rounds: int = SAMPLES) -> list[Timing]:
-    from tuner import timing
+    from tuner.timing import graphs
 
     for replay in replays:
         replay.launch()
-    timing.sample(gpu, list(replays) * rounds)
+    graphs.sample(gpu, list(replays) * rounds)
     return [replay.timing() for replay in replays]
 
 
 def op_times(gpu: "Gpu", machines: Sequence[Machine]) -> list[float]:
     """Each call's time on the card, alone, in a graph. In training one machine repeats it, with a warm L2."""
-    from tuner import timing
+    from tuner.timing import graphs
 
     runs = PART_RUNS if machines[0].schedule.trains and machines[0].steps > 1 else len(machines)
 
     def replay(index: int) -> "Replay":
-        return timing.capture(gpu, lambda run: machines[run % len(machines)].call(index), runs)
+        return graphs.capture(gpu, lambda run: machines[run % len(machines)].call(index), runs)
 
     replays = [replay(index) for index in range(len(machines[0].schedule.calls))]
     return [found.time_us for found in side_by_side(gpu, replays, rounds=5)]

@@ -80,9 +80,9 @@ def infer(runner: Runner, request: Request) -> Inference:
     batch = min(images.total, request.batch or runner.usual_batch)
     result = Inference(runner, images.source, request.offset, batch)
     make, kernels = runner.build(batch, images.side)
-    with runner.place.reserved():
+    with runner.backend.reserved():
         machine = make()
-        run = runner.place.runner(machine, runner.stage)
+        run = runner.backend.runner(machine, runner.stage)
         for pixels, labels in images.in_batches(batch):
             machine.write("pixels", pixels)
             run()

@@ -7,8 +7,8 @@ from experiments.layers import find_problem
 from experiments.networks.schedule import Call, Schedule
 from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Status
-from tuner.cases import stand_in
 from tuner.compile import Binary
+from tuner.validate.cases import stand_in
 from tuner.verdict import Rejected
 from variants import Problem, UserError, Variant, built_in_variants, render
 

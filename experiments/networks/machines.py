@@ -10,7 +10,7 @@ import numpy as np
 
 from experiments.networks.schedule import STREAMS, Schedule
 from tuner.devices.base import Buffer, Device
-from tuner.program import Program
+from tuner.devices.program import Program
 from variants.operation import Array
 
 

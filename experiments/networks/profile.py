@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from experiments.networks import clock
+from experiments.networks.backend import Backend
 from experiments.networks.kernels import Kernel
 from experiments.networks.machines import Cpu, Machine
-from experiments.networks.place import Place
 from experiments.networks.workloads import Workload
 from experiments.peers import has_torch, torch_on
 from experiments.recorded import recorded
 from experiments.stages import Profile, profiles
 from tuner import Record, Status, Verdict
-from tuner.freshness import Freshness
-from tuner.recorder import Recorder
+from tuner.results.freshness import Freshness
+from tuner.sweep.recorder import Recorder
 from tuner.verdict import Timing
 from variants import UserError
 
 if TYPE_CHECKING:
-    from tuner.timing import Replay
+    from tuner.timing.graphs import Replay
 
 ROUNDS = 15
 
@@ -37,19 +37,21 @@ class _Entry:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def profile_network(place: Place, workload: Workload) -> list[Record]:
+def profile_network(backend: Backend, workload: Workload) -> list[Record]:
     """Stores and returns a record for each stage, and one for the peer."""
-    gpu, judge = place.gpu, place.judge
+    gpu, judge = backend.gpu, backend.judge
     assert gpu and judge, "a profile is measured on a GPU"
-    recorder = Recorder(judge, place.store)
+    recorder = Recorder(judge, backend.store)
     assert recorder.ceilings  # for the floor
-    built = {stage: place.kernels(workload.schedule(stage), stage) for stage in workload.stages}
+    built = {stage: backend.kernels(workload.schedule(stage), stage) for stage in workload.stages}
     on_cpu = _cpu_entry(workload)
-    with place.reserved():
-        entries = [_gpu_entry(place, workload, stage, kernels) for stage, kernels in built.items() if kernels]
-        visits = [workload.in_pytorch(torch_on(gpu), gpu)] if has_torch() else []
+    with backend.reserved():
+        entries = [
+            _gpu_entry(backend, workload, stage, kernels) for stage, kernels in built.items() if kernels
+        ]
+        peer_runs = [workload.in_pytorch(torch_on(gpu), gpu)] if has_torch() else []
         timings = clock.side_by_side(
-            gpu, [e.replay for e in entries if e.replay] + [v.replay for v in visits], ROUNDS
+            gpu, [e.replay for e in entries if e.replay] + [v.replay for v in peer_runs], ROUNDS
         )
         for entry, timing in zip(entries, timings, strict=False):
             entry.timing, entry.call_us = timing, clock.op_times(gpu, entry.machines)
@@ -66,9 +68,11 @@ def profile_network(place: Place, workload: Workload) -> list[Record]:
         )
         for e in (on_cpu, *entries)
     ]
-    for visit, timing in zip(visits, timings[len(entries) :], strict=True):
-        verdict = Verdict(Status.OK, visit.description, visit.rel_error, timing=timing)
-        records.append(recorder.add("peer", None, verdict, variant="PyTorch", details=visit.details, **about))
+    for peer_run, timing in zip(peer_runs, timings[len(entries) :], strict=True):
+        verdict = Verdict(Status.OK, peer_run.description, peer_run.rel_error, timing=timing)
+        records.append(
+            recorder.add("peer", None, verdict, variant="PyTorch", details=peer_run.details, **about)
+        )
     return records
 
 
@@ -90,14 +94,14 @@ def _cpu_entry(workload: Workload) -> _Entry:
     return _Entry("cpu", (), [machine], error, timing=timing, call_us=[us / runs for us in machine.spent_us])
 
 
-def _gpu_entry(place: Place, workload: Workload, stage: str, kernels: Sequence[Kernel]) -> _Entry:
+def _gpu_entry(backend: Backend, workload: Workload, stage: str, kernels: Sequence[Kernel]) -> _Entry:
     schedule = workload.schedule(stage)
-    make = place.machines(schedule, kernels, workload.given, workload.steps_of(schedule))
-    replay, machines = workload.replay(place, make, stage)
+    make = backend.machines(schedule, kernels, workload.given, workload.steps_of(schedule))
+    replay, machines = workload.replay(backend, make, stage)
     replay.launch()
     error = _validated(workload, stage, machines[-1])
     return _Entry(
-        stage, kernels, machines, error, replay, details=workload.host_to_host(place, machines[0], stage)
+        stage, kernels, machines, error, replay, details=workload.host_to_host(backend, machines[0], stage)
     )
 
 
@@ -140,13 +144,13 @@ def _details(workload: Workload, entry: _Entry) -> dict[str, Any]:
     }
 
 
-def profile_or_recall(place: Place, workloads: Sequence[Workload]) -> list[Profile]:
+def profile_or_recall(backend: Backend, workloads: Sequence[Workload]) -> list[Profile]:
     """Without a GPU, the user's last profiles of these workloads, or the recorded ones."""
-    if place.gpu:
-        records = [record for workload in workloads for record in profile_network(place, workload)]
+    if backend.gpu:
+        records = [record for workload in workloads for record in profile_network(backend, workload)]
         return list(profiles(records, Freshness()))
     wanted = {(workload.name, workload.batch, workload.precision) for workload in workloads}
-    for records in (place.store.read(), recorded()):
+    for records in (backend.store.read(), recorded()):
         if found := [
             p for p in profiles(records, Freshness()) if (p.workload, p.batch, p.precision) in wanted
         ]:

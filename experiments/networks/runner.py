@@ -1,4 +1,4 @@
-"""A network with its weights, ready to classify at one stage in one place; and what its layers cost there."""
+"""A network with its weights, ready to classify at one stage on one backend; and what its layers cost."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from experiments.networks import clock
+from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.catalogue import Network
 from experiments.networks.kernels import Kernel
 from experiments.networks.lowering import inference_schedule
 from experiments.networks.machines import Cpu, Kernels, Machine
 from experiments.networks.parameters import Weights, to_buffers
-from experiments.networks.place import GRAPH_STAGES, Place
 from variants import Variant
 from variants.inference.pixels import random_pixels
 
@@ -30,7 +30,7 @@ class LayerCost:
 
 @dataclass(frozen=True)
 class Runner:
-    place: Place
+    backend: Backend
     network: Network
     weights: Weights
     stage: str
@@ -39,7 +39,7 @@ class Runner:
 
     @property
     def is_emulated(self) -> bool:
-        return self.place.is_emulator and self.stage != "cpu"
+        return self.backend.is_emulator and self.stage != "cpu"
 
     @property
     def usual_batch(self) -> int:
@@ -48,17 +48,17 @@ class Runner:
     def build(self, batch: int, side: int | None = None) -> tuple[Callable[[], Machine], list[Kernel]]:
         """A maker of machines, and the kernels that they run."""
         schedule = inference_schedule(self.network, self.stage, batch, self.precision, side)
-        kernels = self.place.kernels(schedule, self.stage, self.variant)
+        kernels = self.backend.kernels(schedule, self.stage, self.variant)
         # Random pixels until real ones come, because a card can run faster on zeros.
         pixels = random_pixels(np.random.default_rng(0), schedule.calls[0].problem.tensors["x"].shape)
         given = {**to_buffers(self.network, self.weights), "pixels": pixels}
-        return self.place.machines(schedule, kernels, given), kernels
+        return self.backend.machines(schedule, kernels, given), kernels
 
     def costs(
         self, make: Callable[[], Machine], used: Machine, kernels: Sequence[Kernel], batches: int
     ) -> list[LayerCost]:
         """`used` is a machine that has run `batches` batches."""
-        calls, gpu = used.schedule.calls, self.place.gpu
+        calls, gpu = used.schedule.calls, self.backend.gpu
         if isinstance(used, Cpu):  # where nothing is copied, so the two times are one
             times_us = [spent_us / batches for spent_us in used.spent_us]
             return [LayerCost(call.part, None, us, us) for call, us in zip(calls, times_us, strict=True)]
@@ -73,8 +73,8 @@ class Runner:
     def time_us(self, batch: int) -> float:
         """From the network's input to its output."""
         make, kernels = self.build(batch)
-        with self.place.reserved():
-            if not kernels or not (gpu := self.place.gpu):
+        with self.backend.reserved():
+            if not kernels or not (gpu := self.backend.gpu):
                 machine = make()
                 machine.call(0)
                 return clock.by_host_clock(lambda: machine.step(first_call=1)).time_us

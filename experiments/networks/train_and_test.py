@@ -9,10 +9,10 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from experiments.data import open_data_set, write_weights
+from experiments.networks.backend import Backend
 from experiments.networks.catalogue import Network
 from experiments.networks.inference import Request, infer
 from experiments.networks.parameters import load_weights
-from experiments.networks.place import Place
 from experiments.networks.runner import Runner
 from experiments.networks.training import Course, Training, train
 from tuner import Record
@@ -25,7 +25,7 @@ KEPT_STEP_TIMES = 600
 @dataclass(frozen=True)
 class Trained:
     training: Training
-    place: str
+    backend: str
     is_timed: bool
     test_accuracy: float
     tested: int
@@ -35,7 +35,7 @@ class Trained:
 
 
 def train_and_test(
-    place: Place,
+    backend: Backend,
     network: Network,
     stage: str,
     course: Course,
@@ -50,25 +50,25 @@ def train_and_test(
     # Neither fault should wait until after the training.
     open_data_set(network.data_set, "test", course.data)
     _require_writable(out)
-    training = train(place, network, stage, course, weights, on_progress)
+    training = train(backend, network, stage, course, weights, on_progress)
     write_weights(
         out,
         training.weights,
         {"network": network.name, "seed": str(course.seed), "images": str(training.seen)},
     )
     test_stage = "cpu" if stage == "cpu" else "naive" if stage == "naive" else "tuned"
-    runner = Runner(place, network, training.weights, test_stage)
+    runner = Runner(backend, network, training.weights, test_stage)
     tested = infer(runner, Request(course.data, timed=False))
     count, is_timed = len(tested.predictions), not runner.is_emulated
     total_s, cpu_step_us = time.perf_counter() - began, None
-    if place.gpu and stage != "cpu":
+    if backend.gpu and stage != "cpu":
         few = replace(course, count=min(training.count, CPU_STEPS * training.recipe.batch), epochs=1)
-        cpu_step_us = float(np.median([us for _, us in train(place, network, "cpu", few, weights).step_us]))
+        cpu_step_us = float(np.median([us for _, us in train(backend, network, "cpu", few, weights).step_us]))
     trained = Trained(
-        training, place.name, is_timed, tested.correct / count, count, cpu_step_us, total_s, out
+        training, backend.name, is_timed, tested.correct / count, count, cpu_step_us, total_s, out
     )
     if is_timed:
-        place.store.append(_record(trained, place))
+        backend.store.append(_record(trained, backend))
     return trained
 
 
@@ -82,7 +82,7 @@ def _require_writable(out: Path) -> None:
         raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
 
 
-def _record(trained: Trained, place: Place) -> Record:
+def _record(trained: Trained, backend: Backend) -> Record:
     training, recipe = trained.training, trained.training.recipe
     every = -(-len(training.step_us) // KEPT_STEP_TIMES)
     details = {
@@ -93,10 +93,10 @@ def _record(trained: Trained, place: Place) -> Record:
         "total_s": round(trained.total_s, 2),
         "step_us": [(step, round(us, 3)) for step, us in training.step_us[::every]],
     }
-    driver = place.gpu.card.driver if place.gpu else ""
+    driver = backend.gpu.card.driver if backend.gpu else ""
     return Record(
         "training",
-        trained.place,
+        trained.backend,
         driver,
         workload=training.network.name,
         batch=recipe.batch,

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from experiments.data import open_data_set
+from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.catalogue import Network, Recipe
 from experiments.networks.kernels import Kernel
 from experiments.networks.lowering import training_schedule
 from experiments.networks.machines import Kernels, Machine, span
 from experiments.networks.parameters import Weights, from_buffers, initial_weights, to_buffers
-from experiments.networks.place import GRAPH_STAGES, Place
 from tuner.devices.base import Buffer
 from variants import UserError
 from variants.operation import Array
@@ -76,7 +76,7 @@ def steps_at_once(stage: str, batch: int) -> int:
 
 
 def train(
-    place: Place,
+    backend: Backend,
     network: Network,
     stage: str,
     course: Course,
@@ -86,17 +86,21 @@ def train(
     """The same seed gives the same run. Images that do not fill a last batch are left out."""
     recipe, generator = course.recipe(network), np.random.default_rng(course.seed)
     weights = start or initial_weights(network, generator)
-    count = course.count or (EMULATED_STEPS * recipe.batch if place.is_emulator and stage != "cpu" else None)
+    count = course.count or (
+        EMULATED_STEPS * recipe.batch if backend.is_emulator and stage != "cpu" else None
+    )
     data, side = _load(network, course.data, count, recipe.batch)
     count, is_persistent = len(data["labels"]), stage == "persistent"
     batch = count if is_persistent else recipe.batch
     steps = count // batch
     schedule = training_schedule(network, stage, batch, "fp32", side)
-    training = Training(network, stage, recipe, count, place.kernels(schedule, stage))
-    with place.reserved():
+    training = Training(network, stage, recipe, count, backend.kernels(schedule, stage))
+    with backend.reserved():
         at_once = min(steps, steps_at_once(stage, batch))
-        machine = place.machines(schedule, training.kernels, to_buffers(network, weights, recipe), at_once)()
-        feeder, error_total = _Feeder(place, machine, stage, data), 0.0
+        machine = backend.machines(
+            schedule, training.kernels, to_buffers(network, weights, recipe), at_once
+        )()
+        feeder, error_total = _Feeder(backend, machine, stage, data), 0.0
         for _ in range(recipe.epochs):
             feeder.set("key", generator.integers(2**32, size=steps, dtype=np.uint32))
             for errors, seconds in feeder.epoch(steps):
@@ -114,8 +118,8 @@ def train(
 class _Feeder:
     """Brings each run of steps its data: from the host or, at the stages with a graph, from the card."""
 
-    def __init__(self, place: Place, machine: Machine, stage: str, data: Mapping[str, Array]) -> None:
-        self._machine, self._run = machine, place.runner(machine, stage)
+    def __init__(self, backend: Backend, machine: Machine, stage: str, data: Mapping[str, Array]) -> None:
+        self._machine, self._run = machine, backend.runner(machine, stage)
         self._is_resident = stage in GRAPH_STAGES
         self._host: dict[str, Array] = {}
         self._resident: dict[str, Buffer] = {}

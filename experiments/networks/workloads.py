@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from experiments.networks import clock
+from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.catalogue import Network
 from experiments.networks.kernels import named
 from experiments.networks.lowering import inference_schedule, stages_of, training_schedule
 from experiments.networks.machines import Cpu, Machine
 from experiments.networks.parameters import initial_weights, to_buffers, weight_sizes
-from experiments.networks.place import GRAPH_STAGES, Place
 from experiments.networks.pytorch import TorchNetwork
 from experiments.networks.schedule import Schedule
 from experiments.networks.training import Course, steps_at_once
@@ -26,13 +26,13 @@ from variants.problem import PRECISIONS
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
-    from tuner.timing import Replay
+    from tuner.timing.graphs import Replay
 
 CHECKED_STEPS = 32  # over more steps, some near tie keeps a kernel from being held to every element
 
 
 @dataclass(frozen=True)
-class Visit:
+class PeerRun:
     """PyTorch's entry."""
 
     replay: "Replay"
@@ -73,13 +73,13 @@ class Workload(ABC):
 
     @abstractmethod
     def replay(
-        self, place: Place, make: Callable[[], Machine], stage: str
+        self, backend: Backend, make: Callable[[], Machine], stage: str
     ) -> tuple["Replay", list[Machine]]: ...
 
     @abstractmethod
-    def in_pytorch(self, torch: Any, gpu: "Gpu") -> Visit: ...
+    def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun: ...
 
-    def host_to_host(self, place: Place, machine: Machine, stage: str) -> dict[str, Any]:
+    def host_to_host(self, backend: Backend, machine: Machine, stage: str) -> dict[str, Any]:
         return {}
 
     def steps_of(self, schedule: Schedule) -> int:
@@ -138,14 +138,16 @@ class Classifying(Workload):
     def error_of(self, machine: Machine) -> float:
         return _relative(machine.read(self._output), self._reference.read(self._output))
 
-    def replay(self, place: Place, make: Callable[[], Machine], stage: str) -> tuple["Replay", list[Machine]]:
-        assert place.gpu
-        replay, machines = clock.cold_replay(place.gpu, make, stage in GRAPH_STAGES, self.least_bytes)
+    def replay(
+        self, backend: Backend, make: Callable[[], Machine], stage: str
+    ) -> tuple["Replay", list[Machine]]:
+        assert backend.gpu
+        replay, machines = clock.cold_replay(backend.gpu, make, stage in GRAPH_STAGES, self.least_bytes)
         machines[-1].write(self._output, np.zeros(1))  # so that only the timed replay can pass the check
         return replay, machines
 
-    def host_to_host(self, place: Place, machine: Machine, stage: str) -> dict[str, Any]:
-        run = place.runner(machine, stage)
+    def host_to_host(self, backend: Backend, machine: Machine, stage: str) -> dict[str, Any]:
+        run = backend.runner(machine, stage)
 
         def there_and_back() -> None:
             machine.write("pixels", self.given["pixels"])
@@ -154,8 +156,8 @@ class Classifying(Workload):
 
         return {"host_to_host_us": round(clock.by_host_clock(there_and_back).time_us, 1)}
 
-    def in_pytorch(self, torch: Any, gpu: "Gpu") -> Visit:
-        from tuner import timing
+    def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun:
+        from tuner.timing import graphs
 
         peer, upload, description = self._torch_parts(torch)
         pixels = self.given["pixels"][0]
@@ -163,7 +165,7 @@ class Classifying(Workload):
         peer.classify(x)  # cuDNN chooses its algorithms now
         once = torch_graph(torch, lambda: outputs.append(peer.classify(x)))
         once.replay()
-        runs, copies = timing.rotation(gpu, self.least_bytes, timing.time_once(gpu, once.replay))
+        runs, copies = graphs.rotation(gpu, self.least_bytes, graphs.time_once(gpu, once.replay))
         peers = [(self._torch_parts(torch)[0], x.clone()) for _ in range(copies)]
         graph = torch_graph(
             torch, lambda: [peers[i % copies][0].classify(peers[i % copies][1]) for i in range(runs)]
@@ -176,7 +178,7 @@ class Classifying(Workload):
 
         error = _relative(there_and_back().numpy(), self._reference.read(self._output))
         details = {"host_to_host_us": round(clock.by_host_clock(there_and_back).time_us, 1)}
-        return Visit(timing.Replay(replayer(graph, peers), runs), description, error, details)
+        return PeerRun(graphs.Replay(replayer(graph, peers), runs), description, error, details)
 
 
 class Stepping(Workload):
@@ -200,15 +202,17 @@ class Stepping(Workload):
         names = ("errors", *weight_sizes(self.network))
         return max(_relative(machine.read(name), self._reference.read(name)) for name in names)
 
-    def replay(self, place: Place, make: Callable[[], Machine], stage: str) -> tuple["Replay", list[Machine]]:
-        from tuner.timing import Replay
+    def replay(
+        self, backend: Backend, make: Callable[[], Machine], stage: str
+    ) -> tuple["Replay", list[Machine]]:
+        from tuner.timing.graphs import Replay
 
         machine = make()
-        return Replay(place.runner(machine, stage), self.steps), [machine]
+        return Replay(backend.runner(machine, stage), self.steps), [machine]
 
-    def in_pytorch(self, torch: Any, gpu: "Gpu") -> Visit:
+    def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun:
         """It gets its inputs ready normalised, and does not work out the error."""
-        from tuner.timing import Replay
+        from tuner.timing.graphs import Replay
 
         peer, upload, description = self._torch_parts(torch)
         x, labels = upload(self.given["pixels"]), torch.from_numpy(self.given["labels"]).cuda().long()
@@ -220,7 +224,7 @@ class Stepping(Workload):
 
         take_steps(3)  # cuDNN chooses its algorithms now
         graph = torch_graph(torch, lambda: take_steps(self.steps))
-        return Visit(Replay(replayer(graph, (peer, data)), self.steps), description)
+        return PeerRun(Replay(replayer(graph, (peer, data)), self.steps), description)
 
 
 def workloads_of(network: Network, batch: int | None = None, precision: str = "fp32") -> list[Workload]:

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from experiments.data import open_data_set
+from experiments.networks.backend import opened
 from experiments.networks.catalogue import LENET5, LENET86, NETWORKS
 from experiments.networks.inference import Request, infer
 from experiments.networks.lowering import stages_of
 from experiments.networks.parameters import load_weights
-from experiments.networks.place import opened
 from experiments.networks.runner import Runner
 from tuner import Store
 from variants import Problem, UserError, load_variant
@@ -40,9 +40,9 @@ def classify(test_data, tmp_path):
 
     def run(network, device, stage, precision="fp32", variant=None, **request):
         weights, folder = COURSE_FILES[network.name]
-        with opened(Store(tmp_path), device) as place:
+        with opened(Store(tmp_path), device) as backend:
             runner = Runner(
-                place, network, load_weights(network, test_data / weights), stage, precision, variant
+                backend, network, load_weights(network, test_data / weights), stage, precision, variant
             )
             return infer(runner, Request(**{"data": test_data / folder, "timed": False} | request))
 
@@ -126,9 +126,9 @@ def test_a_user_s_convolution_is_checked_and_then_used(classify, tmp_path):
 )
 def test_the_shipped_weights_are_good(test_data, tmp_path, name, least):
     network = NETWORKS[name]
-    with opened(Store(tmp_path), "cpu") as place:
+    with opened(Store(tmp_path), "cpu") as backend:
         result = infer(
-            Runner(place, network, load_weights(network), "cpu"),
+            Runner(backend, network, load_weights(network), "cpu"),
             Request(test_data / network.data_set, count=1000, timed=False),
         )
     assert result.correct >= least * 1000

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from experiments.networks.backend import opened
 from experiments.networks.catalogue import LENET5, LENET86, MLP, SIMPLE_CNN
 from experiments.networks.lowering import stages_of
 from experiments.networks.parameters import load_weights
-from experiments.networks.place import opened
 from experiments.networks.train_and_test import train_and_test
 from experiments.networks.training import Course, train
 from tuner import Store
@@ -27,8 +27,8 @@ KNOWN_CURVE = dict(
 @pytest.fixture
 def trained(tmp_path):
     def run(network, device, stage, course, start=None):
-        with opened(Store(tmp_path / "results"), device) as place:
-            return train(place, network, stage, course, start)
+        with opened(Store(tmp_path / "results"), device) as backend:
+            return train(backend, network, stage, course, start)
 
     return run
 
@@ -74,9 +74,9 @@ def test_simple_cnn_follows_the_known_curve(trained, test_data, device, stage, c
     ("device", "stage"), [("cpu", "cpu"), pytest.param("cuda", "fused", marks=pytest.mark.gpu)]
 )
 def test_mlp_reaches_92_percent_in_two_epochs(test_data, tmp_path, device, stage):
-    with opened(Store(tmp_path), device) as place:
+    with opened(Store(tmp_path), device) as backend:
         result = train_and_test(
-            place, MLP, stage, Course(test_data / "mnist", epochs=2), tmp_path / "mlp.safetensors"
+            backend, MLP, stage, Course(test_data / "mnist", epochs=2), tmp_path / "mlp.safetensors"
         )
     assert result.test_accuracy >= 0.92
     assert np.array_equal(
@@ -148,9 +148,9 @@ def test_impossible_courses_are_refused(trained, noise, network, course, cause):
 
 
 def test_a_place_that_cannot_take_the_weights_is_refused_before_training(noise, tmp_path):
-    with opened(Store(tmp_path), "cpu") as place, pytest.raises(UserError, match="is a folder"):
+    with opened(Store(tmp_path), "cpu") as backend, pytest.raises(UserError, match="is a folder"):
         train_and_test(
-            place,
+            backend,
             MLP,
             "cpu",
             Course(noise, batch=4),

@@ -5,7 +5,7 @@ import pytest
 from experiments import bench, find_problem, tune
 from experiments.recorded import recorded
 from tuner import Plan, Store
-from tuner.freshness import Freshness
+from tuner.results.freshness import Freshness
 from tuner.search import open_storage
 from variants import UserError, load_variant
 

@@ -12,12 +12,13 @@ import pytest
 
 from experiments import bench, tune
 from experiments.peers import TorchPeer
-from tuner import Judge, Plan, Status, Store, Verdict, jobs
-from tuner.ceilings import Ceilings
+from tuner import Judge, Plan, Status, Store, Verdict
 from tuner.compile import nvrtc
 from tuner.devices.cuda.card import Card
 from tuner.tests.gallery import LAYER, edited
+from tuner.timing.ceilings import Ceilings
 from tuner.verdict import Rejected, Timing
+from tuner.workers import jobs
 from variants import Problem, UserError, load_variant, render
 from variants.cards import HOPPER
 
@@ -67,7 +68,7 @@ def fake(monkeypatch, tmp_path):
     fake = FakeCards()
     monkeypatch.setattr("tuner.judge.cards", lambda: fake.cards)
     monkeypatch.setattr("tuner.judge._call", fake)
-    monkeypatch.setattr("tuner.finals.has_baseline", lambda problem: False)
+    monkeypatch.setattr("tuner.sweep.finals.has_baseline", lambda problem: False)
     monkeypatch.setattr("experiments.tuning.peers_for", lambda problem: [])
     monkeypatch.setattr("experiments.tuning.applicable_variants", lambda problem, arch: [])
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # where the cards' locks are

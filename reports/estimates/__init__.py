@@ -1,5 +1,5 @@
 """Predictions, made only from what was known before the step that they predict."""
 
-from reports.estimates.questions import WhatIf, show_what_if, what_if
+from reports.estimates.questions import WhatIf, what_if
 
-__all__ = ["WhatIf", "show_what_if", "what_if"]
+__all__ = ["WhatIf", "what_if"]

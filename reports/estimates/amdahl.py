@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from experiments.networks.place import GRAPH_STAGES
+from experiments.networks.backend import GRAPH_STAGES
 from experiments.stages import Part, Profile, Stage
 
 GAPS = "gaps"  # the time between launches, treated as a part

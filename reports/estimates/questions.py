@@ -1,15 +1,13 @@
 """What a network would gain if one of its parts were faster."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from experiments import recorded as shipped
 from experiments.stages import Profile, Stage
-from reports.console import print_json, say
 from reports.estimates.amdahl import GAPS, overall_speedup, profiled_us
 from reports.evidence import Evidence, gather
-from reports.wording import duration, times
 from variants import UserError
 from variants.errors import suggestion
 
@@ -68,23 +66,6 @@ def what_if(
         recorded=evidence.is_recorded,
         stale=chosen.stale,
     )
-
-
-def show_what_if(answer: WhatIf, as_json: bool) -> None:
-    if as_json:
-        return print_json(asdict(answer))
-    place = f"{'recorded ' * answer.recorded}on the {answer.gpu}"
-    say(
-        f"{answer.workload} at batch {answer.batch}, stage {answer.stage}, {place}: "
-        f"{duration(answer.time_us)}, of which {answer.share:.1%} is {answer.part}."
-    )
-    if answer.stale:
-        say("This profile is stale: a kernel has changed since it was made.", "yellow")
-    outcome = f"{duration(answer.estimated_us)}: {times(answer.overall_speedup)} overall"
-    say(f"With {answer.part} {answer.speedup:g}× as fast it would take {outcome}.", "bold")
-    if answer.limit:
-        say(f"No speedup of {answer.part} alone can give more than {times(answer.limit)}.")
-    return None
 
 
 def _choose_profile(evidence: Evidence, batch: int | None) -> Profile:

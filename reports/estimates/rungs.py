@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from tuner import Record, Standings
-from tuner.standings import Standing
+from tuner.results.standings import Standing
 from variants import Source, UserError, render
 from variants.cards import Architecture
 

@@ -11,7 +11,7 @@ from reports.figures.style import BLUE, GREY, INK, ORANGE, clipped, styled
 from reports.summaries import layer_row
 from reports.wording import short_name, times
 from tuner import Standings
-from tuner.ceilings import Ceilings
+from tuner.timing.ceilings import Ceilings
 
 MOST_NAMED = 20  # layers in a legend; the others are grey dots
 

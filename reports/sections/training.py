@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from statistics import median
 
+from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS
-from experiments.networks.place import CPU
 from reports.document import Block, Code, Figure, Paragraph, Section, Strong, missing
 from reports.evidence import Evidence, network_of
 from reports.figures.training import training

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 from experiments.layers import find_problem
 from tuner import Record
-from tuner.ceilings import Ceilings
-from tuner.records import about
+from tuner.results.records import about
+from tuner.timing.ceilings import Ceilings
 from variants import load_variant, render
 from variants.cards import HOPPER
 

@@ -6,7 +6,8 @@ import math
 import pytest
 from pytest import approx
 
-from reports.estimates import show_what_if, what_if
+from kernellab.cli.estimate_output import show_what_if
+from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of
 from reports.estimates.rungs import rungs_of
 from reports.evidence import Evidence

@@ -27,7 +27,7 @@ Item = TypeVar("Item")
 Times = Mapping[Config, float]  # infinite for a failure
 
 
-class Pool:
+class Candidates:
     """The configurations that the model chooses among."""
 
     def __init__(self, configs: Sequence[Config], grid: Grid) -> None:
@@ -57,7 +57,7 @@ class ModelSampler(RandomSampler):
         self._grid = Grid(space)
         self._covariance = Covariance(self._grid.traits)
         self._sees_everything = not space.is_sampled and len(space.candidates) <= LARGEST_POOL
-        self._pool = Pool(space.candidates if self._sees_everything else [], self._grid)
+        self._candidates = Candidates(space.candidates if self._sees_everything else [], self._grid)
         self._seen: set[Config] = set()
         self._observed: list[Config] = []  # the posterior's points, in its order
         self._leader: Config | None = None
@@ -68,9 +68,9 @@ class ModelSampler(RandomSampler):
         if len(times) < RANDOM_STARTS or len(set(times.values())) < 2:
             return super().propose(history)
         self._catch_up(times, history.pending)
-        if self._pool.taken.all():
+        if self._candidates.taken.all():
             return super().propose(history)
-        return self._one_of_the_first(self._pool.best_first(self._promise(times)))
+        return self._one_of_the_first(self._candidates.best_first(self._promise(times)))
 
     def _promise(self, times: Times) -> Floats:
         """Failures get a forecast of their own: scored as slow, they would hide a winner next to a limit."""
@@ -85,7 +85,7 @@ class ModelSampler(RandomSampler):
     def _catch_up(self, times: Times, pending: list[Config]) -> None:
         news = [config for config in (*times, *pending) if config not in self._seen]
         self._seen.update(news)
-        self._pool.take(news)
+        self._candidates.take(news)
         leader_moved = not self._sees_everything and self._leader != min(times, key=times.__getitem__)
         if len(times) >= self._relearn_at or len(news) > self._posterior.room or leader_moved:
             self._rebuild(times, pending)
@@ -98,8 +98,8 @@ class ModelSampler(RandomSampler):
         ranked = sorted(times, key=times.__getitem__)
         self._leader = ranked[0]
         if not self._sees_everything:
-            self._pool = Pool(self._around(ranked[:LEADERS]), self._grid)
-            self._pool.take(self._seen)
+            self._candidates = Candidates(self._around(ranked[:LEADERS]), self._grid)
+            self._candidates.take(self._seen)
         half = MOST_OBSERVED // 2
         self._observed = ranked[:half] + self._some(ranked[half:], half)
         growth = max(2, int(RELEARN_GROWTH * len(self._observed)))
@@ -110,7 +110,7 @@ class ModelSampler(RandomSampler):
             self._relearn_at = len(times) + growth
         self._observed += pending
         observed = self._grid.positions(self._observed)
-        self._posterior = Posterior(self._covariance, self._pool.positions, observed, room=2 * growth)
+        self._posterior = Posterior(self._covariance, self._candidates.positions, observed, room=2 * growth)
 
     def _around(self, leaders: list[Config]) -> list[Config]:
         nearby = [

@@ -8,9 +8,9 @@ import pytest
 
 from tuner import Status
 from tuner.devices.emulator import Emulator
-from tuner.program import Program
+from tuner.devices.program import Program
 from tuner.tests.gallery import FOLDER, LAYER, edited
-from tuner.validate import Rig
+from tuner.validate.validator import Validator
 from variants import Problem, load_variant, render
 
 IDIOMS = tomllib.loads((FOLDER / "idioms.toml").read_text())
@@ -30,20 +30,20 @@ def binary(emulator):
 
 
 def test_two_modules_of_one_binary_have_their_own_constant_memory(binary):
-    rigs = [Rig(Emulator(), PROBLEM, seed) for seed in (1, 2)]
-    programs = [Program(rig.device, binary) for rig in rigs]
-    bound = [program.bind(rig.tensors) for program, rig in zip(programs, rigs, strict=True)]
-    for program, buffers, rig in zip(programs, bound, rigs, strict=True):
+    rigs = [Validator(Emulator(), PROBLEM, seed) for seed in (1, 2)]
+    programs = [Program(validator.device, binary) for validator in rigs]
+    bound = [program.bind(validator.tensors) for program, validator in zip(programs, rigs, strict=True)]
+    for program, buffers, validator in zip(programs, bound, rigs, strict=True):
         program.run(buffers)
-        assert rig.verify(buffers, rig.first) < 1e-6
+        assert validator.verify(buffers, validator.first) < 1e-6
 
 
 def test_libraries_and_buffers_do_not_pile_up(binary):
     def mappings_after(runs):
         for _ in range(runs):
-            rig = Rig(Emulator(), PROBLEM)
-            program = Program(rig.device, binary)
-            program.run(program.bind(rig.tensors))
+            validator = Validator(Emulator(), PROBLEM)
+            program = Program(validator.device, binary)
+            program.run(program.bind(validator.tensors))
         gc.collect()
         return len(Path("/proc/self/maps").read_text().splitlines())
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tuner.baseline import time_baseline
 from tuner.compile import build
 from tuner.devices.base import Deviation
 from tuner.devices.cuda.card import cards
-from tuner.validate import Rig
+from tuner.timing.baseline import time_baseline
+from tuner.validate.validator import Validator
 from variants import Problem, load_variant, render
 
 LAYERS = ["conv:C=3,H=17,W=23,M=5,K=4,STRIDE=3,PAD=2,BIAS=1,RELU=1", "gemm:K=131,N=67,BIAS=1,RELU=1"]
@@ -30,7 +30,7 @@ def test_the_c_baseline_computes_the_layer(layer):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_the_reference_s_twin_agrees_with_numpy(device, layer, precision):
     problem = Problem.parse(layer, 3, precision)
-    given = Rig(device, problem, seed=1).first.given
+    given = Validator(device, problem, seed=1).first.given
     twin, numpy = (
         reference(problem, given)["y"].read()
         for reference in (device.reference_by_twin, device.reference_by_numpy)

@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 from tuner import Record, Status
-from tuner.freshness import Freshness
-from tuner.records import about
-from tuner.standings import standings_of
+from tuner.results.freshness import Freshness
+from tuner.results.records import about
+from tuner.results.standings import standings_of
 from tuner.tests.gallery import LAYER, edited
 from variants import Config, Problem, load_variant, render
 

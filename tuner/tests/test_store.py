@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tuner import Record, Status, Store, Verdict
-from tuner.freshness import Freshness
-from tuner.records import outcome_of
-from tuner.standings import all_standings
+from tuner.results.freshness import Freshness
+from tuner.results.records import outcome_of
+from tuner.results.standings import all_standings
 from variants import Config, UserError
 
 FORMAT_1 = Path(__file__).parent / "format-1"

@@ -8,8 +8,8 @@ import pytest
 from experiments import peers
 from experiments.layers import find_problem
 from tuner import Status
-from tuner.ceilings import Ceilings
 from tuner.compile import nvrtc
+from tuner.timing.ceilings import Ceilings
 from variants import Problem, load_variant, render
 
 # A right kernel's error is well inside its tolerance. In tf32 and fp16 it shows that operands were rounded.

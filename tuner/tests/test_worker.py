@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tuner.worker import Worker, WorkerClosed, WorkerDied
+from tuner.workers.process import Worker, WorkerClosed, WorkerDied
 
 
 @pytest.fixture

@@ -3,6 +3,6 @@
 from variants.inference.activations import Relu, Sigmoid, Softmax
 from variants.inference.lenet5 import Lenet5
 from variants.inference.pixels import Normalize, Resize
-from variants.inference.pooling import ConvPool, Pool
+from variants.inference.pooling import ConvPool, MaxPool
 
-OPERATIONS = (Normalize(), Resize(), Relu(), Sigmoid(), Softmax(), Pool(), ConvPool(), Lenet5())
+OPERATIONS = (Normalize(), Resize(), Relu(), Sigmoid(), Softmax(), MaxPool(), ConvPool(), Lenet5())

@@ -22,7 +22,7 @@ def maps_of(shape: Shape, height: str = "H", width: str = "W") -> dict[str, int]
     return {"image": shape["B"], "map": shape["C"], "row": shape[height], "column": shape[width]}
 
 
-class Pool(Operation):
+class MaxPool(Operation):
     name = "pool"
     sizes = ("C", "H", "W", "POOL")
     derived = ("H_OUT", "W_OUT", "COUNT")

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from variants.inference.activations import Elementwise, rows_of
-from variants.inference.pooling import Pool, maps_of, max_pool
+from variants.inference.pooling import MaxPool, maps_of, max_pool
 from variants.operation import Array, Shape, Tensor
 
 
@@ -76,7 +76,7 @@ class SigmoidGrad(Elementwise):
         return {"dx": arrays["dy"] * arrays["y"] * (1 - arrays["y"])}
 
 
-class PoolGrad(Pool):
+class PoolGrad(MaxPool):
     """The gradient goes to every element that ties for its square's maximum."""
 
     name = "pool_grad"

@@ -1,0 +1,121 @@
+"""What the commands that measure nothing print."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from experiments.layers import CATALOGUE, find_problem
+from kernellab.cli.console import print_json, print_table, say
+from reports.table import Column, Table, slug, three_digits
+from variants import Config, Problem, Source, UserError, Variant, built_in_variants
+from variants.cards import HOPPER
+from variants.problem import OPERATIONS
+
+if TYPE_CHECKING:
+    from experiments.doctor import Part
+    from tuner.search import MeasuredSpace
+
+LAYER_COLUMNS = (
+    Column("name", "Layer"),
+    Column("shape", "Shape"),
+    Column("batches", "Batches"),
+    Column("mflop", "MFLOP", "number"),
+)
+VARIANT_COLUMNS = (
+    Column("op", "Op"),
+    Column("name", "Variant"),
+    Column("parent", "Parent"),
+    Column("idea", "Idea"),
+    Column("configurations", "Configs", "count"),
+    Column("why_not", "Does not apply"),
+)
+
+
+def show_doctor(parts: Sequence["Part"], as_json: bool) -> None:
+    if as_json:
+        print_json({p.name: {"found": p.found, "advice": None if p.found else p.advice} for p in parts})
+        return
+    rows = [{"name": part.name, "found": part.found or f"Missing. {part.advice}"} for part in parts]
+    print_table(Table("", "This machine", [Column("name", "Part"), Column("found", "Found")], rows))
+
+
+def show_layers(as_json: bool) -> None:
+    rows = [{**asdict(layer), "flops": find_problem(layer.name).flops} for layer in CATALOGUE]
+    if as_json:
+        print_json({"layers": rows})
+        return
+    for row in rows:
+        row.update(batches=", ".join(map(str, row["batches"])), mflop=row["flops"] / 1e6)
+    title = "Layers. The first batch is the default, and the one that MFLOP is for."
+    print_table(Table("", title, LAYER_COLUMNS, rows))
+
+
+def show_variants(problem: Problem | None, as_json: bool) -> None:
+    def describe(variant: Variant) -> dict[str, Any]:
+        row = {key: getattr(variant, key) for key in ("op", "name", "parent", "idea", "params")}
+        if problem:
+            row["why_not"] = reason = variant.why_not(problem, HOPPER)
+            row["configurations"] = None if reason else len(variant.space(problem, HOPPER).candidates)
+        return row
+
+    ops = [problem.operation.name] if problem else OPERATIONS
+    rows = [describe(variant) for op in ops for variant in built_in_variants(op)]
+    if as_json:
+        print_json({"variants": rows})
+        return
+    title = f"Variants for {problem} on {HOPPER}" if problem else "Variants"
+    print_table(Table("", title, VARIANT_COLUMNS, rows))
+
+
+def show_new(path: Path, parent: Variant) -> None:
+    precision = parent.precisions[0]
+    problems = (find_problem(layer.name, precision=precision) for layer in CATALOGUE)
+    suited = (problem.workload for problem in problems if not parent.why_not(problem, HOPPER))
+    example = Problem.of(parent.op, {"B": 1, **OPERATIONS[parent.op].example})
+    command = ["check", "--layer", next(suited, example.layer), "--variant", str(path)]
+    say(f"Wrote {path}, a copy of {parent.name}. Change it, and then try it with the task")
+    say("  " + shlex.join(command + ["--precision", precision] * (precision != "fp32")))
+
+
+def save_export(text: str, problem: Problem, out: str) -> None:
+    """A file that --out did not name is never overwritten, since it may be the user's own kernel."""
+    path = Path(out or f"{slug(problem.workload)}.cu").expanduser()
+    try:
+        with path.open("w" if out else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Give --out a file to write.") from None
+    say(f"Wrote {path}, for {problem}. Its first lines say how to build it.")
+
+
+def show_source(source: Source, as_json: bool) -> None:
+    launches = (*source.prepare, *source.launches)
+    if as_json:
+        described = list(map(asdict, launches))
+        print_json({"source": source.text, "launches": described, "source_hash": source.digest})
+        return
+    print(source.text)
+    for launch in launches:
+        sizes, args = f"dim3{launch.grid}, dim3{launch.block}, {launch.shared}", map(str, launch.args)
+        once = "  once, for the weights" * (launch in source.prepare)
+        print(f"// {launch.kernel}<<<{sizes}>>>({', '.join(args)});{once}")
+
+
+def show_replay(measured: "MeasuredSpace", tried: Sequence[Config], as_json: bool) -> None:
+    optimum_us = min(filter(None, measured.times_us.values()), default=None)
+    timed = {config: time_us for config in tried if (time_us := measured.times_us[config])}
+    best = min(timed, key=timed.__getitem__, default=None)
+    best_us = min(timed.values(), default=None)
+    score = optimum_us / best_us if optimum_us and best_us else 0.0
+    if as_json:
+        found = {"best": best and dict(best), "best_us": best_us, "optimum_us": optimum_us, "score": score}
+        print_json({"tried": list(map(dict, tried)), "gpu": measured.gpu, **found})
+        return
+    failed = len(tried) - len(timed)
+    say(f"Tried {len(tried):,} of {len(measured.times_us):,} configurations, of which {failed:,} had failed.")
+    if best_us and optimum_us:
+        card = f" on the {measured.gpu}" if measured.gpu else ""
+        say(f"Best: {best}, {three_digits(best_us)} µs as recorded{card}.")
+        say(f"The optimum is {three_digits(optimum_us)} µs: a score of {score:.3f}.")

@@ -1,0 +1,95 @@
+"""From the text of the options that are about networks to the lab's own types."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from experiments.networks.backend import Backend, opened
+from experiments.networks.catalogue import NETWORKS, Network, find_network
+from experiments.networks.inference import Request
+from experiments.networks.parameters import load_weights
+from experiments.networks.runner import Runner
+from experiments.networks.training import Course
+from experiments.networks.workloads import Workload, workloads_of
+from kernellab.cli.options import positive_number, required, whole_number
+from tuner import Store
+from variants import Problem, UserError, load_variant
+
+
+def path(text: str) -> Path | None:
+    return Path(text).expanduser() if text else None
+
+
+def network(name: str) -> Network:
+    return find_network(required(name, f"a network, as in --net lenet5. There are {', '.join(NETWORKS)}"))
+
+
+def refuse_beside_net(net: str, **others: object) -> None:
+    if net and (given := [name for name, value in others.items() if value]):
+        raise UserError(f"--{given[0]} is for one layer, and cannot go with --net.")
+
+
+def workloads(net: str, batch: str, precision: str) -> list[Workload]:
+    return workloads_of(network(net), whole_number(batch, "--batch"), _precision(precision))
+
+
+def problems(net: str, batch: str, precision: str) -> list[Problem]:
+    """Empty where no network is named."""
+    return (
+        [problem for workload in workloads(net, batch, precision) for problem in workload.problems()]
+        if net
+        else []
+    )
+
+
+def request(
+    data: str, offset: str, count: str, batch: str, image: str, save_images: str, compare: str
+) -> Request:
+    if image and (count or offset != "0"):
+        raise UserError("--image classifies one picture. Leave out --count and --offset.")
+    first = whole_number(offset, "--offset", least=0) or 0
+    sizes = whole_number(count, "--count"), whole_number(batch, "--batch")
+    return Request(path(data), first, *sizes, path(image), path(save_images), path(compare))
+
+
+def course(data: str, count: str, epochs: str, batch: str, rate: str, seed: str) -> Course:
+    sizes = whole_number(count, "--count"), whole_number(epochs, "--epochs"), whole_number(batch, "--batch")
+    return Course(
+        path(data), *sizes, positive_number(rate, "--lr"), whole_number(seed, "--seed", least=0) or 0
+    )
+
+
+def backend(
+    results: str, device: str, stage: str = "", has_variant: bool = False
+) -> AbstractContextManager[Backend]:
+    on_cpu = stage.lower() == "cpu" and not device
+    return opened(Store(results), "cpu" if on_cpu else device.lower() or None, bool(stage) or has_variant)
+
+
+@contextmanager
+def runner(
+    net: str,
+    weights: str,
+    stage: str,
+    variant: Sequence[str] | None,
+    precision: str,
+    device: str,
+    results: str,
+    asked: Request,
+) -> Iterator[Runner]:
+    chosen = network(net)
+    if len(variant or ()) > 1:
+        raise UserError("A network takes one --variant.")
+    own = load_variant(variant[0]) if variant else None
+    values = load_weights(chosen, path(weights))
+    with backend(results, device, stage, bool(own)) as where:
+        stage = where.stage_for(chosen, stage.lower(), training=False, unfused=bool(own or asked.compare))
+        if own and stage == "cpu":
+            raise UserError("NumPy cannot run a --variant. Use a GPU, or --device emulator.")
+        yield Runner(where, chosen, values, stage, _precision(precision), own)
+
+
+def _precision(name: str) -> str:
+    if name.lower() not in ("fp32", "fp64"):
+        raise UserError(f"Networks run in fp32 or fp64, not {name!r}.")
+    return name.lower()

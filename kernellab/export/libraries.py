@@ -1,0 +1,95 @@
+"""CuPy and PyTorch behind one small interface. Neither is imported until an array of it turns up."""
+
+import sys
+from abc import ABC, abstractmethod
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kernellab.export.arguments import Layout
+from variants import UserError
+from variants.operation import Array
+
+
+class Library(ABC):
+    def __init__(self, module: Any) -> None:
+        self._module = module
+
+    @abstractmethod
+    def describe(self, array: Any) -> tuple[Layout, int]:
+        """Its layout and its address."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], like: Any) -> Any: ...
+
+    @abstractmethod
+    def current_stream(self, device: int) -> int: ...
+
+
+class CuPy(Library):
+    def describe(self, array: Any) -> tuple[Layout, int]:
+        data = array.data
+        return Layout(array.shape, _name(array.dtype), data.device_id, array.flags.c_contiguous), data.ptr
+
+    def empty(self, shape: tuple[int, ...], like: Any) -> Any:
+        with like.device:
+            return self._module.empty(shape, like.dtype)
+
+    def current_stream(self, device: int) -> int:
+        return int(self._module.cuda.get_current_stream(device).ptr)
+
+
+class PyTorch(Library):
+    def describe(self, array: Any) -> tuple[Layout, int]:
+        if array.requires_grad and self._module.is_grad_enabled():
+            raise UserError("The tensor needs gradients, but a tuned layer has none. Use torch.no_grad().")
+        device = array.get_device() if array.is_cuda else -1
+        return Layout(array.shape, _name(array.dtype), device, array.is_contiguous()), array.data_ptr()
+
+    def empty(self, shape: tuple[int, ...], like: Any) -> Any:
+        return like.new_empty(shape)
+
+    def current_stream(self, device: int) -> int:
+        # torch.cuda.current_stream gives the same handle, but builds a Stream around it on every call.
+        return int(self._module._C._cuda_getCurrentRawStream(device))
+
+
+def library_of(array: object) -> Library:
+    kind: type = type(array)
+    return _library_of_type(kind)
+
+
+@cache
+def _library_of_type(kind: type) -> Library:
+    if _belongs_to(kind, "cupy", "ndarray"):
+        return CuPy(sys.modules["cupy"])
+    if _belongs_to(kind, "torch", "Tensor"):
+        return PyTorch(sys.modules["torch"])
+    raise UserError(
+        f"A tuned layer takes CuPy arrays or PyTorch CUDA tensors, not {kind.__module__}.{kind.__name__}. "
+        "Put the data on the GPU, as with cupy.asarray."
+    )
+
+
+def to_numpy(weights: Any) -> tuple[Array, int]:
+    """The values, and the GPU that they were on, or -1."""
+    if _belongs_to(type(weights), "cupy", "ndarray"):
+        with weights.device:
+            return weights.get(), weights.device.id
+    if _belongs_to(type(weights), "torch", "Tensor"):
+        if _name(weights.dtype) not in np.sctypeDict:
+            raise UserError(
+                f"Weights of {_name(weights.dtype)} are not supported. Convert them with .float()."
+            )
+        return weights.detach().cpu().numpy(), weights.get_device() if weights.is_cuda else -1
+    return np.asarray(weights), -1
+
+
+def _belongs_to(kind: type, module: str, base: str) -> bool:
+    return module in sys.modules and issubclass(kind, getattr(sys.modules[module], base))
+
+
+@cache
+def _name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")

@@ -1,0 +1,1 @@
+"""Tuned kernels in the place of PyTorch's modules."""

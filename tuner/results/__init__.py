@@ -1,0 +1,1 @@
+"""Records: their format, the folder that holds them, whether they are fresh, and what they rank."""

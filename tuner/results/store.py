@@ -1,0 +1,93 @@
+"""A results folder: JSON Lines files that are only ever appended to, one for each writer."""
+
+import fcntl
+import hashlib
+import json
+import os
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tuner.results.records import Record
+from variants import UserError
+
+
+class Store:
+    """The folder is made on the first write. Folders merge by copying their files together."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser()
+        self._own_file = self.folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.jsonl"
+        self._parsed: dict[bytes, Record] = {}
+        self._lock = threading.Lock()
+
+    def read(self) -> list[Record]:
+        """All records, oldest first. One that is in several files counts once."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise UserError(f"{self.folder} is a file. Give --results a folder.")
+        found: dict[bytes, Record] = {}
+        for path in sorted(self.folder.rglob("*.jsonl")):
+            if not path.name.startswith("."):
+                found.update(self._read_file(path))
+        self._parsed = found
+        return sorted(found.values(), key=lambda record: record.created)
+
+    def append(self, record: Record) -> Record:
+        """When this returns, the record is on disk."""
+        line = json.dumps(record.to_json(), separators=(",", ":")) + "\n"
+        with self._lock, self._writing(), self._own_file.open("ab", buffering=0) as file:
+            length = file.tell()
+            try:
+                data = line.encode()
+                while data:
+                    data = data[file.write(data) :]
+                os.fsync(file.fileno())
+            except OSError:
+                file.truncate(length)  # so that a later record does not follow half a line
+                raise
+        return record
+
+    @contextmanager
+    def exclusively(self, name: str, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Waits for any other process that holds this name in this folder."""
+        with self._writing():
+            (locks := self.folder / ".locks").mkdir(exist_ok=True)
+            file = (locks / hashlib.sha256(name.encode()).hexdigest()[:16]).open("w")
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait()
+                fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            yield
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {self.folder}: {error.strerror}. What is stored there is safe; "
+                "make room or choose other --results, and run the command again."
+            ) from None
+
+    def _read_file(self, path: Path) -> Iterator[tuple[bytes, Record]]:
+        try:
+            lines = path.read_bytes().splitlines(keepends=True)
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        for number, whole_line in enumerate(lines, start=1):
+            if (line := whole_line.strip()) in self._parsed:
+                yield line, self._parsed[line]
+            elif line:
+                try:
+                    values = json.loads(line.decode("utf-8-sig"))
+                except (ValueError, RecursionError):
+                    if not whole_line.endswith((b"\n", b"\r")):
+                        return  # its writer was stopped, or is still writing
+                    raise UserError(f"{path}:{number} is not JSON. Mend the line, or delete it.") from None
+                yield line, Record.from_json(values, f"{path}:{number}")

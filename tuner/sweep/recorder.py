@@ -1,0 +1,71 @@
+"""Turns a judge's verdicts into records, and stores each as soon as it is made."""
+
+from dataclasses import asdict, fields, replace
+from functools import cached_property
+from typing import Any
+
+from tuner.judge import Judge
+from tuner.results.records import Record, about, outcome_of
+from tuner.results.store import Store
+from tuner.timing.ceilings import Ceilings, measure_ceilings
+from tuner.verdict import Status, Verdict
+from variants import Config, Problem, Variant
+
+
+class Recorder:
+    def __init__(self, judge: Judge, store: Store) -> None:
+        self.judge, self.store = judge, store
+        driver = judge.card.driver if judge.card else ""
+        self._machine: dict[str, Any] = {
+            "gpu": judge.name,
+            "driver": driver,
+            "arch": judge.arch.number,
+            "compiler": judge.compiler,
+        }
+
+    @cached_property
+    def ceilings(self) -> Ceilings | None:
+        """Those of the card in use, measured once for each results folder and driver."""
+        if not (card := self.judge.card):
+            return None
+        for record in reversed(self.store.read()):
+            is_of_card = (record.kind, record.gpu, record.driver) == ("ceilings", card.name, card.driver)
+            has_every_rate = len(record.details) == len(fields(Ceilings))
+            if is_of_card and has_every_rate:
+                return Ceilings(**record.details)
+        ceilings = self.judge.on_gpu(measure_ceilings)
+        self.add("ceilings", details=asdict(ceilings))
+        return ceilings
+
+    def add(
+        self, kind: str, problem: Problem | None = None, verdict: Verdict | None = None, **more: Any
+    ) -> Record:
+        subject, outcome = about(problem) if problem else {}, outcome_of(verdict) if verdict else {}
+        return self.store.append(Record(kind, **self._machine | subject | outcome | more))
+
+    def add_kernel(
+        self,
+        kind: str,
+        problem: Problem,
+        variant: Variant,
+        config: Config,
+        source_hash: str,
+        verdict: Verdict,
+        **more: Any,
+    ) -> Record:
+        path = "" if variant.is_built_in else str(variant.path)
+        identity = {"variant": variant.name, "path": path, "config": config, "source_hash": source_hash}
+        if verdict.status is Status.TIMEOUT and self.judge.timeout:
+            more["details"] = {"timeout_s": self.judge.timeout}
+        return self.add(kind, problem, self._unless_impossible(problem, verdict), **identity, **more)
+
+    def _unless_impossible(self, problem: Problem, verdict: Verdict) -> Verdict:
+        timing = verdict.timing
+        ceilings = self.ceilings if timing else None
+        if not timing or not ceilings or timing.time_us >= ceilings.impossible_below_us(problem):
+            return verdict
+        message = (
+            f"It took {timing.time_us:.3g} µs, but its data needs {ceilings.memory_us(problem):.3g} µs "
+            "to cross the memory bus. It must be skipping work."
+        )
+        return replace(verdict, status=Status.WRONG, message=message, timing=None)

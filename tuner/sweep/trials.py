@@ -1,0 +1,122 @@
+"""Where a sweep's answers come from: a device, or measurements that were recorded earlier."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Protocol
+
+from tuner.results.freshness import Freshness
+from tuner.results.records import Record
+from tuner.sweep.recorder import Recorder
+from tuner.validate.cases import stand_in
+from tuner.verdict import Rejected, Status, Verdict
+from variants import Config, Problem, UserError, Variant, render
+from variants.space import Space
+
+BestSoFar = Callable[[], float | None]
+
+
+class Trials(Protocol):
+    problem: Problem
+    origin: str  # only searches with the same origin share their answers
+    depth: int  # how many trials to have under way
+
+    def space(self, variant: Variant) -> Space: ...
+
+    def known(self, variant: Variant) -> list[Record]:
+        """The trials that need not be made again."""
+
+    def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]: ...
+
+    def adopt(self, record: Record) -> None:
+        """Keeps a trial that another worker of a shared search made."""
+
+
+def fresh_trials(records: Sequence[Record], problem: Problem, gpu: str, variant: Variant) -> list[Record]:
+    freshness = Freshness(variant)
+    mine = (r for r in records if (r.kind, r.gpu, r.variant) == ("trial", gpu, variant.name))
+    return [record for record in mine if record.is_about(problem) and freshness.is_fresh(record)]
+
+
+class LiveTrials:
+    """Compiled, validated and, on a GPU, timed."""
+
+    def __init__(self, recorder: Recorder, problem: Problem) -> None:
+        self.problem, self.origin, self.depth = problem, recorder.judge.name, recorder.judge.depth
+        self._recorder, self._judge = recorder, recorder.judge
+
+    def space(self, variant: Variant) -> Space:
+        return variant.space(self.problem, self._judge.arch)
+
+    def known(self, variant: Variant) -> list[Record]:
+        """One that ran out of time gets another try when --timeout has been raised."""
+        records = fresh_trials(self._recorder.store.read(), self.problem, self._judge.name, variant)
+        allowed = self._judge.timeout or 0
+        return [
+            record
+            for record in records
+            if record.status is not Status.TIMEOUT or record.details.get("timeout_s", 0) >= allowed
+        ]
+
+    def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]:
+        return self._judge.submit(self._try, variant, config, best_us)
+
+    def adopt(self, record: Record) -> None:
+        self._recorder.store.append(record)
+
+    def _try(self, variant: Variant, config: Config, best_us: BestSoFar) -> Record:
+        try:
+            source = render(variant, self.problem, config, self._judge.arch)
+        except UserError as error:
+            digest, verdict = "", Verdict(Status.INVALID, str(error))
+        else:
+            judge, digest = self._judge, source.digest
+            verdict = judge.measure(source, best_us) if judge.card else self._emulate(variant, config)
+        return self._recorder.add_kernel("trial", self.problem, variant, config, digest, verdict)
+
+    def _emulate(self, variant: Variant, config: Config) -> Verdict:
+        """Compiles for the real problem, and validates on one that the emulator can afford."""
+        arch = self._judge.arch
+        try:
+            resources = self._judge.compile(render(variant, self.problem, config, arch)).resources
+        except Rejected as rejected:
+            return Verdict(rejected.status, rejected.message)
+        small = stand_in(variant, self.problem, config, arch)
+        if small is None:
+            return Verdict(Status.INVALID, "`when` allows no shape that is small enough for the emulator.")
+        try:
+            source = render(variant, small, config, arch)
+        except UserError as error:
+            return Verdict(Status.INVALID, str(error))
+        verdict = self._judge.check(source)
+        return replace(verdict, resources=resources, message=f"On {small}: {verdict.message or 'right.'}")
+
+
+class RecordedTrials:
+    """Looked up. The space is what was measured then."""
+
+    depth = 1
+
+    def __init__(
+        self, records: Sequence[Record], problem: Problem, gpu: str, variants: Sequence[Variant]
+    ) -> None:
+        self.problem, self.origin = problem, f"recorded on {gpu}"
+        self._answers = {
+            variant: {record.config: record for record in fresh_trials(records, problem, gpu, variant)}
+            for variant in variants
+        }
+        self.variants = [variant for variant in variants if self._answers[variant]]
+
+    def space(self, variant: Variant) -> Space:
+        return Space.of(variant.params, filter(Space(variant.params).allows, self._answers[variant]))
+
+    def known(self, variant: Variant) -> list[Record]:
+        return []
+
+    def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]:
+        answer: Future[Record] = Future()
+        answer.set_result(self._answers[variant][config])
+        return answer
+
+    def adopt(self, record: Record) -> None:
+        """Nothing here is the user's to keep."""

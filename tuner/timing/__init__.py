@@ -1,0 +1,1 @@
+"""How long does a kernel take, and how long must it? Timing, peers, ceilings and hardware counters."""

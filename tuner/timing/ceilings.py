@@ -1,0 +1,107 @@
+"""A card's measured limits, and the floor that they put under a problem."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from variants import Problem
+from variants.header import INCLUDE_FOLDER
+from variants.problem import PRECISIONS
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+
+READ_ADVANTAGE = 1.15  # reading alone can be this much faster than the reading and writing that is measured
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """Rates for each microsecond."""
+
+    fp32_flops: float
+    fp64_flops: float
+    memory_bytes: float
+    shared_loads: float  # of 4 bytes by one thread
+    cached_loads: float  # likewise, from global memory through L1
+    launch_us: float  # an empty kernel in a graph
+    l2_bytes: int
+    tf32_flops: float | None = None  # by mma.sync; None on a card without it
+    fp16_flops: float | None = None
+
+    def floor_of(self, flops: float, bytes_moved: float, precision: str) -> float:
+        numbers = PRECISIONS[precision]
+        rate = getattr(self, f"{numbers.operand}_flops") or math.inf
+        products = 3 if numbers.operand_parts == 2 else 1
+        return max(products * flops / rate, bytes_moved / self.memory_bytes)
+
+    def arithmetic_us(self, problem: Problem) -> float:
+        return self.floor_of(problem.flops, 0, problem.precision.name)
+
+    def memory_us(self, problem: Problem) -> float:
+        return problem.bytes_moved / self.memory_bytes
+
+    def floor_us(self, problem: Problem) -> float:
+        return max(self.arithmetic_us(problem), self.memory_us(problem))
+
+    def impossible_below_us(self, problem: Problem) -> float:
+        """No honest kernel is faster: the memory floor, less the outputs that may be left in L2."""
+        unwritten = min(self.l2_bytes, problem.bytes_of("output"))
+        return (problem.bytes_moved - unwritten) / (READ_ADVANTAGE * self.memory_bytes)
+
+
+def measure_ceilings(gpu: "Gpu") -> Ceilings:
+    from tuner.timing import graphs
+
+    kernels = [
+        "multiply_add<float>",
+        "multiply_add<double>",
+        "load<true>",
+        "load<false>",
+        "elementwise",
+    ]
+    files = [Path(__file__).parents[1] / "devices" / "cuda" / "ceilings.cu"]
+    has_tensor_cores = gpu.card.arch.number >= 80
+    if has_tensor_cores:
+        kernels += ["multiply_tiles<8>", "multiply_tiles<16>"]
+        files.insert(0, INCLUDE_FOLDER / "mma.cuh")
+    module = gpu.compile("".join(file.read_text() for file in files), kernels)
+    size = min(2**28, gpu.card.memory_bytes // 64) // 1024 * 1024
+    first, second = gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
+    second.randomize(0, 1)
+    out, values = np.uint64(first.address), np.uint64(second.address)
+
+    def best_us(kernel: str, blocks: int, *args: Any) -> float:
+        replay = graphs.capture(gpu, lambda _: module.call(kernel, [blocks], [256], args), 1)
+        graphs.sample(gpu, [replay] * 9)
+        return min(replay.samples_us)
+
+    blocks, rounds = 16 * gpu.card.multiprocessors, 128
+    loads = blocks * 256 * rounds * 32
+    flops = 2 * 16 * loads
+
+    def fp32_flops(blocks_each: int, rounds: int) -> float:
+        """Short blocks can be dealt out unevenly and long ones may not all fit at once, so both are tried."""
+        blocks = blocks_each * gpu.card.multiprocessors
+        time_us = best_us("multiply_add<float>", blocks, out, np.int32(rounds), np.float32(0.999))
+        return 2 * 16 * 32 * 256 * blocks * rounds / time_us
+
+    def tensor_flops(terms: int) -> float | None:
+        if not has_tensor_cores:
+            return None
+        time_us = best_us(f"multiply_tiles<{terms}>", blocks, out, values, np.int32(rounds))
+        return 2 * 16 * 8 * terms * 16 * 8 * blocks * rounds / time_us  # 16 chains in each of 8 warps
+
+    return Ceilings(
+        fp32_flops=max(fp32_flops(16, 128), fp32_flops(8, 1024)),
+        fp64_flops=flops / best_us("multiply_add<double>", blocks, out, np.int32(rounds), np.float64(0.999)),
+        memory_bytes=2 * first.nbytes / best_us("elementwise", size // 1024, out, values),
+        shared_loads=loads / best_us("load<true>", blocks, out, values, np.int32(rounds), np.int32(0)),
+        cached_loads=loads / best_us("load<false>", blocks, out, values, np.int32(rounds), np.int32(0)),
+        launch_us=graphs.empty_launch_us(gpu),
+        l2_bytes=gpu.card.l2_bytes,
+        tf32_flops=tensor_flops(8),
+        fp16_flops=tensor_flops(16),
+    )

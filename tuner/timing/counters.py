@@ -1,0 +1,150 @@
+"""Nsight Compute's hardware counters for one launch of each of some kernels. The clocks are left alone."""
+
+import csv
+import io
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tuner.compile import Binary
+from tuner.devices.cuda.card import Card
+from tuner.devices.program import Program
+from tuner.validate.validator import Validator
+from tuner.workers.process import Worker, WorkerDied
+
+DURATION = "gpu__time_duration.sum"
+TOTALS = {  # added over a variant's launches
+    "dram_read_bytes": "dram__bytes_read.sum",
+    "dram_written_bytes": "dram__bytes_write.sum",
+    "shared_wavefronts": "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",
+    "bank_conflicts": "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
+}
+SHARES = {  # of the peak, in its longest launch
+    "fma_share": "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_active",
+    "issue_share": "smsp__issue_active.avg.pct_of_peak_sustained_active",
+    "l1_share": "l1tex__throughput.avg.pct_of_peak_sustained_elapsed",
+    "dram_share": "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
+    "achieved_occupancy": "sm__warps_active.avg.pct_of_peak_sustained_active",
+}
+STALLS = {
+    "long_scoreboard": "waiting for global memory",
+    "short_scoreboard": "waiting for shared or constant memory",
+    "mio_throttle": "shared-memory queue full",
+    "lg_throttle": "global-memory queue full",
+    "math_pipe_throttle": "arithmetic pipe busy",
+    "barrier": "waiting at a barrier",
+    "wait": "waiting for an earlier result",
+    "not_selected": "ready, but another warp went first",
+    "dispatch_stall": "dispatch held up",
+    "no_instruction": "waiting for instructions",
+}
+STALL_METRIC = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
+SHOWN_STALLS = 3
+SECONDS = 600
+
+
+class NoCounters(Exception):
+    """ncu is missing or was refused. Its text says which."""
+
+
+def ncu_path() -> str | None:
+    return shutil.which("ncu") or shutil.which("ncu", path="/usr/local/cuda/bin")
+
+
+def read_counters(card: Card, binaries: Sequence[Binary]) -> list[dict[str, Any]]:
+    """One dictionary for each binary. They must all be of one problem."""
+    if not ncu_path():
+        raise NoCounters("Nsight Compute (ncu) is not installed; it comes with the CUDA Toolkit.")
+    worker = Worker()  # so that ncu ends with this process, however that ends
+    try:
+        with card.reserved():
+            output = worker.call(SECONDS, _run_ncu, card, binaries)
+    except (TimeoutError, WorkerDied):
+        raise NoCounters(f"Nsight Compute did not end within {SECONDS} s.") from None
+    finally:
+        worker.close()
+    return parse(output, [len(binary.source.launches) for binary in binaries])
+
+
+def parse(output: str, launch_counts: Sequence[int]) -> list[dict[str, Any]]:
+    """From what `ncu --csv` printed for that many launches of each variant in turn."""
+    if "ERR_NVGPUCTRPERM" in output:
+        raise NoCounters(
+            "This user may not read the GPU's counters (ERR_NVGPUCTRPERM). Ask the administrator."
+        )
+    by_launch: dict[str, dict[str, float]] = defaultdict(dict)
+    for row in csv.DictReader(
+        io.StringIO("\n".join(line for line in output.splitlines() if line.startswith('"')))
+    ):
+        if row["Metric Value"] != "n/a":
+            by_launch[row["ID"]][row["Metric Name"]] = float(row["Metric Value"].replace(",", ""))
+    if len(by_launch) != sum(launch_counts):
+        errors = [line for line in output.splitlines() if "ERROR" in line] or output.splitlines()[-1:]
+        raise NoCounters(f"Nsight Compute gave no counters. {' '.join(errors[:1])}")
+    launches = iter(by_launch.values())
+    return [_summary([next(launches) for _ in range(count)]) for count in launch_counts]
+
+
+def _summary(launches: Sequence[dict[str, float]]) -> dict[str, Any]:
+    longest = max(launches, key=lambda metrics: metrics[DURATION])
+    stalls = {reason: longest.get(STALL_METRIC.format(name), 0.0) for name, reason in STALLS.items()}
+    main_stalls = sorted(stalls, key=lambda reason: -stalls[reason])[:SHOWN_STALLS]
+    return {
+        **{key: sum(m[name] for m in launches) for key, name in TOTALS.items() if name in longest},
+        **{key: round(longest[name] / 100, 4) for key, name in SHARES.items() if name in longest},
+        "stalls": [
+            (reason, round(stalls[reason] / sum(stalls.values()), 3))
+            for reason in main_stalls
+            if stalls[reason]
+        ],
+    }
+
+
+def launch_each(job_path: str) -> None:
+    """The program that ncu watches."""
+    from cupy.cuda import runtime
+
+    from tuner.devices.cuda.device import Gpu
+
+    card, binaries = pickle.loads(Path(job_path).read_bytes())
+    gpu = Gpu(card)
+    validator = Validator(gpu, binaries[0].source.problem)
+    tensors = validator.tensors
+    del validator  # ncu saves and restores all live memory around each pass
+    for binary in binaries:
+        program = Program(gpu, binary)
+        buffers = program.bind(tensors)
+        gpu.synchronize()
+        runtime.profilerStart()
+        program.run(buffers)
+        gpu.synchronize()
+        runtime.profilerStop()
+
+
+def _run_ncu(card: Card, binaries: Sequence[Binary]) -> str:
+    metrics = [DURATION, *TOTALS.values(), *SHARES.values(), *map(STALL_METRIC.format, STALLS)]
+    options = ["--clock-control", "none", "--profile-from-start", "off", "--csv", "--print-units", "base"]
+    with tempfile.NamedTemporaryFile() as job:
+        Path(job.name).write_bytes(pickle.dumps((card, binaries)))
+        entry = f"from tuner.timing.counters import launch_each; launch_each({job.name!r})"
+        command = [
+            str(ncu_path()),
+            *options,
+            "--metrics",
+            ",".join(metrics),
+            sys.executable,
+            "-P",
+            "-c",
+            entry,
+        ]
+        done = subprocess.run(
+            command, capture_output=True, text=True, check=False, env={**os.environ, "LC_ALL": "C"}
+        )
+    return done.stdout + done.stderr

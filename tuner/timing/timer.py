@@ -1,0 +1,119 @@
+"""Timing on the GPU: one configuration in a sweep, or finalists and peers side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tuner.compile import Binary
+from tuner.devices.base import Buffer
+from tuner.devices.cuda.device import Gpu
+from tuner.devices.program import Buffers, Program
+from tuner.timing import graphs
+from tuner.timing.graphs import Replay
+from tuner.timing.peer import Peer
+from tuner.validate.validator import Validator
+from tuner.verdict import Rejected, Status, Verdict
+
+FIRST_SAMPLES, MORE_SAMPLES = 3, 6
+CLEAR_LOSS = 1.15  # times the best so far
+SLOW_US = 5000  # a kernel this slow repeats so well that few samples do
+ROUNDS = 21
+ROUNDS_US = 60_000  # a slow finalist drops out after this much
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A program that has passed its first check, ready to be timed."""
+
+    program: Program
+    bound: list[Buffers]
+    replay: Replay
+    rough_us: float
+
+
+class Timer:
+    """A validator on a GPU, with the copies of its tensors that timing rotates over."""
+
+    def __init__(self, gpu: Gpu, validator: Validator) -> None:
+        self._gpu, self._validator = gpu, validator
+        self._copies: list[dict[str, Buffer]] = [validator.tensors]
+
+    def measure(self, binary: Binary, best_us: float | None) -> Verdict:
+        entry = self._enter(binary)
+        replay, is_slow = entry.replay, entry.rough_us > SLOW_US
+        if not is_slow:
+            replay.launch()  # warm-up; for a slow kernel the first check was one
+        graphs.sample(self._gpu, [replay] * (1 if is_slow else FIRST_SAMPLES))
+        if best_us is None or min(replay.samples_us) < CLEAR_LOSS * best_us:
+            graphs.sample(self._gpu, [replay] * (2 if is_slow else MORE_SAMPLES))
+        return Verdict(Status.OK, rel_error=self._check_again(entry), timing=replay.timing())
+
+    def contest(self, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
+        """Samples all in turn, round after round, so that drift in clocks and heat touches all alike."""
+        entries = [self._enter(binary) for binary in binaries]
+        peer_entries = [self._enter_peer(peer) for peer in peers]
+        replays = [entry.replay for entry in entries] + [replay for replay, _ in peer_entries]
+        graphs.sample(self._gpu, replays)
+        quota = [max(3, ROUNDS_US // (replay.samples_us.pop() * replay.runs)) for replay in replays]
+        turns = [
+            replay for round_ in range(ROUNDS) for replay, n in zip(replays, quota, strict=True) if round_ < n
+        ]
+        graphs.sample(self._gpu, turns)
+        return [self._conclude(entry) for entry in entries] + [
+            replace(verdict, timing=replay.timing()) for replay, verdict in peer_entries
+        ]
+
+    def _enter(self, binary: Binary) -> Entry:
+        validator, program = self._validator, Program(self._gpu, binary)
+        validator.reset()
+        first = program.bind(validator.tensors)
+        rough_us = graphs.time_once(self._gpu, lambda: program.run(first))
+        validator.verify(first, validator.first)
+        if rough_us < SLOW_US:  # the first launch also loads the code
+            rough_us = graphs.time_once(self._gpu, lambda: program.run(first))
+        runs, copies = self._rotation(rough_us)
+        bound: list[Buffers] = [first, *map(program.bind, copies[1:])]
+        return Entry(
+            program,
+            bound,
+            graphs.capture(self._gpu, lambda i: program.run(bound[i % len(bound)]), runs),
+            rough_us,
+        )
+
+    def _enter_peer(self, peer: Peer) -> tuple[Replay, Verdict]:
+        self._validator.reset()
+        peer_run = peer.prepare(self._gpu, self._validator.problem)
+        launch, _ = peer_run.capture([self._validator.tensors], 1)
+        launch()
+        runs, copies = self._rotation(graphs.time_once(self._gpu, launch))
+        launch, outputs = peer_run.capture(copies, runs)
+        launch()
+        expected = self._validator.first.expected
+        error = max(got.deviation(expected[name], 1, 1).rel_error for name, got in outputs().items())
+        return Replay(launch, runs), Verdict(Status.OK, peer_run.description, error)
+
+    def _rotation(self, rough_us: float) -> tuple[int, list[dict[str, Buffer]]]:
+        runs, copies = graphs.rotation(self._gpu, self._validator.problem.bytes_moved, rough_us)
+        while len(self._copies) < copies:
+            self._copies.append(self._validator.fresh_tensors())
+        return runs, self._copies[:copies]
+
+    def _check_again(self, entry: Entry) -> float:
+        """What the timed runs left behind, and then new inputs."""
+        try:
+            error = self._validator.verify(entry.bound[-1], self._validator.first)
+        except Rejected as rejected:
+            raise Rejected(
+                rejected.status, f"Right at first, but not after timing. {rejected.message}"
+            ) from None
+        return max(error, self._validator.rerun(entry.program, entry.bound[0]))
+
+    def _conclude(self, entry: Entry) -> Verdict:
+        program = entry.program
+        prepare_us = None
+        if program.source.prepares_weights:
+            preparing = graphs.capture(self._gpu, lambda _: program.prepare(entry.bound[0]), 1)
+            graphs.sample(self._gpu, [preparing] * FIRST_SAMPLES)
+            prepare_us = preparing.timing().time_us
+        self._validator.reset()
+        entry.replay.launch()  # the finalists share their outputs
+        return Verdict(Status.OK, rel_error=self._check_again(entry), timing=entry.replay.timing(prepare_us))

@@ -1,0 +1,124 @@
+"""Says what is wrong with an output, in the terms that help to find the bug."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner.devices.base import POISON, Buffer, Deviation, wrong_elements
+from tuner.devices.program import Buffers
+from variants import Problem
+from variants.operation import Array
+
+STUDIED_ELEMENTS = 2**22  # of a larger output, only the part around the first wrong element is downloaded
+STUDIED_FLOPS = 10**9
+ROUNDING = 0.02  # an error below this, spread evenly, is lost precision rather than a wrong formula
+
+
+@dataclass(frozen=True)
+class Evidence:
+    problem: Problem
+    name: str
+    got: Buffer
+    expected: Buffer
+    given: Buffers
+    deviation: Deviation
+    rule: tuple[float, float]  # the arguments of `wrong_elements`
+
+    def explain(self) -> str:
+        tensor, precision, deviation = self.problem.tensors[self.name], self.problem.precision, self.deviation
+        imprecise = (
+            f"The relative error is {deviation.rel_error:.1e}, and {precision.name} allows "
+            f"{precision.tolerance:.0e}: this looks like reduced precision."
+        )
+        if not deviation.wrong:
+            return imprecise
+        first = deviation.first_wrong
+        index = [int(i) for i in np.unravel_index(first, tensor.shape)]
+        got, expected = (buffer.read(first, first + 1)[0] for buffer in (self.got, self.expected))
+        sentences = [
+            f"{deviation.wrong:,} of {tensor.size:,} elements of {self.name} are wrong.",
+            f"The first is {index}: got {got:.7g}, expected {expected:.7g}.",
+        ]
+        if deviation.rel_error < ROUNDING and deviation.wrong > tensor.size / 20:
+            sentences.append(imprecise)
+        elif tensor.size // tensor.shape[0] <= 16 * STUDIED_ELEMENTS:
+            sentences += self._patterns(index[0])
+        return " ".join(sentences)
+
+    def _patterns(self, first_image: int) -> Iterator[str]:
+        tensor = self.problem.tensors[self.name]
+        images, per_image = tensor.shape[0], tensor.size // tensor.shape[0]
+        count = max(2, STUDIED_ELEMENTS // per_image)
+        start = max(0, min(first_image - 1, images - count))
+        stop = min(images, start + count)
+        got, expected = (
+            buffer.read(start * per_image, stop * per_image).reshape(-1, *tensor.shape[1:])
+            for buffer in (self.got, self.expected)
+        )
+        wrong = wrong_elements(got, expected, *self.rule)
+        if self.deviation.wrong > 1:
+            first_axis = next(iter(tensor.axes))
+            subject = "They" if stop - start == images else f"Among {first_axis}s {start} to {stop - 1}, they"
+            if places := list(_clusters(wrong, list(tensor.axes.items()), start)):
+                yield f"{subject} are all in {', and in '.join(places)}."
+        if symptom := _symptom(got[wrong]):
+            yield symptom
+        elif got.shape[-1:] == got.shape[-2:-1] and self._matches(got, expected.swapaxes(-1, -2)):
+            yield "The output has its rows and columns swapped."
+        elif start == 0:
+            yield from self._misreadings(got[:2])
+
+    def _misreadings(self, got: Array) -> Iterator[str]:
+        small = self.problem.at_batch(min(2, self.problem.batch))
+        if small.flops > STUDIED_FLOPS:
+            return
+        arrays = {
+            name: buffer.read(0, tensor.size).astype(np.float64).reshape(tensor.shape)
+            for name, tensor in small.tensors.items()
+            if (buffer := self.given.get(name))
+        }
+        right = small.operation.reference(small.shape, arrays)[self.name]
+        if right.shape != got.shape or self._matches(got, right):
+            return
+        for mistake, changed in small.operation.misreadings(small.shape, arrays).items():
+            if self._matches(got, small.operation.reference(small.shape, {**arrays, **changed})[self.name]):
+                yield f"The output is what would come of {mistake}."
+                return
+
+    def _matches(self, got: Array, expected: Array) -> bool:
+        return not wrong_elements(got, expected, *self.rule).any()
+
+
+def _symptom(values: Array) -> str | None:
+    if (values.view(f"u{values.itemsize}") == POISON[values.itemsize]).all():
+        return "They were never written."
+    if np.isnan(values).all():
+        return (
+            "They are NaN. Outputs, workspaces and the memory around arrays start as NaN, so look for a += "
+            "onto something not cleared, or a read of something not yet written."
+        )
+    if not (np.abs(values) < 1e30).any():
+        return "They are huge. Look for a variable that is used before it is set."
+    return "They are all zero." if (values == 0).all() else None
+
+
+def _clusters(wrong: Array, axes: list[tuple[str, int]], first_image: int) -> Iterator[str]:
+    for axis, (noun, length) in enumerate(axes):
+        hit = np.flatnonzero(wrong.any(axis=tuple(other for other in range(wrong.ndim) if other != axis)))
+        if len(hit) == wrong.shape[axis]:
+            continue
+        low, high = (int(end) + (first_image if axis == 0 else 0) for end in (hit[0], hit[-1]))
+        steps = set(np.diff(hit).tolist())
+        if low == high:
+            yield f"the last {noun} ({low})" if low == length - 1 else f"{noun} {low}"
+        elif steps == {1} and low == 1 and hit[-1] == wrong.shape[axis] - 1:
+            yield f"{noun}s after the first"
+        elif steps == {1} and high == length - 1:
+            yield f"the last {len(hit)} {noun}s ({low} to {high})"
+        elif steps == {1}:
+            yield f"{noun}s {low} to {high}"
+        elif len(steps) == 1 and len(hit) > 2:
+            yield f"{noun}s {low} to {high} in steps of {steps.pop()}"
+        elif len(hit) <= length / 2:
+            yield f"{len(hit)} of the {length} {noun}s, from {low} to {high}"

@@ -1,0 +1,164 @@
+"""What runs inside a worker. The device and the last problem's test data stay there between calls."""
+
+import resource
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tuner.compile import Binary, for_emulator, nvrtc
+from tuner.devices.base import Device
+from tuner.devices.cuda.card import Card
+from tuner.devices.emulator import Emulator
+from tuner.devices.program import Program
+from tuner.timing.peer import Peer
+from tuner.validate.validator import Validator
+from tuner.verdict import Rejected, Status, Verdict
+from variants import Problem, UserError
+
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+    from tuner.timing.timer import Timer
+
+T = TypeVar("T")
+
+COMPILER_MEMORY = 4 * 2**30
+CUDA_ERRORS = {  # by CUDA's error code
+    1: (Status.INVALID, "The card refused the launch."),
+    700: (Status.CRASH, "It reads or writes out of bounds."),
+    701: (Status.INVALID, "The card has too few registers for this block."),
+    716: (Status.CRASH, "It makes a misaligned access: a vector must start at a multiple of its size."),
+}
+
+
+def set_up_compiler(emulated: bool) -> None:
+    """Loads the compilers, so that this time does not count against a kernel's limit."""
+    # A runaway compile fails at a memory limit, before it can take the machine down.
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (COMPILER_MEMORY, hard))
+    nvrtc.version()
+    if emulated:
+        for_emulator.runtime()
+
+
+def load_libraries(card: Card, peers: Sequence[Peer]) -> None:
+    for module in ("tuner.timing.timer", *(peer.module for peer in peers)):
+        import_module(module)
+
+
+def set_up(card: Card | None, problem: Problem) -> None:
+    """Makes the test data, so that this time does not count against a kernel's limit."""
+    try:
+        _validator(card, problem)
+    except MemoryError:
+        raise too_large(card, problem) from None
+
+
+def too_large(card: Card | None, problem: Problem) -> UserError:
+    place = f"the free memory of the {card.name}" if card else "the free memory"
+    return UserError(
+        f"{problem} is too large for {place}: with its float64 references it needs "
+        f"{memory_needed(problem) / 2**30:,.1f} GiB. Use a smaller --batch."
+    )
+
+
+def memory_needed(problem: Problem) -> int:
+    """For the two draws of test data with their references, and the tensors that a kernel is given."""
+    references = 2 * 8 * sum(tensor.size for tensor in problem.with_role("output"))
+    inputs, weights, outputs = map(problem.bytes_of, ("input", "weight", "output"))
+    return 3 * inputs + 2 * weights + outputs + references
+
+
+def check(card: Card | None, binary: Binary) -> Verdict:
+    validator = _validator(card, binary.source.problem)
+    with _blaming_the_kernel():
+        program = Program(validator.device, binary)
+        validator.reset()
+        program.run(buffers := program.bind(validator.tensors))
+        error = validator.verify(buffers, validator.first)
+        # The emulator is slow, so it runs again only where there is memory to carry something over in.
+        if card or binary.source.may_keep_state:
+            error = max(error, validator.rerun(program, buffers))
+        return Verdict(Status.OK, rel_error=error)
+
+
+def measure(card: Card, binary: Binary, best_us: float | None) -> Verdict:
+    with _blaming_the_kernel():
+        return _timer(card, binary.source.problem).measure(binary, best_us)
+
+
+def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
+    with _blaming_the_kernel():
+        if peers:
+            _first_launch_us(card)  # before any of them has run here
+        return _timer(card, problem).contest(binaries, peers)
+
+
+def launch_slowdown(card: Card) -> float:
+    """What an empty kernel takes now, over what it took before this worker first ran a peer."""
+    from tuner.timing.graphs import empty_launch_us
+
+    return empty_launch_us(_gpu(card)) / _first_launch_us(card)
+
+
+def on_gpu(card: Card, function: Callable[..., T], *args: Any) -> T:
+    """Calls `function(gpu, *args)`, with the test data out of its way."""
+    _forget_test_data()
+    with _blaming_the_kernel():
+        return function(_gpu(card), *args)
+
+
+@cache
+def _gpu(card: Card) -> "Gpu":
+    from tuner.devices.cuda.device import Gpu
+
+    return Gpu(card)
+
+
+@cache
+def _first_launch_us(card: Card) -> float:
+    from tuner.timing.graphs import empty_launch_us
+
+    return empty_launch_us(_gpu(card))
+
+
+_validators: dict[Problem, Validator] = {}
+
+
+def _validator(card: Card | None, problem: Problem) -> Validator:
+    if problem not in _validators:
+        _forget_test_data()
+        device: Device = _gpu(card) if card else Emulator()
+        _validators[problem] = Validator(device, problem)
+    return _validators[problem]
+
+
+@lru_cache(maxsize=1)
+def _timer(card: Card, problem: Problem) -> "Timer":
+    from tuner.timing.timer import Timer
+
+    return Timer(_gpu(card), _validator(card, problem))
+
+
+def _forget_test_data() -> None:
+    _validators.clear()
+    _timer.cache_clear()
+
+
+@contextmanager
+def _blaming_the_kernel() -> Iterator[None]:
+    try:
+        yield
+    except Rejected:
+        _forget_test_data()  # a wrong kernel may have written anywhere
+        raise
+    except MemoryError:
+        raise Rejected(Status.INVALID, "Its workspaces do not fit in the free memory.") from None
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("cupy"):
+            raise
+        status, cause = CUDA_ERRORS.get(getattr(error, "status", 0), (Status.CRASH, "The kernel failed."))
+        advice = " `check --sanitize` or `check --device emulator` shows the line." * (status is Status.CRASH)
+        raise Rejected(status, f"{cause} ({error}){advice}") from None
