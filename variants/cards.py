@@ -1,5 +1,6 @@
 """The limits of each GPU generation, from the CUDA programming guide's table of compute capabilities."""
 
+import re
 from dataclasses import dataclass, replace
 
 from variants.errors import UserError
@@ -22,12 +23,12 @@ class Architecture:
 
     @staticmethod
     def named(name: str | int) -> "Architecture":
-        """From `sm_86` or 86. One that is not listed gets the limits of the one before it."""
-        number = str(name).strip().lower().removeprefix("sm_")
-        earlier = [arch for arch in ARCHITECTURES if number.isdecimal() and arch.number <= int(number)]
-        if not earlier:
-            raise UserError(f"The architecture {name} is not supported. Use sm_70 or newer, such as sm_86.")
-        return replace(earlier[-1], number=int(number))
+        """From `sm_86`, `8.6` or 86. One that is not listed gets the limits of the one before it."""
+        found = re.fullmatch(r"(?:sm|compute)?_?(\d{1,2})\.?(\d)[af]?", str(name).strip().lower())
+        number = int(found[1] + found[2]) if found else 0
+        if not (earlier := [arch for arch in ARCHITECTURES if arch.number <= number]):
+            raise UserError(f"The architecture {name} is not supported. Use sm_60 or newer, such as sm_86.")
+        return replace(earlier[-1], number=number)
 
     def __str__(self) -> str:
         return f"sm_{self.number}"
@@ -39,7 +40,7 @@ class Architecture:
 
     @property
     def shared_per_block(self) -> int:
-        return self.shared - self.reserved_shared
+        return self.shared - self.reserved_shared if self.number >= 70 else 48 * KIB
 
     def resident_blocks(self, threads: int, registers: int, shared: int) -> int:
         """How many such blocks run at once on a multiprocessor; 0 if even one does not fit."""
@@ -58,10 +59,15 @@ class Architecture:
 
 HOPPER = Architecture(90, 2048, 32, 228 * KIB)
 ARCHITECTURES = (
+    Architecture(60, 2048, 32, 64 * KIB),
+    Architecture(61, 2048, 32, 96 * KIB),
+    Architecture(62, 2048, 32, 64 * KIB),
     Architecture(70, 2048, 32, 96 * KIB),
     Architecture(75, 1024, 16, 64 * KIB),
     Architecture(80, 2048, 32, 164 * KIB),
     Architecture(86, 1536, 16, 100 * KIB),
+    Architecture(87, 1536, 16, 164 * KIB),
+    Architecture(88, 1536, 16, 100 * KIB),
     Architecture(89, 1536, 24, 100 * KIB),
     HOPPER,
     Architecture(110, 1536, 24, 228 * KIB),

@@ -40,7 +40,7 @@ def run(tmp_path, monkeypatch, capfd):
         ("check --layer conv1 --batch ten", "--batch must be a whole number"),
         ("check --layer conv1 --batch 100000", "too large for the emulator"),
         ("check --layer conv1 --device tpu", "Unknown device"),
-        ("check --layer conv1 --arch sm_35", "sm_70 or newer"),
+        ("check --layer conv1 --arch sm_35", "sm_60 or newer"),
         ("check --layer conv1 --config BLOCK_X=8", "Give exactly one --variant"),
         ("sweep --layer conv1 --batch 1000000000", "too large for any card"),
         ("sweep --layer conv1 --batch 99999999999999999999", "too large"),

@@ -14,7 +14,7 @@ from variants.problem import PRECISIONS
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
 
-READ_ADVANTAGE = 1.15  # reading alone can be this much faster than the reading and writing that is measured
+MARGIN = 1.15  # a kernel may move data this much faster than the ones that measure the rates
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,14 @@ class Ceilings:
 
     fp32_flops: float
     fp64_flops: float
-    memory_bytes: float
+    memory_bytes: float  # read and written in equal parts
     shared_loads: float  # of 4 bytes by one thread
     cached_loads: float  # likewise, from global memory through L1
     launch_us: float  # an empty kernel in a graph
     l2_bytes: int
     tf32_flops: float | None = None  # by mma.sync; None on a card without it
     fp16_flops: float | None = None
+    read_bytes: float | None = None  # by a kernel that only reads; None in older records
 
     def floor_of(self, flops: float, bytes_moved: float, precision: str) -> float:
         numbers = PRECISIONS[precision]
@@ -41,7 +42,9 @@ class Ceilings:
         return self.floor_of(problem.flops, 0, problem.precision.name)
 
     def memory_us(self, problem: Problem) -> float:
-        return problem.bytes_moved / self.memory_bytes
+        """What is read beyond the amount written moves at the read-only rate."""
+        only_read = max(0, problem.bytes_moved - 2 * problem.bytes_of("output"))
+        return (problem.bytes_moved - only_read) / self.memory_bytes + only_read / self._best_memory_rate
 
     def floor_us(self, problem: Problem) -> float:
         return max(self.arithmetic_us(problem), self.memory_us(problem))
@@ -49,7 +52,11 @@ class Ceilings:
     def impossible_below_us(self, problem: Problem) -> float:
         """No honest kernel is faster: the memory floor, less the outputs that may be left in L2."""
         unwritten = min(self.l2_bytes, problem.bytes_of("output"))
-        return (problem.bytes_moved - unwritten) / (READ_ADVANTAGE * self.memory_bytes)
+        return (problem.bytes_moved - unwritten) / (MARGIN * self._best_memory_rate)
+
+    @property
+    def _best_memory_rate(self) -> float:
+        return max(self.memory_bytes, self.read_bytes or 0)
 
 
 def measure_ceilings(gpu: "Gpu") -> Ceilings:
@@ -61,6 +68,7 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         "load<true>",
         "load<false>",
         "elementwise",
+        "read_only",
     ]
     files = [Path(__file__).parents[1] / "devices" / "cuda" / "ceilings.cu"]
     has_tensor_cores = gpu.card.arch.number >= 80
@@ -68,7 +76,7 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         kernels += ["multiply_tiles<8>", "multiply_tiles<16>"]
         files.insert(0, INCLUDE_FOLDER / "mma.cuh")
     module = gpu.compile("".join(file.read_text() for file in files), kernels)
-    size = min(2**28, gpu.card.memory_bytes // 64) // 1024 * 1024
+    size = min(2**28, gpu.card.memory_bytes // 64) // 4096 * 4096
     first, second = gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
     second.randomize(0, 1)
     out, values = np.uint64(first.address), np.uint64(second.address)
@@ -104,4 +112,5 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         l2_bytes=gpu.card.l2_bytes,
         tf32_flops=tensor_flops(8),
         fp16_flops=tensor_flops(16),
+        read_bytes=second.nbytes / best_us("read_only", size // 4096, out, values),
     )

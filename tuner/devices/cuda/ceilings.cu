@@ -59,3 +59,15 @@ __global__ void elementwise(float4* out, const float4* in) {
   const size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
   out[i] = make_float4(in[i].x + 1, in[i].y + 1, in[i].z + 1, in[i].w + 1);
 }
+
+// Reads 64 bytes for each thread, and writes nothing.
+__global__ void read_only(float* out, const float4* in) {
+  const float4* first = in + size_t(blockIdx.x) * 4 * blockDim.x + threadIdx.x;
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const float4 values = first[i * blockDim.x];
+    sum += values.x + values.y + values.z + values.w;
+  }
+  if (sum > 1e30f) *out = sum;  // never true, but the compiler cannot know that and keeps the loads
+}
