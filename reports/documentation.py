@@ -20,6 +20,7 @@ from reports.table import Column, Table, fingerprint
 from tuner import Standings
 from variants import UserError
 from variants.errors import suggestion
+from variants.files import write_output
 
 FIGURE = Path("docs/figures/ladder.svg")
 EXCERPT = re.compile(
@@ -32,8 +33,7 @@ def update(root: Path) -> list[Path]:
     """Rewrites what is outdated, and returns those files."""
     changes = dict(_changes(root))
     for path, content in changes.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        write_output(path, content)
     return list(changes)
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from variants import UserError
+from variants.files import check_output, write_output
 
 MANIFEST = ".kernellab-report.json"
 
@@ -30,6 +31,8 @@ def prepare(out: Path) -> None:
 def replace_files(out: Path, files: Mapping[str, bytes]) -> list[Path]:
     """Writes the files, and removes those of the last report that are left over, unless they were edited."""
     earlier = _read_manifest(out)
+    for name in (MANIFEST, *files):
+        check_output(out / name)
     with writing(out):
         for path in (*out.glob("figures/*"), *out.glob("tables/*")):
             name = path.relative_to(out).as_posix()
@@ -37,9 +40,9 @@ def replace_files(out: Path, files: Mapping[str, bytes]) -> list[Path]:
             if is_left_over and _digest(path.read_bytes()) == earlier[name]:
                 path.unlink()
         manifest = {name: _digest(content) for name, content in files.items()}
-        (out / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        write_output(out / MANIFEST, json.dumps(manifest, indent=1).encode())
         for name, content in files.items():
-            (out / name).write_bytes(content)
+            write_output(out / name, content)
     return [out / name for name in files]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from reports.document import Block, Bullets, Code, Heading, Listing, Paragraph, Section, Strong
 from reports.folder import writing
 from variants import UserError
+from variants.files import as_input
 
 MAX_BYTES = 2**20
 TEMPLATE = """\
@@ -31,12 +32,10 @@ def read_notes(given: Path | None, out: Path) -> list[Block]:
     if not given:
         with writing(out), suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
             file.write(TEMPLATE)
-    if path.resolve() == (out / "report.md").resolve():
-        raise UserError(f"{path} is written anew with every report. Keep your notes in another file.")
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is larger than 1 MiB, the limit for notes.")
-        return parse(path.read_text(encoding="utf-8-sig"))
+        return parse(as_input(path).read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except OSError as error:

@@ -16,6 +16,7 @@ from jinja2.lexer import Token, TokenStream
 
 from variants.errors import UserError
 from variants.expression import Sandbox
+from variants.files import as_input
 from variants.space import Value
 
 MAX_FILE_BYTES = 2**20
@@ -38,7 +39,7 @@ def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"{path} is larger than 1 MiB, the limit for a variant's files.")
-        return path.read_text(encoding="utf-8-sig")
+        return as_input(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except OSError as error:

@@ -8,6 +8,7 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from variants import UserError
+from variants.files import as_input
 
 GZIP_MAGIC = b"\x1f\x8b"
 CHUNK_BYTES = 2**20
@@ -62,5 +63,5 @@ def check_limit(path: Path, size: int, limit: int) -> None:
 
 
 def _is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
+    with as_input(path).open("rb") as file:
         return file.read(len(GZIP_MAGIC)) == GZIP_MAGIC

@@ -11,6 +11,7 @@ import numpy as np
 
 from experiments.data.files import load_bytes
 from variants import UserError
+from variants.files import write_output
 from variants.operation import Array
 
 if TYPE_CHECKING:
@@ -36,15 +37,11 @@ def save_pictures(
     """Writes images [n, C, H, W] from 0 to 255 as files like `00042-ankle-boot.bmp`."""
     from PIL import Image
 
-    folder = folder.expanduser()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for index, (image, label) in enumerate(zip(images, labels, strict=True), start=first_index):
-            name = re.sub(r"[^a-z0-9]+", "-", class_names[label].lower()).strip("-")
-            pixels = image[0] if len(image) == 1 else image.transpose(1, 2, 0)
-            Image.fromarray(pixels.round().astype(np.uint8)).save(folder / f"{index:05}-{name}.bmp")
-    except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose other --save-images.") from None
+    for index, (image, label) in enumerate(zip(images, labels, strict=True), start=first_index):
+        name = re.sub(r"[^a-z0-9]+", "-", class_names[label].lower()).strip("-")
+        pixels = image[0] if len(image) == 1 else image.transpose(1, 2, 0)
+        Image.fromarray(pixels.round().astype(np.uint8)).save(file := BytesIO(), "BMP")
+        write_output(folder.expanduser() / f"{index:05}-{name}.bmp", file.getvalue())
 
 
 def _load(path: Path) -> "Image":

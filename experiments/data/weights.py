@@ -1,8 +1,6 @@
 """A network's weights: read from any of four formats and checked against it, written as safetensors."""
 
-import os
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from experiments.data.files import load_bytes
 from experiments.data.npz import pickle_refusal, read_npz
 from experiments.data.values_txt import read_values_txt
 from variants import UserError
+from variants.files import write_output
 from variants.operation import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -51,18 +50,7 @@ def write_weights(path: Path, weights: Mapping[str, Array], metadata: Mapping[st
         if not _is_usable(tensor):
             raise UserError(f"{name} is NaN or infinite, so {path} was not written. Try a lower --lr.")
     content = save({name: np.ascontiguousarray(tensor) for name, tensor in weights.items()}, dict(metadata))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-            with (draft := Path(folder) / "draft").open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-    except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror}. Make room, or choose another file."
-        ) from None
+    write_output(path, content)
 
 
 def _read_any_format(path: Path, shapes: Shapes, network: str) -> dict[str, Array]:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
 from experiments.networks.training import Course, Training, train
 from tuner import Record
-from variants import UserError
+from variants.files import check_output
 
 CPU_STEPS = 20  # timed beside the GPU's
 KEPT_STEP_TIMES = 600
@@ -49,7 +48,7 @@ def train_and_test(
     weights = load_weights(network, start) if start else None
     # Neither fault should wait until after the training.
     open_data_set(network.data_set, "test", course.data)
-    _require_writable(out)
+    check_output(out)
     training = train(backend, network, stage, course, weights, on_progress)
     write_weights(
         out,
@@ -70,16 +69,6 @@ def train_and_test(
     if is_timed:
         backend.store.append(_record(trained, backend))
     return trained
-
-
-def _require_writable(out: Path) -> None:
-    if out.is_dir():
-        raise UserError(f"{out} is a folder. Give --out a file, such as {out / 'weights.safetensors'}.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
 
 
 def _record(trained: Trained, backend: Backend) -> Record:

@@ -90,5 +90,5 @@ def test_saved_pictures_read_back(tmp_path, channels):
 
 def test_saving_into_a_file(tmp_path):
     (tmp_path / "taken").touch()
-    with pytest.raises(UserError, match=r"Cannot write to .*taken"):
+    with pytest.raises(UserError, match=r"Cannot write .*taken"):
         save_pictures(tmp_path / "taken", PLANES[None], np.array([0]), 0, ["cat"])

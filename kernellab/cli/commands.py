@@ -71,10 +71,12 @@ def command(function: Callable[..., bool | None]) -> Callable[..., bool | None]:
     @wraps(function)
     def run(*args: Any, **options: Any) -> None:
         from variants import UserError
+        from variants.files import protecting_inputs
 
         try:
-            if function(*args, **options) is False:
-                sys.exit(1)
+            with protecting_inputs():
+                if function(*args, **options) is False:
+                    sys.exit(1)
         except UserError as error:
             print(error, file=sys.stderr)
             sys.exit(USAGE_ERROR)

@@ -11,6 +11,7 @@ from kernellab.cli.console import print_json, print_table, say
 from reports.table import Column, Table, slug, three_digits
 from variants import Config, Problem, Source, UserError, Variant, built_in_variants
 from variants.cards import HOPPER
+from variants.files import write_output
 from variants.problem import OPERATIONS
 
 if TYPE_CHECKING:
@@ -82,11 +83,9 @@ def show_new(path: Path, parent: Variant) -> None:
 def save_export(text: str, problem: Problem, out: str) -> None:
     """A file that --out did not name is never overwritten, since it may be the user's own kernel."""
     path = Path(out or f"{slug(problem.workload)}.cu").expanduser()
-    try:
-        with path.open("w" if out else "x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Give --out a file to write.") from None
+    if not out and path.exists():
+        raise UserError(f"{path} exists. Give --out a file to write.")
+    write_output(path, text.encode())
     say(f"Wrote {path}, for {problem}. Its first lines say how to build it.")
 
 

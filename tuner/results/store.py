@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tuner.results.records import Record
 from variants import UserError
+from variants.files import as_input
 
 
 class Store:
@@ -77,7 +78,7 @@ class Store:
 
     def _read_file(self, path: Path) -> Iterator[tuple[bytes, Record]]:
         try:
-            lines = path.read_bytes().splitlines(keepends=True)
+            lines = as_input(path).read_bytes().splitlines(keepends=True)
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
         for number, whole_line in enumerate(lines, start=1):

@@ -10,13 +10,14 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.storages.journal._file import BaseJournalFileLock
 
 from variants.errors import UserError
+from variants.files import as_input
 
 ENTRY_START = b'{"op_code"'
 
 
 def open_journal(path: Path) -> JournalStorage:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
+    with as_input(path).open("a+b") as file:
         file.seek(0)
         if not ENTRY_START.startswith(file.read(len(ENTRY_START))):
             raise UserError(f"{path} is not an Optuna journal. Give --storage a new file or a database URL.")

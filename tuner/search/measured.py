@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from variants.errors import UserError
+from variants.files import as_input
 from variants.space import Config, Space, Value
 
 LARGEST_FILE = 1 << 30  # bytes, after decompression
@@ -66,7 +67,7 @@ def read_space(path: Path) -> MeasuredSpace:
 
 
 def _read_bytes(path: Path) -> bytes:
-    with path.open("rb") as file:
+    with as_input(path).open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
         data = stream.read(LARGEST_FILE + 1)
     if len(data) > LARGEST_FILE:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.search.history import Outcome
-from variants.errors import UserError
+from variants.files import write_output
 
 INVALIDITY_OF_STATUS = {
     "ok": "correct",
@@ -27,11 +27,7 @@ def write_t4(path: Path, outcomes: Iterable[Outcome]) -> None:
         "results": [_result(outcome) for outcome in outcomes],
     }
     data = f"{json.dumps(document, indent=1)}\n".encode()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    write_output(path, gzip.compress(data) if path.suffix == ".gz" else data)
 
 
 def _result(outcome: Outcome) -> dict[str, Any]:
