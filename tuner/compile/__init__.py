@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tuner.compile import for_emulator, nvrtc, signature
+from tuner.compile import for_emulator, includes, nvrtc, signature
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.nvrtc import CompileError, Cubin
@@ -32,13 +32,13 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     check_launches(source)
     text = (
         f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}'
-        f'#line 1 "{FILE_NAME}"\n{source.text}'
+        f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}'
         f'#line 1 "{HEADER_FILE}"\n{signature.assertions(source)}'
     )
     cubin = resources = library = None
     try:
         if nvrtc.version():
-            options = ["--generate-line-info"] if line_numbers else []
+            options = ["--generate-line-info"] if line_numbers or emulated else []
             cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
             resources = check_resources(source, cubin)
         if emulated:

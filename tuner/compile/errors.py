@@ -10,6 +10,10 @@ from variants.source import FILE_NAME
 HEADER_FILE = "header"  # what compilers call the code that is generated from the header
 ERROR = re.compile(r"\b(error|fatal)\b(?!s| detected)|undefined reference")
 TOO_MUCH = re.compile(r"uses too much (\w+)[^(\n]*\((0x\w+) bytes, (0x\w+) max")
+ADVICE = {
+    "JIT mode": "Mark helper functions __device__, and remove host code.",
+    "open source file": "CUDA has no such file. Put your own beside the variant, and name it in quotes.",
+}
 SHOWN_ERRORS = 3
 
 
@@ -23,7 +27,7 @@ def rejection(source: Source, log: str) -> Rejected:
         message = f"It declares {used:,} bytes of {memory} memory; {limit:,} fit.{advice}"
         return Rejected(Status.INVALID, message)
     if in_code := [line for line in errors if FILE_NAME in line]:
-        advice = "\nMark helper functions __device__, and remove host code." * ("JIT mode" in log)
+        advice = "".join(f"\n{words}" for sign, words in ADVICE.items() if re.search(sign, log))
         return Rejected(Status.COMPILE_ERROR, source.locate("\n".join(in_code[:SHOWN_ERRORS])) + advice)
     if errors and (mismatch := re.search(f'{MARK}([^"\n]*)', errors[0])):
         return Rejected(Status.INVALID, mismatch[1])

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from tuner.compile import host
-from tuner.compile.screening import NOT_CODE
+from tuner.compile.includes import NOT_CODE
 from variants import Source
 
 FOLDER = Path(__file__).parent.parent / "devices" / "emulator"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from tuner.compile.cache import building, cached_path
+from tuner.compile.cache import building, cached_path, is_intact
 from tuner.compile.nvrtc import CompileError
 from variants import UserError
 
@@ -38,7 +38,7 @@ def accepts(option: str) -> bool:
 def compile_library(text: str, options: Sequence[str], link_with: Sequence[Path] = ()) -> Path:
     """A shared library. It is linked in a second step, so that sanitizer options bring no runtime along."""
     target = cached_path(".so", text, options, link_with, version())
-    if not target.exists():
+    if not is_intact(target):
         with building(target) as draft:
             _compile(text, options, draft.with_suffix(".o"))
             _run(["-shared", "-Wl,--no-undefined", "-o", draft, draft.with_suffix(".o"), *link_with])
@@ -47,7 +47,7 @@ def compile_library(text: str, options: Sequence[str], link_with: Sequence[Path]
 
 def compile_object(text: str, options: Sequence[str]) -> Path:
     target = cached_path(".o", text, options, version())
-    if not target.exists():
+    if not is_intact(target):
         with building(target) as draft:
             _compile(text, options, draft)
     return target

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from tuner.compile.cache import building, cached_path
+from tuner.compile import includes
+from tuner.compile.cache import building, cached_path, is_intact
+from variants import UserError
 from variants.cards import MAX_THREADS, Architecture
 from variants.source import COMPILER_OPTIONS, FILE_NAME
 
@@ -36,6 +37,11 @@ class Cubin:
     usage: Mapping[str, Usage]  # by name in the binary
     uses_tensor_cores: bool
 
+    @property
+    def ptx(self) -> str:
+        """With `.loc` lines, if it was compiled with line numbers."""
+        return self.path.with_suffix(".ptx").read_text(encoding="utf-8", errors="replace")
+
 
 @cache
 def version() -> tuple[int, int] | None:
@@ -49,6 +55,13 @@ def version() -> tuple[int, int] | None:
     return major, minor
 
 
+def architectures() -> list[int]:
+    """The numbers of those that this NVRTC compiles for."""
+    from cuda.bindings import nvrtc
+
+    return list(nvrtc.nvrtcGetSupportedArchs()[1])
+
+
 def compile_cubin(
     text: str, arch: Architecture, names: Sequence[str] = (), extra: Sequence[str] = ()
 ) -> Cubin:
@@ -57,20 +70,36 @@ def compile_cubin(
     options = [f"--gpu-architecture={target}", "--ptxas-options=-v", *COMPILER_OPTIONS, *extra]
     if (version() or (0, 0)) >= (12, 9):
         options.append("--no-cache")  # a hit in the driver's cache comes without the resource report
-    report_path = cached_path(".json", text, names, options, version())
-    cubin_path = report_path.with_suffix(".cubin")
-    if not (report_path.exists() and cubin_path.exists()):
-        binary, report = _compile(text, names, options)
-        with building(cubin_path) as draft:
-            draft.write_bytes(binary)
-        with building(report_path) as draft:
-            draft.write_text(json.dumps(report))
+    options += [f"--include-path={folder}" for folder in includes.folders()]
+    report_path = cached_path(".json", text, names, options, version(), includes.stand_ins())
+    cubin_path, ptx_path = report_path.with_suffix(".cubin"), report_path.with_suffix(".ptx")
+    paths = cubin_path, ptx_path, report_path
+    if not all(map(is_intact, paths)):
+        if arch.number not in (known := architectures()):
+            choices = ", ".join(f"sm_{number}" for number in known)
+            raise UserError(
+                f"The installed NVRTC cannot compile for {arch}, only for {choices}. See `doctor`."
+            )
+        for path, content in zip(paths, _compile_like_nvcc(text, names, options), strict=True):
+            with building(path) as draft:
+                draft.write_bytes(content)
     report = json.loads(report_path.read_text())
     usage = {name: Usage(*numbers) for name, numbers in report["usage"].items()}
     return Cubin(cubin_path, report["digest"], report["symbols"], usage, report["tensor_cores"])
 
 
-def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[bytes, dict[str, Any]]:
+def _compile_like_nvcc(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[bytes, bytes, bytes]:
+    """nvcc includes the C library unasked. Here it comes second: a source may define `uint64_t` itself."""
+    try:
+        return _compile(text, names, options)
+    except CompileError as error:
+        if not re.search(r"is undefined|has no member|must be a class or namespace", str(error)):
+            raise
+    return _compile(text, names, [*options, f"--pre-include={includes.C_LIBRARY}"])
+
+
+def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[bytes, bytes, bytes]:
+    """The cubin, the PTX and a report in JSON."""
     from cuda.bindings import nvrtc
 
     def fetch(part: str) -> bytes:
@@ -78,7 +107,10 @@ def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[b
         getattr(nvrtc, f"nvrtcGet{part}")(program, content := bytes(size))
         return content
 
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), FILE_NAME.encode(), 0, [], [])
+    headers = {name.encode(): content.encode() for name, content in includes.stand_ins().items()}
+    _, program = nvrtc.nvrtcCreateProgram(
+        text.encode(), FILE_NAME.encode(), len(headers), list(headers.values()), list(headers)
+    )
     try:
         for name in names:
             nvrtc.nvrtcAddNameExpression(program, f"&{name}".encode())
@@ -86,18 +118,19 @@ def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[b
         log = fetch("ProgramLog").decode(errors="replace").rstrip("\0")
         if result != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             raise CompileError(log)
-        binary, ptx = fetch("CUBIN"), fetch("PTX").decode(errors="replace")
+        binary, ptx = fetch("CUBIN"), fetch("PTX").rstrip(b"\0")
         symbols = {
             name: nvrtc.nvrtcGetLoweredName(program, f"&{name}".encode())[1].decode() for name in names
         }
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    return binary, {
+    report = {
         "digest": hashlib.sha256(binary).hexdigest(),
         "symbols": symbols,
-        "usage": _usage(log, ptx),
-        "tensor_cores": bool(re.search(r"\b(?:w|wg)?mma\.", ptx)),
+        "usage": _usage(log, ptx.decode(errors="replace")),
+        "tensor_cores": bool(re.search(rb"\b(?:w|wg)?mma\.", ptx)),
     }
+    return binary, ptx, json.dumps(report).encode()
 
 
 def _usage(log: str, ptx: str) -> dict[str, list[int]]:

@@ -1,0 +1,85 @@
+"""`#include <...>` under NVRTC: CUDA's own headers, and stand-ins for those of the host's compiler."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from variants import Source
+
+C_LIBRARY = "c_library.h"
+C_NAMES = "assert ctype errno float inttypes limits math stdbool stddef stdint stdio stdlib string time"
+HOST_ONLY = (
+    "chrono fstream iomanip iostream map memory random sstream stdexcept string vector "
+    "sys/time.h sys/types.h unistd.h"
+)
+IN_LIBCUDACXX = "array bit complex functional initializer_list limits numeric tuple type_traits utility"
+ALGORITHM = """
+namespace std {
+template <class T> __device__ constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class T> __device__ constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+template <class T> __device__ constexpr const T& clamp(const T& value, const T& low, const T& high) {
+  return value < low ? low : high < value ? high : value;
+}
+}
+"""
+# The real cuda.h and cub.cuh also have host functions, which NVRTC refuses.
+TENSOR_MAP = "typedef struct CUtensorMap_st { alignas(64) unsigned long long opaque[16]; } CUtensorMap;\n"
+CUB = {
+    "block": "discontinuity exchange histogram load merge_sort radix_sort reduce scan store",
+    "warp": "exchange load merge_sort reduce scan store",
+}
+INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"](.*)')
+END_OF_BRANCH = re.compile(r"\s*#\s*(?:else|elif|endif)\b[^\\]*")
+NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)  # comments and strings
+
+
+@cache
+def folders() -> tuple[str, ...]:
+    """From NVIDIA's wheels or, without them, from a toolkit."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    return tuple(dict.fromkeys(filter(None, map(find_nvidia_header_directory, ("cudart", "nvcc", "cccl")))))
+
+
+@cache
+def stand_ins() -> dict[str, str]:
+    """The text of each header that NVRTC lacks, by name."""
+    c_library = f"#pragma once\n#include <{C_LIBRARY}>\n"
+    into_std = "namespace std { using namespace ::cuda::std; }\n"
+    return {
+        C_LIBRARY: Path(__file__).with_name(C_LIBRARY).read_text(encoding="utf-8"),
+        **{name: c_library for stem in C_NAMES.split() for name in (f"{stem}.h", f"c{stem}")},
+        **dict.fromkeys(HOST_ONLY.split(), c_library),
+        **{name: f"{c_library}#include <cuda/std/{name}>\n{into_std}" for name in IN_LIBCUDACXX.split()},
+        "algorithm": c_library + ALGORITHM,
+        "cuda.h": c_library + TENSOR_MAP,
+        "cub/cub.cuh": "".join(
+            f"#include <cub/{level}/{level}_{name}.cuh>\n" for level in CUB for name in CUB[level].split()
+        ),
+    }
+
+
+def header_macros(source: Source) -> list[str]:
+    """The names that the variant's header defines above the code."""
+    return re.findall(r"#define (\w+)", "\n".join(line.text for line in source.lines if not line.number))
+
+
+def without_comments(text: str) -> str:
+    """Strings go too. Every line keeps its number."""
+    return NOT_CODE.sub(lambda skipped: "\n" * skipped[0].count("\n"), text)
+
+
+def shielded(source: Source, keep_line_numbers: bool = True) -> str:
+    """The source's text, with the header's macros hidden from each include: libraries use `T` and `N` too."""
+    macros = header_macros(source)
+    hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in macros)
+    restore = "".join(f'#pragma pop_macro("{name}")\n' for name in macros)
+    lines = source.text.split("\n")
+    for index, code in enumerate(without_comments(source.text).split("\n")):
+        here = f"#line {index + 1}\n" * keep_line_numbers
+        # Rendering has written in the variant's own files, so a name in quotes is a library's too.
+        if code.strip() and (include := INCLUDE.match(lines[index])):
+            lines[index] = f"{hide}{here}#include <{include[1]}>\n{restore}{here}{include[2]}"
+        elif keep_line_numbers and END_OF_BRANCH.fullmatch(code):  # a skipped branch skips its #line too
+            lines[index] += f"\n#line {index + 2}"
+    return "\n".join(lines)

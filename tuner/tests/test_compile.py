@@ -1,0 +1,75 @@
+"""What nvcc compiles, `build` compiles; and the cache mends itself."""
+
+import re
+
+import pytest
+
+from tuner.compile import build
+from tuner.verdict import Rejected, Status
+from variants import Problem, load_variant, render
+
+HEADER = """/* kernellab
+op = "gemm"
+[params]
+T = [32]
+[[launch]]
+kernel = "k"
+args = {args}
+block = ["T"]
+grid = [1]
+*/
+"""
+FIRST_LINE = HEADER.count("\n") + 1
+
+
+@pytest.fixture
+def built(tmp_path):
+    def build_text(code, args=("y",)):
+        (path := tmp_path / "mine.cu").write_text(HEADER.format(args=list(args)) + code)
+        problem = Problem.parse("gemm:K=8,N=8", 2)
+        return build(render(load_variant(path, "gemm"), problem), line_numbers=True)
+
+    return build_text
+
+
+def kernel(body, above=""):
+    return f"{above}\n__global__ void k(float* y) {{ {body} }}\n"
+
+
+@pytest.mark.parametrize(
+    ("above", "body", "instruction"),
+    [
+        ("#include <cuda_fp16.h>", "y[0] = __float2half(y[1]);", "cvt.rn.f16.f32"),
+        ('#include "cuda_bf16.h"', "y[0] = __float2bfloat16(y[1]);", "cvt.rn.bf16.f32"),
+        ("#include <cooperative_groups.h>", "cooperative_groups::this_thread_block().sync();", "bar"),
+        ("", "uint a = T; uint32_t b = a; y[b] = -FLT_MAX;", "0fFF7FFFFF|-8388609"),
+        ("", "constexpr float top = INFINITY; y[0] = top;", "0f7F800000|2139095040"),
+        ("typedef unsigned long long uint64_t;", "y[0] = uint64_t(y[1]);", "cvt.rzi.u64"),
+        ("#include <cmath>\n#include <algorithm>", "y[0] = std::sqrt(std::max(y[1], 1.f));", "sqrt.rn"),
+        ("#include <cuda.h>\n#include <iostream>", "y[0] = sizeof(CUtensorMap);", "0f43000000|1124073472"),
+    ],
+)
+def test_everyday_cuda_compiles(built, above, body, instruction):
+    assert re.search(instruction, built(kernel(body, above)).cubin.ptx)
+
+
+def test_errors_keep_their_lines_after_includes(built):
+    above = "#include <cstdio>\n#if 0\n#include <mma.h>\n#endif\n/*\n#include <mma.h>\n*/"
+    with pytest.raises(Rejected, match=rf"mine.cu:{FIRST_LINE + 7}: .*nowhere"):
+        built(kernel("y[0] = nowhere;", above))
+
+
+def test_a_missing_header_is_named(built):
+    with pytest.raises(Rejected, match=rf"mine.cu:{FIRST_LINE}: .*absent.h") as caught:
+        built(kernel("", '#include "absent.h"'))
+    assert caught.value.status is Status.COMPILE_ERROR
+
+
+@pytest.mark.parametrize("suffix", [".cubin", ".ptx", ".json"])
+def test_a_truncated_cache_entry_is_built_again(built, suffix, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELLAB_CACHE", str(tmp_path / "cache"))
+    path = built(kernel("y[0] = 1;")).cubin.path.with_suffix(suffix)
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    built(kernel("y[0] = 1;"))
+    assert path.read_bytes() == whole
