@@ -1,7 +1,11 @@
 """Source to binary: a cubin for the GPU and, for the emulator, a library built from the very same text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from tuner.compile import for_emulator, includes, nvrtc, signature
 from tuner.compile.errors import HEADER_FILE, rejection
@@ -16,37 +20,36 @@ from variants.source import FILE_NAME
 @dataclass(frozen=True)
 class Binary:
     source: Source
-    cubin: Cubin | None  # None only where NVRTC is not installed
-    resources: Resources | None
+    cubin: Cubin
+    resources: Resources
+    parameters: Mapping[str, tuple[np.dtype[Any] | None, ...]]  # of each kernel; None for all but scalars
     library: Path | None = None  # for the emulator
 
     @property
     def identity(self) -> str:
         """Equal for configurations that differ in name only."""
-        return self.cubin.digest + self.source.plan if self.cubin else self.source.digest
+        return self.cubin.digest + self.source.plan
 
 
 def build(source: Source, emulated: bool = False, line_numbers: bool = False) -> Binary:
     """Raises Rejected if the source does not compile or could not be launched."""
     screen(source)
     check_launches(source)
-    text = (
-        f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}'
-        f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}'
-        f'#line 1 "{HEADER_FILE}"\n{signature.assertions(source)}'
-    )
-    cubin = resources = library = None
+    code = f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}#line 1 "{HEADER_FILE}"\n'
+    text = f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}{code}{signature.probes(source)}'
+    options = ["--generate-line-info"] if line_numbers or emulated else []
+    cubin = library = None
     try:
-        if nvrtc.version():
-            options = ["--generate-line-info"] if line_numbers or emulated else []
-            cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
-            resources = check_resources(source, cubin)
+        cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
+        resources = check_resources(source, cubin)
+        signature.check_arguments(source, signatures := signature.parameters(source, cubin.ptx))
         if emulated:
-            library = for_emulator.compile_library(source, text)
+            library = for_emulator.compile_library(source, code)
     except CompileError as error:
         rejected = rejection(source, str(error))
         if cubin is None:
             raise rejected from None
         limit = "This is valid CUDA, but the emulator cannot build it, so it was not checked. Use a GPU."
         raise Rejected(Status.COMPILE_ERROR, f"{limit}\n{rejected.message}") from None
-    return Binary(source, cubin, resources, library)
+    scalars = {kernel: tuple(parameter.scalar for parameter in each) for kernel, each in signatures.items()}
+    return Binary(source, cubin, resources, scalars, library)

@@ -1,5 +1,7 @@
 """What a card would refuse to launch, found out before it is asked."""
 
+import re
+
 from tuner.compile.nvrtc import Cubin
 from tuner.verdict import Rejected, Resources, Status
 from variants import Source
@@ -24,8 +26,6 @@ def check_launches(source: Source) -> None:
             for axis, size, limit in zip("xyz", sizes, limits, strict=True):
                 if not 1 <= size <= limit:
                     raise _invalid(launch, f"has a {key} of {size:,} along {axis}, outside 1 to {limit:,}")
-        if large := [arg for arg in launch.args if isinstance(arg, int) and not -(2**31) <= arg < 2**31]:
-            raise _invalid(launch, f"is passed {large[0]:,}, which does not fit an int")
         _check_shared(source, launch, 0)
 
 
@@ -37,7 +37,9 @@ def check_resources(source: Source, cubin: Cubin) -> Resources:
     for launch in (*source.prepare, *source.launches):
         usage = cubin.usage.get(cubin.symbols[launch.kernel])
         if usage is None:
-            raise Rejected(Status.INVALID, f"{launch.kernel} is not a kernel. Mark it __global__.")
+            if re.search(rf"\.func\b[^;{{]*\b{cubin.symbols[launch.kernel]}\b[^;{{]*\{{", cubin.ptx):
+                raise Rejected(Status.INVALID, f"{launch.kernel} is not a kernel. Mark it __global__.")
+            raise Rejected(Status.COMPILE_ERROR, f"{launch.kernel} is declared, but not defined.")
         _check_shared(source, launch, usage.shared_bytes)
         shared = usage.shared_bytes + launch.shared
         occupancy = source.arch.occupancy(launch.threads, usage.registers, shared)

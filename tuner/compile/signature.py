@@ -1,68 +1,140 @@
-"""Lets the compiler check a header's `args` and `constants` against the code, by static assertions."""
+"""The types of each kernel's parameters, and whether a header's `args` fit them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import ml_dtypes
+import numpy as np
+
+from tuner.verdict import Rejected, Status
 from variants import Source
 from variants.source import Launch
 
 MARK = "kernellab: "
-WORDS = ("signature", "takes", "fits", "INT", "ANY_POINTER", "FLOATS", "DOUBLES")  # used below the source
+TENSOR_MAP_BYTES = 128
 
-# It goes above the source, out of reach of the source's macros.
+# It goes above the source, out of reach of the source's macros. A kind is NumPy's letter for the type.
 HELPERS = """\
-namespace signature {
-enum Kind { OTHER, INT, ANY_POINTER, FLOATS, DOUBLES };
-template <class T> constexpr Kind kind = OTHER;
-template <class T> constexpr Kind kind<T*> = OTHER;
-template <class T> constexpr Kind kind<const T*> = kind<T*>;
-template <class T> constexpr Kind kind<volatile T*> = kind<T*>;
-template <class T> constexpr Kind kind<const volatile T*> = kind<T*>;
-template <> constexpr Kind kind<int> = INT;
-template <> constexpr Kind kind<unsigned> = INT;
-template <> constexpr Kind kind<void*> = ANY_POINTER;
-template <> constexpr Kind kind<float*> = FLOATS;
-template <> constexpr Kind kind<float2*> = FLOATS;
-template <> constexpr Kind kind<float4*> = FLOATS;
-template <> constexpr Kind kind<double*> = DOUBLES;
-template <> constexpr Kind kind<double2*> = DOUBLES;
-template <class T> constexpr bool is_pointer = false;
-template <class T> constexpr bool is_pointer<T*> = true;
-template <class Kernel> struct Of;
-template <class... Parameter> struct Of<void (*)(Parameter...)> {
-  static constexpr int count = sizeof...(Parameter);
-  static constexpr Kind kinds[count + 1] = {kind<Parameter>...};
-  static constexpr bool pointers[count + 1] = {is_pointer<Parameter>...};
-};
-template <class Kernel, int COUNT, int I, Kind WANTED, int AT = (I < Of<Kernel>::count ? I : 0)>
-constexpr bool fits = Of<Kernel>::count != COUNT || Of<Kernel>::kinds[AT] == WANTED ||
-                      (WANTED == ANY_POINTER && Of<Kernel>::pointers[AT]) ||
-                      (WANTED != INT && Of<Kernel>::kinds[AT] == ANY_POINTER);
-template <class Kernel, int COUNT> constexpr bool takes = Of<Kernel>::count == COUNT;
+struct __half; struct __half2; struct __nv_bfloat16; struct __nv_bfloat162;
+namespace kernellab_signature {
+struct Code { unsigned char form, kind, bytes; };
+template <class T> constexpr Code code = {'=', __is_enum(T) ? 'i' : 'V', sizeof(T) < 255 ? sizeof(T) : 255};
+template <class T> constexpr Code element = {'*', 'V', 1};
+template <class T> constexpr Code element<const T> = element<T>;
+template <class T> constexpr Code element<volatile T> = element<T>;
+template <class T> constexpr Code element<const volatile T> = element<T>;
+template <class T> constexpr Code code<T*> = element<T>;
+template <> constexpr Code element<void> = {'*', 'v', 1};
+#define VECTOR(T, kind, bytes) template <> constexpr Code element<T> = {'*', kind, bytes};
+#define SCALAR(T, kind, bytes) template <> constexpr Code code<T> = {'=', kind, bytes}; VECTOR(T, kind, bytes)
+#define INTEGER(T) SCALAR(signed T, 'i', sizeof(T)) SCALAR(unsigned T, 'u', sizeof(T))
+INTEGER(char) INTEGER(short) INTEGER(int) INTEGER(long) INTEGER(long long)
+SCALAR(char, 'i', 1) SCALAR(bool, 'b', 1)
+SCALAR(float, 'f', 4) VECTOR(float2, 'f', 4) VECTOR(float4, 'f', 4)
+SCALAR(double, 'f', 8) VECTOR(double2, 'f', 8)
+SCALAR(__half, 'f', 2) VECTOR(__half2, 'f', 2) SCALAR(__nv_bfloat16, 'E', 2) VECTOR(__nv_bfloat162, 'E', 2)
+#undef VECTOR
+#undef SCALAR
+#undef INTEGER
+template <int COUNT> struct Codes { Code each[COUNT + 1]; };
+template <class... T> __device__ constexpr Codes<sizeof...(T)> kernellab_codes(void (*)(T...)) {
+  return {{code<T>..., {'.', '.', '.'}}};
+}
 }
 """
+C_TYPES = {"float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float", "float64": "double"}
 
 
-def assertions(source: Source) -> str:
-    """Their messages have no backticks, which NVRTC prints as question marks."""
-    launches = (*source.prepare, *source.launches)
-    found = dict.fromkeys(assertion for launch in launches for assertion in _assertions(source, launch))
-    undefine = "".join(f"#undef {word}\n" for word in WORDS)
-    return undefine + "".join(f'static_assert({test}, "{MARK}{complaint}");\n' for test, complaint in found)
+class Parameter(NamedTuple):
+    is_pointer: bool
+    kind: str  # "v" for void, and "V" for any other type that is no number
+    size: int  # in bytes
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """Of the number that it is, or that it points to."""
+        if self.kind in "vV":
+            return None
+        return np.dtype(ml_dtypes.bfloat16 if self.kind == "E" else f"{self.kind}{self.size}")
+
+    @property
+    def scalar(self) -> np.dtype[Any] | None:
+        return None if self.is_pointer else self.dtype
 
 
-def _assertions(source: Source, launch: Launch) -> Iterator[tuple[str, str]]:
-    precision, count, kernel = source.problem.precision, len(launch.args), launch.kernel
-    real, subject = precision.c_type, f"decltype(&{kernel}), {count}"
-    yield f"signature::takes<{subject}>", f"args has {count} entries, but {kernel} takes another number."
-    for index, arg in enumerate(launch.args):
-        if isinstance(arg, int):
-            kind, given, needed = "INT", "a number", "an int"
-        elif arg in source.workspaces or source.problem.tensors[arg].dtype:
-            kind, given, needed = "ANY_POINTER", f"the array {arg}", "a pointer"
-        else:
-            kind, given, needed = f"{real.upper()}S", f"the tensor {arg}", f"a {real}*"
-        complaint = f"Entry {index + 1} of args is {given}, so that parameter of {kernel} must be {needed}."
-        yield f"signature::fits<{subject}, {index}, signature::{kind}>", complaint
-    for symbol, name in launch.constants:
-        size = source.size_of(name) * precision.itemsize
-        yield f"sizeof({symbol}) >= {size}", f"{name} has {size} bytes, more than {symbol} holds."
+def probes(source: Source) -> str:
+    """Code for below the source. It leaves the types in the PTX, where `parameters` reads them."""
+    lines = [
+        f"__device__ auto kernellab_parameters_{index} = "
+        f"kernellab_signature::kernellab_codes(decltype(&{kernel})());\n"
+        for index, kernel in enumerate(source.kernels)
+    ]
+    for launch in (*source.prepare, *source.launches):
+        for symbol, name in launch.constants:
+            size = source.size_of(name) * _dtype_of(source, name).itemsize
+            complaint = f"{name} has {size} bytes, more than {symbol} holds."
+            lines.append(f'static_assert(sizeof({symbol}) >= {size}, "{MARK}{complaint}");\n')
+    return "".join(lines)
+
+
+def parameters(source: Source, ptx: str) -> dict[str, list[Parameter]]:
+    found = {}
+    for index, initializer in re.findall(r"kernellab_parameters_(\d+)\[\d+\] = \{(.*?)\}", ptx):
+        codes = np.array(initializer.split(","), int).reshape(-1, 3)[:-1].tolist()
+        found[source.kernels[int(index)]] = [Parameter(chr(a) == "*", chr(b), c) for a, b, c in codes]
+    return found
+
+
+def check_arguments(source: Source, signatures: Mapping[str, Sequence[Parameter]]) -> None:
+    for launch in (*source.prepare, *source.launches):
+        _check_launch(source, launch, signatures[launch.kernel])
+
+
+def _check_launch(source: Source, launch: Launch, signature: Sequence[Parameter]) -> None:
+    if len(launch.args) != len(signature):
+        counts = f"args has {len(launch.args)} entries, but {launch.kernel} takes another number"
+        raise Rejected(Status.INVALID, f"{counts}: {len(signature)}.")
+    for number, (arg, parameter) in enumerate(zip(launch.args, signature, strict=True), start=1):
+        if mismatch := _mismatch(source, arg, parameter):
+            given, needed = mismatch
+            message = (
+                f"Entry {number} of args is {given}, so that parameter of {launch.kernel} must be {needed}."
+            )
+            raise Rejected(Status.INVALID, message)
+
+
+def _mismatch(source: Source, arg: object, parameter: Parameter) -> tuple[str, str] | None:
+    """What the argument is and what it needs, if the parameter is something else."""
+    if isinstance(arg, int | float):
+        if parameter.scalar is None:
+            return "a number", "an int, a float or the like"
+        return (
+            None
+            if _holds(parameter.scalar, arg)
+            else (f"{arg:,}", f"able to hold it, unlike {parameter.scalar}")
+        )
+    if arg is None:
+        return None if parameter.is_pointer else ("a null pointer", "a pointer")
+    if not isinstance(arg, str):
+        fits = parameter == (False, "V", TENSOR_MAP_BYTES)
+        return None if fits else ("a tensor map", "a `const __grid_constant__ CUtensorMap`")
+    dtype = _dtype_of(source, arg)
+    if arg in source.workspaces or dtype.name not in C_TYPES:
+        return None if parameter.is_pointer else (f"the array {arg}", "a pointer")
+    # 16-bit numbers are often moved as integers, or in structures.
+    untyped = "v" if dtype.itemsize > 2 else "vViu"
+    fits = parameter.is_pointer and (parameter.kind in untyped or str(parameter.dtype) == dtype.name)
+    return None if fits else (f"the tensor {arg}", f"a {C_TYPES[dtype.name]}*")
+
+
+def _holds(dtype: np.dtype[Any], value: float) -> bool:
+    if dtype.kind not in "iub":
+        return not float(ml_dtypes.finfo(dtype).max) < abs(value) < np.inf
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low <= value <= high and value == int(value)
+
+
+def _dtype_of(source: Source, name: str) -> np.dtype[Any]:
+    own = None if name in source.workspaces else source.problem.tensors[name].dtype
+    return np.dtype(own or source.problem.precision.dtype)

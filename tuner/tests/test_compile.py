@@ -73,3 +73,28 @@ def test_a_truncated_cache_entry_is_built_again(built, suffix, tmp_path, monkeyp
     path.write_bytes(whole[: len(whole) // 2])
     built(kernel("y[0] = 1;"))
     assert path.read_bytes() == whole
+
+
+def test_scalars_have_the_types_of_the_parameters(built):
+    types = "const volatile float*, size_t, const float, double, bool, short, __half, __nv_bfloat16, Mode"
+    code = f"#include <cuda_bf16.h>\nenum class Mode {{}};\n__global__ void k({types}) {{}}"
+    found = built(code, ["y", 2**40, *[1] * 7]).parameters["k"]
+    assert " ".join(map(str, found)) == "None uint64 float32 float64 bool int16 float16 bfloat16 int32"
+
+
+@pytest.mark.parametrize(
+    ("code", "args", "says"),
+    [
+        ("__global__ void k(int) {}", [2**31], "2,147,483,648.*unlike int32"),
+        ("__global__ void k(unsigned char) {}", [256], "unlike uint8"),
+        ("__global__ void k(int2) {}", [1], "is a number"),
+        ("__global__ void k(int*) {}", ["y"], r"must be a float\*"),
+        ("__global__ void k(size_t) {}", ["y"], r"must be a float\*"),
+        ("__global__ void k() {}", ["y"], "another number: 0"),
+        ("__global__ void k(float*);", ["y"], "k is declared, but not defined"),
+        ("__device__ void k(float*) {}", ["y"], "__global__"),
+    ],
+)
+def test_a_kernel_that_does_not_fit_its_header(built, code, args, says):
+    with pytest.raises(Rejected, match=says):
+        built(code, args)
