@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from experiments.winners import reasons_against, required_variants
 from tuner import Judge, Status, check_variants
-from tuner.compile import nvrtc
 from tuner.validate.cases import awkward_problems, emulated_batch
 from tuner.validate.check import Finding
 from tuner.validate.sanitize import sanitize, sanitizer_path
@@ -39,8 +38,6 @@ def check_layer(
     chosen = variants or required_variants(problem, judge.arch)
     findings = check_variants(judge, problem, chosen, config, thorough=bool(variants))
     notes = []
-    if not nvrtc.version():
-        notes.append("NVRTC is not installed, so the code was compiled as C++ only. See `doctor`.")
     if use_sanitizer and judge.card and sanitizer_path():
         findings = _with_sanitizer(judge, findings)
     elif use_sanitizer:

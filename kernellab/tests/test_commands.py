@@ -6,7 +6,6 @@ import shlex
 import pytest
 
 from kernellab.cli.commands import program
-from tuner.compile import nvrtc
 from tuner.tests.gallery import LAYER, edited
 from variants import built_in_variants
 from variants.problem import OPERATIONS
@@ -145,22 +144,14 @@ def test_replay_reads_what_sweep_writes(run):
     assert "Tried 2 of 4" in run("replay --space naive.json --trials 2")[1]
 
 
-@pytest.mark.skipif(not nvrtc.version(), reason="every other test is without NVRTC already")
 def test_without_nvrtc(invoke, tmp_path, monkeypatch):
     (hiding := tmp_path / "hiding").mkdir()
     (hiding / "cuda.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(hiding))
     assert json.loads(invoke("doctor", "--json").stdout)["NVRTC"]["found"] is None
-    assert invoke("sweep", "--layer", "conv1", "--variant", "shared", "--trials", 1).returncode == 0
-
-    _, place = edited(tmp_path, [("sum += x4d", "total += x4d")])
-    (tmp_path / "plain.cu").rename(tmp_path / "typo.cu")
-    edited(tmp_path, [('"w", "B", ', '"w", ')])
-    done = invoke("check", "--layer", LAYER, "--variant", "typo.cu", "--variant", "plain.cu")
-    assert done.returncode == 1
-    assert f"{place.replace('plain', 'typo')}: error" in done.stdout
-    assert "args has 8 entries" in done.stdout
-    assert "compiled as C++ only" in done.stdout
+    done = invoke("sweep", "--layer", "conv1", "--variant", "shared", "--trials", 1)
+    assert "NVRTC, CUDA's compiler, is not installed" in done.stderr
+    assert not list(tmp_path.rglob("*.jsonl"))
 
 
 def test_export_writes_a_file_and_overwrites_only_one_that_it_is_told_to(invoke, tmp_path):

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Sequence
 from functools import cache
@@ -13,6 +15,7 @@ from tuner.compile.nvrtc import CompileError
 from variants import UserError
 
 MISSING = "No C++ compiler was found. Install g++ (`apt install g++`), or set CXX."
+BROKEN = r"signal terminated program|died due to signal|cannot execute|out of memory|memory exhausted"
 
 
 def compiler() -> str | None:
@@ -58,7 +61,11 @@ def _compile(text: str, options: Sequence[str], target: Path) -> None:
 
 
 def _run(arguments: Sequence[str | Path], text: str = "") -> None:
-    command = [str(compiler()), *map(str, arguments)]
+    run_compiler([str(compiler()), *map(str, arguments)], text)
+
+
+def run_compiler(command: Sequence[str], text: str = "") -> str:
+    """What it printed. Only a fault in the code raises CompileError."""
     environment = {**os.environ, "LC_ALL": "C"}
     done = subprocess.run(
         command, input=text, capture_output=True, encoding="utf-8", errors="replace", env=environment
@@ -66,5 +73,9 @@ def _run(arguments: Sequence[str | Path], text: str = "") -> None:
     for code in (errno.ENOSPC, errno.EDQUOT):
         if os.strerror(code) in done.stderr:
             raise OSError(code, os.strerror(code))
+    if done.returncode < 0 or re.search(BROKEN, done.stderr):
+        cause = done.stderr.strip()[-300:] or signal.strsignal(-done.returncode)
+        raise UserError(f"{Path(command[0]).name} could not do its work on this machine: {cause}")
     if done.returncode:
         raise CompileError(done.stderr)
+    return done.stdout + done.stderr

@@ -36,6 +36,7 @@ class Cubin:
     symbols: Mapping[str, str]  # from names in the source to names in the binary
     usage: Mapping[str, Usage]  # by name in the binary
     uses_tensor_cores: bool
+    log: str  # with the compiler's warnings
 
     @property
     def ptx(self) -> str:
@@ -68,10 +69,12 @@ def compile_cubin(
     """`names` are the kernels and symbols that will be looked up. The result is cached on disk."""
     target = f"{arch}a" if arch.number == 90 else str(arch)  # sm_90a adds Hopper's own instructions
     options = [f"--gpu-architecture={target}", "--ptxas-options=-v", *COMPILER_OPTIONS, *extra]
-    if (version() or (0, 0)) >= (12, 9):
+    if not (found := version()):
+        raise UserError("NVRTC, CUDA's compiler, is not installed. It needs Linux. See `doctor`.")
+    if found >= (12, 9):
         options.append("--no-cache")  # a hit in the driver's cache comes without the resource report
     options += [f"--include-path={folder}" for folder in includes.folders()]
-    report_path = cached_path(".json", text, names, options, version(), includes.stand_ins())
+    report_path = cached_path(".report", text, names, options, version(), includes.stand_ins())
     cubin_path, ptx_path = report_path.with_suffix(".cubin"), report_path.with_suffix(".ptx")
     paths = cubin_path, ptx_path, report_path
     if not all(map(is_intact, paths)):
@@ -85,7 +88,9 @@ def compile_cubin(
                 draft.write_bytes(content)
     report = json.loads(report_path.read_text())
     usage = {name: Usage(*numbers) for name, numbers in report["usage"].items()}
-    return Cubin(cubin_path, report["digest"], report["symbols"], usage, report["tensor_cores"])
+    return Cubin(
+        cubin_path, report["digest"], report["symbols"], usage, report["tensor_cores"], report["log"]
+    )
 
 
 def _compile_like_nvcc(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[bytes, bytes, bytes]:
@@ -116,6 +121,8 @@ def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[b
             nvrtc.nvrtcAddNameExpression(program, f"&{name}".encode())
         (result,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         log = fetch("ProgramLog").decode(errors="replace").rstrip("\0")
+        if result == nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
+            raise UserError(f"NVRTC is not installed whole. See `doctor`. {log}")
         if result != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             raise CompileError(log)
         binary, ptx = fetch("CUBIN"), fetch("PTX").rstrip(b"\0")
@@ -129,6 +136,7 @@ def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[b
         "symbols": symbols,
         "usage": _usage(log, ptx.decode(errors="replace")),
         "tensor_cores": bool(re.search(rb"\b(?:w|wg)?mma\.", ptx)),
+        "log": log,
     }
     return binary, ptx, json.dumps(report).encode()
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tuner.compile import build
+from tuner.compile import build, host
 from tuner.verdict import Rejected, Status
-from variants import Problem, load_variant, render
+from variants import Problem, UserError, load_variant, render
 
 HEADER = """/* kernellab
 op = "gemm"
@@ -65,7 +65,7 @@ def test_a_missing_header_is_named(built):
     assert caught.value.status is Status.COMPILE_ERROR
 
 
-@pytest.mark.parametrize("suffix", [".cubin", ".ptx", ".json"])
+@pytest.mark.parametrize("suffix", [".cubin", ".ptx", ".report"])
 def test_a_truncated_cache_entry_is_built_again(built, suffix, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNELLAB_CACHE", str(tmp_path / "cache"))
     path = built(kernel("y[0] = 1;")).cubin.path.with_suffix(suffix)
@@ -98,3 +98,21 @@ def test_scalars_have_the_types_of_the_parameters(built):
 def test_a_kernel_that_does_not_fit_its_header(built, code, args, says):
     with pytest.raises(Rejected, match=says):
         built(code, args)
+
+
+@pytest.mark.parametrize(
+    ("script", "says"),
+    [
+        ("kill -9 $$", "Killed"),
+        ("echo 'c++: fatal error: Killed signal terminated program cc1plus' >&2; exit 1", "Killed"),
+        ("echo \"c++: fatal error: cannot execute 'as'\" >&2; exit 1", "cannot execute"),
+        ("echo 'error writing: No space left on device' >&2; exit 1", "Make room"),
+    ],
+)
+def test_a_fault_of_the_machine_is_no_verdict(script, says, tmp_path, monkeypatch):
+    host.version()
+    (compiler := tmp_path / "c++").write_text(f"#!/bin/sh\n{script}\n")
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    with pytest.raises(UserError, match=says):
+        host.compile_object("int never_compiled;", [])

@@ -45,13 +45,13 @@ class Worker:
 
     def call(self, seconds: float, function: Callable[..., T], *args: Any) -> T:
         """Raises what the function raises, or TimeoutError, or WorkerDied."""
-        try:
-            return self._call_once(seconds, function, args)
-        except WorkerDied as death:
-            if not death.was_killed:
-                raise
-        # Someone else did that, and the kernel should not be blamed for it.
-        return self._call_once(seconds, function, args)
+        for _ in range(2):
+            try:
+                return self._call_once(seconds, function, args)
+            except WorkerDied as death:
+                if not death.was_killed:  # a kill comes from outside, and is no verdict on the kernel
+                    raise
+        raise UserError("A worker process was killed twice. The machine may be out of memory.")
 
     def stop(self) -> None:
         """Ends the process and its children. The next call starts another."""
