@@ -36,7 +36,7 @@ class Cubin:
     symbols: Mapping[str, str]  # from names in the source to names in the binary
     usage: Mapping[str, Usage]  # by name in the binary
     uses_tensor_cores: bool
-    log: str  # with the compiler's warnings
+    log: str  # the compiler's warnings
 
     @property
     def ptx(self) -> str:
@@ -74,7 +74,7 @@ def compile_cubin(
     if found >= (12, 9):
         options.append("--no-cache")  # a hit in the driver's cache comes without the resource report
     options += [f"--include-path={folder}" for folder in includes.folders()]
-    report_path = cached_path(".report", text, names, options, version(), includes.stand_ins())
+    report_path = cached_path(".facts", text, names, options, version(), includes.stand_ins())
     cubin_path, ptx_path = report_path.with_suffix(".cubin"), report_path.with_suffix(".ptx")
     paths = cubin_path, ptx_path, report_path
     if not all(map(is_intact, paths)):
@@ -88,9 +88,7 @@ def compile_cubin(
                 draft.write_bytes(content)
     report = json.loads(report_path.read_text())
     usage = {name: Usage(*numbers) for name, numbers in report["usage"].items()}
-    return Cubin(
-        cubin_path, report["digest"], report["symbols"], usage, report["tensor_cores"], report["log"]
-    )
+    return Cubin(cubin_path, **{**report, "usage": usage})
 
 
 def _compile_like_nvcc(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[bytes, bytes, bytes]:
@@ -135,8 +133,8 @@ def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[b
         "digest": hashlib.sha256(binary).hexdigest(),
         "symbols": symbols,
         "usage": _usage(log, ptx.decode(errors="replace")),
-        "tensor_cores": bool(re.search(rb"\b(?:w|wg)?mma\.", ptx)),
-        "log": log,
+        "uses_tensor_cores": bool(re.search(rb"\b(?:w|wg)?mma\.", ptx)),
+        "log": log.partition("ptxas info")[0],
     }
     return binary, ptx, json.dumps(report).encode()
 

@@ -65,7 +65,7 @@ def test_a_missing_header_is_named(built):
     assert caught.value.status is Status.COMPILE_ERROR
 
 
-@pytest.mark.parametrize("suffix", [".cubin", ".ptx", ".report"])
+@pytest.mark.parametrize("suffix", [".cubin", ".ptx", ".facts"])
 def test_a_truncated_cache_entry_is_built_again(built, suffix, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNELLAB_CACHE", str(tmp_path / "cache"))
     path = built(kernel("y[0] = 1;")).cubin.path.with_suffix(suffix)
