@@ -2,24 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from experiments.recorded import recorded
-from tuner import Record
+from tuner import Record, Status
+from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import ranked, standings_of
+from tuner.results.standings import ranked
 from variants import Config, Problem, UserError, Variant, built_in_variants
 from variants.cards import Architecture
 
 STARTING_POINTS = 6
+NEAR_WINNER = 1.3  # times its time; a slower variant is a worse guess than the next sweep's winner
 
 
 @dataclass(frozen=True)
 class Choice:
     variant: Variant
     config: Config
-    origin: str  # "results", "recorded" or "default"
+    origin: str  # "results", "recorded", "nearest" (another shape's winner) or "default"
 
 
 def applicable_variants(problem: Problem, arch: Architecture) -> list[Variant]:
@@ -48,22 +50,10 @@ def reasons_against(problem: Problem, arch: Architecture) -> dict[str, str]:
 def known_winners(
     variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]
 ) -> list[Config]:
-    """The variant's winners elsewhere that are legal here: this layer first, and the nearest batch first."""
-    sweeps: dict[tuple[bool, float, bool, str, int, str], list[Record]] = defaultdict(list)
-    for is_shipped, records in enumerate((own, recorded())):
-        for r in records:
-            if (r.variant, r.precision) == (variant.name, problem.precision.name) and r.kind in (
-                "trial",
-                "final",
-            ):
-                distance = abs(math.log(r.batch / problem.batch))
-                sweeps[r.layer != problem.layer, distance, bool(is_shipped), r.layer, r.batch, r.gpu].append(
-                    r
-                )
-    space = variant.space(problem, arch)
-    winners = [best.config for key in sorted(sweeps) for best in ranked(sweeps[key])[:1] if best.time_us]
-    legal = [variant.in_order(config) for config in winners if space.allows(config)]
-    return list(dict.fromkeys(legal))[:STARTING_POINTS]
+    """The variant's winners elsewhere that are legal here, those of the nearest sweeps first."""
+    winners = (_winners(records).get(variant.name) for _, records in _nearest_sweeps(problem, "", own))
+    adapted = (_adapted(variant, problem, arch, best.config) for best in winners if best)
+    return list(dict.fromkeys(config for config in adapted if config is not None))[:STARTING_POINTS]
 
 
 def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]) -> Choice:
@@ -76,28 +66,56 @@ def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: 
 def best_choice(
     problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
 ) -> Choice:
-    """The nearest sweep's winner that is legal here: by card, then by batch, then the user's own.
+    """In training, weights are prepared anew in each step, which counts against a kernel."""
+    return next(candidates(problem, gpu, arch, own, training))
 
-    In training, weights are prepared anew in each step, which counts against a kernel.
+
+def candidates(
+    problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
+) -> Iterator[Choice]:
+    """The winners of the nearest sweeps that are legal here, the most promising first; then the default.
+
+    A built-in kernel that has changed since its sweep keeps its configuration. A user's has to be swept
+    again, since nothing else has shown it to be right.
     """
-    origins = {"results": own, "recorded": recorded()}
-    sweeps = {
-        (r.gpu != gpu, abs(math.log(r.batch / problem.batch)), origin != "results", origin, r.batch, r.gpu)
-        for origin, records in origins.items()
-        for r in records
-        if r.layer == problem.layer and r.precision == problem.precision.name and r.time_us
-    }
-    for *_, origin, batch, card in sorted(sweeps):
-        rows = standings_of(origins[origin], problem.at_batch(batch), card, Freshness()).rows
-        timed = [(row.variant, row.record) for row in rows if row.variant and row.time_us]
-        if usable := [entry for entry in timed if not training or _suits_training(entry[0])]:
-            variant, record = min(usable, key=lambda entry: _cost_us(entry[1], training))
-            if not variant.why_not(problem, arch, config := variant.in_order(record.config)):
-                return Choice(variant, config, origin)
-            # A fast algorithm gains more than tuning does.
-            if not variant.is_direct and not variant.why_not(problem, arch):
-                return Choice(variant, variant.default_config(problem, arch), "default")
-    return default_choice(problem, arch)
+    freshness, seen = Freshness(), set()
+    for origin, records in _nearest_sweeps(problem, gpu, own):
+        timed = [
+            (_cost_us(record, training), variant, record)
+            for record in _winners(records).values()
+            if (variant := freshness.variant_of(record))
+            if variant.is_built_in or freshness.is_fresh(record)
+            if not training or _suits_training(variant)
+        ]
+        timed.sort(key=lambda entry: entry[0])
+        for cost_us, variant, record in timed:
+            if cost_us > NEAR_WINNER * timed[0][0]:
+                break
+            config = _adapted(variant, problem, arch, record.config)
+            if config is not None:
+                choice = Choice(variant, config, origin if record.layer == problem.layer else "nearest")
+            elif (
+                record.layer == problem.layer and not variant.is_direct and not variant.why_not(problem, arch)
+            ):
+                # A fast algorithm gains more than tuning does.
+                choice = Choice(variant, variant.default_config(problem, arch), "default")
+            else:
+                continue
+            if (variant, choice.config) not in seen and not recorded_failure(choice, problem, own):
+                seen.add((variant, choice.config))
+                yield choice
+    yield default_choice(problem, arch)
+
+
+def recorded_failure(choice: Choice, problem: Problem, own: Sequence[Record]) -> Record | None:
+    """A record that this configuration, as its code is now, is wrong or crashes on this layer."""
+    subject = choice.variant.name, choice.config, problem.layer, problem.precision.name
+    failures = (
+        r
+        for r in own
+        if r.status in (Status.WRONG, Status.CRASH) and (r.variant, r.config, r.layer, r.precision) == subject
+    )
+    return next(filter(Freshness(choice.variant).is_fresh, failures), None)
 
 
 def default_choice(problem: Problem, arch: Architecture) -> Choice:
@@ -111,6 +129,53 @@ def default_choice(problem: Problem, arch: Architecture) -> Choice:
         required_variants(problem, arch), key=lambda variant: (variant.is_direct, ancestors(variant))
     )
     return Choice(variant, variant.default_config(problem, arch), "default")
+
+
+def _nearest_sweeps(problem: Problem, gpu: str, own: Sequence[Record]) -> list[tuple[str, list[Record]]]:
+    """With their origins. This layer's come first: by card, then by batch, then the user's own."""
+    prefix = f"{problem.operation.name}:"
+    sweeps: dict[tuple[str, str, int, str], list[Record]] = defaultdict(list)
+    for origin, records in (("results", own), ("recorded", recorded("final"))):
+        for r in records:
+            is_kernel = r.kind in ("trial", "final") and r.gpu != EMULATOR
+            if is_kernel and r.precision == problem.precision.name and r.layer.startswith(prefix):
+                sweeps[origin, r.layer, r.batch, r.gpu].append(r)
+
+    def order(key: tuple[str, str, int, str]) -> tuple[bool, bool, float, bool]:
+        origin, layer, _, card = key
+        distance = _distance(problem, sweeps[key][0].problem)
+        if layer == problem.layer:
+            return False, card != gpu, distance, origin != "results"
+        return True, False, distance + (card != gpu), origin != "results"
+
+    return [(key[0], sweeps[key]) for key in sorted(sweeps, key=order)]
+
+
+def _distance(problem: Problem, other: Problem) -> float:
+    """The logarithm of each size's ratio, added up. A flag hardly changes what is fast."""
+    flags = problem.operation.flags
+    return sum(
+        abs(math.log(max(size, 0.5) / max(other.shape[name], 0.5))) / (100 if name in flags else 1)
+        for name, size in problem.shape.items()
+        if name in other.shape and name not in problem.operation.derived
+    )
+
+
+def _winners(sweep: Sequence[Record]) -> dict[str, Record]:
+    """Each variant's best record, whether or not its code has changed since."""
+    by_variant: dict[str, list[Record]] = defaultdict(list)
+    for record in sweep:
+        by_variant[record.variant].append(record)
+    return {
+        name: best for name, records in by_variant.items() for best in ranked(records)[:1] if best.time_us
+    }
+
+
+def _adapted(variant: Variant, problem: Problem, arch: Architecture, config: Config) -> Config | None:
+    """With the first value of any parameter that has been added since. None if it is not legal here."""
+    adapted = variant.in_order(variant.first_values.replace(config))
+    is_listed = all(adapted[name] in values for name, values in variant.params.items())
+    return adapted if is_listed and not variant.why_not(problem, arch, adapted) else None
 
 
 def _cost_us(record: Record, training: bool) -> float:

@@ -9,5 +9,6 @@ FOLDER = Path(__file__).parent
 
 
 @cache
-def recorded() -> list[Record]:
-    return Store(FOLDER).read()
+def recorded(*kinds: str) -> list[Record]:
+    """By default of every kind. Most are trials, so leaving those out is much quicker."""
+    return Store(FOLDER).read(kinds)

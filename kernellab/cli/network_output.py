@@ -16,7 +16,12 @@ from experiments.stages import Profile
 from kernellab.cli.console import console, print_json, print_table, say
 from reports.table import Column, Table, three_digits
 
-ORIGINS = {"results": "your results", "recorded": "recorded results", "default": "its defaults"}
+ORIGINS = {
+    "results": "your results",
+    "recorded": "recorded results",
+    "nearest": "a similar layer",
+    "default": "its defaults",
+}
 SHOWN_POINTS = 24
 
 

@@ -4,9 +4,10 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +15,8 @@ from pathlib import Path
 from tuner.results.records import Record
 from variants import UserError
 from variants.files import as_input
+
+KIND = re.compile(rb'"kind": ?"(\w+)"')
 
 
 class Store:
@@ -25,14 +28,17 @@ class Store:
         self._parsed: dict[bytes, Record] = {}
         self._lock = threading.Lock()
 
-    def read(self) -> list[Record]:
-        """All records, oldest first. One that is in several files counts once."""
+    def read(self, kinds: Collection[str] = ()) -> list[Record]:
+        """All records, oldest first. One that is in several files counts once.
+
+        Given `kinds`, the lines of other kinds are not even parsed.
+        """
         if self.folder.exists() and not self.folder.is_dir():
             raise UserError(f"{self.folder} is a file. Give --results a folder.")
         found: dict[bytes, Record] = {}
         for path in sorted(self.folder.rglob("*.jsonl")):
             if not path.name.startswith("."):
-                found.update(self._read_file(path))
+                found.update(self._read_file(path, kinds))
         self._parsed = found
         return sorted(found.values(), key=lambda record: record.created)
 
@@ -76,12 +82,14 @@ class Store:
                 "make room or choose other --results, and run the command again."
             ) from None
 
-    def _read_file(self, path: Path) -> Iterator[tuple[bytes, Record]]:
+    def _read_file(self, path: Path, kinds: Collection[str]) -> Iterator[tuple[bytes, Record]]:
         try:
             lines = as_input(path).read_bytes().splitlines(keepends=True)
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
         for number, whole_line in enumerate(lines, start=1):
+            if kinds and (kind := KIND.search(whole_line)) and kind[1].decode() not in kinds:
+                continue
             if (line := whole_line.strip()) in self._parsed:
                 yield line, self._parsed[line]
             elif line:
