@@ -23,20 +23,20 @@ def profile_counters(judge: Judge, store: Store, problem: Problem) -> list[Recor
         for row in standings_of(own, problem, judge.name, Freshness()).rows
         if row.variant and row.time_us
     ]
-    entrants = []
+    candidates = []
     for variant in {v.name: v for v in (*applicable_variants(problem, judge.arch), *swept)}.values():
         config = variant_choice(variant, problem, judge.arch, own).config
         source = render(variant, problem, config, judge.arch)
         if (verdict := judge.check(source)).status is Status.OK:
-            entrants.append((variant, config, source, verdict))
+            candidates.append((variant, config, source, verdict))
     try:
-        counted = read_counters(judge.card, [judge.compile(source) for _, _, source, _ in entrants])
+        counted = read_counters(judge, [judge.compile(source) for _, _, source, _ in candidates])
     except NoCounters as reason:
         return str(reason)
     recorder = Recorder(judge, store)
     return [
         recorder.add_kernel("counters", problem, variant, config, source.digest, verdict, details=details)
-        for (variant, config, source, verdict), details in zip(entrants, counted, strict=True)
+        for (variant, config, source, verdict), details in zip(candidates, counted, strict=True)
     ]
 
 

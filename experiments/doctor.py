@@ -1,12 +1,13 @@
 """What this machine has, and how to get the rest."""
 
+import sys
 from dataclasses import dataclass
 from importlib.metadata import packages_distributions, version
 
-from experiments import peers
 from tuner.compile import host, nvrtc
 from tuner.compile.cache import cache_folder
-from tuner.devices.cuda import card
+from tuner.devices.cuda.card import driver, obstacle, visible_cards
+from tuner.installation import NEEDS_LINUX, install_command
 from tuner.validate.sanitize import sanitizer_path
 
 
@@ -18,21 +19,25 @@ class Part:
 
 
 def examine() -> list[Part]:
-    driver, compiler = card.driver(), nvrtc.version()
-    gpus = "; ".join(f"{c.index}: {c.name}, {c.arch}, {c.memory_bytes / 2**30:.0f} GiB" for c in card.cards())
-    distributions = packages_distributions()
+    if sys.platform != "linux":
+        return [Part("GPU", None, NEEDS_LINUX), Part("C++ compiler", None, NEEDS_LINUX)]
+    found, compiler, distributions = driver(), nvrtc.version(), packages_distributions()
+    described = {c.index: f"{c.name}, {c.arch}, {c.memory_bytes / 2**30:.0f} GiB" for c in visible_cards()}
+    gpus = "; ".join(f"{index}: {obstacle(index) or text}" for index, text in described.items())
+    add_cuda = "See GPU." if found else f"It is needed only with a GPU: `{install_command('cuda13')}`"
 
     def installed(module: str) -> str | None:
-        names = sorted(set(distributions.get(module, ())))
-        return ", ".join(f"{name} {version(name)}" for name in names) or None
+        return (
+            ", ".join(f"{name} {version(name)}" for name in sorted({*distributions.get(module, ())})) or None
+        )
 
     return [
-        Part("GPU", gpus or None, f"{card.obstacle()} The emulator and the recorded times need none."),
-        Part("Driver", driver and "{}, for CUDA {}".format(*driver), "Install NVIDIA's, 580 or newer."),
-        Part("NVRTC", compiler and "{}.{}".format(*compiler), card.INSTALL_ADVICE),
-        Part("CuPy", installed("cupy"), card.INSTALL_ADVICE),
+        Part("GPU", None if obstacle() else gpus, obstacle() or ""),
+        Part("Driver", found and "{}, for CUDA {}".format(*found), "The emulator and reports need none."),
+        Part("NVRTC", compiler and "{}.{}".format(*compiler), f"`{install_command('cuda13')}`"),
+        Part("CuPy", installed("cupy"), add_cuda),
         Part("C++ compiler", host.compiler() and host.version(), f"The emulator needs one. {host.MISSING}"),
-        Part("Peers", installed("torch"), peers.INSTALL_ADVICE),
+        Part("Peers", installed("torch"), f"To time cuDNN and cuBLAS too: `{install_command('peers')}`"),
         Part("compute-sanitizer", sanitizer_path(), "For `check --sanitize`, install the CUDA Toolkit."),
         Part("Cache", str(cache_folder()), ""),
     ]

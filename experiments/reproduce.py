@@ -76,7 +76,7 @@ def _change(then: Record | None, now: Record | None) -> float | None:
 
 def reproduce(backend: Backend, retune: bool = False) -> Iterator[Comparison]:
     """Layers first, so that with `retune` the networks use the new winners."""
-    if not backend.gpu or not backend.judge:
+    if not backend.card or not backend.judge:
         raise UserError(f"{obstacle() or 'This needs a GPU.'} `report` shows the recorded times without one.")
     recorder = Recorder(backend.judge, backend.store)
     assert recorder.ceilings  # for the floor

@@ -1,6 +1,9 @@
 """The front door: what a program needs to take a tuned kernel out of the lab."""
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -19,6 +22,19 @@ _MODULES = {
     "replace_conv2d": "kernellab.pytorch.conv2d",
     "tuned_layer": "kernellab.export.layer",
 }
+
+
+def _refuse_hidden_packages() -> None:
+    for name in ("variants", "tuner", "experiments", "reports"):
+        found, ours = find_spec(name), Path(__file__).parents[1] / name / "__init__.py"
+        if found and found.origin and not ours.samefile(found.origin):
+            error = SystemExit if Path(sys.argv[0]).stem == "kernellab" else ImportError
+            raise error(
+                f"{found.origin} hides kernellab's package `{name}`. Rename yours, or work elsewhere."
+            )
+
+
+_refuse_hidden_packages()
 
 
 def __getattr__(name: str) -> Any:

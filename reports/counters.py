@@ -29,9 +29,11 @@ def counters_table(records: Sequence[Record], name: str = "counters") -> Table:
     for record in records:
         counted = record.details
         passes = counted.get("shared_wavefronts") if record.shared_bytes else None
+        read, written = counted.get("dram_read_bytes"), counted.get("dram_written_bytes")
+        conflicts = counted.get("bank_conflicts")
         derived = {
-            "dram_mb": (counted.get("dram_read_bytes", 0) + counted.get("dram_written_bytes", 0)) / 1e6,
-            "conflict_share": counted.get("bank_conflicts", 0) / passes if passes else None,
+            "dram_mb": None if read is None or written is None else (read + written) / 1e6,
+            "conflict_share": conflicts / passes if passes and conflicts is not None else None,
             "main_stalls": "; ".join(f"{reason} {share:.0%}" for reason, share in counted["stalls"][:2]),
         }
         rows.append({"variant": record.variant, **counted, **derived})

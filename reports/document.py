@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from reports.table import Table, slug
+from tuner.installation import program
 
 
 class Code(str):
@@ -90,5 +91,5 @@ class Document:
 
 def missing(what: str, *commands: str, more: bool = False) -> Notice:
     """Stands where a section has no data, and names the commands that make it."""
-    spans = [span for command in commands for span in (", then ", Code(f"invoke {command}"))]
+    spans = [span for command in commands for span in (", then ", Code(f"{program()} {command}"))]
     return Notice(f"{what} Run ", *spans[1:], ", and so on." if more else ".")

@@ -1,15 +1,17 @@
 """Sources in, verdicts out. Compiles on all cores ahead of the device, and survives any kernel."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from types import TracebackType
 from typing import Any, TypeVar
 
 from tuner.compile import Binary, build, host, nvrtc
 from tuner.devices.cuda.card import Card, cards, obstacle
+from tuner.installation import NEEDS_LINUX
 from tuner.timing.peer import Peer
 from tuner.verdict import Rejected, Status, Verdict
 from tuner.workers import jobs
@@ -50,8 +52,7 @@ class Judge:
         self.timeout = timeout
         cores = len(os.sched_getaffinity(0))
         self._compilers = WorkerPool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
-        places: Sequence[Card | None] = self.cards if self.cards else [None] * min(cores, 16)
-        self._card_of = {Worker(): card for card in places}
+        self._card_of = {Worker(): card for card in self.cards or [None] * min(cores, 16)}
         self._runners = WorkerPool(list(self._card_of))
         self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # sources in hand that keep all busy
         self._threads = ThreadPoolExecutor(self.depth)
@@ -130,6 +131,19 @@ class Judge:
             result: T = _call(worker, seconds, jobs.on_gpu, card, function, *args)
             return result
 
+    def release_card(self) -> None:
+        """Call this before another process opens the card, which may allow only one context."""
+        for worker, card in self._card_of.items():
+            if card and card.is_exclusive:
+                worker.stop()
+
+    def under_tool(self, seconds: float, function: Callable[..., T], *args: Any) -> T:
+        """Calls `function(card, *args)` in a new worker, so that a tool that it starts cannot outlive us."""
+        assert self.card, "NVIDIA's tools need a GPU"
+        with closing(Worker()) as worker, self.card.reserved():
+            self.release_card()
+            return worker.call(seconds, function, self.card, *args)
+
     def _contest_without_culprit(
         self, sources: Sequence[Source], peers: Sequence[Peer], rejected: Rejected
     ) -> list[Verdict]:
@@ -193,15 +207,20 @@ def _call(worker: Worker, seconds: float, job: Callable[..., T], card: Card | No
 def _chosen_cards(device: str | None, gpus: Sequence[int]) -> list[Card]:
     if device not in (None, "cuda", EMULATOR):
         raise UserError(f"Unknown device {device!r}. Choose from cuda, emulator.")
+    if sys.platform != "linux":
+        raise UserError(f"{NEEDS_LINUX} `report` and `estimate` work here.")
     if device == "cuda" and (reason := obstacle()):
         raise UserError(f"{reason} Without a GPU, use --device emulator.")
     if device == EMULATOR or not cards():
         if not host.compiler():
             raise UserError(f"The emulator needs a C++ compiler. {host.MISSING}")
         return []
-    if missing := [index for index in gpus if not 0 <= index < len(cards())]:
-        raise UserError(f"There is no GPU {missing[0]}. Choose from 0 to {len(cards()) - 1}.")
-    chosen = [cards()[index] for index in dict.fromkeys(gpus)]
+    usable = {card.index: card for card in cards()}
+    if missing := [index for index in gpus if index not in usable]:
+        raise UserError(
+            f"{obstacle(missing[0])}\nCUDA_VISIBLE_DEVICES={min(usable)} selects a GPU that works."
+        )
+    chosen = [usable[index] for index in dict.fromkeys(gpus)]
     if len(models := {card.name for card in chosen}) > 1:
         raise UserError(f"Times from {' and '.join(sorted(models))} cannot be mixed. Sweep each by itself.")
     return chosen

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from experiments.networks.catalogue import Network
@@ -13,7 +13,7 @@ from experiments.networks.machines import Cpu, Kernels, Machine
 from experiments.networks.schedule import Schedule
 from tuner import Judge, Store
 from tuner.devices.base import Device
-from tuner.devices.cuda.card import cards
+from tuner.devices.cuda.card import Card, cards
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
 from tuner.verdict import Rejected
@@ -33,8 +33,22 @@ class Backend:
 
     store: Store
     judge: Judge | None = None
-    device: Device | None = None
-    gpu: "Gpu | None" = None  # the same as `device`, where that is one
+
+    @property
+    def card(self) -> Card | None:
+        return self.judge.card if self.judge else None
+
+    @cached_property
+    def gpu(self) -> "Gpu | None":
+        """Opened on first use. Let the judge finish first: the card may allow only one context."""
+        if not self.judge or not self.card:
+            return None
+        self.judge.release_card()
+        return self.card.open()
+
+    @cached_property
+    def device(self) -> Device:
+        return self.gpu or Emulator()
 
     @property
     def name(self) -> str:
@@ -42,14 +56,14 @@ class Backend:
 
     @property
     def is_emulator(self) -> bool:
-        return bool(self.device and not self.gpu)
+        return bool(self.judge and not self.card)
 
     def stage_for(self, network: Network, stage: str | None, training: bool, unfused: bool = False) -> str:
         """The stage that was asked for, or the fastest that can run here."""
         if not stage:
-            return "cpu" if not self.device else "tuned" if unfused else stages_of(network, training)[-1]
+            return "cpu" if not self.judge else "tuned" if unfused else stages_of(network, training)[-1]
         check_stage(network, stage, training)
-        if stage != "cpu" and not self.device:
+        if stage != "cpu" and not self.judge:
             raise UserError(
                 f"The stage {stage} runs kernels, which NumPy cannot. Use a GPU, or --device emulator."
             )
@@ -64,10 +78,10 @@ class Backend:
         self, schedule: Schedule, kernels: Sequence[Kernel], given: Mapping[str, Array], steps: int = 1
     ) -> Callable[[], Machine]:
         """A maker of machines for this schedule. With no kernels, they are NumPy's."""
-        if not kernels or not self.device:
+        if not kernels:
             return partial(Cpu, schedule, given, steps)
-        programs = [Program(self.device, kernel.binary) for kernel in kernels]
-        return partial(Kernels, self.device, schedule, programs, given, steps)
+        programs = cache(lambda: [Program(self.device, kernel.binary) for kernel in kernels])
+        return lambda: Kernels(self.device, schedule, programs(), given, steps)
 
     def runner(self, machine: Machine, stage: str, first_call: int = 0) -> Callable[[], None]:
         """Runs all the machine's steps: as one graph, at the stages that have one."""
@@ -86,7 +100,7 @@ class Backend:
     def reserved(self) -> Iterator[None]:
         """While kernels run here. Compile first: the judge needs the card as well."""
         try:
-            with self.gpu.card.reserved() if self.gpu else ExitStack():
+            with self.card.reserved() if self.card else ExitStack():
                 yield
         except MemoryError:
             raise UserError(
@@ -105,10 +119,4 @@ def opened(store: Store, device: str | None = None, needs_kernels: bool = False)
         yield Backend(store)
         return
     with Judge(device) as judge:
-        if judge.card:
-            from tuner.devices.cuda.device import Gpu
-
-            gpu = Gpu(judge.card)
-            yield Backend(store, judge, gpu, gpu)
-        else:
-            yield Backend(store, judge, Emulator())
+        yield Backend(store, judge)

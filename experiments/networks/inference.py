@@ -80,6 +80,8 @@ def infer(runner: Runner, request: Request) -> Inference:
     batch = min(images.total, request.batch or runner.usual_batch)
     result = Inference(runner, images.source, request.offset, batch)
     make, kernels = runner.build(batch, images.side)
+    is_scored = request.timed and len(network.batches) > 1 and not request.image and not runner.is_emulated
+    scored = {size: runner.build(size) for size in sorted(network.batches) if is_scored}
     with runner.backend.reserved():
         machine = make()
         run = runner.backend.runner(machine, runner.stage)
@@ -93,8 +95,7 @@ def infer(runner: Runner, request: Request) -> Inference:
     if images.total <= FEW:
         plain = Request(request.data, request.offset, images.total, image=request.image, timed=False)
         result.cpu_predictions = infer(replace(runner, stage="cpu", variant=None), plain).predictions
-    if len(network.batches) > 1 and not request.image and not runner.is_emulated:
-        result.score_us = {size: runner.time_us(size) for size in sorted(network.batches)}
+    result.score_us = {size: runner.time_us(*built) for size, built in scored.items()}
     return result
 
 

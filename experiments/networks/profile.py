@@ -39,13 +39,14 @@ class _Entry:
 
 def profile_network(backend: Backend, workload: Workload) -> list[Record]:
     """Stores and returns a record for each stage, and one for the peer."""
-    gpu, judge = backend.gpu, backend.judge
-    assert gpu and judge, "a profile is measured on a GPU"
-    recorder = Recorder(judge, backend.store)
+    assert backend.judge
+    recorder = Recorder(backend.judge, backend.store)
     assert recorder.ceilings  # for the floor
     built = {stage: backend.kernels(workload.schedule(stage), stage) for stage in workload.stages}
     on_cpu = _cpu_entry(workload)
     with backend.reserved():
+        gpu = backend.gpu
+        assert gpu, "a profile is measured on a GPU"
         entries = [
             _gpu_entry(backend, workload, stage, kernels) for stage, kernels in built.items() if kernels
         ]
@@ -146,7 +147,7 @@ def _details(workload: Workload, entry: _Entry) -> dict[str, Any]:
 
 def profile_or_recall(backend: Backend, workloads: Sequence[Workload]) -> list[Profile]:
     """Without a GPU, the user's last profiles of these workloads, or the recorded ones."""
-    if backend.gpu:
+    if backend.card:
         records = [record for workload in workloads for record in profile_network(backend, workload)]
         return list(profiles(records, Freshness()))
     wanted = {(workload.name, workload.batch, workload.precision) for workload in workloads}

@@ -70,9 +70,8 @@ class Runner:
             for index, (kernel, op_us) in enumerate(zip(kernels, clock.op_times(gpu, machines), strict=True))
         ]
 
-    def time_us(self, batch: int) -> float:
-        """From the network's input to its output."""
-        make, kernels = self.build(batch)
+    def time_us(self, make: Callable[[], Machine], kernels: Sequence[Kernel]) -> float:
+        """Of what `build` returned, from the network's input to its output."""
         with self.backend.reserved():
             if not kernels or not (gpu := self.backend.gpu):
                 machine = make()

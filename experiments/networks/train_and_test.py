@@ -60,7 +60,7 @@ def train_and_test(
     tested = infer(runner, Request(course.data, timed=False))
     count, is_timed = len(tested.predictions), not runner.is_emulated
     total_s, cpu_step_us = time.perf_counter() - began, None
-    if backend.gpu and stage != "cpu":
+    if backend.card and stage != "cpu":
         few = replace(course, count=min(training.count, CPU_STEPS * training.recipe.batch), epochs=1)
         cpu_step_us = float(np.median([us for _, us in train(backend, network, "cpu", few, weights).step_us]))
     trained = Trained(
@@ -82,7 +82,7 @@ def _record(trained: Trained, backend: Backend) -> Record:
         "total_s": round(trained.total_s, 2),
         "step_us": [(step, round(us, 3)) for step, us in training.step_us[::every]],
     }
-    driver = backend.gpu.card.driver if backend.gpu else ""
+    driver = backend.card.driver if backend.card else ""
     return Record(
         "training",
         trained.backend,

@@ -142,15 +142,13 @@ def test_two_cards_work_at_once_each_under_its_own_lock(fake, sweep, tmp_path):
 
 def assert_reserved(folder: Path, card):
     """Another process would have to wait."""
-    descriptor = os.open(folder / f"kernellab-{card.uuid}.lock", os.O_RDONLY)
+    descriptor = os.open(folder / f"kernellab-gpu-{card.uuid}.lock", os.O_RDONLY)
     with pytest.raises(BlockingIOError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     os.close(descriptor)
 
 
 def test_cards_that_cannot_be_used(fake):
-    with pytest.raises(UserError, match="There is no GPU 2"):
-        Judge(gpus=[0, 2])
     fake.cards[1] = replace(fake.cards[1], name="Other")
     with pytest.raises(UserError, match="Fake and Other cannot be mixed"):
         Judge(gpus=[0, 1])

@@ -30,7 +30,10 @@ def start(tmp_path):
         command = [sys.executable, "-m", "invoke", "--search-root", ROOT, "sweep", "--layer", LAYER, "--json"]
         command += ["--variant", "plain.cu", "--device", "emulator", "--sampler", "exhaustive", *options]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # A shell's background job ignores SIGINT, and its children would inherit that.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         started.append(subprocess.Popen(command, cwd=tmp_path, **pipes))
+        signal.signal(signal.SIGINT, before)
         return started[-1]
 
     yield start_sweep

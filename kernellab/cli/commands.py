@@ -116,12 +116,13 @@ def layers(_: Context, json: bool = False) -> None:
 
 @command
 def variants(
-    _: Context, layer: str = "", batch: str = "", precision: str = "fp32", json: bool = False
+    _: Context, layer: str = "", batch: str = "", precision: str = "fp32", arch: str = "", json: bool = False
 ) -> None:
     """List the built-in variants; with --layer, say which apply to it."""
     from kernellab.cli import listings, options
 
-    listings.show_variants(options.problem(layer, batch, precision) if layer else None, json)
+    problem = options.problem(layer, batch, precision) if layer else None
+    listings.show_variants(problem, options.target(arch), json)
 
 
 @command
@@ -286,7 +287,7 @@ def profile(
     if net:
         workloads = network_options.workloads(net, batch, precision)
         with network_options.backend(results, device) as backend:
-            return network_output.show_profiles(profile_or_recall(backend, workloads), not backend.gpu, json)
+            return network_output.show_profiles(profile_or_recall(backend, workloads), not backend.card, json)
     problem, modes = options.problem(layer, batch, precision), transfers.memory_modes(memory)
     with options.judge(device) as judge:
         trips = transfers.profile_transfers(judge, Store(results), problem, modes)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from experiments.layers import CATALOGUE, find_problem
 from kernellab.cli.console import print_json, print_table, say
 from reports.table import Column, Table, slug, three_digits
+from tuner.installation import program
 from variants import Config, Problem, Source, UserError, Variant, built_in_variants
-from variants.cards import HOPPER
+from variants.cards import HOPPER, Architecture
 from variants.files import write_output
 from variants.problem import OPERATIONS
 
@@ -38,8 +39,8 @@ def show_doctor(parts: Sequence["Part"], as_json: bool) -> None:
     if as_json:
         print_json({p.name: {"found": p.found, "advice": None if p.found else p.advice} for p in parts})
         return
-    rows = [{"name": part.name, "found": part.found or f"Missing. {part.advice}"} for part in parts]
-    print_table(Table("", "This machine", [Column("name", "Part"), Column("found", "Found")], rows))
+    for part in parts:  # not a table, which would break a command over several lines
+        say(f"{part.name:19}{part.found or f'Missing. {part.advice}'}", "" if part.found else "yellow")
 
 
 def show_layers(as_json: bool) -> None:
@@ -53,12 +54,12 @@ def show_layers(as_json: bool) -> None:
     print_table(Table("", title, LAYER_COLUMNS, rows))
 
 
-def show_variants(problem: Problem | None, as_json: bool) -> None:
+def show_variants(problem: Problem | None, arch: Architecture, as_json: bool) -> None:
     def describe(variant: Variant) -> dict[str, Any]:
         row = {key: getattr(variant, key) for key in ("op", "name", "parent", "idea", "params")}
         if problem:
-            row["why_not"] = reason = variant.why_not(problem, HOPPER)
-            row["configurations"] = None if reason else len(variant.space(problem, HOPPER).candidates)
+            row["why_not"] = reason = variant.why_not(problem, arch)
+            row["configurations"] = None if reason else len(variant.space(problem, arch).candidates)
         return row
 
     ops = [problem.operation.name] if problem else OPERATIONS
@@ -66,7 +67,7 @@ def show_variants(problem: Problem | None, as_json: bool) -> None:
     if as_json:
         print_json({"variants": rows})
         return
-    title = f"Variants for {problem} on {HOPPER}" if problem else "Variants"
+    title = f"Variants for {problem} on {arch}" if problem else "Variants"
     print_table(Table("", title, VARIANT_COLUMNS, rows))
 
 
@@ -75,8 +76,8 @@ def show_new(path: Path, parent: Variant) -> None:
     problems = (find_problem(layer.name, precision=precision) for layer in CATALOGUE)
     suited = (problem.workload for problem in problems if not parent.why_not(problem, HOPPER))
     example = Problem.of(parent.op, {"B": 1, **OPERATIONS[parent.op].example})
-    command = ["check", "--layer", next(suited, example.layer), "--variant", str(path)]
-    say(f"Wrote {path}, a copy of {parent.name}. Change it, and then try it with the task")
+    command = [program(), "check", "--layer", next(suited, example.layer), "--variant", str(path)]
+    say(f"Wrote {path}, a copy of {parent.name}. Change it, and then try it with")
     say("  " + shlex.join(command + ["--precision", precision] * (precision != "fp32")))
 
 

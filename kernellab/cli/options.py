@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from experiments.layers import find_problem
 from tuner import Judge, Plan
+from tuner.devices.cuda.card import local_architecture
 from variants import Config, Problem, Source, UserError, Variant, load_variant, render
-from variants.cards import HOPPER, Architecture
+from variants.cards import Architecture
 
 
 def required(text: str, option: str) -> str:
@@ -67,8 +68,12 @@ def architecture(text: str) -> Architecture | None:
     return Architecture.named(text) if text else None
 
 
+def target(text: str) -> Architecture:
+    return architecture(text) or local_architecture()
+
+
 def source(for_problem: Problem, names: Sequence[str] | None, config_text: str, arch_text: str) -> Source:
-    variant, arch = one_variant(names, for_problem), architecture(arch_text) or HOPPER
+    variant, arch = one_variant(names, for_problem), target(arch_text)
     return render(variant, for_problem, config(config_text, [variant], for_problem, arch), arch)
 
 

@@ -16,6 +16,7 @@ from reports import tables
 from reports.table import three_digits
 from tuner import Judge, Standings, Status, Verdict
 from tuner.devices.cuda.card import obstacle
+from tuner.installation import install_command
 from tuner.results.records import about
 from tuner.sweep.schedule import Progress
 from tuner.validate.check import Finding
@@ -168,7 +169,7 @@ def _show_result(result: Result) -> None:
         say(f"Every time above was recorded on the {standings.gpu}; none was measured here.", "yellow")
     say(summary(standings), "bold")
     if standings.winner and not result.is_recorded and not standings.peers and not peers.has_torch():
-        say(peers.INSTALL_ADVICE, "dim")
+        say(f"To time cuDNN and cuBLAS too: `{install_command('peers')}`", "dim")
 
 
 def summary(standings: Standings) -> str:

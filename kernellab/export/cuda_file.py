@@ -7,9 +7,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from kernellab.export.choice import choose
 from kernellab.export.plain import plain_cuda
-from tuner.devices.cuda.card import cards
+from tuner.devices.cuda.card import local_architecture
 from variants import Problem, Source, Variant, render
-from variants.cards import HOPPER, Architecture
+from variants.cards import Architecture
 from variants.source import COMPILER_OPTIONS, Launch
 
 MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
@@ -19,7 +19,7 @@ def export_source(
     problem: Problem, results: Path, variant: Variant | None = None, arch: Architecture | None = None
 ) -> str:
     """The kernel, a C launcher and a self-check. By default for the card or, without one, for Hopper."""
-    arch = arch or (cards()[0].arch if cards() else HOPPER)
+    arch = arch or local_architecture()
     choice = choose(problem, results, arch, variant)
     source = render(choice.variant, problem, choice.config, arch)
     code = plain_cuda(source.text).strip()

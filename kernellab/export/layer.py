@@ -10,7 +10,7 @@ from kernellab.export.arguments import Layout, check_apart, check_array, checked
 from kernellab.export.choice import check_operation, choose
 from kernellab.export.libraries import library_of, to_numpy
 from tuner.compile import build
-from tuner.devices.cuda.card import cards, obstacle
+from tuner.devices.cuda.card import obstacle, visible_cards
 from tuner.verdict import Rejected
 from variants import Problem, UserError, render
 
@@ -67,7 +67,9 @@ def tuned_layer(
 
     from kernellab.export.launcher import Launcher, borrowed, current_device  # it needs CuPy
 
-    card = cards()[device if device >= 0 else current_device()]
+    if reason := obstacle(index := device if device >= 0 else current_device()):
+        raise UserError(reason)
+    card = visible_cards()[index]
     choice = choose(problem, results, card.arch)
     try:
         binary = build(render(choice.variant, problem, choice.config, card.arch))

@@ -95,7 +95,7 @@ def test_new_suggests_a_command_that_applies(run, op):
     for parent in built_in_variants(op):
         status, out, _ = run(f"new 'my {parent.name}' --parent {parent.name} --op {op}")
         assert status == 0
-        assert run(out.splitlines()[-1].replace("check", "generate", 1))[0] == 0, out
+        assert run("generate " + out.splitlines()[-1].partition(" check ")[2])[0] == 0, out
 
 
 def test_check_keeps_a_kernels_printf_out_of_its_json(run, tmp_path):

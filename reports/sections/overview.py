@@ -12,6 +12,7 @@ from reports.table import slug
 from reports.tables import card_slug
 from reports.wording import counted, listed, options_for, times
 from tuner import Standings
+from tuner.installation import program
 from variants.problem import PRECISIONS, precision_order
 
 FAMILIES = {
@@ -59,7 +60,7 @@ def _story(evidence: Evidence) -> Iterator[Block]:
         lead = (
             f"There was no room to show {counted(len(rest), 'more sweep')} in full. For one layer alone, run "
         )
-        yield Paragraph(lead, Code("invoke report --layer L"), ".")
+        yield Paragraph(lead, Code(f"{program()} report --layer L"), ".")
 
 
 def _compared(every: Sequence[Standings]) -> list[Row]:

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+from tuner.compile import cuda12
 from variants import Source
 
 C_LIBRARY = "c_library.h"
@@ -38,7 +39,8 @@ def folders() -> tuple[str, ...]:
     """From NVIDIA's wheels or, without them, from a toolkit."""
     from cuda.pathfinder import find_nvidia_header_directory
 
-    return tuple(dict.fromkeys(filter(None, map(find_nvidia_header_directory, ("cudart", "nvcc", "cccl")))))
+    found = cuda12.include_folders() or map(find_nvidia_header_directory, ("cudart", "nvcc", "cccl"))
+    return tuple(map(str, dict.fromkeys(filter(None, found))))
 
 
 @cache

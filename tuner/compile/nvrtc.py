@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tuner.compile import includes
+from tuner.compile import cuda12, includes
 from tuner.compile.cache import building, cached_path, is_intact
 from variants import UserError
 from variants.cards import MAX_THREADS, Architecture
@@ -50,6 +50,7 @@ def version() -> tuple[int, int] | None:
     try:
         from cuda.bindings import nvrtc
 
+        cuda12.load_nvrtc()
         _, major, minor = nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError):
         return None

@@ -1,6 +1,5 @@
 """A results folder: JSON Lines files that are only ever appended to, one for each writer."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -60,6 +59,8 @@ class Store:
     @contextmanager
     def exclusively(self, name: str, on_wait: Callable[[], None]) -> Iterator[None]:
         """Waits for any other process that holds this name in this folder."""
+        import fcntl  # which Windows lacks
+
         with self._writing():
             (locks := self.folder / ".locks").mkdir(exist_ok=True)
             file = (locks / hashlib.sha256(name.encode()).hexdigest()[:16]).open("w")

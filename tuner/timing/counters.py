@@ -2,22 +2,17 @@
 
 import csv
 import io
-import os
-import pickle
 import shutil
-import subprocess
-import sys
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from tuner.compile import Binary
 from tuner.devices.cuda.card import Card
 from tuner.devices.program import Program
+from tuner.judge import Judge
 from tuner.validate.validator import Validator
-from tuner.workers.process import Worker, WorkerDied
+from tuner.workers.process import WorkerDied, run_under
 
 DURATION = "gpu__time_duration.sum"
 TOTALS = {  # added over a variant's launches
@@ -58,18 +53,14 @@ def ncu_path() -> str | None:
     return shutil.which("ncu") or shutil.which("ncu", path="/usr/local/cuda/bin")
 
 
-def read_counters(card: Card, binaries: Sequence[Binary]) -> list[dict[str, Any]]:
+def read_counters(judge: Judge, binaries: Sequence[Binary]) -> list[dict[str, Any]]:
     """One dictionary for each binary. They must all be of one problem."""
     if not ncu_path():
         raise NoCounters("Nsight Compute (ncu) is not installed; it comes with the CUDA Toolkit.")
-    worker = Worker()  # so that ncu ends with this process, however that ends
     try:
-        with card.reserved():
-            output = worker.call(SECONDS, _run_ncu, card, binaries)
+        output = judge.under_tool(SECONDS, _run_ncu, binaries)
     except (TimeoutError, WorkerDied):
         raise NoCounters(f"Nsight Compute did not end within {SECONDS} s.") from None
-    finally:
-        worker.close()
     return parse(output, [len(binary.source.launches) for binary in binaries])
 
 
@@ -107,14 +98,11 @@ def _summary(launches: Sequence[dict[str, float]]) -> dict[str, Any]:
     }
 
 
-def launch_each(job_path: str) -> None:
+def launch_each(card: Card, binaries: Sequence[Binary]) -> None:
     """The program that ncu watches."""
     from cupy.cuda import runtime
 
-    from tuner.devices.cuda.device import Gpu
-
-    card, binaries = pickle.loads(Path(job_path).read_bytes())
-    gpu = Gpu(card)
+    gpu = card.open()
     validator = Validator(gpu, binaries[0].source.problem)
     tensors = validator.tensors
     del validator  # ncu saves and restores all live memory around each pass
@@ -131,20 +119,8 @@ def launch_each(job_path: str) -> None:
 def _run_ncu(card: Card, binaries: Sequence[Binary]) -> str:
     metrics = [DURATION, *TOTALS.values(), *SHARES.values(), *map(STALL_METRIC.format, STALLS)]
     options = ["--clock-control", "none", "--profile-from-start", "off", "--csv", "--print-units", "base"]
-    with tempfile.NamedTemporaryFile() as job:
-        Path(job.name).write_bytes(pickle.dumps((card, binaries)))
-        entry = f"from tuner.timing.counters import launch_each; launch_each({job.name!r})"
-        command = [
-            str(ncu_path()),
-            *options,
-            "--metrics",
-            ",".join(metrics),
-            sys.executable,
-            "-P",
-            "-c",
-            entry,
-        ]
-        done = subprocess.run(
-            command, capture_output=True, text=True, check=False, env={**os.environ, "LC_ALL": "C"}
-        )
-    return done.stdout + done.stderr
+    names = ",".join(metrics)
+    if card.arch.number >= 120:  # the RTX 50 series has other names for these
+        names = names.replace("dram__bytes_", "dram__bytes_op_")
+    _, output = run_under([str(ncu_path()), *options, "--metrics", names], launch_each, card, binaries)
+    return output.replace("dram__bytes_op_", "dram__bytes_")

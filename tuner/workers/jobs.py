@@ -1,6 +1,5 @@
 """What runs inside a worker. The device and the last problem's test data stay there between calls."""
 
-import resource
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -34,6 +33,8 @@ CUDA_ERRORS = {  # by CUDA's error code
 
 def set_up_compiler(emulated: bool) -> None:
     """Loads the compilers, so that this time does not count against a kernel's limit."""
+    import resource  # which Windows lacks
+
     # A runaway compile fails at a memory limit, before it can take the machine down.
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY:
@@ -57,9 +58,9 @@ def set_up(card: Card | None, problem: Problem) -> None:
 
 
 def too_large(card: Card | None, problem: Problem) -> UserError:
-    place = f"the free memory of the {card.name}" if card else "the free memory"
+    memory = f"the free memory of the {card.name}" if card else "the free memory"
     return UserError(
-        f"{problem} is too large for {place}: with its float64 references it needs "
+        f"{problem} is too large for {memory}: with its float64 references it needs "
         f"{memory_needed(problem) / 2**30:,.1f} GiB. Use a smaller --batch."
     )
 
@@ -112,9 +113,7 @@ def on_gpu(card: Card, function: Callable[..., T], *args: Any) -> T:
 
 @cache
 def _gpu(card: Card) -> "Gpu":
-    from tuner.devices.cuda.device import Gpu
-
-    return Gpu(card)
+    return card.open()
 
 
 @cache

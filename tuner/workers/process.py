@@ -1,10 +1,12 @@
 """A child process for work that may crash or never end. It is replaced when it does."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -121,6 +123,16 @@ class WorkerPool:
     def close(self) -> None:
         for worker in self.workers:
             worker.close()
+
+
+def run_under(tool: Sequence[str], function: Callable[..., None], *args: Any) -> tuple[int, str]:
+    """Calls the function in a Python that a tool such as ncu starts. Returns the exit status and output."""
+    entry = "import pickle, sys; function, args = pickle.load(open(sys.argv[1], 'rb')); function(*args)"
+    with tempfile.NamedTemporaryFile(buffering=0) as job:
+        job.write(pickle.dumps((function, args)))
+        command = [*tool, sys.executable, "-P", "-c", entry, job.name]
+        done = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"}, check=False)
+    return done.returncode, (done.stdout + done.stderr).decode(errors="replace")
 
 
 def _import_path() -> list[str]:

@@ -1,19 +1,25 @@
-"""Which GPUs there are. Nothing here makes a CUDA context."""
+"""Which GPUs there are, and whether the installed CUDA can serve them. Listing them makes no context."""
 
-import fcntl
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tuner.compile import nvrtc
-from variants.cards import Architecture
+from tuner.installation import NEEDS_LINUX, install_command
+from variants import UserError
+from variants.cards import HOPPER, Architecture
 
-INSTALL_ADVICE = "Install the extra kernellab[cuda13], or kernellab[cuda12] for a driver older than 580."
+if TYPE_CHECKING:
+    from tuner.devices.cuda.device import Gpu
+
+OLDEST, OLDEST_FOR_CUDA_13 = 60, 75
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,31 @@ class Card:
     multiprocessors: int
     l2_bytes: int
     memory_bytes: int
+    is_exclusive: bool = False  # in exclusive-process mode, which allows one context at a time
+
+    def open(self) -> "Gpu":
+        """Makes a context, which lasts as long as this process."""
+        from tuner.devices.cuda.device import Gpu
+
+        try:
+            return Gpu(self)
+        except RuntimeError as error:
+            mode = " It allows one process at a time." * self.is_exclusive
+            raise UserError(f"The {self.name} cannot be used now ({error}).{mode} See nvidia-smi.") from None
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
         """Keeps every other kernellab on this machine off the card, so that no timing is disturbed."""
-        path = Path(tempfile.gettempdir()) / f"kernellab-{self.uuid}.lock"
-        # Opening another user's file in /tmp with O_CREAT is refused, even for reading.
-        descriptor = os.open(path, os.O_RDONLY | (0 if path.exists() else os.O_CREAT), 0o444)
+        import fcntl  # which Windows lacks
+
+        path = Path(tempfile.gettempdir()) / f"kernellab-gpu-{self.uuid}.lock"
+        try:
+            # Created apart, because O_CREAT on another user's file in /tmp is refused.
+            with suppress(FileExistsError), path.open("x") as new:
+                os.fchmod(new.fileno(), 0o666)  # for every user, whatever the umask
+            descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)  # NFS locks only what is open for writing
+        except OSError as error:
+            raise UserError(f"Cannot open {path}: {error.strerror}. Delete it, or set TMPDIR.") from None
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
@@ -52,23 +76,58 @@ def driver() -> tuple[str, int] | None:
         return None
 
 
-def obstacle() -> str | None:
-    """Why no GPU can be used, with the fix; None if one can."""
+def obstacle(index: int | None = None) -> str | None:
+    """Why that GPU, or by default any GPU, cannot be used, with the fix; None if it can."""
+    if sys.platform != "linux":
+        return NEEDS_LINUX
     if (found := driver()) is None:
         return "No NVIDIA driver was found. Timing needs an NVIDIA GPU and its driver."
-    if (compiler := nvrtc.version()) is None or find_spec("cupy") is None:
-        return f"There is an NVIDIA driver, but CuPy or NVRTC is missing. {INSTALL_ADVICE}"
-    if compiler[0] > found[1]:
-        return f"The driver {found[0]} is too old for CUDA {compiler[0]}. {INSTALL_ADVICE}"
-    return None if _visible_cards() else "The driver shows no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    if found[1] < 12:
+        return f"The driver {found[0]} is too old. Install 525 or newer."
+    if not (visible := visible_cards()):
+        return "The driver shows no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    reasons = [_why_unusable(card, found[1]) for card in visible]
+    if index is None:
+        return reasons[0] if all(reasons) else None
+    if not 0 <= index < len(visible):
+        return f"There is no GPU {index}. Choose from 0 to {len(visible) - 1}."
+    return reasons[index]
 
 
 def cards() -> tuple[Card, ...]:
-    return () if obstacle() else _visible_cards()
+    """Those that can be used."""
+    return () if obstacle() else tuple(card for card in visible_cards() if not obstacle(card.index))
+
+
+def local_architecture() -> Architecture:
+    """That of this machine's GPU or, without one, of the recorded results."""
+    return next((card.arch for card in cards()), HOPPER)
+
+
+def _why_unusable(card: Card, driver_cuda: int) -> str | None:
+    compiler, number = nvrtc.version(), card.arch.number
+    if number < OLDEST:
+        return f"The {card.name} is {card.arch}, and kernellab needs sm_{OLDEST} or newer."
+    if number > HOPPER.number and driver_cuda < 13:  # the extra cuda12 ends at Hopper
+        return f"The {card.name} needs CUDA 13, and so a driver from 580. This one is {card.driver}."
+    cuda = 13 if driver_cuda >= 13 and number >= OLDEST_FOR_CUDA_13 else 12
+    if compiler is None or find_spec("cupy") is None:
+        cause = "CuPy or NVRTC is missing."
+    elif compiler[0] > driver_cuda:
+        cause = f"The driver {card.driver} is too old for CUDA {compiler[0]}."
+    elif number in nvrtc.architectures():
+        return None
+    else:
+        cause = f"CUDA {compiler[0]}.{compiler[1]} cannot compile for the {card.name} ({card.arch})."
+        if compiler[0] == cuda:
+            return cause
+    return f"{cause} Use CUDA {cuda}: `{install_command(f'cuda{cuda}')}`"
 
 
 @cache
-def _visible_cards() -> tuple[Card, ...]:
+def visible_cards() -> tuple[Card, ...]:
+    if sys.platform != "linux" or (found := driver()) is None:
+        return ()
     from cuda.bindings import driver as api
 
     def describe(index: int) -> Card:
@@ -78,17 +137,19 @@ def _visible_cards() -> tuple[Card, ...]:
             key = getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
             return int(api.cuDeviceGetAttribute(key, device)[1])
 
+        number = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
+        # In CUDA 12, only the second version tells the MIG slices of a card apart.
+        uuid = getattr(api, "cuDeviceGetUuid_v2", api.cuDeviceGetUuid)(device)[1]
         return Card(
             index=index,
             name=api.cuDeviceGetName(256, device)[1].partition(b"\0")[0].decode(),
-            uuid=bytes(api.cuDeviceGetUuid(device)[1].bytes).hex(),
-            driver=(driver() or ("",))[0],
-            arch=Architecture.named(
-                10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
-            ),
+            uuid=bytes(uuid.bytes).hex(),
+            driver=found[0],
+            arch=Architecture.named(number) if number >= OLDEST else Architecture(number, 0, 0, 0),
             multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
             l2_bytes=attribute("L2_CACHE_SIZE"),
             memory_bytes=api.cuDeviceTotalMem(device)[1],
+            is_exclusive=attribute("COMPUTE_MODE") == api.CUcomputemode.CU_COMPUTEMODE_EXCLUSIVE_PROCESS,
         )
 
     if api.cuInit(0)[0] != api.CUresult.CUDA_SUCCESS:

@@ -1,0 +1,50 @@
+"""How this copy of kernellab was installed, so that messages name commands that work with it."""
+
+import json
+import shlex
+import sys
+from importlib.metadata import distributions
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+EXTRAS = {"cuda13": "cupy-cuda13x", "cuda12": "cupy-cuda12x", "peers": "torch", "postgres": "psycopg"}
+CUDA = {"cuda12", "cuda13"}
+NEEDS_LINUX = "Compiling and running kernels needs Linux: use WSL on Windows, or a Colab notebook."
+
+
+def program() -> str:
+    """What the user types before a command. Only a clone has the tasks.py that invoke reads."""
+    return "invoke" if (ROOT / "tasks.py").exists() and Path(sys.argv[0]).stem != "kernellab" else "kernellab"
+
+
+def install_command(extra: str) -> str:
+    """The shell command that adds this extra and keeps the others. One CUDA replaces the other."""
+    present = {name for name, package in EXTRAS.items() if _metadata(package, "METADATA")}
+    replaced = sorted(present & CUDA - {extra}) if extra in CUDA else []
+    extras = sorted({*present, extra} - {*replaced})
+    # The last PyTorch for CUDA 12.6 has no wheels for Python 3.14.
+    python = " --python 3.13" * ({"cuda12", "peers"} <= {*extras} and sys.version_info >= (3, 14))
+    by_uv = _metadata("kernellab", "INSTALLER").strip() == "uv"
+    if by_uv and Path(sys.prefix) == ROOT / ".venv":
+        options = " --no-group cuda" * ("cuda12" in extras) + "".join(f" --extra {name}" for name in extras)
+        return f"uv run{python}{options} invoke {shlex.join(sys.argv[1:]) or 'doctor'}"
+    # By its origin, since a package of this name on PyPI would not be ours.
+    origin = json.loads(_metadata("kernellab", "direct_url.json") or "{}")
+    url = origin.get("url", ROOT.as_uri())
+    if "vcs_info" in origin:
+        url = f"git+{url}@{origin['vcs_info']['commit_id']}"
+    editable = "-e " * origin.get("dir_info", {}).get("editable", False)
+    wanted = editable + shlex.quote(f"kernellab[{','.join(extras)}] @ {url}")
+    if (Path(sys.prefix) / "uv-receipt.toml").exists():
+        return f"uv tool install --reinstall{python} {wanted}"
+    if python:
+        return f"uv tool install{python} {wanted}"
+    executable = shlex.quote(sys.executable)
+    pip = f"uv pip {{}} --python {executable}" if by_uv else f"{executable} -m pip {{}}"
+    # Both builds of CuPy install the same files, so the old one must go first.
+    remove = pip.format("uninstall" if by_uv else "uninstall -y")
+    return "".join(f"{remove} {EXTRAS[old]} && " for old in replaced) + f"{pip.format('install')} {wanted}"
+
+
+def _metadata(package: str, file: str) -> str:
+    return next((found.read_text(file) or "" for found in distributions(name=package)), "")
