@@ -73,14 +73,18 @@ def without_comments(text: str) -> str:
 
 def shielded(source: Source, keep_line_numbers: bool = True) -> str:
     """The source's text, with the header's macros hidden from each include: libraries use `T` and `N` too."""
-    macros = header_macros(source)
-    hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in macros)
-    restore = "".join(f'#pragma pop_macro("{name}")\n' for name in macros)
+    defined: dict[str, str] = {}  # NVRTC has no push_macro, so each is defined anew
     lines = source.text.split("\n")
     for index, code in enumerate(without_comments(source.text).split("\n")):
         here = f"#line {index + 1}\n" * keep_line_numbers
-        # Rendering has written in the variant's own files, so a name in quotes is a library's too.
-        if code.strip() and (include := INCLUDE.match(lines[index])):
+        if macro := re.match(r"\s*#\s*(define|undef)\s+(\w+)", code):
+            if macro[1] == "undef":
+                defined.pop(macro[2], None)
+            elif not source.lines[index].number:
+                defined[macro[2]] = f"{code}\n"
+        elif code.strip() and (include := INCLUDE.match(lines[index])):
+            # Rendering has written in the variant's own files, so a name in quotes is a library's too.
+            hide, restore = "".join(f"#undef {name}\n" for name in defined), "".join(defined.values())
             lines[index] = f"{hide}{here}#include <{include[1]}>\n{restore}{here}{include[2]}"
         elif keep_line_numbers and END_OF_BRANCH.fullmatch(code):  # a skipped branch skips its #line too
             lines[index] += f"\n#line {index + 2}"
