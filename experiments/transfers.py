@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from experiments.recorded import recorded
@@ -22,12 +21,6 @@ MANAGED = ("managed", "managed-prefetch")
 PHASES = ("allocation", "upload", "kernel", "download", "overlapped")
 CHUNK_BYTES = 2**22  # a smaller chunk costs more in calls than it gains in overlap
 MAX_CHUNKS = 40
-
-
-@dataclass(frozen=True)
-class Binaries:
-    whole: Binary
-    chunk: Binary  # for a part of the batch
 
 
 def memory_modes(text: str | None) -> Sequence[str]:
@@ -71,23 +64,12 @@ def profile_transfers(
     source = render(choice.variant, problem, choice.config, judge.arch)
     try:
         chunk = render(choice.variant, _chunk(judge, problem, choice), choice.config, judge.arch)
-        measured = judge.on_gpu(_measure, Binaries(judge.compile(source), judge.compile(chunk)), modes)
+        measured = judge.on_gpu(_measure, judge.compile(source), judge.compile(chunk), modes)
     except Rejected as rejected:
         raise UserError(f"{choice.variant.name} fails on {problem} ({rejected}) Run `check`.") from None
     recorder, run = Recorder(judge, store), secrets.token_hex(4)
-    return [
-        recorder.add_kernel(
-            "transfer",
-            problem,
-            choice.variant,
-            choice.config,
-            source.digest,
-            verdict,
-            run=run,
-            details=details,
-        )
-        for verdict, details in measured
-    ]
+    kernel = problem, choice.variant, choice.config, source.digest
+    return [recorder.add_kernel("transfer", *kernel, verdict, run=run, details=d) for verdict, d in measured]
 
 
 def last_transfers(records: Sequence[Record]) -> list[Record]:
@@ -104,8 +86,12 @@ def _chunk(judge: Judge, problem: Problem, choice: Choice) -> Problem:
     )
 
 
-def _measure(gpu: "Gpu", binaries: Binaries, modes: Sequence[str]) -> list[tuple[Verdict, dict[str, Any]]]:
-    from experiments.transfers_gpu import Transfer  # CuPy is imported in the worker alone
+def _measure(
+    gpu: "Gpu", whole: Binary, chunk: Binary, modes: Sequence[str]
+) -> list[tuple[Verdict, dict[str, Any]]]:
+    from experiments.transfers_gpu import Transfer, free_bytes  # CuPy is imported in the worker alone
 
-    transfer = Transfer(gpu, binaries)
+    transfer = Transfer(gpu, whole, chunk)
+    if {*modes} & {*MANAGED}:
+        refuse_large_managed(whole.source.problem, free_bytes())
     return [transfer.measure(mode) for mode in modes]

@@ -13,7 +13,7 @@ import numpy as np
 from cuda.bindings import driver
 from cupy.cuda import runtime
 
-from experiments.transfers import MANAGED, Binaries, refuse_large_managed
+from tuner.compile import Binary
 from tuner.devices.base import Buffer
 from tuner.devices.cuda.device import CudaBuffer, Gpu
 from tuner.devices.program import Program
@@ -32,17 +32,12 @@ ALIGNMENT = 256
 class Transfer:
     """The data starts and ends in host memory that exists already. Allocation is cudaMalloc and cudaFree."""
 
-    def __init__(self, gpu: Gpu, binaries: Binaries) -> None:
-        self._gpu, self._problem, self._chunk = (
-            gpu,
-            binaries.whole.source.problem,
-            binaries.chunk.source.problem,
-        )
+    def __init__(self, gpu: Gpu, whole: Binary, chunk: Binary) -> None:
+        """`chunk` is the same kernel, for a part of the batch."""
+        self._gpu, self._problem, self._chunk = gpu, whole.source.problem, chunk.source.problem
         self._validator = Validator(gpu, self._problem)
-        self._program = Program(gpu, binaries.whole)
-        self._lanes = [
-            (cupy.cuda.Stream(non_blocking=True), Program(gpu, binaries.chunk)) for _ in range(STREAMS)
-        ]
+        self._program = Program(gpu, whole)
+        self._streams = [(cupy.cuda.Stream(non_blocking=True), Program(gpu, chunk)) for _ in range(STREAMS)]
         self._phases: dict[str, float] = {}
 
     def measure(self, mode: str) -> tuple[Verdict, dict[str, Any]]:
@@ -58,7 +53,7 @@ class Transfer:
         repeats = []
         for _ in range(1 + REPEATS):
             self._phases = {}
-            if mode in MANAGED:
+            if mode.startswith("managed"):
                 self._managed(host, prefetch=mode == "managed-prefetch")
             else:
                 self._overlapped(host) if mode == "streams" else self._in_sequence(host)
@@ -92,30 +87,29 @@ class Transfer:
         """While one chunk comes down, the next is computed and a third goes up."""
         batch, chunk = self._problem.batch, self._chunk.batch
         starts = [min(start, batch - chunk) for start in range(0, batch, chunk)]
-        lanes = self._lanes[: len(starts)]
+        streams = self._streams[: len(starts)]
         with self._phase("allocation"):
-            rooms = self._allocate(self._chunk, len(lanes))
+            of_stream = self._allocate(self._chunk, len(streams))
         with self._phase("overlapped"):
             for index, start in enumerate(starts):
-                stream, program = lanes[index % STREAMS]
-                room = rooms[index % STREAMS]
+                stream, program = streams[index % STREAMS]
+                buffers = of_stream[index % STREAMS]
                 stream.use()
                 if index < STREAMS:
                     for name in (weight.name for weight in self._problem.with_role("weight")):
-                        _copy(room[name].address, host[name].ctypes.data, room[name].nbytes)
-                    room |= program.bind(room)
+                        _copy(buffers[name].address, host[name].ctypes.data, buffers[name].nbytes)
+                    buffers |= program.bind(buffers)
                 x, y = (host[name].reshape(batch, -1)[start:].ctypes.data for name in "xy")
-                _copy(room["x"].address, x, room["x"].nbytes)
-                program.run(room)
-                _copy(y, room["y"].address, room["y"].nbytes)
+                _copy(buffers["x"].address, x, buffers["x"].nbytes)
+                program.run(buffers)
+                _copy(y, buffers["y"].address, buffers["y"].nbytes)
         self._gpu.stream.use()
         with self._phase("allocation"):
-            for room in rooms:
-                room.clear()
+            for buffers in of_stream:
+                buffers.clear()
 
     def _managed(self, host: Mapping[str, Array], prefetch: bool) -> None:
         """Pages move when they are touched, so without prefetch the upload hides in the kernel's time."""
-        refuse_large_managed(self._problem, runtime.memGetInfo()[0])
         dtype, gpu = self._problem.precision.dtype, self._gpu
         with self._phase("allocation"):
             tensors: dict[str, Buffer] = {
@@ -143,9 +137,9 @@ class Transfer:
     def _allocate(self, problem: Problem, copies: int) -> list[dict[str, Buffer]]:
         """One cudaMalloc for all, because each call costs the same whatever its size."""
         dtype, itemsize = problem.precision.dtype, problem.precision.itemsize
-        room = {name: -(-t.size * itemsize // ALIGNMENT) * ALIGNMENT for name, t in problem.tensors.items()}
-        memory = cupy.cuda.Memory(copies * sum(room.values()))
-        offsets = accumulate(copies * list(room.values()), initial=0)
+        padded = {name: -(-t.size * itemsize // ALIGNMENT) * ALIGNMENT for name, t in problem.tensors.items()}
+        memory = cupy.cuda.Memory(copies * sum(padded.values()))
+        offsets = accumulate(copies * list(padded.values()), initial=0)
         return [
             {
                 name: CudaBuffer(
@@ -166,16 +160,20 @@ class Transfer:
         self._phases[name] = self._phases.get(name, 0) + (time.perf_counter() - start) * 1e6
 
 
+def free_bytes() -> int:
+    return int(runtime.memGetInfo()[0])
+
+
 def _copy(to: int, source: int, nbytes: int) -> None:
     runtime.memcpyAsync(to, source, nbytes, runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr)
 
 
 def _prefetch(buffer: Buffer, gpu: Gpu, to_host: bool) -> None:
     """Through the driver, because CuPy cannot name the host as the destination under CUDA 13."""
-    place, kinds = driver.CUmemLocation(), driver.CUmemLocationType
-    place.type = kinds.CU_MEM_LOCATION_TYPE_HOST if to_host else kinds.CU_MEM_LOCATION_TYPE_DEVICE
-    place.id = gpu.card.index
+    location, kinds = driver.CUmemLocation(), driver.CUmemLocationType
+    location.type = kinds.CU_MEM_LOCATION_TYPE_HOST if to_host else kinds.CU_MEM_LOCATION_TYPE_DEVICE
+    location.id = gpu.card.index
     prefetch = getattr(driver, "cuMemPrefetchAsync_v2", driver.cuMemPrefetchAsync)  # its name in CUDA 12
-    (result,) = prefetch(buffer.address, buffer.nbytes, place, 0, gpu.stream.ptr)
+    (result,) = prefetch(buffer.address, buffer.nbytes, location, 0, gpu.stream.ptr)
     if result != driver.CUresult.CUDA_SUCCESS:
         raise UserError(f"This system cannot prefetch managed memory ({result.name}). Leave out --memory.")

@@ -22,6 +22,7 @@ CLASS_NAMES: Mapping[str, tuple[str, ...]] = {
 }  # fmt: skip
 IDX_PREFIXES = {"test": "t10k", "train": "train"}
 IDX_SIDES = {"mnist": (28,), "fashion-mnist": (28, 86)}
+FIRST_TEST_LABELS = {(7, 2, 1, 0, 4, 1, 4, 9): "mnist", (9, 2, 1, 1, 6, 1, 4, 6): "fashion-mnist"}
 
 
 def open_data_set(name: str, split: str, folder: Path | None = None) -> DataSet:
@@ -39,6 +40,12 @@ def open_data_set(name: str, split: str, folder: Path | None = None) -> DataSet:
     prefix = IDX_PREFIXES[split]
     images, labels = _idx_files(folder, name, prefix) if folder else _downloaded(name, _idx_names(prefix))
     return open_idx(images, labels, IDX_SIDES[name])
+
+
+def recognised(test_set: DataSet) -> str | None:
+    """Which of the two MNIST sets this is, since their files have the same names and sizes."""
+    ((_, labels),) = test_set.batches(range(min(8, test_set.count)), 8)
+    return FIRST_TEST_LABELS.get(tuple(labels.tolist()))
 
 
 def _downloaded(data_set: str, names: Sequence[str]) -> list[Path]:

@@ -19,15 +19,16 @@ if TYPE_CHECKING:
 
 FORMATS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
 MAX_PIXELS = 2**26
-# Pillow's modes of grey with more than 8 bits, which its own conversion would clip.
-WHITE_BY_MODE = {"I": 65535, "I;16": 65535, "I;16B": 65535, "I;16L": 65535, "F": 1}
+DEEP_GREY = ("I", "I;16", "I;16B", "I;16L", "F")  # Pillow's modes that its own conversion would clip
+DEPTHS = (8, 10, 12, 14, 16)  # in bits. Cameras store all of them in 16, and do not say which.
+CLEAR_SHARE = 0.1  # of the pixels of a drawing on a transparent sheet, at least
 
 
 def read_picture(path: Path, channels: int, sides: Sequence[int]) -> Array:
     """float64 [channels, S, S] from 0 to 255. A picture whose size is not in `sides` gets the first."""
-    picture = _load(path.expanduser())
+    picture, has_deep_colour = _load(path.expanduser())
     side = picture.width if picture.width == picture.height and picture.width in sides else sides[0]
-    colours = np.stack([_resized(plane, side) for plane in _planes(picture)])
+    colours = np.stack([_resized(plane, side) for plane in _planes(picture, has_deep_colour, channels)])
     return colours if channels == 3 else colours.sum(axis=0, keepdims=True) / 3
 
 
@@ -44,8 +45,8 @@ def save_pictures(
         write_output(folder.expanduser() / f"{index:05}-{name}.bmp", file.getvalue())
 
 
-def _load(path: Path) -> "Image":
-    """Decoded, and turned upright as a camera's EXIF tag says."""
+def _load(path: Path) -> tuple["Image", bool]:
+    """Decoded, and turned upright as a camera's EXIF tag says; and whether it had 16-bit colours."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     too_large = UserError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Scale it down.")
@@ -54,8 +55,9 @@ def _load(path: Path) -> "Image":
             picture = Image.open(BytesIO(load_bytes(path)), formats=FORMATS)
             if picture.width * picture.height > MAX_PIXELS:
                 raise too_large
+            has_deep_colour = any("RGB;16" in str(tile) for tile in picture.tile)
             ImageOps.exif_transpose(picture, in_place=True)
-            return picture if picture.mode in WHITE_BY_MODE else picture.convert("RGBA")
+            return picture if picture.mode in DEEP_GREY else picture.convert("RGBA"), has_deep_colour
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -64,16 +66,25 @@ def _load(path: Path) -> "Image":
         raise UserError(f"{path} is cut short or damaged. Copy or save it again.") from None
 
 
-def _planes(picture: "Image") -> list[Array]:
+def _planes(picture: "Image", has_deep_colour: bool, channels: int) -> list[Array]:
     """Red, green and blue from 0 to 255, over black, which is the background of both MNIST sets."""
     pixels = np.asarray(picture)
-    if white := WHITE_BY_MODE.get(picture.mode):
-        return [np.nan_to_num(pixels).clip(0, white) * 255.0 / white] * 3
-    *colours, alpha = pixels.transpose(2, 0, 1)
-    planes = [colour * (alpha / np.float32(255)) for colour in colours]
-    # Black ink on a clear sheet would vanish, so it is drawn in white.
-    is_black_ink = alpha.min() == 0 and not any(plane.any() for plane in planes)
-    return [alpha] * 3 if is_black_ink else planes
+    if picture.mode in DEEP_GREY:
+        return [_scaled(np.nan_to_num(pixels), [1, *(2**bits - 1 for bits in DEPTHS)])] * 3
+    colours, alpha = pixels.transpose(2, 0, 1)[:3], pixels[..., 3]
+    if has_deep_colour:  # Pillow keeps only the high byte of a colour
+        colours = _scaled(colours, [2 ** (bits - 8) - 1 for bits in DEPTHS[1:]])
+    planes = colours * (alpha / np.float32(255))
+    # Dark ink on a transparent sheet would vanish, so it is drawn in white.
+    brightest = (planes if channels == 3 else planes.mean(axis=0)).max()
+    is_dark_ink = np.mean(alpha == 0) >= CLEAR_SHARE and brightest < alpha.max() / 2
+    return [alpha] * 3 if is_dark_ink else list(planes)
+
+
+def _scaled(values: Array, whites: Sequence[int]) -> Array:
+    """To 0 to 255. White is the first of `whites` that the values, rounded down, do not pass."""
+    white = next((white for white in whites if values.max() < white + 1), whites[-1])
+    return values.clip(0, white) * 255.0 / white
 
 
 def _resized(plane: Array, side: int) -> Array:

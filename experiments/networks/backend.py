@@ -13,6 +13,7 @@ from experiments.networks.machines import Cpu, Kernels, Machine
 from experiments.networks.schedule import Schedule
 from tuner import Judge, Store
 from tuner.devices.base import Device
+from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card, cards
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
@@ -44,7 +45,7 @@ class Backend:
         if not self.judge or not self.card:
             return None
         self.judge.release_card()
-        return self.card.open()
+        return open_gpu(self.card)
 
     @cached_property
     def device(self) -> Device:

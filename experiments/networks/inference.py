@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from experiments.data import CLASS_NAMES, open_data_set, read_activations, read_picture, save_pictures
+from experiments.data.catalogue import recognised
 from experiments.networks.catalogue import Network
 from experiments.networks.machines import Machine
 from experiments.networks.runner import LayerCost, Runner
@@ -50,6 +51,7 @@ class Inference:
     source: str
     first_index: int
     batch: int
+    warning: str = ""
     predictions: list[int] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)  # empty for a picture
     first_outputs: list[float] = field(default_factory=list)
@@ -72,13 +74,14 @@ class _Images(NamedTuple):
     total: int
     side: int
     in_batches: Callable[[int], Iterable[tuple[Array, Array]]]  # pixels and labels
+    warning: str = ""
 
 
 def infer(runner: Runner, request: Request) -> Inference:
     """Classifies a picture, or a range of the test set, a batch at a time."""
     network, images = runner.network, _images(runner, request)
     batch = min(images.total, request.batch or runner.usual_batch)
-    result = Inference(runner, images.source, request.offset, batch)
+    result = Inference(runner, images.source, request.offset, batch, images.warning)
     make, kernels = runner.build(batch, images.side)
     is_scored = request.timed and len(network.batches) > 1 and not request.image and not runner.is_emulated
     scored = {size: runner.build(size) for size in sorted(network.batches) if is_scored}
@@ -109,9 +112,14 @@ def _images(runner: Runner, request: Request) -> _Images:
     chosen = data_set.select(request.offset, request.count)
     if request.count is None and runner.is_emulated:
         chosen = chosen[:EMULATED_COUNT]
-    return _Images(
-        data_set.description, len(chosen), data_set.image_shape[-1], partial(data_set.batches, chosen)
-    )
+    warning = ""
+    if (name := recognised(data_set)) not in (None, network.data_set):
+        warning = (
+            f"These images are {name}, but {network.name}'s default weights and class names are for "
+            f"{network.data_set}. Give other --data, or --weights that were trained on {name}."
+        )
+    side, in_batches = data_set.image_shape[-1], partial(data_set.batches, chosen)
+    return _Images(data_set.description, len(chosen), side, in_batches, warning)
 
 
 def _take_batch(result: Inference, machine: Machine, request: Request, pixels: Array, labels: Array) -> None:

@@ -1,5 +1,8 @@
 """Single pictures in, and a data set's images out."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -47,15 +50,39 @@ def test_sixteen_bits_are_scaled(read, name):
     assert np.array_equal(read(picture, name, channels=1), PLANES[:1])
 
 
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize("name", ["a.png", "a.pgm", "a.tiff"])
+def test_fewer_bits_in_a_sixteen_bit_file(read, name, bits):
+    picture = Image.fromarray(np.rint(PLANES[0] / 255 * (2**bits - 1)).astype(np.uint16))
+    assert read(picture, name, channels=1) == pytest.approx(PLANES[:1], abs=0.2)
+
+
+def test_twelve_bit_colour(tmp_path):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    rows = b"".join(b"\0" + (row * 16.0).astype(">u2").tobytes() for row in RGB)
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", 4, 4, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(rows), b"IEND"]
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+    assert read_picture(tmp_path / "a.png", 3, [4]) == pytest.approx(PLANES, abs=16)
+
+
 def test_transparency_shows_black(read):
     assert read(Image.new("RGBA", (4, 4), (255, 100, 0, 51)))[:, 0, 0] == pytest.approx([51, 20, 0])
 
 
-def test_black_ink_on_a_clear_sheet_does_not_vanish(read):
+@pytest.mark.parametrize("ink", [(0, 0, 0), (1, 1, 1), (35, 31, 32), (0, 0, 255)])
+def test_dark_ink_on_a_clear_sheet_does_not_vanish(read, ink):
     picture = Image.new("RGBA", (4, 4), (0, 0, 0, 0))
-    picture.putpixel((1, 0), (0, 0, 0, 255))
+    picture.putpixel((1, 0), (*ink, 255))
     assert read(picture, channels=1)[0, 0].tolist() == [0, 255, 0, 0]
     assert not read(Image.new("RGB", (4, 4))).any()
+
+
+def test_a_dark_photo_with_a_clear_corner_is_not_ink(read):
+    picture = Image.new("RGBA", (4, 4), (30, 30, 30, 255))
+    picture.putpixel((0, 0), (0, 0, 0, 0))
+    assert read(picture).max() == 30
 
 
 def test_a_photo_is_turned_upright(read):

@@ -18,7 +18,6 @@ from experiments.networks.workloads import workloads_of
 from experiments.reproduce import reproduce
 from reports.counters import counters_table
 from tuner import Record, Status, Store, Verdict
-from tuner.devices.cuda.card import Card
 from tuner.tests.fake_driver import machine as machine
 from tuner.timing.ceilings import Ceilings
 from tuner.timing.counters import read_counters
@@ -60,7 +59,7 @@ def backend(request, machine, monkeypatch, tmp_path):
         (tools / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tools), prepend=os.pathsep)
     machine(getattr(request, "param", "RTX 5090"), exclusive=True)
-    monkeypatch.setattr(Card, "open", lambda card: make_context(os.getpid()))
+    monkeypatch.setattr("experiments.networks.backend.open_gpu", lambda card: make_context(os.getpid()))
     monkeypatch.setattr("tuner.judge._call", call)
     monkeypatch.setattr("tuner.judge.Judge.compile", lambda *args, **options: BINARY)
     with opened(Store(tmp_path / "results")) as backend:

@@ -12,6 +12,7 @@ from experiments.networks.inference import Request, infer
 from experiments.networks.lowering import stages_of
 from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
+from kernellab.cli.commands import program
 from tuner import Store
 from variants import Problem, UserError, load_variant
 from variants.library import copy_variant
@@ -159,3 +160,22 @@ def test_mistakes_get_a_message(invoke, options, cause):
     done = invoke("infer", *options)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize(("net", "data"), [("mlp", "fashion-mnist"), ("lenet86", "mnist"), ("mlp", "mnist")])
+def test_the_other_mnist_set_gets_a_warning(test_data, capsys, net, data):
+    program.run(
+        [
+            "kernellab",
+            "infer",
+            "--net",
+            net,
+            "--data",
+            str(test_data / data),
+            "--count",
+            "1",
+            "--device",
+            "cpu",
+        ]
+    )
+    assert (f"These images are {data}" in capsys.readouterr().err) == ((net, data) != ("mlp", "mnist"))

@@ -29,6 +29,8 @@ def show_inference(result: Inference, as_json: bool) -> bool:
     """Returns False if a layer differs from its dump."""
     runner, count = result.runner, len(result.predictions)
     backend = "CPU" if runner.stage == "cpu" else runner.backend.name
+    if result.warning:
+        say(result.warning, "yellow", stderr=True)
     if as_json:
         print_json(_inference_as_json(result, backend))
         return result.first_differing is None

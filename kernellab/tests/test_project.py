@@ -1,6 +1,7 @@
 """The project's shape: which way imports go, and what the wheel holds."""
 
 import ast
+import graphlib
 import shutil
 import subprocess
 import zipfile
@@ -17,12 +18,35 @@ def source_files(package):
     return [path for path in files if not {"tests", "__pycache__"} & set(path.relative_to(ROOT).parts)]
 
 
-def imported_packages(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imported_modules(path):
+    """Inside functions too, but not those that only the type checker imports."""
+    nodes = [ast.parse(path.read_text(encoding="utf-8"))]
+    for node in nodes:
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module.partition(".")[0]
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in names)
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            nodes += ast.iter_child_nodes(node)
+
+
+def imported_packages(path):
+    return (name.partition(".")[0] for name in imported_modules(path))
+
+
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in PACKAGES
+    for path in source_files(package)
+    if path.suffix == ".py"
+}
+
+
+def test_no_imports_go_in_a_circle():
+    imports = {name: set(imported_modules(path)) for name, path in MODULES.items()}
+    assert "experiments.transfers_gpu" in imports["experiments.transfers"]
+    graphlib.TopologicalSorter(imports).prepare()  # raises, and names the circle
 
 
 @pytest.mark.parametrize("package", PACKAGES)

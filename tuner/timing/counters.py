@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tuner.compile import Binary
+from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
 from tuner.devices.program import Program
 from tuner.judge import Judge
@@ -102,7 +103,7 @@ def launch_each(card: Card, binaries: Sequence[Binary]) -> None:
     """The program that ncu watches."""
     from cupy.cuda import runtime
 
-    gpu = card.open()
+    gpu = open_gpu(card)
     validator = Validator(gpu, binaries[0].source.problem)
     tensors = validator.tensors
     del validator  # ncu saves and restores all live memory around each pass

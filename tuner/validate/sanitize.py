@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from tuner.compile import Binary
+from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
 from tuner.devices.program import Program
 from tuner.judge import Judge
@@ -36,7 +37,7 @@ def sanitize(judge: Judge, source: Source) -> Verdict:
 
 def launch_once(card: Card, binary: Binary) -> None:
     """The program that the sanitizer watches. It has no guard bands, which would pass for data."""
-    gpu, problem = card.open(), binary.source.problem
+    gpu, problem = open_gpu(card), binary.source.problem
     tensors = {
         name: gpu.allocate_bare(tensor.size, problem.dtype_of(tensor))
         for name, tensor in problem.tensors.items()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuner.compile import Binary, for_emulator, nvrtc
 from tuner.devices.base import Device
+from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
@@ -113,7 +114,7 @@ def on_gpu(card: Card, function: Callable[..., T], *args: Any) -> T:
 
 @cache
 def _gpu(card: Card) -> "Gpu":
-    return card.open()
+    return open_gpu(card)
 
 
 @cache

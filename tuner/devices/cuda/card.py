@@ -9,15 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tuner.compile import nvrtc
 from tuner.installation import NEEDS_LINUX, install_command
 from variants import UserError
 from variants.cards import HOPPER, Architecture
-
-if TYPE_CHECKING:
-    from tuner.devices.cuda.device import Gpu
 
 OLDEST, OLDEST_FOR_CUDA_13 = 60, 75
 
@@ -33,16 +29,6 @@ class Card:
     l2_bytes: int
     memory_bytes: int
     is_exclusive: bool = False  # in exclusive-process mode, which allows one context at a time
-
-    def open(self) -> "Gpu":
-        """Makes a context, which lasts as long as this process."""
-        from tuner.devices.cuda.device import Gpu
-
-        try:
-            return Gpu(self)
-        except RuntimeError as error:
-            mode = " It allows one process at a time." * self.is_exclusive
-            raise UserError(f"The {self.name} cannot be used now ({error}).{mode} See nvidia-smi.") from None
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
