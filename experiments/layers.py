@@ -39,15 +39,21 @@ CATALOGUE = (
 )
 
 
-def find_problem(layer: str, batch: int | None = None, precision: str = "fp32") -> Problem:
+def find_problem(
+    layer: str,
+    batch: int | None = None,
+    precision: str | None = None,
+    dtype: str | None = None,
+    layout: str | None = None,
+) -> Problem:
     """`layer` is a name from the catalogue, or a shape such as `gemm:K=4096,N=1000`."""
     text = layer.strip()
-    shape = Problem.parse(text).layer if ":" in text else None
+    shape = Problem.parse(text).shape_text if ":" in text else None
     known = next((entry for entry in CATALOGUE if entry.name == text.lower() or entry.shape == shape), None)
-    if known:
-        return Problem.parse(known.shape, known.batches[0] if batch is None else batch, precision, known.name)
-    if shape:
-        return Problem.parse(shape, SHAPE_BATCH if batch is None else batch, precision)
+    if known or shape:
+        batch = batch if batch is not None else known.batches[0] if known else SHAPE_BATCH
+        text = known.shape if known and not shape else text
+        return Problem.parse(text, batch, precision, known.name if known else "", dtype, layout)
     hint = suggestion(text, [entry.name for entry in CATALOGUE])
     raise UserError(
         f"Unknown layer {text!r}. {hint}\n`layers` lists them; a shape is written like gemm:K=4096,N=1000."
@@ -56,5 +62,10 @@ def find_problem(layer: str, batch: int | None = None, precision: str = "fp32") 
 
 def catalogue_order(problem: Problem) -> tuple[int, str, int, int]:
     """A sort key: the catalogue's layers in its order, then other shapes."""
-    position = next((i for i, entry in enumerate(CATALOGUE) if entry.shape == problem.layer), len(CATALOGUE))
-    return position, problem.layer, precision_order(problem.precision.name), problem.batch
+    shapes = [*(entry.shape for entry in CATALOGUE), problem.shape_text]
+    return (
+        shapes.index(problem.shape_text),
+        problem.layer,
+        precision_order(problem.precision.name),
+        problem.batch,
+    )

@@ -44,7 +44,7 @@ class Transfer:
         """The repeat with the median total, once its result has been validated."""
         empty = cupyx.empty_pinned if mode in ("pinned", "streams") else np.empty
         host = {
-            name: empty(tensor.size, self._problem.precision.dtype)
+            name: empty(tensor.size, self._problem.real.numpy)
             for name, tensor in self._problem.tensors.items()
         }
         for name, values in self._validator.first.given.items():
@@ -110,7 +110,7 @@ class Transfer:
 
     def _managed(self, host: Mapping[str, Array], prefetch: bool) -> None:
         """Pages move when they are touched, so without prefetch the upload hides in the kernel's time."""
-        dtype, gpu = self._problem.precision.dtype, self._gpu
+        dtype, gpu = self._problem.real.numpy, self._gpu
         with self._phase("allocation"):
             tensors: dict[str, Buffer] = {
                 name: CudaBuffer(gpu, values.size, dtype, cupy.cuda.malloc_managed(values.nbytes))
@@ -136,7 +136,7 @@ class Transfer:
 
     def _allocate(self, problem: Problem, copies: int) -> list[dict[str, Buffer]]:
         """One cudaMalloc for all, because each call costs the same whatever its size."""
-        dtype, itemsize = problem.precision.dtype, problem.precision.itemsize
+        dtype, itemsize = problem.real.numpy, problem.real.itemsize
         padded = {name: -(-t.size * itemsize // ALIGNMENT) * ALIGNMENT for name, t in problem.tensors.items()}
         memory = cupy.cuda.Memory(copies * sum(padded.values()))
         offsets = accumulate(copies * list(padded.values()), initial=0)

@@ -44,7 +44,7 @@ class Judge:
         """`device` is "cuda" or "emulator"; by default the GPU, where there is one."""
         self.cards = _chosen_cards(device, gpus)
         self.card = self.cards[0] if self.cards else None
-        if self.card and arch not in (None, self.card.arch):
+        if self.card and arch and arch.number != self.card.arch.number:
             raise UserError(f"The {self.card.name} is {self.card.arch}. For {arch}, add --device emulator.")
         self.arch = self.card.arch if self.card else arch or HOPPER
         self.name = self.card.name if self.card else EMULATOR

@@ -9,6 +9,7 @@ KIB = 1024
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
+MULTIPROCESSORS = 132  # an H100's, for where no card is at hand
 REGISTERS = 65536  # in a multiprocessor, shared out in four quarters
 
 
@@ -20,15 +21,16 @@ class Architecture:
     threads: int
     blocks: int
     shared: int
+    multiprocessors: int = MULTIPROCESSORS  # on the card
 
     @staticmethod
-    def named(name: str | int) -> "Architecture":
+    def named(name: str | int, multiprocessors: int = MULTIPROCESSORS) -> "Architecture":
         """From `sm_86`, `8.6` or 86. One that is not listed gets the limits of the one before it."""
         found = re.fullmatch(r"(?:sm|compute)?_?(\d{1,2})\.?(\d)[af]?", str(name).strip().lower())
         number = int(found[1] + found[2]) if found else 0
         if not (earlier := [arch for arch in ARCHITECTURES if arch.number <= number]):
             raise UserError(f"The architecture {name} is not supported. Use sm_60 or newer, such as sm_86.")
-        return replace(earlier[-1], number=number)
+        return replace(earlier[-1], number=number, multiprocessors=multiprocessors)
 
     def __str__(self) -> str:
         return f"sm_{self.number}"

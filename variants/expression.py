@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sized
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, nodes
@@ -118,3 +118,16 @@ class Expression:
         if not isinstance(result, Value):
             raise self.error("does not give a number")
         return result
+
+
+@cache
+def parsed(text: str) -> Expression:
+    """An expression in an operation's definition."""
+    return Expression(text, "In the operation")
+
+
+def evaluate(number: Value, scope: Mapping[str, Value]) -> Any:
+    """A number, a name or an expression of an operation's definition."""
+    if not isinstance(number, str):
+        return number
+    return scope[number] if number in scope else parsed(number)(scope)

@@ -5,30 +5,30 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from variants.errors import UserError, suggestion
+from variants import tensor_map
+from variants.errors import UserError
 from variants.expression import FUNCTIONS, Expression
-from variants.problem import OPERATIONS, PRECISIONS
+from variants.operations import OPERATIONS
+from variants.precision import DTYPES, INTEGERS, PRECISIONS
 from variants.space import Value
+from variants.table import NEWER_KEYS, TOP_KEYS, Table
+from variants.tensor_map import TensorMapRecipe
 from variants.text import HEADER, Body, find_file, read_text, without_header
-from variants.variant import MACHINE_NAMES, LaunchRecipe, Variant
+from variants.tokens import tokens
+from variants.variant import MACHINE_NAMES, RECTANGULAR, REUSABLE_NAMES, LaunchRecipe, Variant, Workspace
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
-KEYS = (
-    *("op", "idea", "parent", "include", "precision", "when", "define", "coarsening", "algorithm", "saving"),
-    *("params", "derived", "workspace", "loads", "prepare", "launch"),
-)
+KEYS = TOP_KEYS + NEWER_KEYS
 LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
-KINDS: Mapping[type, str] = {str: 'text in "quotes"', list: "a list in [brackets]", dict: "a table"}
 ALGORITHMS = ("direct", "fast")
 MAX_PARAMS = 64
 MAX_VALUES = 10_000
 MAX_DERIVED = 200
 INCLUDE_FOLDER = Path(__file__).parent / "include"
-
-T = TypeVar("T")
+IMPLIED_BY_USE = ("BIAS", "RELU")  # in a header without `supports`
 
 
 def read_variant(path: Path, name: str, is_built_in: bool) -> Variant:
@@ -52,8 +52,8 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 
 def _with_included(path: Path, values: dict[str, Any]) -> dict[str, Any]:
     """Puts the headers that `include` names before this one: tables merge, and lists grow."""
-    top = _Table(str(path), values, KEYS)
-    own_folder = [op.folder for op in OPERATIONS.values() if op.name == values.get("op")]
+    top = Table(str(path), values, KEYS)
+    own_folder = [OPERATIONS[name].folder for name in OPERATIONS if name == values.get("op")]
     parts = []
     for name in map(str, top.listed("include", [])):
         file = find_file(name, [path.parent, *own_folder, INCLUDE_FOLDER])
@@ -76,49 +76,19 @@ def _fits_a_define(value: Any) -> bool:
     return isinstance(value, Value) and bool(C_TOKENS.fullmatch(str(value)))
 
 
-class _Table:
-    """A TOML table that knows where it stands."""
-
-    def __init__(self, place: str, values: Mapping[str, Any], keys: Collection[str]) -> None:
-        self.place, self.values = place, values
-        for key in values:
-            if key not in keys:
-                fix = "Move it above the first [table]." if key in KEYS else suggestion(key, keys)
-                raise self.error(key, f"is not a key here. {fix}")
-
-    def error(self, key: str, complaint: str) -> UserError:
-        return UserError(f"{self.place}: `{key}` {complaint}")
-
-    def get(self, key: str, kind: type[T], default: T | None = None) -> T:
-        value = self.values.get(key, default)
-        if value is None:
-            raise self.error(key, f"is missing. Add it, as {KINDS[kind]}.")
-        if not isinstance(value, kind):
-            raise self.error(key, f"must be {KINDS[kind]}, not {value!r}.")
-        return value
-
-    def listed(self, key: str, default: list[Any] | None = None) -> list[Any]:
-        """A list; a single value counts as a list of one."""
-        value = self.values.get(key)
-        return [value] if isinstance(value, Value | dict) else self.get(key, list, default)
-
-    def chosen(self, key: str, values: Collection[Any], known: Collection[str]) -> list[str]:
-        for value in values:
-            if not isinstance(value, str) or value not in known:
-                raise self.error(key, f"cannot name {value!r}. {suggestion(str(value), known)}")
-        return list(values)
-
-
 class _Reader:
     def __init__(self, path: Path, values: Mapping[str, Any]) -> None:
         self.path = path
-        self.top = top = _Table(str(path), values, KEYS)
-        self.operation = OPERATIONS[top.chosen("op", [top.get("op", str)], OPERATIONS)[0]]
-        self.names = [*self.operation.names, *MACHINE_NAMES]
+        self.top = top = Table(str(path), values, KEYS)
+        self.operation = operation = OPERATIONS[top.chosen("op", [top.get("op", str)], OPERATIONS)[0]]
+        self.supports = self._supports()
+        pairs = operation.pairs if RECTANGULAR in self.supports else ()
+        self.given = [name for name in (*operation.names, *MACHINE_NAMES) if name not in pairs]
+        self.names = [*self.given, *operation.scalars]
+        self.roles: dict[str, str] = {name: role for name, (role, _) in operation.declared.items()}
+        self.reusable = self._reusable()
+        self.maps: dict[str, TensorMapRecipe] = {}
         self.mentioned: set[str] = set()
-        example = {"B": 1, **self.operation.options, **self.operation.example}
-        tensors = self.operation.tensors({**example, **self.operation.derive(example)})
-        self.roles: dict[str, str] = {tensor.name: tensor.role for tensor in tensors}
 
     def variant(self, name: str, is_built_in: bool, code: str) -> Variant:
         top = self.top
@@ -127,10 +97,8 @@ class _Reader:
         for key, value in self._section("derived", MAX_DERIVED).values.items():
             derived[key] = self._expression(top, f"derived.{key}", value)
             self.names.append(self._new_name("derived", key))
-        workspaces = {}
-        for key, value in self._section("workspace", MAX_PARAMS).values.items():
-            workspaces[key] = self._expression(top, f"workspace.{key}", value)
-            self.roles[self._new_name("workspace", key)] = "scratch"
+        workspaces = {key: self._workspace(key) for key in self._section("workspace", MAX_PARAMS).values}
+        self.maps = {key: self._tensor_map(key) for key in self._section("tensor_map", MAX_PARAMS).values}
         prepare = self._launches("prepare", ("weight", "scratch"))
         for recipe in prepare:
             self.roles.update({arg: "weight" for arg in recipe.args if isinstance(arg, str)})
@@ -138,24 +106,27 @@ class _Reader:
         if not launches:
             raise top.error("launch", "is missing. Add [[launch]] with kernel, args, block and grid.")
         when = [self._expression(top, "when", value) for value in top.listed("when", [])]
-        define = top.chosen("define", top.listed("define", []), [*self.operation.names, *MACHINE_NAMES])
-        loads = _Table(f"{self.path}, [loads]", top.get("loads", dict, {}), ("global", "shared"))
+        define = top.chosen("define", top.listed("define", []), self.given)
+        loads = Table(f"{self.path}, [loads]", top.get("loads", dict, {}), ("global", "shared"))
         coarsening, saving = (
             self._expression(top, key, top.values[key]) if key in top.values else None
             for key in ("coarsening", "saving")
         )
-        self.mentioned.update(define, IDENTIFIER.findall(code))
+        if "supports" not in top.values:
+            used = self.mentioned.union(define, tokens(code))
+            self.supports = used.intersection(IMPLIED_BY_USE, self.operation.flags)
         return Variant(
             name=name,
             path=self.path,
             is_built_in=is_built_in,
             op=self.operation.name,
             idea=top.get("idea", str, ""),
-            is_direct=top.chosen("algorithm", [top.get("algorithm", str, "direct")], ALGORITHMS)
-            == ["direct"],
+            is_direct=top.choices("algorithm", ALGORITHMS, "direct") == ["direct"],
             parent=top.get("parent", str, "") or None,
-            precisions=top.chosen("precision", top.listed("precision", []) or ["fp32"], PRECISIONS),
-            flags=frozenset(self.mentioned.intersection(self.operation.flags)),
+            precisions=top.choices("precision", PRECISIONS, "fp32"),
+            dtypes=top.choices("dtype", self.operation.dtypes, "float32"),
+            layouts=top.choices("layout", self.operation.layouts, "nchw"),
+            supports=frozenset(self.supports),
             params=params,
             define=define,
             derived=derived,
@@ -169,12 +140,50 @@ class _Reader:
             body=Body(self.path, code, [self.operation.folder, INCLUDE_FOLDER]),
         )
 
-    def _section(self, key: str, most: int) -> _Table:
+    def _supports(self) -> set[str]:
+        operation = self.operation
+        known = [*[RECTANGULAR] * bool(operation.pairs), *["epilogue"] * bool(operation.flags)]
+        declared = set(self.top.choices("supports", [*known, *operation.features]))
+        return declared.union(operation.flags) if "epilogue" in declared else declared
+
+    def _reusable(self) -> set[str]:
+        """A variant's own names may be those of what it does not support, so new options break no header."""
+        operation = self.operation
+        basic = {"B", *operation.sizes, *operation.options} - set(operation.features)
+        always = {name for name, (_, tensor) in operation.declared.items() if tensor.only_if == 1}
+        taken = basic | always | self.supports | set(IMPLIED_BY_USE)
+        if self.supports:
+            taken.update(operation.derived, operation.declared)
+        if RECTANGULAR in self.supports:
+            taken.update(side for name in operation.pairs for side in operation.sides(name))
+        return {*operation.names, *operation.declared, *REUSABLE_NAMES} - taken
+
+    def _workspace(self, name: str) -> Workspace:
+        value = self.top.values["workspace"][name]
+        values = value if isinstance(value, dict) else {"size": value}
+        table = Table(f"{self.path}, [workspace] {name}", values, ("size", "dtype", "zeroed"))
+        size = self._expression(self.top, f"workspace.{name}", values.get("size"))
+        self.roles[self._new_name("workspace", name)] = "scratch"
+        dtype = next(iter(table.choices("dtype", [*DTYPES, *INTEGERS])), None)
+        return Workspace(size, dtype, bool(values.get("zeroed")))
+
+    def _tensor_map(self, name: str) -> TensorMapRecipe:
+        place = f"{self.path}, [tensor_map.{self._new_name('tensor_map', name)}]"
+        table = Table(place, self._section("tensor_map", MAX_PARAMS).get(name, dict), tensor_map.KEYS)
+        entries = {
+            key: [self._expression(table, key, value) for value in table.listed(key, [])]
+            for key in tensor_map.KEYS[1:]
+        }
+        if missing := [key for key in ("sizes", "box") if not entries[key]]:
+            raise table.error(missing[0], "is missing. Add it, from the innermost axis outwards.")
+        return TensorMapRecipe(place, table.chosen("of", [table.get("of", str)], self.roles)[0], entries)
+
+    def _section(self, key: str, most: int) -> Table:
         """A table of the user's own names. A key of the header's in it has slipped below its place."""
         given = self.top.get(key, dict, {})
         if len(given) > most:
             raise self.top.error(key, f"has {len(given)} entries. The limit is {most}.")
-        return _Table(f"{self.path}, [{key}]", given, given.keys() - set(KEYS))
+        return Table(f"{self.path}, [{key}]", given, given.keys() - set(TOP_KEYS))
 
     def _params(self) -> dict[str, tuple[Value, ...]]:
         table = self._section("params", MAX_PARAMS)
@@ -190,7 +199,11 @@ class _Reader:
     def _new_name(self, section: str, name: str) -> str:
         if not IDENTIFIER.fullmatch(name):
             raise self.top.error(f"{section}.{name}", "is not a C name. Use letters, digits and _.")
-        if name in (*self.names, *self.roles, *FUNCTIONS):
+        if name in self.reusable:
+            self.reusable.remove(name)
+            self.given = [other for other in self.given if other != name]
+            self.roles.pop(name, None)
+        elif name in (*self.names, *self.roles, *FUNCTIONS):
             raise self.top.error(f"{section}.{name}", "is taken by the shape or the header. Rename it.")
         return name
 
@@ -199,9 +212,9 @@ class _Reader:
         if not all(isinstance(table, dict) for table in tables):
             raise self.top.error(key, f"must be a table. Write [[{key}]] on a line of its own.")
         place = f"{self.path}, [[{key}]]"
-        return [self._launch(_Table(place, table, LAUNCH_KEYS), roles) for table in tables]
+        return [self._launch(Table(place, table, LAUNCH_KEYS), roles) for table in tables]
 
-    def _launch(self, table: _Table, roles: Collection[str]) -> LaunchRecipe:
+    def _launch(self, table: Table, roles: Collection[str]) -> LaunchRecipe:
         kernel = table.get("kernel", str).strip()
         if not C_TOKENS.fullmatch(kernel):
             raise table.error("kernel", f"must be the name of a __global__ function, not {kernel!r}.")
@@ -225,24 +238,29 @@ class _Reader:
     def _tensors(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 
-    def _argument(self, table: _Table, value: Any, roles: Collection[str]) -> str | Expression:
+    def _argument(
+        self, table: Table, value: Any, roles: Collection[str]
+    ) -> str | Expression | TensorMapRecipe:
+        if isinstance(value, str) and (recipe := self.maps.get(value.strip())):
+            self._argument(table, recipe.of, roles)
+            return recipe
         if isinstance(value, str) and (name := value.strip()) in self.roles:
             if self.roles[name] not in roles:
                 raise table.error("args", f"has {name}, but only weights are prepared ahead. Use [[launch]].")
             self.mentioned.add(name.upper())
             return name
         if isinstance(value, str) and IDENTIFIER.fullmatch(value) and value not in self.names:
-            known = ", ".join([*self.roles, *self.names])
+            known = ", ".join([*self.roles, *self.maps, *dict.fromkeys(self.names)])
             raise table.error("args", f"has the unknown name {value}. Choose from {known}.")
         return self._expression(table, "args", value)
 
-    def _dimensions(self, table: _Table, key: str) -> list[Expression]:
+    def _dimensions(self, table: Table, key: str) -> list[Expression]:
         values = table.listed(key)
         if not 1 <= len(values) <= 3:
             raise table.error(key, f"has {len(values)} entries. Give x, and y and z if you need them.")
         return [self._expression(table, key, value) for value in values]
 
-    def _expression(self, table: _Table, key: str, value: Any) -> Expression:
+    def _expression(self, table: Table, key: str, value: Any) -> Expression:
         if not isinstance(value, Value):
             raise table.error(key, f'must hold numbers or "expressions", not {value!r}.')
         expression = Expression(str(value), f"{table.place}: in `{key}`")

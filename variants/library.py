@@ -7,7 +7,7 @@ from pathlib import Path
 
 from variants.errors import UserError, suggestion
 from variants.header import read_variant
-from variants.problem import OPERATIONS
+from variants.operations import OPERATIONS, find_operation
 from variants.text import HEADER, is_file, read_text
 from variants.variant import Variant
 
@@ -17,7 +17,7 @@ SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 @cache
 def built_in_variants(op: str) -> tuple[Variant, ...]:
     """An operation's variants in reading order: each after its parent, the longest line first."""
-    paths = sorted(path for path in OPERATIONS[op].folder.iterdir() if SUFFIX.search(path.name))
+    paths = sorted(path for path in find_operation(op).folder.iterdir() if SUFFIX.search(path.name))
     variants = [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
 
     def children(parent: str | None) -> list[Variant]:
@@ -35,8 +35,6 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
 
 def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     """The built-in variant of `op` with this name, or the variant in this file."""
-    if op not in OPERATIONS:
-        raise UserError(f"Unknown operation {op!r}. {suggestion(op, OPERATIONS)}")
     built_in = {variant.name: variant for variant in built_in_variants(op)}
     if name_or_path in built_in:
         return built_in[str(name_or_path)]

@@ -1,98 +1,80 @@
-"""A problem: one operation at one shape, batch and precision."""
+"""A problem: one operation at one shape, batch, precision, dtype and layout."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
-from variants import inference, training
-from variants.conv import Conv
-from variants.errors import UserError, suggestion
-from variants.gemm import Gemm
-from variants.operation import Operation, Shape, Tensor
+from variants.errors import UserError
+from variants.operation import Operation
+from variants.operations import OPERATIONS, find_operation
+from variants.precision import DTYPES, LAYOUTS, PRECISIONS, DType, Precision, precision_order
+from variants.shape import completed, parse_assignments, read_shape, settings, spelled
+from variants.tensor import Array, Shape, SizedTensor
 
-OPERATIONS: Mapping[str, Operation] = {
-    operation.name: operation for operation in (Conv(), Gemm(), *inference.OPERATIONS, *training.OPERATIONS)
-}
+__all__ = ["OPERATIONS", "PRECISIONS", "Precision", "Problem", "parse_assignments", "precision_order"]
 
-MAX_SIZE = 2**30
 MAX_ELEMENTS = 2**34
-
-
-@dataclass(frozen=True)
-class Precision:
-    """A class of arithmetic. Classes are ranked apart."""
-
-    name: str
-    dtype: type[np.floating]
-    c_type: str
-    tolerance: float  # in relative norm
-    operand: str  # the kind of number that is multiplied
-    operand_parts: int = 1  # how many of those stand for one value
-
-    @property
-    def allows_tensor_cores(self) -> bool:
-        return self.operand in ("tf32", "fp16")
-
-    @property
-    def operand_bytes(self) -> int:
-        return 2 if self.operand == "fp16" else self.itemsize
-
-    @property
-    def itemsize(self) -> int:
-        return np.dtype(self.dtype).itemsize
-
-
-PRECISIONS: Mapping[str, Precision] = {
-    "fp32": Precision("fp32", np.float32, "float", 1e-5, "fp32"),
-    "fp64": Precision("fp64", np.float64, "double", 1e-12, "fp64"),
-    "tf32x3": Precision("tf32x3", np.float32, "float", 1e-5, "tf32", operand_parts=2),
-    # Both have 10 fraction bits. Rounding the operands costs about 3e-4, and cutting them off about 8e-4.
-    "tf32": Precision("tf32", np.float32, "float", 2e-3, "tf32"),
-    "fp16": Precision("fp16", np.float32, "float", 2e-3, "fp16"),
-}
-
-
-def precision_order(name: str) -> int:
-    """A sort key: the default first, and the tensor cores last."""
-    return list(PRECISIONS).index(name)
+OTHER_NAMES = {"half": "float16", "float": "float32", "double": "float64", "channels_last": "nhwc"}
+OTHER_NAMES |= {dtype.precision: name for name, dtype in DTYPES.items()}
 
 
 @dataclass(frozen=True)
 class Problem:
     """Build one with `parse` or `of`, which check the shape."""
 
-    layer: str  # the shape without the batch, in one spelling: "gemm:K=4096,N=1000"
+    layer: str  # the shape without the batch, in one spelling: "gemm:K=4096,N=1000,DTYPE=float16"
     batch: int
     precision: Precision
     shape: Shape = field(compare=False)
     workload: str = field(compare=False)  # what tables call it
+    dtype: str = field(compare=False, default="float32")
+    layout: str = field(compare=False, default="nchw")
 
     @staticmethod
-    def parse(text: str, batch: int = 1, precision: str = "fp32", workload: str = "") -> "Problem":
-        """From text like `conv:C=3,H=224,W=160,M=32,K=3,STRIDE=2`."""
-        op, _, assignments = text.partition(":")
-        shape = {"B": batch}
-        for name, value in parse_assignments(assignments, text).items():
-            if name.upper() == "B":
-                raise UserError(f"{text}: B is the batch, not part of a layer. Pass --batch {value}.")
-            if not re.fullmatch(r"[+-]?[0-9]{1,30}", value):
-                raise UserError(f"{text}: {name} must be a whole number, not {value!r}.")
-            shape[name.upper()] = int(value)
-        return Problem.of(op.strip().lower(), shape, precision, workload)
+    @lru_cache(maxsize=4096)
+    def parse(
+        text: str,
+        batch: int = 1,
+        precision: str | None = None,
+        workload: str = "",
+        dtype: str | None = None,
+        layout: str | None = None,
+    ) -> "Problem":
+        """From text like `conv:C=3,H=224,W=160,M=32,K=3,STRIDE=2`. The precision follows the dtype."""
+        op, _, rest = text.partition(":")
+        assignments = parse_assignments(rest, text)
+        tensors = {"DTYPE": dtype, "LAYOUT": layout}
+        for name in [name for name in assignments if name.upper() in tensors]:
+            value, option = _plain(assignments.pop(name)), tensors[name.upper()]
+            if option and _plain(option) != value:
+                raise UserError(f"{text} contradicts --{name.lower()} {option}. Give one of them.")
+            tensors[name.upper()] = value
+        operation = find_operation(op.strip().lower())
+        shape = {"B": batch, **read_shape(operation, assignments, text)}
+        return Problem.of(operation.name, shape, precision, workload, tensors["DTYPE"], tensors["LAYOUT"])
 
     @staticmethod
-    def of(op: str, shape: Shape, precision: str = "fp32", workload: str = "") -> "Problem":
-        if op not in OPERATIONS:
-            raise UserError(f"Unknown operation {op!r}. {suggestion(op, OPERATIONS)}")
-        if precision not in PRECISIONS:
-            raise UserError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
-        operation = OPERATIONS[op]
-        shape = _completed(operation, shape)
-        layer = _spell(operation, shape)
-        problem = Problem(layer, shape["B"], PRECISIONS[precision], shape, workload or layer)
+    def of(
+        op: str,
+        shape: Shape,
+        precision: str | None = None,
+        workload: str = "",
+        dtype: str | None = None,
+        layout: str | None = None,
+    ) -> "Problem":
+        operation = find_operation(op)
+        arithmetic, dtype = _number_types(precision, _plain(dtype))
+        layout = _plain(layout) or LAYOUTS[0]
+        for noun, value, allowed in ("dtype", dtype, operation.dtypes), ("layout", layout, operation.layouts):
+            if value not in allowed:
+                raise UserError(f"A {op} has no {noun} {value}. Choose from {', '.join(allowed)}.")
+        shape = completed(operation, shape)
+        unusual = {"DTYPE": dtype} if dtype != arithmetic.default_dtype else {}
+        layer = spelled(operation, shape, **unusual, **({"LAYOUT": layout} if layout != LAYOUTS[0] else {}))
+        problem = Problem(layer, shape["B"], arithmetic, shape, workload or layer, dtype, layout)
         if objection := operation.objection(shape) or problem._exceeded_limit():
             raise UserError(f"{problem}: {objection}.")
         return problem
@@ -100,30 +82,70 @@ class Problem:
     def __str__(self) -> str:
         return f"{self.workload} at batch {self.batch}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem.parse, (self.layer, self.batch, self.precision.name, self.workload)
+
     def at_batch(self, batch: int) -> "Problem":
         return Problem.parse(self.layer, batch, self.precision.name, self.workload)
 
     def reshaped(self, shape: Shape) -> "Problem":
-        given = {name: size for name, size in shape.items() if name not in self.operation.derived}
-        return Problem.of(self.operation.name, given, self.precision.name)
+        """Where a pair's own name has changed, it stands for both sides."""
+        operation = self.operation
+        given = {name: size for name, size in shape.items() if name not in operation.derived}
+        for name in operation.pairs:
+            if name in given and given[name] != self.shape.get(name):
+                given |= dict.fromkeys(operation.sides(name), given[name])
+        return Problem.of(operation.name, given, self.precision.name, "", self.dtype, self.layout)
 
     @property
     def operation(self) -> Operation:
         return OPERATIONS[self.layer.partition(":")[0]]
 
-    @cached_property
-    def tensors(self) -> Mapping[str, Tensor]:
-        return {tensor.name: tensor for tensor in self.operation.tensors(self.shape)}
+    @property
+    def settings(self) -> Mapping[str, str]:
+        """The sizes, and the options that are not at their defaults, as they are typed."""
+        return settings(self.operation, self.shape)
 
-    def with_role(self, *roles: str) -> list[Tensor]:
+    @property
+    def shape_text(self) -> str:
+        """The layer without its dtype and layout."""
+        return spelled(self.operation, self.shape)
+
+    @property
+    def real(self) -> DType:
+        """The type of its tensors, except those that have their own."""
+        return DTYPES[self.dtype]
+
+    @property
+    def tolerance(self) -> float:
+        return self.precision.tolerance
+
+    @cached_property
+    def tensors(self) -> Mapping[str, SizedTensor]:
+        tensors = {tensor.name: tensor for tensor in self.operation.tensors(self.shape)}
+        for name in filter(self._has_channels_last, tensors):
+            image, channel, *pixel = tensors[name].axes.items()
+            tensors[name] = replace(tensors[name], axes=dict([image, *pixel, channel]))
+        return tensors
+
+    def with_role(self, *roles: str) -> list[SizedTensor]:
         return [tensor for tensor in self.tensors.values() if tensor.role in roles]
+
+    def reference(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        """The outputs. They and `arrays` have their axes in the order of memory."""
+        return self._in_memory_order(self.operation.reference(self.shape, self._in_nchw(arrays)))
+
+    def misreadings(self, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
+        """Common mistakes, each with the inputs for which the mistaken kernel would be right."""
+        found = self.operation.misreadings(self.shape, self._in_nchw(arrays))
+        return {mistake: self._in_memory_order(changed) for mistake, changed in found.items()}
 
     @property
     def flops(self) -> int:
         return self.operation.flops(self.shape)
 
-    def dtype_of(self, tensor: Tensor) -> type[np.generic]:
-        return tensor.dtype or self.precision.dtype
+    def dtype_of(self, tensor: SizedTensor) -> type[np.generic]:
+        return tensor.dtype or self.real.numpy
 
     def bytes_of(self, *roles: str) -> int:
         return sum(t.size * np.dtype(self.dtype_of(t)).itemsize for t in self.with_role(*roles))
@@ -132,18 +154,27 @@ class Problem:
     def bytes_moved(self) -> int:
         """The least traffic: everything needed is read once, and every output written once.
 
-        Weights may be prepared ahead, so in fp16 they count at half their size.
+        Weights may be prepared ahead, so they count at the size of the numbers that are multiplied.
         """
-        precision = self.precision
-        unread = precision.itemsize * self.operation.unread_elements(self.shape)
-        weights = self.bytes_of("weight") * precision.operand_bytes // precision.itemsize
+        unread = self.real.itemsize * self.operation.unread_elements(self.shape)
+        weights = self.bytes_of("weight") * self.precision.operand_bytes // self.real.itemsize
         return self.bytes_of("input", "output") + weights - unread
+
+    def _has_channels_last(self, name: str) -> bool:
+        role, tensor = self.operation.declared[name]
+        return self.layout == "nhwc" and role != "weight" and len(tensor.axes) == 4
+
+    def _in_nchw(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {n: np.moveaxis(a, 3, 1) if self._has_channels_last(n) else a for n, a in arrays.items()}
+
+    def _in_memory_order(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {n: np.moveaxis(a, 1, 3) if self._has_channels_last(n) else a for n, a in arrays.items()}
 
     def _exceeded_limit(self) -> str | None:
         largest = max(self.tensors.values(), key=lambda tensor: tensor.size)
         if largest.size > MAX_ELEMENTS:
             return (
-                f"{largest.name} would take {largest.size * self.precision.itemsize / 2**30:,.0f} GiB, too "
+                f"{largest.name} would take {largest.size * self.real.itemsize / 2**30:,.0f} GiB, too "
                 "large for any card (the limit is 2^34 elements). Use a smaller --batch or layer"
             )
         if (terms := self.operation.terms(self.shape)) > self.operation.max_terms:
@@ -153,37 +184,20 @@ class Problem:
         return None
 
 
-def parse_assignments(text: str, context: str) -> dict[str, str]:
-    """`A=1, B=2` as a dictionary of strings. Commas and spaces both separate."""
-    assignments: dict[str, str] = {}
-    for item in re.sub(r"\s*=\s*", "=", text).replace(",", " ").split():
-        name, _, value = item.partition("=")
-        if not name or not value:
-            raise UserError(f"{context}: expected NAME=VALUE, not {item!r}.")
-        if name.upper() in map(str.upper, assignments):
-            raise UserError(f"{context}: {name} is given twice.")
-        assignments[name] = value
-    return assignments
+def _plain(name: str | None) -> str:
+    """The project's own spelling of a dtype or layout."""
+    name = (name or "").strip().lower().removeprefix("torch.")
+    return OTHER_NAMES.get(name, name)
 
 
-def _completed(operation: Operation, given: Shape) -> Shape:
-    known = (*operation.sizes, *operation.options)
-    for name, size in given.items():
-        if name not in ("B", *known):
-            raise UserError(f"A {operation.name} has no {name}. Its names are {', '.join(known)}.")
-        least = 0 if operation.options.get(name) == 0 else 1
-        most = 1 if name in operation.flags else MAX_SIZE
-        if not least <= size <= most:
-            subject = "The batch" if name == "B" else name
-            fault = "too small" if size < least else "too large"
-            raise UserError(f"{subject} must be from {least} to {most:,}; {size} is {fault}.")
-    if missing := [name for name in operation.sizes if name not in given]:
-        example = _spell(operation, {**operation.options, **operation.example})
-        raise UserError(f"A {operation.name} needs {', '.join(missing)}, as in {example}.")
-    shape = {"B": given["B"]} | {name: {**operation.options, **given}[name] for name in known}
-    return {**shape, **operation.derive(shape)}
-
-
-def _spell(operation: Operation, shape: Shape) -> str:
-    changed = [name for name, default in operation.options.items() if shape[name] != default]
-    return f"{operation.name}:" + ",".join(f"{name}={shape[name]}" for name in (*operation.sizes, *changed))
+def _number_types(precision: str | None, dtype: str) -> tuple[Precision, str]:
+    """Each has a default that follows from the other."""
+    if dtype and dtype not in DTYPES:
+        raise UserError(f"Unknown dtype {dtype!r}. Choose from {', '.join(DTYPES)}.")
+    usual = DTYPES[dtype or "float32"].precision
+    if (precision := precision or usual) not in PRECISIONS:
+        raise UserError(f"Unknown precision {precision!r}. Choose from {', '.join(PRECISIONS)}.")
+    arithmetic = PRECISIONS[precision]
+    if dtype not in ("", arithmetic.default_dtype) and precision != usual:
+        raise UserError(f"Tensors of {dtype} go with the precision {usual}, not {precision}. Leave one out.")
+    return arithmetic, dtype or arithmetic.default_dtype

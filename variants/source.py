@@ -4,14 +4,20 @@ import hashlib
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
+import numpy as np
+
+from variants.arguments import Argument, array_of
 from variants.cards import HOPPER, Architecture
 from variants.errors import UserError
 from variants.expression import Expression
+from variants.precision import numpy_type
 from variants.problem import Problem
 from variants.space import Config
+from variants.tensor_map import TensorMapRecipe
 from variants.text import Line
 from variants.variant import LaunchRecipe, Scope, Variant
 
@@ -23,7 +29,7 @@ POSITION = re.compile(rf"(?:[^\s:(]*/)?{re.escape(FILE_NAME)}(?:\((\d+)\)|:(\d+)
 @dataclass(frozen=True)
 class Launch:
     kernel: str
-    args: tuple[str | int, ...]  # a string is the name of a tensor or workspace
+    args: tuple[Argument, ...]
     grid: tuple[int, ...]
     block: tuple[int, ...]
     shared: int = 0
@@ -33,6 +39,11 @@ class Launch:
     @property
     def threads(self) -> int:
         return math.prod(self.block)
+
+    @property
+    def arrays(self) -> list[str]:
+        """The tensors and workspaces that its arguments reach."""
+        return list(dict.fromkeys(filter(None, map(array_of, self.args))))
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,8 @@ class Source:
     workspaces: Mapping[str, int]  # sizes in elements
     prepare: tuple[Launch, ...]  # once for each set of weights
     launches: tuple[Launch, ...]  # once for each input: this is what is timed
+    workspace_dtypes: Mapping[str, str] = field(default_factory=dict)  # where they are not the tensors'
+    zeroed: tuple[str, ...] = ()  # workspaces that start as zeros
 
     @cached_property
     def text(self) -> str:
@@ -54,7 +67,8 @@ class Source:
     def plan(self) -> str:
         """Everything but the code."""
         launches = [tuple(vars(launch).values()) for launch in (*self.prepare, *self.launches)]
-        return repr((sorted(self.workspaces.items()), len(self.prepare), launches))
+        types = (self.workspace_dtypes, self.zeroed) if self.workspace_dtypes or self.zeroed else ()
+        return repr((sorted(self.workspaces.items()), len(self.prepare), launches, *types))
 
     @cached_property
     def digest(self) -> str:
@@ -64,7 +78,7 @@ class Source:
     @property
     def prepared(self) -> list[str]:
         """The workspaces that hold prepared weights. The others are scratch."""
-        return [name for name in self.workspaces if any(name in launch.args for launch in self.prepare)]
+        return [name for name in self.workspaces if any(name in launch.arrays for launch in self.prepare)]
 
     @property
     def kernels(self) -> list[str]:
@@ -88,6 +102,14 @@ class Source:
     def size_of(self, name: str) -> int:
         return self.workspaces[name] if name in self.workspaces else self.problem.tensors[name].size
 
+    def dtype_of(self, name: str) -> np.dtype[Any]:
+        if name in self.workspaces:
+            return np.dtype(numpy_type(self.workspace_dtypes.get(name, self.problem.dtype)))
+        return np.dtype(self.problem.dtype_of(self.problem.tensors[name]))
+
+    def bytes_of(self, name: str) -> int:
+        return self.size_of(name) * self.dtype_of(name).itemsize
+
     def locate(self, message: str) -> str:
         """Turns the positions in a compiler's message into positions in the files that the user edits."""
 
@@ -108,32 +130,39 @@ def render(
         raise UserError(f"{subject} does not apply to {problem}: {reason}.")
     config = config or variant.default_config(problem, arch)
     scope = variant.scope(problem, config, arch)
-    derived = {name: scope[name] for name in variant.derived}
+    derived = {name: scope[name] for name in variant.derived}  # all of them, for a template to see
     code = variant.body.lines(scope)
     # Only the derived values that the code uses, so that batches can share a binary.
     words = set(re.findall(r"\w+", "\n".join(line.text for line in code)))
     defined = [*variant.params, *variant.define, *(name for name in derived if name in words)]
     prelude = [f"#define {name} {scope[name]}" for name in defined]
-    if list(variant.precisions) != ["fp32"]:
-        prelude.append(f"using real = {problem.precision.c_type};")
-    return Source(
+    if problem.real.header:
+        prelude.insert(0, f"#include <{problem.real.header}>")
+    if [*variant.precisions, *variant.dtypes] != ["fp32", "float32"]:
+        prelude.append(f"using real = {problem.real.c_type};")
+    spaces = variant.workspaces
+    source = Source(
         problem=problem,
         arch=arch,
         lines=(*(Line(text, str(variant.path), 0) for text in (*prelude, "") if prelude), *code),
-        workspaces={name: size.whole_number(scope) for name, size in variant.workspaces.items()},
-        prepare=_launches(variant.prepare, scope),
-        launches=_launches(variant.launches, scope),
+        workspaces={name: space.size.whole_number(scope) for name, space in spaces.items()},
+        prepare=(),
+        launches=(),
+        workspace_dtypes={name: space.dtype for name, space in spaces.items() if space.dtype},
+        zeroed=tuple(name for name, space in spaces.items() if space.zeroed),
     )
+    prepare, launches = (_launches(recipes, scope, source) for recipes in (variant.prepare, variant.launches))
+    return replace(source, prepare=prepare, launches=launches)
 
 
-def _launches(recipes: Sequence[LaunchRecipe], scope: Scope) -> tuple[Launch, ...]:
+def _launches(recipes: Sequence[LaunchRecipe], scope: Scope, source: Source) -> tuple[Launch, ...]:
     def in_three_dimensions(sizes: Sequence[Expression]) -> tuple[int, ...]:
         return (*(size.whole_number(scope) for size in sizes), 1, 1)[:3]
 
     return tuple(
         Launch(
             kernel=recipe.kernel,
-            args=tuple(arg if isinstance(arg, str) else arg.whole_number(scope) for arg in recipe.args),
+            args=tuple(_argument(arg, scope, source) for arg in recipe.args),
             grid=in_three_dimensions(recipe.grid),
             block=in_three_dimensions(recipe.block),
             shared=recipe.shared.whole_number(scope),
@@ -143,3 +172,19 @@ def _launches(recipes: Sequence[LaunchRecipe], scope: Scope) -> tuple[Launch, ..
         for recipe in recipes
         if recipe.only_if(scope)
     )
+
+
+def _argument(recipe: str | Expression | TensorMapRecipe, scope: Scope, source: Source) -> Argument:
+    if isinstance(recipe, Expression):
+        value = recipe(scope)
+        return value if isinstance(value, float) and not value.is_integer() else recipe.whole_number(scope)
+    name = recipe if isinstance(recipe, str) else recipe.of
+    exists = name in source.workspaces or name in source.problem.tensors
+    if isinstance(recipe, str):
+        return name if exists else None
+    if not exists:
+        raise UserError(f"{recipe.place}: {source.problem} has no {name}. Give the launch an `only_if`.")
+    tensor_map = recipe(scope)
+    if objection := tensor_map.objection(source.size_of(name), source.dtype_of(name).itemsize):
+        raise UserError(f"{recipe.place}: for {source.problem}, {objection}.")
+    return tensor_map

@@ -8,11 +8,25 @@ from pathlib import Path
 from variants.cards import Architecture
 from variants.errors import UserError, suggestion
 from variants.expression import Expression
-from variants.problem import Problem, parse_assignments
+from variants.operations import OPERATIONS
+from variants.problem import Problem
+from variants.shape import parse_assignments
 from variants.space import Config, Rule, Space, Value
+from variants.tensor_map import TensorMapRecipe
 from variants.text import Body
 
-MACHINE_NAMES = ("ARCH", "SHARED_LIMIT", "REAL_BYTES", "OPERAND_BYTES", "OPERAND_PARTS")
+REUSABLE_NAMES = ("NHWC", "BFLOAT", "SMS")  # a variant may give them meanings of its own
+MACHINE_NAMES = ("ARCH", "SHARED_LIMIT", "REAL_BYTES", "OPERAND_BYTES", "OPERAND_PARTS", *REUSABLE_NAMES)
+RECTANGULAR = "rectangular"  # in `supports`: rows and columns may have different filters, strides and so on
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """An entry of `[workspace]`."""
+
+    size: Expression
+    dtype: str | None  # where it is not the tensors'
+    zeroed: bool  # at the start only: the kernels leave it so
 
 
 @dataclass(frozen=True)
@@ -20,7 +34,7 @@ class LaunchRecipe:
     """A `[[launch]]` or `[[prepare]]` table."""
 
     kernel: str
-    args: Sequence[str | Expression]  # a string is the name of a tensor or workspace
+    args: Sequence[str | Expression | TensorMapRecipe]  # a string is the name of a tensor or workspace
     grid: Sequence[Expression]
     block: Sequence[Expression]
     shared: Expression
@@ -41,19 +55,25 @@ class Variant:
     is_direct: bool  # whether it does every multiplication that the operation's definition has
     saving: Expression | None  # the definition's multiplications for each of its own
     parent: str | None
-    precisions: Sequence[str]
-    flags: frozenset[str]  # those of the operation's flags that the file mentions
+    precisions: Sequence[str]  # on float32 and float64 tensors; other dtypes have one each
+    dtypes: Sequence[str]
+    layouts: Sequence[str]
+    supports: frozenset[str]  # those of the operation's features that it may be given
     params: Mapping[str, Sequence[Value]]
     define: Sequence[str]
     derived: Mapping[str, Expression]
     when: Sequence[Expression]
-    workspaces: Mapping[str, Expression]
+    workspaces: Mapping[str, Workspace]
     prepare: Sequence[LaunchRecipe]
     launches: Sequence[LaunchRecipe]
     coarsening: Expression | None
     loads: Mapping[str, Expression]
     body: Body
     _spaces: dict[tuple[Problem, Architecture], Space] = field(default_factory=dict, repr=False)
+
+    @property
+    def flags(self) -> frozenset[str]:
+        return self.supports.intersection(OPERATIONS[self.op].flags)
 
     @property
     def first_values(self) -> Config:
@@ -64,11 +84,18 @@ class Variant:
         return Config({name: config[name] for name in self.params})
 
     def scope(self, problem: Problem, config: Mapping[str, Value], arch: Architecture) -> "Scope":
-        precision = problem.precision
-        operand = (precision.operand_bytes, precision.operand_parts)
-        machine = (arch.number, arch.shared_per_block, precision.itemsize, *operand)
-        known = {**problem.shape, **dict(zip(MACHINE_NAMES, machine, strict=True)), **config}
-        return Scope(self.derived, known)
+        machine = {
+            "ARCH": arch.number,
+            "SHARED_LIMIT": arch.shared_per_block,
+            "SMS": arch.multiprocessors,
+            "REAL_BYTES": problem.real.itemsize,
+            "OPERAND_BYTES": problem.precision.operand_bytes,
+            "OPERAND_PARTS": problem.precision.operand_parts,
+            "NHWC": int(problem.layout == "nhwc"),
+            "BFLOAT": int(problem.precision.operand == "bf16"),
+        }
+        given = {**problem.shape, **problem.operation.scalars, **machine}
+        return Scope(self.derived, {**{n: v for n, v in given.items() if n not in self.derived}, **config})
 
     def space(self, problem: Problem, arch: Architecture) -> Space:
         if (problem, arch) not in self._spaces:
@@ -87,14 +114,8 @@ class Variant:
 
     def why_not(self, problem: Problem, arch: Architecture, config: Config | None = None) -> str | None:
         """Why the variant, or this configuration of it, does not apply to the problem; None if it does."""
-        if problem.operation.name != self.op:
-            return f"it is a {self.op}, and the layer is a {problem.operation.name}"
-        if problem.precision.name not in self.precisions:
-            *others, last = self.precisions
-            return f"it needs --precision {', '.join(others)}{' or ' * bool(others)}{last}"
-        for flag in problem.operation.flags:
-            if problem.shape[flag] and flag not in self.flags:
-                return f"the layer has {flag}=1, which it never mentions"
+        if reason := self._undeclared(problem):
+            return reason
         if config is None:
             if self.space(problem, arch).default() is not None:
                 return None
@@ -119,6 +140,26 @@ class Variant:
             changes[name] = choices[value]
         return default.replace(changes)
 
+    def _undeclared(self, problem: Problem) -> str | None:
+        operation = problem.operation
+        if operation.name != self.op:
+            return f"it is a {self.op}, and the layer is a {operation.name}"
+        if problem.dtype != problem.precision.default_dtype:
+            if problem.dtype not in self.dtypes:
+                return f"it needs --dtype {_one_of(self.dtypes)}"
+        elif "float32" not in self.dtypes and problem.dtype not in self.dtypes:
+            return f"it needs --dtype {_one_of(self.dtypes)}"
+        elif problem.precision.name not in self.precisions:
+            return f"it needs --precision {_one_of(self.precisions)}"
+        if problem.layout not in self.layouts:
+            return f"it needs --layout {_one_of(self.layouts)}"
+        for name, value in problem.settings.items():
+            if name in operation.features and name not in self.supports:
+                return f"the layer has {name}={value}, and its `supports` lacks {name}"
+            if name not in problem.shape and RECTANGULAR not in self.supports:
+                return f"the layer has {name}={value}, and its `supports` lacks {RECTANGULAR}"
+        return None
+
     @cached_property
     def _conditions_in_order(self) -> list[Expression]:
         """Those on the shape alone come first: they are the better explanation."""
@@ -131,6 +172,11 @@ class Variant:
             if name in self.derived:
                 waiting.update(set(self.derived[name].names) - found)
         return frozenset(found & self.params.keys())
+
+
+def _one_of(names: Sequence[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)}{' or ' * bool(others)}{last}"
 
 
 class Scope(dict[str, Value]):

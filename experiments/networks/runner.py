@@ -13,7 +13,6 @@ from experiments.networks.lowering import inference_schedule
 from experiments.networks.machines import Cpu, Kernels, Machine
 from experiments.networks.parameters import Weights, to_buffers
 from variants import Variant
-from variants.inference.pixels import random_pixels
 
 CPU_BATCH = 100  # NumPy gains nothing from more
 
@@ -50,7 +49,9 @@ class Runner:
         schedule = inference_schedule(self.network, self.stage, batch, self.precision, side)
         kernels = self.backend.kernels(schedule, self.stage, self.variant)
         # Random pixels until real ones come, because a card can run faster on zeros.
-        pixels = random_pixels(np.random.default_rng(0), schedule.calls[0].problem.tensors["x"].shape)
+        pixels = np.random.default_rng(0).integers(
+            256, size=schedule.calls[0].problem.tensors["x"].shape, dtype=np.uint8
+        )
         given = {**to_buffers(self.network, self.weights), "pixels": pixels}
         return self.backend.machines(schedule, kernels, given), kernels
 

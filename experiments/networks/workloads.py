@@ -20,7 +20,6 @@ from experiments.networks.schedule import Schedule
 from experiments.networks.training import Course, steps_at_once
 from experiments.peers import replayer, torch_graph
 from variants import Problem, UserError
-from variants.inference.pixels import random_pixels
 from variants.operation import Array
 from variants.problem import PRECISIONS
 
@@ -52,7 +51,7 @@ class Workload(ABC):
         generator = np.random.default_rng(0)
         self.weights = initial_weights(network, generator)
         self.given = to_buffers(network, self.weights) | {
-            "pixels": random_pixels(generator, (steps, batch, *network.image)),
+            "pixels": generator.integers(256, size=(steps, batch, *network.image), dtype=np.uint8),
             "labels": generator.integers(10, size=(steps, batch), dtype=np.uint8),
             "key": generator.integers(2**32, size=steps, dtype=np.uint32),
         }

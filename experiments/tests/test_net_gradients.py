@@ -10,7 +10,7 @@ from experiments.networks.machines import Cpu
 from experiments.networks.parameters import initial_weights, to_buffers, weight_sizes
 from experiments.networks.workloads import Classifying, Stepping
 from variants import Problem
-from variants.training.activations import dropout_factors
+from variants.training.dropout import dropout_factors
 
 
 def tiny_network(last):

@@ -19,7 +19,9 @@ HELP = {
     "variant": "A name from `variants`, or the path of your own .cu file. May be given several times.",
     "config": "Parameter values, like BLOCK_X=32,BLOCK_Y=8.",
     "batch": "Images, or rows, in one call.",
-    "precision": "fp32, fp64 or, with tensor cores, tf32x3, tf32 or fp16.",
+    "precision": "fp32, fp64 or, with tensor cores, tf32x3, tf32, fp16 or bf16; by default, that of --dtype.",
+    "dtype": "Of the tensors: float32, float16 or bfloat16.",
+    "layout": "Of the tensors: nchw, or nhwc for channels last.",
     "device": "cuda, emulator or, for networks, cpu. By default the GPU, where there is one.",
     "arch": "The architecture to compile for without a GPU, like sm_75.",
     "gpus": "The GPUs to use, like 0,1.",
@@ -116,12 +118,13 @@ def layers(_: Context, json: bool = False) -> None:
 
 @command
 def variants(
-    _: Context, layer: str = "", batch: str = "", precision: str = "fp32", arch: str = "", json: bool = False
-) -> None:
+    _: Context, layer: str = "", batch: str = "", precision: str = "", json: bool = False, arch: str = "",
+    dtype: str = "", layout: str = "",
+) -> None:  # fmt: skip
     """List the built-in variants; with --layer, say which apply to it."""
     from kernellab.cli import listings, options
 
-    problem = options.problem(layer, batch, precision) if layer else None
+    problem = options.problem(layer, batch, precision, dtype, layout) if layer else None
     listings.show_variants(problem, options.target(arch), json)
 
 
@@ -136,28 +139,28 @@ def new(_: Context, name: str, parent: str = "naive", op: str = "conv") -> None:
 
 @command
 def generate(
-    _: Context, layer: str = "", variant: Any = None, config: str = "", batch: str = "",
-    precision: str = "fp32", arch: str = "", json: bool = False,
+    _: Context, layer: str = "", variant: Any = None, config: str = "", batch: str = "", precision: str = "",
+    arch: str = "", json: bool = False, dtype: str = "", layout: str = "",
 ) -> None:  # fmt: skip
     """Print the CUDA source of one configuration."""
     from kernellab.cli import listings, options
 
     listings.show_source(
-        options.source(options.problem(layer, batch, precision), variant, config, arch), json
+        options.source(options.problem(layer, batch, precision, dtype, layout), variant, config, arch), json
     )
 
 
 @command
 def check(
-    _: Context, layer: str = "", variant: Any = None, batch: str = "", config: str = "",
-    precision: str = "fp32", device: str = "", arch: str = "", timeout: str = "", sanitize: bool = False,
-    json: bool = False,
+    _: Context, layer: str = "", variant: Any = None, batch: str = "", config: str = "", precision: str = "",
+    device: str = "", arch: str = "", timeout: str = "", sanitize: bool = False, json: bool = False,
+    dtype: str = "", layout: str = "",
 ) -> bool:  # fmt: skip
     """Compile and validate, on several configurations and awkward shapes. Exits 1 unless all is right."""
     from experiments.checking import check_layer
     from kernellab.cli import options, terminal
 
-    problem = options.problem(layer, batch, precision)
+    problem = options.problem(layer, batch, precision, dtype, layout)
     chosen = options.variants(variant, problem)
     with options.judge(device, arch=arch, timeout=timeout) as judge:
         wanted = options.config(config, chosen, problem, judge.arch)
@@ -168,10 +171,10 @@ def check(
 
 @command
 def sweep(
-    _: Context, layer: str = "", net: str = "", variant: Any = None, batch: str = "", precision: str = "fp32",
+    _: Context, layer: str = "", net: str = "", variant: Any = None, batch: str = "", precision: str = "",
     trials: str = "", seconds: str = "", seed: str = "0", sampler: str = "model", storage: str = "",
     cold: bool = False, device: str = "", gpus: str = "0", timeout: str = "", results: str = RESULTS,
-    t4: str = "", json: bool = False,
+    t4: str = "", json: bool = False, dtype: str = "", layout: str = "",
 ) -> bool:  # fmt: skip
     """Tune a layer, or each kernel of a network. Without a GPU, use recorded times and the emulator."""
     from experiments.tuning import Result, tune, write_trials
@@ -181,7 +184,9 @@ def sweep(
 
     plan, store = options.plan(trials, seconds, seed, sampler, storage, cold), Store(results)
     network_options.refuse_beside_net(net, layer=layer, variant=variant, t4=t4)
-    problems = network_options.problems(net, batch, precision) or [options.problem(layer, batch, precision)]
+    problems = network_options.problems(net, batch, precision, dtype, layout) or [
+        options.problem(layer, batch, precision, dtype, layout)
+    ]
 
     def tuned(problem: Problem) -> Result:
         chosen = options.variants(variant, problem)
@@ -197,8 +202,9 @@ def sweep(
 
 @command
 def bench(
-    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "fp32",
-    device: str = "", gpus: str = "0", timeout: str = "", results: str = RESULTS, json: bool = False,
+    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "", device: str = "",
+    gpus: str = "0", timeout: str = "", results: str = RESULTS, json: bool = False, dtype: str = "",
+    layout: str = "",
 ) -> bool:  # fmt: skip
     """Time the winners again, beside the vendor's library and the floor; by default, for all swept."""
     from experiments.tuning import bench, swept_problems
@@ -207,7 +213,9 @@ def bench(
 
     store = Store(results)
     problems = (
-        [options.problem(layer, batch, precision)] if layer or variant or batch else swept_problems(store)
+        [options.problem(layer, batch, precision, dtype, layout)]
+        if layer or variant or batch
+        else swept_problems(store)
     )
     with options.judge(device, gpus, timeout=timeout) as judge:
         return terminal.show_results(
@@ -273,8 +281,9 @@ def train(
 
 @command
 def profile(
-    _: Context, layer: str = "", net: str = "", batch: str = "", precision: str = "fp32", memory: str = "",
-    counters: bool = False, device: str = "", results: str = RESULTS, json: bool = False,
+    _: Context, layer: str = "", net: str = "", batch: str = "", precision: str = "", memory: str = "",
+    counters: bool = False, device: str = "", results: str = RESULTS, json: bool = False, dtype: str = "",
+    layout: str = "",
 ) -> None:  # fmt: skip
     """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
     from experiments import transfers
@@ -285,10 +294,10 @@ def profile(
 
     network_options.refuse_beside_net(net, layer=layer, memory=memory, counters=counters)
     if net:
-        workloads = network_options.workloads(net, batch, precision)
+        workloads = network_options.workloads(net, batch, precision, dtype, layout)
         with network_options.backend(results, device) as backend:
             return network_output.show_profiles(profile_or_recall(backend, workloads), not backend.card, json)
-    problem, modes = options.problem(layer, batch, precision), transfers.memory_modes(memory)
+    problem, modes = options.problem(layer, batch, precision, dtype, layout), transfers.memory_modes(memory)
     with options.judge(device) as judge:
         trips = transfers.profile_transfers(judge, Store(results), problem, modes)
         counted = profile_counters(judge, Store(results), problem) if counters else []
@@ -336,14 +345,14 @@ def report(
 
 @command
 def export(
-    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "fp32",
-    arch: str = "", out: str = "", results: str = RESULTS,
+    _: Context, layer: str = "", variant: Any = None, batch: str = "", precision: str = "", arch: str = "",
+    out: str = "", results: str = RESULTS, dtype: str = "", layout: str = "",
 ) -> None:  # fmt: skip
     """Write a layer's winner as one CUDA file, with a C launcher and a self-check."""
     from kernellab import export_source
     from kernellab.cli import listings, options
 
-    problem = options.problem(layer, batch, precision)
+    problem = options.problem(layer, batch, precision, dtype, layout)
     chosen = options.one_variant(variant, problem) if variant else None
     listings.save_export(
         export_source(problem, Path(results), chosen, options.architecture(arch)), problem, out

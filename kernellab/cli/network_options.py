@@ -29,14 +29,20 @@ def refuse_beside_net(net: str, **others: object) -> None:
         raise UserError(f"--{given[0]} is for one layer, and cannot go with --net.")
 
 
-def workloads(net: str, batch: str, precision: str) -> list[Workload]:
+def workloads(net: str, batch: str, precision: str, dtype: str, layout: str) -> list[Workload]:
+    if dtype.lower() not in ("", "float32") or layout.lower() not in ("", "nchw"):
+        raise UserError("The labs' networks are NCHW float32. --dtype and --layout go with --layer.")
     return workloads_of(network(net), whole_number(batch, "--batch"), _precision(precision))
 
 
-def problems(net: str, batch: str, precision: str) -> list[Problem]:
+def problems(net: str, batch: str, precision: str, dtype: str, layout: str) -> list[Problem]:
     """Empty where no network is named."""
     return (
-        [problem for workload in workloads(net, batch, precision) for problem in workload.problems()]
+        [
+            problem
+            for workload in workloads(net, batch, precision, dtype, layout)
+            for problem in workload.problems()
+        ]
         if net
         else []
     )
@@ -90,6 +96,6 @@ def runner(
 
 
 def _precision(name: str) -> str:
-    if name.lower() not in ("fp32", "fp64"):
+    if name.lower() not in ("", "fp32", "fp64"):
         raise UserError(f"Networks run in fp32 or fp64, not {name!r}.")
-    return name.lower()
+    return name.lower() or "fp32"

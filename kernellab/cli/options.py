@@ -39,9 +39,9 @@ def positive_number(text: str, option: str) -> float | None:
     raise UserError(f"{option} must be a number above 0, not {text!r}.")
 
 
-def problem(layer: str, batch: str, precision: str) -> Problem:
+def problem(layer: str, batch: str, precision: str, dtype: str = "", layout: str = "") -> Problem:
     name = required(layer, "a layer, as in --layer conv1. `layers` lists them")
-    return find_problem(name, whole_number(batch, "--batch"), precision.lower())
+    return find_problem(name, whole_number(batch, "--batch"), precision.lower(), dtype, layout)
 
 
 def variants(names: Sequence[str] | None, for_problem: Problem) -> list[Variant]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from tuner import Record, Standings
 from tuner.results.standings import Standing
 from variants import Source, UserError, render
-from variants.cards import Architecture
 
 EXPLAINED = 0.6  # a ceiling limits a kernel that reaches this share of it
 BEATEN = 1.15  # beyond this share of a ceiling, the count of the work must be wrong
@@ -69,7 +68,7 @@ def model_of(standings: Standings, row: Standing) -> Model | None:
     variant, ceilings, problem = row.variant, standings.ceilings, standings.problem
     if not (variant and variant.loads and ceilings):
         return None
-    arch = Architecture.named(row.record.arch)
+    arch = row.record.architecture
     scope = variant.scope(problem, row.record.config, arch)
     rates = {"global": ceilings.cached_loads, "shared": ceilings.shared_loads}
     try:
@@ -81,7 +80,7 @@ def model_of(standings: Standings, row: Standing) -> Model | None:
     except (UserError, ValueError, ZeroDivisionError):
         return None
     multiply_adds = problem.flops / 2
-    words = problem.precision.itemsize / 4  # the ceilings count 4-byte loads
+    words = problem.real.itemsize / 4  # the ceilings count 4-byte loads
     # What one launch leaves for the next is written and read back, unless it fits in L2.
     scratch = _scratch_bytes(render(variant, problem, row.record.config, arch))
     scratch_us = 2 * scratch / ceilings.memory_bytes if scratch > ceilings.l2_bytes else 0
@@ -91,7 +90,7 @@ def model_of(standings: Standings, row: Standing) -> Model | None:
 
 def _scratch_bytes(source: Source) -> int:
     elements = sum(size for name, size in source.workspaces.items() if name not in source.prepared)
-    return elements * source.problem.precision.itemsize
+    return elements * source.problem.real.itemsize
 
 
 def _with_limit(rung: Rung, record: Record, standings: Standings) -> Rung:

@@ -10,7 +10,6 @@ from reports.tables import file_stem
 from reports.wording import counted, naming, options_for, times
 from tuner import Record, Standings
 from variants import UserError, Variant
-from variants.cards import Architecture
 
 Trials = Mapping[str, Sequence[Record]]  # by variant, the fastest variant first
 
@@ -77,9 +76,7 @@ def _points(
         return []
 
     def outputs(trial: Record) -> float:
-        return float(
-            coarsening(variant.scope(standings.problem, trial.config, Architecture.named(trial.arch)))
-        )
+        return float(coarsening(variant.scope(standings.problem, trial.config, trial.architecture)))
 
     try:
         return [

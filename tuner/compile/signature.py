@@ -9,6 +9,7 @@ import numpy as np
 
 from tuner.verdict import Rejected, Status
 from variants import Source
+from variants.precision import DTYPES
 from variants.source import Launch
 
 MARK = "kernellab: "
@@ -43,7 +44,6 @@ template <class... T> __device__ constexpr Codes<sizeof...(T)> kernellab_codes(v
 }
 }
 """
-C_TYPES = {"float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float", "float64": "double"}
 
 
 class Parameter(NamedTuple):
@@ -72,7 +72,7 @@ def probes(source: Source) -> str:
     ]
     for launch in (*source.prepare, *source.launches):
         for symbol, name in launch.constants:
-            size = source.size_of(name) * _dtype_of(source, name).itemsize
+            size = source.bytes_of(name)
             complaint = f"{name} has {size} bytes, more than {symbol} holds."
             lines.append(f'static_assert(sizeof({symbol}) >= {size}, "{MARK}{complaint}");\n')
     return "".join(lines)
@@ -119,13 +119,13 @@ def _mismatch(source: Source, arg: object, parameter: Parameter) -> tuple[str, s
     if not isinstance(arg, str):
         fits = parameter == (False, "V", TENSOR_MAP_BYTES)
         return None if fits else ("a tensor map", "a `const __grid_constant__ CUtensorMap`")
-    dtype = _dtype_of(source, arg)
-    if arg in source.workspaces or dtype.name not in C_TYPES:
+    dtype = source.dtype_of(arg)
+    if arg in source.workspaces or dtype.name not in DTYPES:
         return None if parameter.is_pointer else (f"the array {arg}", "a pointer")
     # 16-bit numbers are often moved as integers, or in structures.
     untyped = "v" if dtype.itemsize > 2 else "vViu"
     fits = parameter.is_pointer and (parameter.kind in untyped or str(parameter.dtype) == dtype.name)
-    return None if fits else (f"the tensor {arg}", f"a {C_TYPES[dtype.name]}*")
+    return None if fits else (f"the tensor {arg}", f"a {DTYPES[dtype.name].c_type}*")
 
 
 def _holds(dtype: np.dtype[Any], value: float) -> bool:
@@ -133,8 +133,3 @@ def _holds(dtype: np.dtype[Any], value: float) -> bool:
         return not float(ml_dtypes.finfo(dtype).max) < abs(value) < np.inf
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low <= value <= high and value == int(value)
-
-
-def _dtype_of(source: Source, name: str) -> np.dtype[Any]:
-    own = None if name in source.workspaces else source.problem.tensors[name].dtype
-    return np.dtype(own or source.problem.precision.dtype)

@@ -11,15 +11,17 @@ from variants import Problem
 from variants.operation import Array
 from variants.source import Launch
 
-# By item size. As floats these are signalling NaNs, which any arithmetic changes, so an output
-# that was never written can be told from one that was added to.
-POISON = {1: 0xA5, 2: 0x7DA5, 4: 0x7FA5A5A5, 8: 0x7FF4A5A5_7FA5A5A5}
+# By item size. As floats these are NaNs that no arithmetic makes, so an output that was never written
+# can be told from one that was added to.
+POISON = {1: 0xA5, 2: 0x7FA5, 4: 0x7FA5A5A5, 8: 0x7FF4A5A5_7FA5A5A5}
 
 
 def wrong_elements(got: Array, expected: Array, tolerance: float, typical: float) -> Array:
     """Where the error is over `tolerance` times the larger of the element and a typical element. NaN is."""
     with np.errstate(invalid="ignore"):
-        wrong: Array = ~(np.abs(got - expected) <= tolerance * np.maximum(np.abs(expected), typical))
+        wrong: Array = ~(
+            np.abs(got.astype(np.float64) - expected) <= tolerance * np.maximum(np.abs(expected), typical)
+        )
     return wrong
 
 
@@ -36,7 +38,7 @@ class Deviation:
     def between(got: Array, expected: Array, tolerance: float, typical: float) -> "Deviation":
         wrong = wrong_elements(got, expected, tolerance, typical)
         with np.errstate(invalid="ignore", over="ignore"):
-            squared_error = np.sum((got - expected) ** 2)
+            squared_error = np.sum((got.astype(np.float64) - expected) ** 2)
         return Deviation(
             float(squared_error), float(np.sum(expected**2)), int(wrong.sum()), int(wrong.argmax())
         )
@@ -125,12 +127,11 @@ class Device(ABC):
         return buffer
 
     def reference_by_numpy(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        outputs = problem.operation.reference(problem.shape, download(problem, given))
-        return {name: self.upload(values) for name, values in outputs.items()}
+        outputs = problem.reference(download(problem, given))
+        return {name: self.upload(values.astype(np.float64, copy=False)) for name, values in outputs.items()}
 
 
 def download(problem: Problem, buffers: Mapping[str, Buffer]) -> dict[str, Array]:
-    """Tensors as float64 arrays of their own shape."""
-    return {
-        name: b.read().astype(np.float64).reshape(problem.tensors[name].shape) for name, b in buffers.items()
-    }
+    """Tensors in their own shape, with floats as float64."""
+    arrays = {name: buffer.read().reshape(problem.tensors[name].shape) for name, buffer in buffers.items()}
+    return {name: a if a.dtype.kind in "iu" else a.astype(np.float64) for name, a in arrays.items()}

@@ -48,5 +48,8 @@ class Program:
             self._module.set_constant(symbol, buffers[name])
 
     def _allocate(self, names: list[str]) -> dict[str, Buffer]:
-        dtype = self.source.problem.precision.dtype
-        return {name: self._device.allocate(self.source.workspaces[name], dtype) for name in names}
+        source = self.source
+        buffers = {n: self._device.allocate(source.workspaces[n], source.dtype_of(n).type) for n in names}
+        for name in buffers.keys() & source.zeroed:
+            buffers[name].clear()
+        return buffers

@@ -22,7 +22,7 @@ class Freshness:
         """Records with the name of a known variant are held against it, wherever their file used to be."""
         self._known = {(variant.op, variant.name): variant for variant in known}
         self._loaded: dict[tuple[str, str], Variant | None] = {}
-        self._hashes: dict[tuple[Variant, str, int, str, Config, int], str] = {}
+        self._hashes: dict[tuple[Variant, str, int, str, Config, Architecture], str] = {}
 
     def variant_of(self, record: Record) -> Variant | None:
         """None if it is gone, or no longer loads."""
@@ -43,8 +43,8 @@ class Freshness:
         variant = self.variant_of(record)
         if variant is None or record.config.keys() != variant.params.keys():
             return False
-        key = variant, record.layer, record.batch, record.precision, record.config, record.arch
+        key = variant, record.layer, record.batch, record.precision, record.config, record.architecture
         if key not in self._hashes:
             config = variant.in_order(record.config)
-            self._hashes[key] = source_hash(variant, record.problem, config, Architecture.named(record.arch))
+            self._hashes[key] = source_hash(variant, record.problem, config, record.architecture)
         return self._hashes[key] == record.source_hash

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from tuner.timing.ceilings import Ceilings
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, UserError
+from variants.cards import HOPPER, Architecture
 from variants.space import Value
 
 FORMAT = 1
@@ -51,6 +52,11 @@ class Record:
     spill_bytes: int | None = None
     occupancy: float | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # what only one kind has
+    multiprocessors: int | None = None
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture.named(self.arch, self.multiprocessors or HOPPER.multiprocessors)
 
     @property
     def problem(self) -> Problem:

@@ -20,6 +20,7 @@ class Recorder:
             "gpu": judge.name,
             "driver": driver,
             "arch": judge.arch.number,
+            "multiprocessors": judge.arch.multiprocessors,
             "compiler": judge.compiler,
         }
 

@@ -8,27 +8,41 @@ from tuner.devices.emulator import Emulator
 from tuner.validate.validator import Validator
 from tuner.verdict import Status, Timing, Verdict
 from variants import Problem
+from variants.header import INCLUDE_FOLDER
 
 TIMED_FLOPS = 10**8  # the loop's time is linear in the batch, so a few images stand for all
 REPEATS = 3
 
 
 def has_baseline(problem: Problem) -> bool:
-    return bool(host.compiler()) and (problem.operation.folder / "reference" / "baseline.c").exists()
+    """C has no 16-bit floats."""
+    is_plain = problem.real.itemsize >= 4 and problem.layout == "nchw"
+    return (
+        is_plain
+        and bool(host.compiler())
+        and (problem.operation.folder / "reference" / "baseline.c").exists()
+    )
 
 
 def time_baseline(problem: Problem) -> Verdict:
     images = max(1, min(problem.batch, TIMED_FLOPS * problem.batch // problem.flops))
     part = problem.at_batch(images)
     code = (problem.operation.folder / "reference" / "baseline.c").read_text()
-    text = f'typedef {problem.precision.c_type} real;\nextern "C" {{\n{code}}}'
+    epilogue = (INCLUDE_FOLDER / "epilogue.cuh").read_text()
+    # Sizes are variables, as in a lab's own loop, so that the compiler does not specialise it.
+    sizes = "".join(
+        f"{'constexpr ' * (name == 'ACTIVATION')}long {name} = {size};\n" for name, size in part.shape.items()
+    )
+    types = f"#include <math.h>\n#define __device__\nusing real = {problem.real.c_type};\n"
+    text = f'{types}{epilogue}{sizes}extern "C" {{\n{code}}}'
     loop = ctypes.CDLL(str(host.compile_library(text, ["-O2"]))).baseline
     validator = Validator(Emulator(), part)
-    args = [ctypes.c_void_p(validator.tensors[name].address) for name in part.tensors]
+    addresses = {name: buffer.address for name, buffer in validator.tensors.items()}
+    args = [ctypes.c_void_p(addresses.get(name)) for name in part.operation.declared]
     samples_us = []
     for _ in range(REPEATS if part.flops <= TIMED_FLOPS else 1):
         start = time.perf_counter()
-        loop(*args, *map(ctypes.c_long, part.shape.values()))
+        loop(*args)
         samples_us.append((time.perf_counter() - start) * 1e6 * problem.batch / images)
     message = "" if images == problem.batch else f"timed at batch {images} and scaled"
     return Verdict(

@@ -35,7 +35,7 @@ class Evidence:
             return imprecise
         first = deviation.first_wrong
         index = [int(i) for i in np.unravel_index(first, tensor.shape)]
-        got, expected = (buffer.read(first, first + 1)[0] for buffer in (self.got, self.expected))
+        got, expected = (float(buffer.read(first, first + 1)[0]) for buffer in (self.got, self.expected))
         sentences = [
             f"{deviation.wrong:,} of {tensor.size:,} elements of {self.name} are wrong.",
             f"The first is {index}: got {got:.7g}, expected {expected:.7g}.",
@@ -78,11 +78,11 @@ class Evidence:
             for name, tensor in small.tensors.items()
             if (buffer := self.given.get(name))
         }
-        right = small.operation.reference(small.shape, arrays)[self.name]
+        right = small.reference(arrays)[self.name]
         if right.shape != got.shape or self._matches(got, right):
             return
-        for mistake, changed in small.operation.misreadings(small.shape, arrays).items():
-            if self._matches(got, small.operation.reference(small.shape, {**arrays, **changed})[self.name]):
+        for mistake, changed in small.misreadings(arrays).items():
+            if self._matches(got, small.reference({**arrays, **changed})[self.name]):
                 yield f"The output is what would come of {mistake}."
                 return
 

@@ -10,7 +10,7 @@ from tuner.devices.program import Buffers, Program
 from tuner.validate import diagnose
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
-from variants.operation import Tensor
+from variants.tensor import SizedTensor
 
 ELEMENT_SLACK = 10  # one element may be off by this many times the tolerance on the norm
 MAX_DRAWS = 50
@@ -41,8 +41,10 @@ class Validator:
 
     def fresh_tensors(self) -> dict[str, Buffer]:
         """A copy of the first draw, with poisoned outputs."""
-        dtype = self.problem.precision.dtype
-        outputs = {t.name: self.device.allocate(t.size, dtype) for t in self.problem.with_role("output")}
+        outputs = {
+            t.name: self.device.allocate(t.size, self.problem.dtype_of(t))
+            for t in self.problem.with_role("output")
+        }
         return {**outputs, **{name: self.device.clone(values) for name, values in self.first.given.items()}}
 
     def reset(self) -> None:
@@ -107,7 +109,7 @@ class Validator:
         return buffers
 
 
-def fill_with_test_data(buffer: Buffer, tensor: Tensor, generator: np.random.Generator) -> None:
+def fill_with_test_data(buffer: Buffer, tensor: SizedTensor, generator: np.random.Generator) -> None:
     if tensor.draw:
         buffer.write(tensor.draw(generator, tensor.shape))
     else:

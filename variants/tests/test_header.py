@@ -70,7 +70,7 @@ def test_saving_differently_changes_no_hash(load, saved):
         ("TILE = [8, 16]", 'TILE = [8]\nidea = "x"', "`idea` is not a key here. Move it above"),
         ("[[launch]]", '[derived]\ndefine = ["K"]\n[[launch]]', "`define` is not a key here. Move it above"),
         ("[[launch]]", "[[lanuch]]", "Did you mean launch?"),
-        ('"w", "B"', '"mask", "B"', "`args` has the unknown name mask. Choose from y, x, w"),
+        ('"w", "B"', '"mask", "B"', "`args` has the unknown name mask. Choose from y, x, residual, w"),
         ('block = ["TILE", "TILE"]', "", "`block` is missing"),
         ('"TILE", "TILE"', "1, 1, 1, 1", "`block` has 4 entries. Give x"),
         ("ceil_div(H_OUT, TILE)", "H_OUT / TILE", "gives 2.25, not a whole number. Divide with //"),
@@ -103,7 +103,7 @@ def test_says_why_it_does_not_apply(load):
     variant = load(TEXT)
     with pytest.raises(UserError, match="it has no stride: it needs STRIDE == 1, but STRIDE=2"):
         render(variant, PROBLEM.reshaped({**PROBLEM.shape, "STRIDE": 2}))
-    with pytest.raises(UserError, match="BIAS=1, which it never mentions"):
+    with pytest.raises(UserError, match="BIAS=1, and its `supports` lacks BIAS"):
         render(variant, PROBLEM.reshaped({**PROBLEM.shape, "BIAS": 1}))
 
 

@@ -131,7 +131,9 @@ def visible_cards() -> tuple[Card, ...]:
             name=api.cuDeviceGetName(256, device)[1].partition(b"\0")[0].decode(),
             uuid=bytes(uuid.bytes).hex(),
             driver=found[0],
-            arch=Architecture.named(number) if number >= OLDEST else Architecture(number, 0, 0, 0),
+            arch=Architecture.named(number, attribute("MULTIPROCESSOR_COUNT"))
+            if number >= OLDEST
+            else Architecture(number, 0, 0, 0),
             multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
             l2_bytes=attribute("L2_CACHE_SIZE"),
             memory_bytes=api.cuDeviceTotalMem(device)[1],

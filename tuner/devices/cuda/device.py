@@ -11,16 +11,20 @@ from cupy.cuda import driver, runtime
 
 from tuner.compile import Binary, nvrtc
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
+from tuner.devices.cuda import tensor_maps
 from tuner.devices.cuda.card import Card
 from variants import Problem
+from variants.arguments import pack
+from variants.header import INCLUDE_FOLDER
 from variants.operation import Array
+from variants.precision import DTYPES
 from variants.source import Launch
 
 GUARD_BYTES = 2**16
 NUMPY_FLOPS = 10**8  # above this, the reference's twin on the GPU stands in for NumPy
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8  # a CUfunction_attribute
 WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64"}
-REALS = {4: "float", 8: "double"}
+REALS = {dtype.numpy: dtype.c_type for dtype in DTYPES.values()}
 UTILITIES = [
     *(f"{name}<{word}>" for name in ("fill", "compare_words", "compare_guards") for word in WORDS.values()),
     *(f"{name}<{real}>" for name in ("randomize", "deviation") for real in REALS.values()),
@@ -31,7 +35,8 @@ TALLY = np.dtype([("error", "f8"), ("reference", "f8"), ("wrong", "u8"), ("first
 
 
 class CudaModule(Module):
-    def __init__(self, cubin: nvrtc.Cubin) -> None:
+    def __init__(self, cubin: nvrtc.Cubin, parameters: Mapping[str, Any] | None = None) -> None:
+        self._parameters = parameters or {}
         self._symbols = cubin.symbols
         # Not RawModule, which shares modules by path: two layers would share one constant memory.
         self._module = cupy.cuda.Module()
@@ -43,10 +48,17 @@ class CudaModule(Module):
         _copy(self._module.get_global_var(self._symbols[symbol]), values.address, values.nbytes)
 
     def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
-        args = [
-            np.uint64(buffers[arg].address) if isinstance(arg, str) else np.int32(arg) for arg in launch.args
-        ]
-        self.call(launch.kernel, launch.grid, launch.block, args, launch.shared)
+        self.call(launch.kernel, launch.grid, launch.block, self.arguments(launch, buffers), launch.shared)
+
+    def arguments(self, launch: Launch, buffers: Mapping[str, Buffer]) -> list[Array]:
+        """As arrays of one element, whose bytes CuPy passes whatever their type."""
+        packed = pack(
+            launch.args,
+            self._parameters[launch.kernel],
+            lambda name: buffers[name].address,
+            lambda m: tensor_maps.encode(m, buffers[m.of].address, np.dtype(buffers[m.of].dtype)),
+        )
+        return [np.array([value]) for value in packed]
 
     def call(
         self, kernel: str, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], shared: int = 0
@@ -81,10 +93,10 @@ class CudaBuffer(Buffer):
         return cupy.ndarray(shape or (self.size,), self.dtype, self._memory + self._guard_bytes)
 
     def write(self, values: Array) -> None:
-        self.as_array().set(np.ascontiguousarray(values, self.dtype).ravel())
+        self._words.set(np.ascontiguousarray(values, self.dtype).ravel().view(self._words.dtype))
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
-        values: Array = self.as_array()[start:stop].get()
+        values: Array = self._words[start:stop].get().view(self.dtype)
         return values
 
     def clear(self) -> None:
@@ -95,7 +107,7 @@ class CudaBuffer(Buffer):
 
     def randomize(self, seed: int, scale: float) -> None:
         self._gpu.utility(
-            f"randomize<{REALS[self.itemsize]}>", self.size, self.address, self.size, seed, scale * 3**0.5
+            f"randomize<{REALS[self.dtype]}>", self.size, self.address, self.size, seed, scale * 3**0.5
         )
 
     def copy_from(self, other: Buffer) -> None:
@@ -113,9 +125,14 @@ class CudaBuffer(Buffer):
     def deviation(self, expected: Buffer, tolerance: float, typical: float) -> Deviation:
         args = (self.address, expected.address, self.size, float(tolerance), float(typical))
         error, reference, wrong, first_inverted = self._gpu.tally(
-            f"deviation<{REALS[self.itemsize]}>", self.size, *args
+            f"deviation<{REALS[self.dtype]}>", self.size, *args
         )
         return Deviation(float(error), float(reference), int(wrong), int(~first_inverted) if wrong else 0)
+
+    @property
+    def _words(self) -> Any:
+        """As integers, since CuPy lacks bfloat16."""
+        return cupy.ndarray((self.size,), f"u{self.itemsize}", self._memory + self._guard_bytes)
 
     def _fill(self, address: int, count: int) -> None:
         self._gpu.utility(f"fill<{self._word}>", count, address, count, POISON[self.itemsize])
@@ -141,8 +158,7 @@ class Gpu(Device):
         return CudaBuffer(self, size, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
     def load(self, binary: Binary) -> CudaModule:
-        assert binary.cubin, "a GPU is used only where NVRTC is installed"
-        return CudaModule(binary.cubin)
+        return CudaModule(binary.cubin, binary.parameters)
 
     def synchronize(self) -> None:
         self.stream.synchronize()
@@ -154,15 +170,17 @@ class Gpu(Device):
         return self.reference_by_twin(problem, given)
 
     def reference_by_twin(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        prelude = "".join(f"#define {name} {size}LL\n" for name, size in problem.shape.items())
-        prelude += f"using real = {problem.precision.c_type};\n"
-        twin = self.compile(
-            prelude + (problem.operation.folder / "reference" / "twin.cu").read_text(), ["reference"]
-        )
+        sizes = "".join(f"#define {name} {size}LL\n" for name, size in problem.shape.items())
+        layout = f"#define NHWC {int(problem.layout == 'nhwc')}\n"
+        texts = INCLUDE_FOLDER / "epilogue.cuh", problem.operation.folder / "reference" / "twin.cu"
+        epilogue, code = (path.read_text() for path in texts)
+        types = f"#include <cuda_fp16.h>\n#include <cuda_bf16.h>\nusing real = {problem.real.c_type};\n"
+        twin = self.compile(types + epilogue + sizes + layout + code, ["reference"])
         outputs: dict[str, Buffer] = {
             t.name: self.allocate(t.size, np.float64) for t in problem.with_role("output")
         }
-        addresses = [np.uint64({**given, **outputs}[name].address) for name in problem.tensors]
+        known = {name: buffer.address for name, buffer in {**given, **outputs}.items()}
+        addresses = [np.uint64(known.get(name, 0)) for name in problem.operation.declared]
         twin.call("reference", [32 * self.card.multiprocessors], [256], addresses)
         self.synchronize()
         return outputs

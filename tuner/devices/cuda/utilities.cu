@@ -1,6 +1,9 @@
 // The tuner's own kernels: filling, comparing, and emptying the cache. Doing this on the card keeps
 // a check of every element to a millisecond, where a download would take a second.
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 using u64 = unsigned long long;
 
 #define EACH(i, count) \
@@ -39,7 +42,7 @@ __global__ void deviation(Tally* tally, const T* got, const double* expected, u6
                           double typical) {
   Tally mine = {};
   EACH(i, count) {
-    const double error = got[i] - expected[i];
+    const double error = double(got[i]) - expected[i];
     mine.squared_error += error * error;
     mine.squared_reference += expected[i] * expected[i];
     if (!(fabs(error) <= tolerance * fmax(fabs(expected[i]), typical)) && mine.wrong++ == 0)

@@ -74,7 +74,7 @@ class EmulatedModule(Module):
         if self._is_cluster and not _fits_as_cluster(launch):
             raise Rejected(Status.INVALID, CLUSTER_LIMIT)
         regions = list(self._regions(launch, buffers, read_only))
-        args = [buffers[arg].address if isinstance(arg, str) else arg for arg in launch.args]
+        args = [buffers[arg].address if isinstance(arg, str) else arg or 0 for arg in launch.args]
         result = self._library.emulator_launch(
             self._library[f"emulator_kernel_{self._source.kernels.index(launch.kernel)}"],
             (ctypes.c_long * len(args))(*args),

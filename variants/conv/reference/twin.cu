@@ -1,17 +1,26 @@
 // The float64 reference on the GPU, for sizes that NumPy would take too long over.
-// The shape's names and the type `real` are defined above this text.
+// The shape's names, NHWC, the type `real` and `activate` are defined above this text.
 
-extern "C" __global__ void reference(double* y, const real* x, const real* w, const real* bias) {
-  const long long outputs = 1LL * B * M * H_OUT * W_OUT, step = 1LL * gridDim.x * blockDim.x;
-  for (long long i = 1LL * blockIdx.x * blockDim.x + threadIdx.x; i < outputs; i += step) {
-    const long long left = i % W_OUT * STRIDE - PAD, top = i / W_OUT % H_OUT * STRIDE - PAD;
-    const long long m = i / W_OUT / H_OUT % M, b = i / W_OUT / H_OUT / M;
-    double sum = bias[m];
-    for (int c = 0; c < C; ++c)
-      for (int p = 0; p < K; ++p)
-        for (int q = 0; q < K; ++q)
-          if (top + p >= 0 && top + p < H && left + q >= 0 && left + q < W)
-            sum += double(x[((b * C + c) * H + top + p) * W + left + q]) * w[((m * C + c) * K + p) * K + q];
-    y[i] = RELU && sum < 0 ? 0 : sum;
+using Index = long long;
+
+__device__ Index place(Index b, Index c, Index i, Index j, Index channels, Index rows, Index columns) {
+  return NHWC ? ((b * rows + i) * columns + j) * channels + c : ((b * channels + c) * rows + i) * columns + j;
+}
+
+extern "C" __global__ void reference(double* y, const real* x, const real* residual, const real* w,
+                                     const real* bias) {
+  const Index outputs = B * M * H_OUT * W_OUT, step = Index(gridDim.x) * blockDim.x, channels = C / GROUPS;
+  for (Index n = Index(blockIdx.x) * blockDim.x + threadIdx.x; n < outputs; n += step) {
+    const Index column = n % W_OUT, row = n / W_OUT % H_OUT, m = n / W_OUT / H_OUT % M, b = n / W_OUT / H_OUT / M;
+    const Index output = place(b, m, row, column, M, H_OUT, W_OUT), first = m / (M / GROUPS) * channels;
+    double sum = double(bias[m]) + (RESIDUAL ? double(residual[output]) : 0);
+    for (int p = 0; p < K_H; ++p)
+      for (int q = 0; q < K_W; ++q) {
+        const Index i = row * STRIDE_H + p * DILATION_H - PAD_H, j = column * STRIDE_W + q * DILATION_W - PAD_W;
+        if (i < 0 || i >= H || j < 0 || j >= W) continue;
+        for (int c = 0; c < channels; ++c)
+          sum += double(x[place(b, first + c, i, j, C, H, W)]) * double(w[((m * channels + c) * K_H + p) * K_W + q]);
+      }
+    y[output] = activate<ACTIVATION>(sum);
   }
 }

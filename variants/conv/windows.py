@@ -1,0 +1,55 @@
+"""The pixels under each position of a filter, and the sum over them, in NumPy."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from variants.tensor import Array
+
+WINDOW_ELEMENTS = 2**18
+
+
+class Slide(NamedTuple):
+    """How a filter moves along the rows, or along the columns."""
+
+    taps: int
+    stride: int = 1
+    pad: int = 0
+    dilation: int = 1
+
+    def over(self, x: Array, axis: int) -> Array:
+        """Positions take the place of `axis`, and the taps become a last axis."""
+        taps, stride, pad, dilation = self
+        length = x.shape[axis]
+        positions = (length + 2 * pad - dilation * (taps - 1) - 1) // stride + 1
+        if pad:
+            if positions * taps < length + 2 * pad:  # most of the padded image is never looked at
+                at = np.add.outer(np.arange(positions) * stride, np.arange(taps) * dilation).ravel() - pad
+                stride, dilation = taps, 1
+            else:
+                at = np.arange(-pad, length + pad)
+            x = x.take(at, axis, mode="clip")
+            x.swapaxes(axis, 0)[(at < 0) | (at >= length)] = 0
+        every = np.lib.stride_tricks.sliding_window_view(x, dilation * (taps - 1) + 1, axis)
+        return every.swapaxes(axis, 0)[::stride, ..., ::dilation].swapaxes(axis, 0)
+
+
+def windows(x: Array, rows: Slide, columns: Slide) -> Iterator[tuple[slice, Array]]:
+    """As [b, c, h, w, p, q]; a few images at a time, since they get copied."""
+    every = columns.over(rows.over(x, 2), 3)
+    step = max(1, WINDOW_ELEMENTS // every[0].size)
+    for first in range(0, len(x), step):
+        yield slice(first, first + step), every[first : first + step]
+
+
+def correlate(x: Array, w: Array, bias: Array, rows: Slide, columns: Slide) -> Array:
+    """One GEMM for each group, of its filters and its im2col matrix."""
+    filters = w.reshape(x.shape[1] // w.shape[1], -1, w[0].size)
+    pieces = []
+    for _, part in windows(x, rows, columns):
+        matrix = part.transpose(1, 4, 5, 0, 2, 3).reshape(len(filters), w[0].size, -1)
+        pieces.append((filters @ matrix).reshape(len(w), len(part), *part.shape[2:4]).swapaxes(0, 1))
+    y = np.concatenate(pieces)
+    y += bias[:, None, None]
+    return y

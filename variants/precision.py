@@ -1,0 +1,81 @@
+"""Number types: the dtype that tensors are stored in, and the precision that arithmetic is done in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+
+@dataclass(frozen=True)
+class DType:
+    """A floating-point type of tensors."""
+
+    numpy: type[np.generic]
+    c_type: str
+    precision: str  # the default for such tensors
+    header: str = ""  # that defines `c_type`
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.numpy).itemsize
+
+
+DTYPES: Mapping[str, DType] = {
+    "float32": DType(np.float32, "float", "fp32"),
+    "float16": DType(np.float16, "__half", "fp16", "cuda_fp16.h"),
+    "bfloat16": DType(ml_dtypes.bfloat16, "__nv_bfloat16", "bf16", "cuda_bf16.h"),
+    "float64": DType(np.float64, "double", "fp64"),
+}
+INTEGERS = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
+LAYOUTS = ("nchw", "nhwc")
+
+
+@dataclass(frozen=True)
+class Precision:
+    """A class of arithmetic. Classes are ranked apart."""
+
+    name: str
+    tolerance: float  # in relative norm
+    operand: str  # the kind of number that is multiplied
+    operand_bytes: int
+    operand_parts: int = 1  # how many of those stand for one value
+    default_dtype: str = "float32"
+
+    @property
+    def allows_tensor_cores(self) -> bool:
+        return self.operand in ("tf32", "fp16", "bf16")
+
+    # These three describe the default tensors. A problem's own are `Problem.real`.
+    @property
+    def dtype(self) -> type[np.generic]:
+        return DTYPES[self.default_dtype].numpy
+
+    @property
+    def c_type(self) -> str:
+        return DTYPES[self.default_dtype].c_type
+
+    @property
+    def itemsize(self) -> int:
+        return DTYPES[self.default_dtype].itemsize
+
+
+PRECISIONS: Mapping[str, Precision] = {
+    "fp32": Precision("fp32", 1e-5, "fp32", 4),
+    "fp64": Precision("fp64", 1e-12, "fp64", 8, default_dtype="float64"),
+    "tf32x3": Precision("tf32x3", 1e-5, "tf32", 4, operand_parts=2),
+    # Both have 10 fraction bits. Rounding the operands costs about 3e-4, and cutting them off about 8e-4.
+    "tf32": Precision("tf32", 2e-3, "tf32", 4),
+    "fp16": Precision("fp16", 2e-3, "fp16", 2),
+    "bf16": Precision("bf16", 1.6e-2, "bf16", 2),  # three bits fewer
+}
+
+
+def precision_order(name: str) -> int:
+    """A sort key: the default first, and the tensor cores last."""
+    return list(PRECISIONS).index(name)
+
+
+def numpy_type(dtype: str) -> type[np.generic]:
+    """For a name in DTYPES or INTEGERS."""
+    return DTYPES[dtype].numpy if dtype in DTYPES else np.dtype(dtype).type

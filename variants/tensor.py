@@ -1,0 +1,81 @@
+"""Tensors: as an operation declares them, and with the sizes of one problem."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from variants.errors import UserError, suggestion
+from variants.expression import evaluate
+from variants.precision import DTYPES, INTEGERS, numpy_type
+
+Shape = Mapping[str, int]
+Array = np.ndarray[Any, np.dtype[Any]]
+Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
+Role = Literal["input", "weight", "output"]
+Number = int | float | str  # a string is an expression of the operation's sizes
+
+
+@dataclass(frozen=True)
+class SizedTensor:
+    """A named array of a problem. Weights may be prepared ahead; work on an input is always timed."""
+
+    name: str
+    role: Role
+    axes: Mapping[str, int]  # what each axis counts, and its length, in the order of memory
+    scale: float = 1.0  # the standard deviation of test data, chosen so that outputs are near 1
+    dtype: type[np.generic] | None = None  # where it is not the problem's
+    draw: Draw | None = None  # makes the test data, where signed random numbers will not do
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.axes.values())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Tensor:
+    """An array of an operation: `Tensor("B", "N")`, or with words for messages, `Tensor(image="B", ...)`.
+
+    Without a `dtype` it has the problem's, which is float32 by default. Test data comes from `values`,
+    a range `(low, high)` or a function of a generator and a shape; otherwise it is centred on 0, with
+    the standard deviation `scale`. Where `only_if` is false the tensor does not exist.
+    """
+
+    def __init__(
+        self,
+        *sizes: Number,
+        dtype: str | None = None,
+        values: tuple[Number, Number] | Draw | None = None,
+        scale: Number = 1,
+        only_if: Number = 1,
+        **axes: Number,
+    ) -> None:
+        if dtype not in (None, *DTYPES, *INTEGERS):
+            raise UserError(f"A tensor cannot be {dtype}. {suggestion(str(dtype), [*DTYPES, *INTEGERS])}")
+        nouns = {1: ["element"], 2: ["row", "column"]}.get(len(sizes))
+        self.axes = dict(zip(nouns or [f"axis-{i} position" for i in range(len(sizes))], sizes, strict=True))
+        self.axes |= {noun.replace("_", " "): size for noun, size in axes.items()}
+        self.dtype, self.scale, self.only_if = dtype, scale, only_if
+        self.values = (0, 100) if values is None and dtype in INTEGERS else values
+
+    def sized(self, name: str, role: Role, shape: Shape) -> SizedTensor:
+        draw = self.values
+        if isinstance(draw, tuple):
+            low, high = (evaluate(end, shape) for end in draw)
+            draw = partial(_between, low, high, self.dtype in INTEGERS)
+        axes = {noun: int(evaluate(size, shape)) for noun, size in self.axes.items()}
+        dtype = numpy_type(self.dtype) if self.dtype else None
+        return SizedTensor(name, role, axes, evaluate(self.scale, shape), dtype, draw)
+
+
+def _between(
+    low: Any, high: Any, whole: bool, generator: np.random.Generator, size: tuple[int, ...]
+) -> Array:
+    """`high` itself is left out."""
+    return generator.integers(low, high, size) if whole else generator.uniform(low, high, size)
