@@ -17,6 +17,7 @@ def folder() -> Path | None:
     return None
 
 
+@cache
 def load_nvrtc() -> None:
     """cuda-bindings and CuPy take the NVRTC that is already loaded."""
     if wheels := folder():

@@ -61,6 +61,7 @@ def architectures() -> list[int]:
     """The numbers of those that this NVRTC compiles for."""
     from cuda.bindings import nvrtc
 
+    cuda12.load_nvrtc()
     return list(nvrtc.nvrtcGetSupportedArchs()[1])
 
 
