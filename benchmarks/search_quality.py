@@ -40,10 +40,10 @@ def main() -> None:
     for sampler in args.samplers:
         by_space = []
         for name, measured in spaces.items():
-            start = time.perf_counter()
+            start = time.process_time()
             by_space.append([scores(measured, sampler, seed, args.pending) for seed in range(args.seeds)])
             trials = args.seeds * min(max(BUDGETS), len(measured.times_us))
-            cost_ms = (time.perf_counter() - start) * 1000 / trials
+            cost_ms = (time.process_time() - start) * 1000 / trials
             print_row(sampler, name, *(f"{x:.3f}" for x in np.mean(by_space[-1], axis=0)), f"{cost_ms:.1f}")
         by_seed = np.mean(by_space, axis=0)
         means, errors = by_seed.mean(axis=0), by_seed.std(axis=0) / np.sqrt(max(args.seeds - 1, 1))

@@ -2,6 +2,7 @@
 
 from tuner.search.history import Outcome
 from tuner.search.measured import MeasuredSpace, read_space
+from tuner.search.model import ModelSampler
 from tuner.search.replay import replay
 from tuner.search.search import SAMPLERS, Search
 from tuner.search.storage import Storage, open_storage
@@ -10,6 +11,7 @@ from tuner.search.t4 import write_t4
 __all__ = [
     "SAMPLERS",
     "MeasuredSpace",
+    "ModelSampler",
     "Outcome",
     "Search",
     "Storage",

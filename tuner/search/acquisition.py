@@ -1,4 +1,4 @@
-"""From times to scores, and from a forecast of scores to how much a trial promises."""
+"""From times to scores, and from a forecast of scores to the expected improvement."""
 
 import math
 from statistics import NormalDist
@@ -16,7 +16,7 @@ IMPROVEMENT = np.array(
 
 
 def normal_scores(times: Floats) -> Floats:
-    """Ranks mapped onto a bell curve, fastest highest, so that no outlier can swamp the model.
+    """Ranks as quantiles of the normal distribution, fastest highest, so that outliers do not dominate.
 
     What is not finite scores NaN.
     """

@@ -1,13 +1,13 @@
 """Optuna's journal file, made safe against a worker that is killed while it writes."""
 
+import json
 import os
 import threading
-from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
-from optuna.storages.journal._file import BaseJournalFileLock
 
 from variants.errors import UserError
 from variants.files import as_input
@@ -21,33 +21,27 @@ def open_journal(path: Path) -> JournalStorage:
         file.seek(0)
         if not ENTRY_START.startswith(file.read(len(ENTRY_START))):
             raise UserError(f"{path} is not an Optuna journal. Give --storage a new file or a database URL.")
-    return JournalStorage(JournalFileBackend(str(path), JournalLock(path)))
+    return JournalStorage(JournalFile(path))
 
 
-class JournalLock(BaseJournalFileLock):
-    """A POSIX lock, which dies with its holder. Optuna's own lock files outlive theirs."""
+class JournalFile(JournalFileBackend):
+    """Appends under a POSIX lock, which is released when its process is killed; Optuna's lock files stay.
+
+    There is no fsync: a trial takes an entry for each parameter, and its result is stored elsewhere too.
+    """
 
     _threads = threading.Lock()  # POSIX locks do not keep a process's own threads apart
 
-    def __init__(self, journal: Path) -> None:
-        self._journal = journal
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._journal = path
 
-    def acquire(self) -> bool:
-        with ExitStack() as held:
-            held.enter_context(self._threads)
-            lock = held.enter_context(Path(f"{self._journal}.lockf").open("ab"))
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        with self._threads, Path(f"{self._journal}.lockf").open("ab") as lock:
             os.lockf(lock.fileno(), os.F_LOCK, 0)
-            self._drop_torn_entry()
-            self._held = held.pop_all()
-        return True
-
-    def release(self) -> None:
-        self._held.close()
-
-    def _drop_torn_entry(self) -> None:
-        """Half a line, left by a writer that died, would spoil the entry that follows it."""
-        with self._journal.open("r+b") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-            if file.read(1) not in (b"", b"\n"):
-                file.seek(0)
-                file.truncate(file.read().rfind(b"\n") + 1)
+            with self._journal.open("a+b") as file:
+                file.seek(max(file.tell() - 1, 0))
+                if file.read(1) not in (b"", b"\n"):  # half a line, from a writer that was killed
+                    file.seek(0)
+                    file.truncate(file.read().rfind(b"\n") + 1)
+                file.write("".join(json.dumps(log, separators=(",", ":")) + "\n" for log in logs).encode())

@@ -1,138 +1,140 @@
-"""Optuna samplers that propose only legal, untried configurations: the base class and the plain ones."""
+"""Optuna samplers that suggest only legal, untried configurations: the base class and the plain ones."""
 
 import random
-import secrets
-from abc import abstractmethod
+import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution
-from optuna.trial import FrozenTrial, TrialState
+from optuna.distributions import BaseDistribution
+from optuna.search_space import intersection_search_space
+from optuna.trial import FrozenTrial
 
-from tuner.search.grid import Grid
-from tuner.search.history import History, Outcome
+from tuner.search.grid import Grid, choices_of, distributions_of
+from tuner.search.history import History
 from variants.space import Config, Space
 
-WIDEST_SPREAD = 8
+Distributions = dict[str, BaseDistribution]
+
+_LOCK = threading.RLock()  # for `optimize(n_jobs=...)`; not an attribute, so that a sampler can be pickled
 
 
-def distributions(space: Space) -> dict[str, BaseDistribution]:
-    return {name: CategoricalDistribution(values) for name, values in space.params.items()}
+class SpaceExhausted(optuna.TrialPruned):
+    """Every legal configuration has been tried."""
 
 
-class LegalSampler(optuna.samplers.BaseSampler):
-    """Chooses a whole configuration at once, since legality ties the parameters together."""
+class ExhaustiveSampler(optuna.samplers.BaseSampler):
+    """Every configuration in the space's own order. Subclasses rank them otherwise.
 
-    def __init__(self, space: Space, seed: int = 0) -> None:
-        self.space = space
-        self.random = random.Random(seed)
-        self._spread = 1
+    Without a space, it is that of the parameters which all the study's complete trials have.
+    Any other parameter is drawn at random.
+    """
 
-    @abstractmethod
-    def propose(self, history: History) -> Config | None:
-        """A legal configuration that is not in the history, or None if none is left."""
+    def __init__(self, space: Space | None = None, seed: int = 0) -> None:
+        self._given = space
+        self._seed = seed
+        self._independent = optuna.samplers.RandomSampler(seed % 2**32)
+        self._distributions = distributions_of(space) if space else {}
+        self._study_name: str | None = None
 
-    def after_claim(self, won: bool) -> None:
-        """Workers that know the same want the same, so one that lost a race strays from its first choice."""
-        self._spread = max(1, self._spread - 1) if won else WIDEST_SPREAD
-
-    def _one_of_the_first(self, ranked: Iterable[Config]) -> Config | None:
-        shortlist = list(islice(ranked, self._spread))
-        return secrets.choice(shortlist) if shortlist else None  # not seeded: the rival may share our seed
-
-    def infer_relative_search_space(
-        self, study: optuna.Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
-        return distributions(self.space)
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Distributions:
+        if len(study.directions) > 1:
+            raise ValueError(f"{type(self).__name__} needs a study with one objective.")
+        if self._given:
+            return self._distributions
+        return intersection_search_space(study.get_trials(deepcopy=False))
 
     def sample_relative(
-        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+        self, study: optuna.Study, trial: FrozenTrial, search_space: Distributions
     ) -> dict[str, Any]:
-        history = History()
-        for other in study.get_trials(deepcopy=False):
-            if other.params.keys() == search_space.keys():
-                config = Config(other.params)
-                if other.state.is_finished():
-                    history.finished[config] = Outcome(config, other.value)
-                else:
-                    history.pending.append(config)
-        return dict(self.propose(history) or {})
+        with _LOCK:
+            self._follow(study, search_space)
+            # Workers that sample at once rank alike, so each leaves the best few to earlier trials.
+            rivals = sum(n < trial.number and c is None for n, c in self._history.unfinished.items())
+            shortlist = list(islice(self._ranked(study, trial), rivals + 1))
+        if self._given and not shortlist:
+            with suppress(RuntimeError):  # only `optimize` can be stopped
+                study.stop()
+            raise SpaceExhausted
+        return dict(shortlist[-1]) if shortlist else {}
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
-        raise ValueError(f"The space is used up, or has no parameter {param_name}.")
+        return self._independent.sample_independent(study, trial, param_name, param_distribution)
 
+    def history(self, study: optuna.Study) -> History:
+        """The study's trials as they are now."""
+        self._follow(study, self._distributions)
+        return self._history
 
-class ExhaustiveSampler(LegalSampler):
-    """Every candidate in the space's own order."""
+    def has_untried(self) -> bool:
+        return next(self._untried(), None) is not None
 
-    def __init__(self, space: Space, seed: int = 0) -> None:
-        super().__init__(space, seed)
-        self._queue = deque(self._order())
+    def _follow(self, study: optuna.Study, search_space: Distributions) -> None:
+        if (study.study_name, search_space) != (self._study_name, self._distributions):
+            self._study_name, self._distributions = study.study_name, search_space
+            self._space = self._given or Space({name: choices_of(d) for name, d in search_space.items()})
+            self._history = History(self._space)
+            self._random = random.Random(self._seed)
+            self._queue = deque(self._space.candidates)
+            self._start()
+        self._history.update(study)
 
-    def propose(self, history: History) -> Config | None:
-        while self._queue and self._queue[0] in history:
+    def _start(self) -> None:
+        """Set up for a new study or space."""
+
+    def _ranked(self, study: optuna.Study, trial: FrozenTrial) -> Iterator[Config]:
+        """Untried configurations, the most promising first."""
+        return self._untried()
+
+    def _untried(self) -> Iterator[Config]:
+        while self._queue and self._queue[0] in self._history:
             self._queue.popleft()
-        if self._queue:
-            return self._one_of_the_first(config for config in self._queue if config not in history)
-        return self._beyond_the_sample(history) if self.space.is_sampled else None
-
-    def _order(self) -> Iterable[Config]:
-        return self.space.candidates
-
-    def _beyond_the_sample(self, history: History) -> Config | None:
-        nearby = (near for config in reversed(history.finished) for near in self.space.neighbours(config))
-        return next((config for config in nearby if config not in history), None)
+        yield from (config for config in self._queue if config not in self._history)
+        if self._space.is_sampled:
+            nearby = (
+                near for tried in reversed(self._history.losses) for near in self._space.neighbours(tried)
+            )
+            yield from (config for config in nearby if config not in self._history)
 
 
 class RandomSampler(ExhaustiveSampler):
-    """Every candidate in a random order."""
+    """Every configuration in a random order."""
 
-    def _order(self) -> Iterable[Config]:
-        return self.random.sample(self.space.candidates, len(self.space.candidates))
+    def _start(self) -> None:
+        self._queue = deque(self._random.sample(self._space.candidates, len(self._queue)))
 
 
 class TpeSampler(RandomSampler):
-    """Optuna's TPE. It knows nothing of rules or repeats, so such a wish gets the nearest free candidate."""
+    """Optuna's TPE. An illegal or repeated suggestion is replaced by the nearest untried configuration."""
 
     def __init__(self, space: Space, seed: int = 0) -> None:
         super().__init__(space, seed)
-        self._distributions = distributions(space)
-        # A private copy of the study keeps the wishes out of the shared one.
-        self._study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(seed=self.random.getrandbits(32))
-        )
-        self._told: set[Config] = set()
-        self._grid = Grid(space)
+
+    def _start(self) -> None:
+        super()._start()
+        self._tpe = optuna.samplers.TPESampler(seed=self._random.getrandbits(32), constant_liar=False)
+        self._grid = Grid(self._space)
         self._candidates = list(self._queue)  # shuffled, so that ties fall at random
         self._positions = self._grid.positions(self._candidates)
 
-    def propose(self, history: History) -> Config | None:
-        for config, outcome in history.finished.items():
-            if config not in self._told:
-                self._tell(outcome)
-        trial = self._study.ask(self._distributions)
-        wish = Config(trial.params)
-        self._study.tell(trial, state=TrialState.FAIL)
-        if wish not in history and self.space.allows(wish):
-            return wish
-        differences = (self._positions != self._grid.positions([wish])).sum(axis=1)
-        nearest = (self._candidates[index] for index in np.argsort(differences, kind="stable"))
-        free = next((config for config in nearest if config not in history), None)
-        return super().propose(history) if free is None else free
-
-    def _tell(self, outcome: Outcome) -> None:
-        self._told.add(outcome.config)
-        self._study.add_trial(
-            optuna.trial.create_trial(
-                state=TrialState.PRUNED if outcome.time_us is None else TrialState.COMPLETE,
-                value=outcome.time_us,
-                params=dict(outcome.config),
-                distributions=self._distributions,
+    def _ranked(self, study: optuna.Study, trial: FrozenTrial) -> Iterator[Config]:
+        joint = self._tpe.sample_relative(study, trial, self._tpe.infer_relative_search_space(study, trial))
+        suggested = Config(
+            (
+                name,
+                joint[name] if name in joint else self._tpe.sample_independent(study, trial, name, choices),
             )
+            for name, choices in self._distributions.items()
         )
+        if suggested not in self._history and self._space.allows(suggested):
+            yield suggested
+        differences = (self._positions != self._grid.positions([suggested])).sum(axis=1)
+        nearest = (self._candidates[index] for index in np.argsort(differences, kind="stable"))
+        yield from (config for config in nearest if config != suggested and config not in self._history)
+        yield from self._untried()

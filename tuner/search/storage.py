@@ -4,7 +4,7 @@ import random
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from json import JSONDecodeError
 from pathlib import Path
@@ -38,10 +38,8 @@ class Storage:
     def is_shared(self) -> bool:
         return not isinstance(self.backend, InMemoryStorage)
 
-    @contextmanager
-    def session(self) -> Iterator[BaseStorage]:
-        with _explained(self.label):
-            yield self.backend
+    def explained(self) -> AbstractContextManager[None]:
+        return _explained(self.label)
 
 
 def open_storage(url: str | None, lease_s: float = LEASE_S) -> Storage:

@@ -1,11 +1,11 @@
 import math
+import pickle
 import random
 
 import optuna
 import pytest
 
-from tuner.search import SAMPLERS, MeasuredSpace, Outcome, Search, read_space, replay
-from tuner.search.model import ModelSampler
+from tuner.search import SAMPLERS, MeasuredSpace, ModelSampler, Outcome, Search, read_space, replay
 from variants.errors import UserError
 from variants.space import Config, Rule, Space
 
@@ -143,7 +143,7 @@ def test_forecasting_failures_avoids_some(monkeypatch):
         return sum(measured.times_us[c] is None for seed in range(3) for c in replay(measured, 40, seed))
 
     with_forecast = failures()
-    monkeypatch.setattr("tuner.search.model.CAUTION", 0)
+    monkeypatch.setattr("tuner.search.model.SUCCESS_POWER", 0)
     assert with_forecast < 0.75 * failures()
 
 
@@ -172,6 +172,43 @@ def test_the_model_serves_a_plain_optuna_study():
     tried = {Config(trial.params) for trial in study.trials}
     assert len(tried) == 60
     assert score(measured, tried) > 0.95
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_the_model_finds_its_own_space_in_anyones_study(direction, sign):
+    def objective(trial):
+        x, n = trial.suggest_float("x", 1e-3, 10, log=True), trial.suggest_int("n", -20, 20, step=2)
+        if trial.suggest_categorical("kind", [None, "deep", True]) == "deep":
+            return sign * (50 + trial.suggest_int("depth", 1, 3))
+        return math.nan if n > 14 else sign * (math.log10(x) ** 2 + abs(n - 6) - 5)
+
+    study = optuna.create_study(sampler=ModelSampler(), direction=direction)
+    study.optimize(objective, n_trials=25)
+    study.sampler = pickle.loads(pickle.dumps(study.sampler))
+    study.optimize(objective, n_trials=25)
+    assert sign * study.best_value < -4.98  # 0.4% of the space
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_a_study_stops_when_the_legal_configurations_are_used_up(jobs):
+    sampler = ModelSampler(SMALL)
+    for _ in range(2):  # a second study starts afresh
+        study = optuna.create_study(sampler=sampler)
+        study.optimize(
+            lambda trial: sum(len(str(trial.suggest_categorical(*p))) for p in SMALL.params.items()),
+            n_jobs=jobs,
+        )
+        assert {Config(trial.params) for trial in study.trials if trial.params} == set(SMALL.candidates)
+
+
+def test_the_search_takes_what_its_study_suggests():
+    class Last(optuna.samplers.RandomSampler):
+        def sample_independent(self, study, trial, name, distribution):
+            return distribution.choices[-1]
+
+    search = Search(Space({"A": [1, 2, 3]}), sampler="exhaustive")
+    search.study.sampler = Last()
+    assert search.ask(1) == {"A": 3}
 
 
 def test_quality_on_a_real_space(test_data):

@@ -15,7 +15,7 @@ def test_updates_agree_with_the_textbook_formulas():
     generator = np.random.default_rng(0)
     points, scores = generator.permutation(POOL)[:12], generator.normal(size=12)
     scores[[3, 10]] = np.nan
-    covariance = Covariance(GRID.traits)
+    covariance = Covariance(GRID.features)
     posterior = Posterior(covariance, POOL, points[:7], room=5)
     for point in points[7:]:
         posterior.observe(point[None])
@@ -31,7 +31,7 @@ def test_updates_agree_with_the_textbook_formulas():
 
 def test_learning_finds_the_parameter_that_matters():
     def likeness_across_a_and_b(scores):
-        covariance = Covariance(GRID.traits)
+        covariance = Covariance(GRID.features)
         covariance.learn(POOL, scores)
         return covariance.between(np.array([[1, 0, 0], [0, 1, 0]]), np.array([[0, 0, 0]]))[:, 0]
 

@@ -45,12 +45,10 @@ else:
 """
 
 JOURNAL_WRITER = """
-import sys
-from pathlib import Path
-from tuner.search.journal import JournalLock
+import os, sys
 
-lock = JournalLock(Path(sys.argv[1]))
-lock.acquire()
+lock = open(sys.argv[1] + ".lockf", "ab")
+os.lockf(lock.fileno(), os.F_LOCK, 0)
 with open(sys.argv[1], "a") as journal:
     journal.write('{"op_code":4,"wor')
 print("holding the lock", flush=True)
@@ -156,35 +154,35 @@ def test_workers_share_a_search_and_outlive_one_that_is_killed(url, start, tmp_p
 
 @pytest.mark.parametrize(("budget", "gets_another"), [(1, False), (2, True)])
 def test_the_slower_of_two_equal_claims_yields(url, monkeypatch, budget, gets_another):
-    quick, slow = Search(SPACE, storage=url), Search(SPACE, storage=url)
-    claim, taken = slow._ledger.claim, []
+    quick, slow = (Search(SPACE, storage=url, first=SPACE.candidates[:1]) for _ in range(2))
+    enqueue, taken = slow.study.enqueue_trial, []
 
-    def overtaken(config, budget):
+    def overtaken(params):
         taken.append(quick.ask(1))
-        return claim(config, budget)
+        enqueue(params)
 
-    monkeypatch.setattr(slow._ledger, "claim", overtaken)
+    monkeypatch.setattr(slow.study, "enqueue_trial", overtaken)
     with quick, slow:
         config = slow.ask(budget)
-        assert config != taken[0]
+        assert config != taken[0] == SPACE.candidates[0]
         assert (config is not None) == gets_another
 
 
-def test_a_withdrawn_claim_does_not_displace_an_orphan(journal):
-    orphan, other = SPACE.candidates[:2]
-    with Search(SPACE, storage=journal) as survivor:
-        with Search(SPACE, storage=journal, first=[orphan]) as leaver:
-            assert not leaver._ledger.claim(other, budget=0)
-            assert leaver.ask(1) == orphan
-        assert not survivor._ledger.claim(other, budget=1)
-        assert survivor.ask(1) == orphan
+def test_a_trial_that_never_got_its_parameters_expires(journal):
+    with Search(SPACE, storage=open_storage(journal, lease_s=0.2)) as search:
+        only_study(journal).ask()
+        assert search.ask(1) is None
+        assert search.awaits_others()
+        time.sleep(0.25)
+        assert search.ask(1) is not None
 
 
 def test_a_slow_worker_keeps_its_claim_until_it_closes(journal):
     with Search(SPACE, storage=open_storage(journal, lease_s=1)) as slow:
         config = slow.ask(1)
+        other = Search(SPACE, storage=open_storage(journal, lease_s=1), seed=1)
+        assert other.ask(1) is None
         time.sleep(1.5)
-        other = Search(SPACE, storage=journal, seed=1)
         assert other.ask(1) is None
         assert other.awaits_others()
     with other:
@@ -193,13 +191,15 @@ def test_a_slow_worker_keeps_its_claim_until_it_closes(journal):
 
 def test_an_answer_after_the_lease_ran_out_is_kept(journal):
     stalled = Search(SPACE, storage=open_storage(journal, lease_s=0.01))
-    stalled._ledger._lease.close()
+    stalled._heartbeat.stopped.set()
     outcome = Outcome(stalled.ask(1), 3.0)
     time.sleep(0.05)
     other = Search(SPACE, storage=journal)
+    other.ask(0)
     stalled.tell(outcome)
     assert [trial.state.name for trial in only_study(journal).trials] == ["FAIL", "COMPLETE"]
     assert other.outcomes() == [outcome]
+    other.close()
 
 
 def test_known_outcomes_enter_a_shared_study_once(url):
