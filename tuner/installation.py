@@ -9,6 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 EXTRAS = {"cuda13": "cupy-cuda13x", "cuda12": "cupy-cuda12x", "peers": "torch", "postgres": "psycopg"}
 CUDA = {"cuda12", "cuda13"}
+# Both builds of CuPy install the same files, so they must never share an environment.
+RUN_CUDA_12 = "UV_PROJECT_ENVIRONMENT=.venv-cuda12 uv run --no-group cuda"
 NEEDS_LINUX = "Compiling and running kernels needs Linux: use WSL on Windows, or a Colab notebook."
 
 
@@ -20,14 +22,16 @@ def program() -> str:
 def install_command(extra: str) -> str:
     """The shell command that adds this extra and keeps the others. One CUDA replaces the other."""
     present = {name for name, package in EXTRAS.items() if _metadata(package, "METADATA")}
-    replaced = sorted(present & CUDA - {extra}) if extra in CUDA else []
+    cuda = extra if extra in CUDA else max(present & CUDA, default="")
+    replaced = sorted(present & CUDA - {cuda})
     extras = sorted({*present, extra} - {*replaced})
     # The last PyTorch for CUDA 12.6 has no wheels for Python 3.14.
     python = " --python 3.13" * ({"cuda12", "peers"} <= {*extras} and sys.version_info >= (3, 14))
     by_uv = _metadata("kernellab", "INSTALLER").strip() == "uv"
-    if by_uv and Path(sys.prefix) == ROOT / ".venv":
-        options = " --no-group cuda" * ("cuda12" in extras) + "".join(f" --extra {name}" for name in extras)
-        return f"uv run{python}{options} invoke {shlex.join(sys.argv[1:]) or 'doctor'}"
+    if by_uv and Path(sys.prefix).parent == ROOT:
+        options = "".join(f" --extra {name}" for name in extras if name != "cuda13")
+        run = RUN_CUDA_12 if cuda == "cuda12" else "uv run"
+        return f"{run}{python}{options} invoke {shlex.join(sys.argv[1:]) or 'doctor'}"
     # By its origin, since a package of this name on PyPI would not be ours.
     origin = json.loads(_metadata("kernellab", "direct_url.json") or "{}")
     url = origin.get("url", ROOT.as_uri())
@@ -41,7 +45,6 @@ def install_command(extra: str) -> str:
         return f"uv tool install{python} {wanted}"
     executable = shlex.quote(sys.executable)
     pip = f"uv pip {{}} --python {executable}" if by_uv else f"{executable} -m pip {{}}"
-    # Both builds of CuPy install the same files, so the old one must go first.
     remove = pip.format("uninstall" if by_uv else "uninstall -y")
     return "".join(f"{remove} {EXTRAS[old]} && " for old in replaced) + f"{pip.format('install')} {wanted}"
 

@@ -25,14 +25,15 @@ for command in sys.argv[1:]:
         print(command, "exits with", stop.code)
 """
 PIP, UV_PIP = "/env/bin/python -m pip", "--python /env/bin/python"
+UV_RUN = "UV_PROJECT_ENVIRONMENT=.venv-cuda12 uv run --no-group cuda"
 CUDA_12 = "'kernellab[cuda12,peers] @ file:///my%20lab'"
 
 
 @pytest.mark.parametrize(
     ("way", "python", "command"),
     [
-        ("clone", 13, "uv run --no-group cuda --extra cuda12 --extra peers invoke sweep --layer conv1"),
-        ("clone", 14, "uv run --python 3.13 --no-group cuda --extra cuda12 --extra peers invoke sweep"),
+        ("clone", 13, f"{UV_RUN} --extra cuda12 --extra peers invoke sweep --layer conv1"),
+        ("clone", 14, f"{UV_RUN} --python 3.13 --extra cuda12 --extra peers invoke sweep"),
         ("tool", 11, f"uv tool install --reinstall {CUDA_12}"),
         ("pip", 11, f"{PIP} uninstall -y cupy-cuda13x && {PIP} install {CUDA_12}"),
         ("pip", 14, f"uv tool install --python 3.13 {CUDA_12}"),
