@@ -23,6 +23,7 @@ IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
 KEYS = TOP_KEYS + NEWER_KEYS
 LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
+ROLES = ("output", "input", "weight", "scratch")
 ALGORITHMS = ("direct", "fast")
 MAX_PARAMS = 64
 MAX_VALUES = 10_000
@@ -102,7 +103,9 @@ class _Reader:
         prepare = self._launches("prepare", ("weight", "scratch"))
         for recipe in prepare:
             self.roles.update({arg: "weight" for arg in recipe.args if isinstance(arg, str)})
-        launches = self._launches("launch", ("output", "input", "weight", "scratch"))
+        launches = self._launches("launch", ROLES)
+        if "host" in top.values or "args" in top.values:
+            launches = [self._host_call(others=[*prepare, *launches])]
         if not launches:
             raise top.error("launch", "is missing. Add [[launch]] with kernel, args, block and grid.")
         when = [self._expression(top, "when", value) for value in top.listed("when", [])]
@@ -234,6 +237,19 @@ class _Reader:
             clear=table.chosen("clear", table.listed("clear", []), writable),
             only_if=self._expression(table, "only_if", table.values.get("only_if", 1)),
         )
+
+    def _host_call(self, others: Collection[LaunchRecipe]) -> LaunchRecipe:
+        top = self.top
+        if others:
+            key = "host" if "host" in top.values else "args"
+            raise top.error(
+                key, "at the top stands in for [[launch]] and [[prepare]]. Keep one or the other."
+            )
+        if not C_TOKENS.fullmatch(function := top.get("host", str).strip()):
+            raise top.error("host", f"must be the name of a host function, not {function!r}.")
+        args = [self._argument(top, value, ROLES) for value in top.listed("args")]
+        shared, always = (self._expression(top, "host", value) for value in (0, 1))
+        return LaunchRecipe(function, args, (), (), shared, {}, (), always)
 
     def _tensors(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]

@@ -30,7 +30,7 @@ POSITION = re.compile(rf"(?:[^\s:(]*/)?{re.escape(FILE_NAME)}(?:\((\d+)\)|:(\d+)
 class Launch:
     kernel: str
     args: tuple[Argument, ...]
-    grid: tuple[int, ...]
+    grid: tuple[int, ...]  # empty, like the block, for a host function
     block: tuple[int, ...]
     shared: int = 0
     constants: tuple[tuple[str, str], ...] = ()  # a __constant__ symbol, and the tensor that fills it
@@ -81,6 +81,11 @@ class Source:
         return [name for name in self.workspaces if any(name in launch.arrays for launch in self.prepare)]
 
     @property
+    def host(self) -> str | None:
+        """The host function that stands in for launches, if the header names one."""
+        return next((launch.kernel for launch in self.launches if not launch.grid), None)
+
+    @property
     def kernels(self) -> list[str]:
         return list(dict.fromkeys(launch.kernel for launch in (*self.prepare, *self.launches)))
 
@@ -93,7 +98,7 @@ class Source:
     def may_keep_state(self) -> bool:
         """Whether it has memory besides its tensors in which one run could leave something for the next."""
         has_variables = re.search(r"\b(?:__device__|static)\b(?![^;(]*(?:\(|const|__shared__))", self.text)
-        return len(self.workspaces) > len(self.prepared) or bool(has_variables)
+        return len(self.workspaces) > len(self.prepared) or bool(has_variables or self.host)
 
     @property
     def prepares_weights(self) -> bool:
@@ -157,7 +162,7 @@ def render(
 
 def _launches(recipes: Sequence[LaunchRecipe], scope: Scope, source: Source) -> tuple[Launch, ...]:
     def in_three_dimensions(sizes: Sequence[Expression]) -> tuple[int, ...]:
-        return (*(size.whole_number(scope) for size in sizes), 1, 1)[:3]
+        return (*(size.whole_number(scope) for size in sizes), 1, 1)[:3] if sizes else ()
 
     return tuple(
         Launch(

@@ -100,7 +100,8 @@ def show_source(source: Source, as_json: bool) -> None:
     for launch in launches:
         sizes, args = f"dim3{launch.grid}, dim3{launch.block}, {launch.shared}", map(str, launch.args)
         once = "  once, for the weights" * (launch in source.prepare)
-        print(f"// {launch.kernel}<<<{sizes}>>>({', '.join(args)});{once}")
+        chevrons = "" if source.host else f"<<<{sizes}>>>"
+        print(f"// {launch.kernel}{chevrons}({', '.join(args)});{once}")
 
 
 def show_replay(measured: "MeasuredSpace", tried: Sequence[Config], as_json: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.compile import for_emulator, includes, nvrtc, signature
+from tuner.compile import for_emulator, host_function, includes, nvrtc, signature
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.nvrtc import CompileError, Cubin
@@ -21,7 +21,7 @@ from variants.source import FILE_NAME
 class Binary:
     source: Source
     cubin: Cubin
-    resources: Resources
+    resources: Resources | None  # unknown for a host function
     parameters: Mapping[str, tuple[np.dtype[Any] | None, ...]]  # of each kernel; None for all but scalars
     library: Path | None = None  # for the emulator
 
@@ -40,10 +40,13 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     options = ["--generate-line-info"] if line_numbers or emulated else []
     cubin = library = None
     try:
-        cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
+        if source.host:
+            cubin = host_function.compile_library(source, text, emulated)
+        else:
+            cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
         resources = check_resources(source, cubin)
         signature.check_arguments(source, signatures := signature.parameters(source, cubin.ptx))
-        if emulated:
+        if emulated and not source.host:
             library = for_emulator.compile_library(source, code)
     except CompileError as error:
         rejected = rejection(source, str(error))

@@ -7,6 +7,7 @@ from pathlib import Path
 from tuner.compile import cuda12
 from variants import Source
 
+FOLDER = Path(__file__).with_name("include")
 C_LIBRARY = "c_library.h"
 C_NAMES = "assert ctype errno float inttypes limits math stdbool stddef stdint stdio stdlib string time"
 HOST_ONLY = (
@@ -49,7 +50,7 @@ def stand_ins() -> dict[str, str]:
     c_library = f"#pragma once\n#include <{C_LIBRARY}>\n"
     into_std = "namespace std { using namespace ::cuda::std; }\n"
     return {
-        C_LIBRARY: Path(__file__).with_name(C_LIBRARY).read_text(encoding="utf-8"),
+        C_LIBRARY: (FOLDER / C_LIBRARY).read_text(encoding="utf-8"),
         **{name: c_library for stem in C_NAMES.split() for name in (f"{stem}.h", f"c{stem}")},
         **dict.fromkeys(HOST_ONLY.split(), c_library),
         **{name: f"{c_library}#include <cuda/std/{name}>\n{into_std}" for name in IN_LIBCUDACXX.split()},

@@ -19,7 +19,7 @@ def check_launches(source: Source) -> None:
     for name, size in source.workspaces.items():
         if size < 1:
             raise Rejected(Status.INVALID, f"The workspace {name} has {size} elements. It needs at least 1.")
-    for launch in (*source.prepare, *source.launches):
+    for launch in () if source.host else (*source.prepare, *source.launches):
         if launch.threads > MAX_THREADS:
             raise _invalid(launch, f"has {launch.threads:,} threads in a block; the limit is {MAX_THREADS:,}")
         for key, sizes, limits in (("block", launch.block, MAX_BLOCK), ("grid", launch.grid, MAX_GRID)):
@@ -29,10 +29,12 @@ def check_launches(source: Source) -> None:
         _check_shared(source, launch, 0)
 
 
-def check_resources(source: Source, cubin: Cubin) -> Resources:
+def check_resources(source: Source, cubin: Cubin) -> Resources | None:
     precision = source.problem.precision
     if cubin.uses_tensor_cores and not precision.allows_tensor_cores:
         raise Rejected(Status.INVALID, f"It uses tensor cores, which {precision.name} rules out.")
+    if source.host:  # only its run tells what it launches
+        return None
     resources = []
     for launch in (*source.prepare, *source.launches):
         usage = cubin.usage.get(cubin.symbols[launch.kernel])

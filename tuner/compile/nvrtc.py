@@ -135,10 +135,14 @@ def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[b
         "digest": hashlib.sha256(binary).hexdigest(),
         "symbols": symbols,
         "usage": _usage(log, ptx.decode(errors="replace")),
-        "uses_tensor_cores": bool(re.search(rb"\b(?:w|wg)?mma\.", ptx)),
+        "uses_tensor_cores": uses_tensor_cores(ptx),
         "log": log.partition("ptxas info")[0],
     }
     return binary, ptx, json.dumps(report).encode()
+
+
+def uses_tensor_cores(ptx: bytes) -> bool:
+    return bool(re.search(rb"\b(?:w|wg)?mma\.", ptx))
 
 
 def _usage(log: str, ptx: str) -> dict[str, list[int]]:

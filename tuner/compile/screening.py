@@ -10,8 +10,10 @@ from variants.source import FILE_NAME
 REFUSED = {
     # A file that the compiler found by itself would not be in the hash.
     r"#\s*include\s*<(?:/|[^>\n]*\.\./)": "write the name of a file of your own in quotes",
+}
+REFUSED_WITHOUT_HOST = {
     r"<<<|\bint\s+main\s*\(|\bcuda(?:Malloc|Memcpy|Free|DeviceSynchronize)\w*\s*\(": (
-        "this is host code. Remove it: kernellab allocates and launches, as the header's [[launch]] says"
+        'this is host code. Remove it, or name its function in the header, as in host = "solve"'
     ),
 }
 
@@ -24,7 +26,7 @@ def screen(source: Source) -> None:
         place, line = source.locate(f"{FILE_NAME}:{number}"), source.lines[number - 1].text.strip()
         return Rejected(Status.COMPILE_ERROR, f"{place}: `{line[:100]}`: {advice}.")
 
-    for pattern, advice in REFUSED.items():
+    for pattern, advice in (REFUSED if source.host else REFUSED | REFUSED_WITHOUT_HOST).items():
         if found := re.search(pattern, code):
             raise refuse(found, advice)
     for name in header_macros(source):

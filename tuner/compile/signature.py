@@ -39,7 +39,8 @@ SCALAR(__half, 'f', 2) VECTOR(__half2, 'f', 2) SCALAR(__nv_bfloat16, 'E', 2) VEC
 #undef SCALAR
 #undef INTEGER
 template <int COUNT> struct Codes { Code each[COUNT + 1]; };
-template <class... T> __device__ constexpr Codes<sizeof...(T)> kernellab_codes(void (*)(T...)) {
+template <class Result, class... T>
+__host__ __device__ constexpr Codes<sizeof...(T)> kernellab_codes(Result (*)(T...)) {
   return {{code<T>..., {'.', '.', '.'}}};
 }
 }

@@ -58,6 +58,8 @@ def read_counters(judge: Judge, binaries: Sequence[Binary]) -> list[dict[str, An
     """One dictionary for each binary. They must all be of one problem."""
     if not ncu_path():
         raise NoCounters("Nsight Compute (ncu) is not installed; it comes with the CUDA Toolkit.")
+    if any(binary.source.host for binary in binaries):
+        raise NoCounters("Counters are read for a header's launches, and a host function names none.")
     try:
         output = judge.under_tool(SECONDS, _run_ncu, binaries)
     except (TimeoutError, WorkerDied):

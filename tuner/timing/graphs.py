@@ -44,6 +44,16 @@ def capture(gpu: Gpu, run: Callable[[int], None], runs: int) -> Replay:
     return Replay(lambda: graph.launch(gpu.stream), runs)
 
 
+def call_directly(gpu: Gpu, run: Callable[[int], None], runs: int) -> Replay:
+    """In place of `capture`, for host code: it may allocate or wait, which a graph cannot hold."""
+
+    def launch() -> None:
+        for index in range(runs):
+            run(index)
+
+    return Replay(launch, runs)
+
+
 def sample(gpu: Gpu, replays: Sequence[Replay]) -> None:
     """Takes one sample of each, in order. All are enqueued at once, so the card never waits for the host."""
     gc.disable()  # a collection would stall what is launched from Python, and show as its time

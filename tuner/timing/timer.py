@@ -72,12 +72,9 @@ class Timer:
             rough_us = graphs.time_once(self._gpu, lambda: program.run(first))
         runs, copies = self._rotation(rough_us)
         bound: list[Buffers] = [first, *map(program.bind, copies[1:])]
-        return Entry(
-            program,
-            bound,
-            graphs.capture(self._gpu, lambda i: program.run(bound[i % len(bound)]), runs),
-            rough_us,
-        )
+        repeat = graphs.call_directly if program.source.host else graphs.capture
+        replay = repeat(self._gpu, lambda i: program.run(bound[i % len(bound)]), runs)
+        return Entry(program, bound, replay, rough_us)
 
     def _enter_peer(self, peer: Peer) -> tuple[Replay, Verdict]:
         self._validator.reset()

@@ -1,5 +1,6 @@
 """Buffers, modules and launches on a GPU. CuPy supplies memory, streams and modules; all kernels are ours."""
 
+import ctypes
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,8 @@ from tuner.compile import Binary, nvrtc
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.cuda import tensor_maps
 from tuner.devices.cuda.card import Card
-from variants import Problem
+from tuner.verdict import Rejected, Status
+from variants import Problem, UserError
 from variants.arguments import pack
 from variants.header import INCLUDE_FOLDER
 from variants.operation import Array
@@ -74,6 +76,28 @@ class CudaModule(Module):
         if kernel not in self._functions:
             self._functions[kernel] = self._module.get_function(self._symbols[kernel])
         return self._functions[kernel]
+
+
+class HostModule(CudaModule):
+    """A host function may use any stream, so the whole card finishes its work before and after the call."""
+
+    def __init__(self, binary: Binary) -> None:
+        self._parameters = binary.parameters
+        self._library = ctypes.CDLL(str(binary.cubin.path))
+        self._library.kernellab_last_error.restype = ctypes.c_char_p
+
+    def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
+        if cupy.cuda.get_current_stream().is_capturing():
+            raise UserError(f"This needs a CUDA graph, which cannot hold the host function {launch.kernel}.")
+        values = self.arguments(launch, buffers)
+        pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+        runtime.deviceSynchronize()
+        self._library.kernellab_host(pointers)
+        runtime.deviceSynchronize()
+        if error := self._library.kernellab_last_error():
+            raise Rejected(
+                Status.INVALID, f"A launch or a CUDA call in {launch.kernel} failed: {error.decode()}."
+            )
 
 
 class CudaBuffer(Buffer):
@@ -158,7 +182,7 @@ class Gpu(Device):
         return CudaBuffer(self, size, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
     def load(self, binary: Binary) -> CudaModule:
-        return CudaModule(binary.cubin, binary.parameters)
+        return HostModule(binary) if binary.source.host else CudaModule(binary.cubin, binary.parameters)
 
     def synchronize(self) -> None:
         self.stream.synchronize()

@@ -1,0 +1,1 @@
+"""A stand-in for CUDA's runtime library, which sends the kernels of unchanged host code to the emulator."""

@@ -1,0 +1,117 @@
+// Errors as the program sees them, and faults as the user does. report.py reads what is written here.
+#include <cuda_runtime_api.h>
+#include <cxxabi.h>
+#include <dlfcn.h>
+#include <elf.h>
+#include <execinfo.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <set>
+#include <sstream>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+// Every call takes the lock. After a failed assert in a kernel, every call fails, as on a card.
+#define API extern "C" cudaError_t
+#define ENTER                            \
+  std::lock_guard entered(runtime_lock); \
+  if (sticky_error) return fail(sticky_error)
+
+namespace {
+
+using std::string;
+
+std::recursive_mutex runtime_lock;
+cudaError_t sticky_error;
+thread_local cudaError_t last_error;
+thread_local bool launch_failed;    // since the last cudaGetLastError
+thread_local sigjmp_buf* on_fault;  // set while Python calls a host function
+
+template <class... Part>
+string text(const Part&... parts) {
+  std::ostringstream joined;
+  (joined << ... << parts);
+  return joined.str();
+}
+
+cudaError_t fail(cudaError_t error) { return last_error = error; }
+
+// The program's part of the call stack, as offsets that report.py turns into a line.
+string call_stack(bool in_signal_handler = false) {
+  void* frames[32];
+  const int count = backtrace(frames, 32);
+  Dl_info own, frame;
+  dladdr(&sticky_error, &own);
+  std::ostringstream offsets;
+  for (int i = 0, foreign = 0, kept = 0; i < count && kept < 12; ++i) {
+    if (!dladdr(frames[i], &frame) || frame.dli_fbase == own.dli_fbase) continue;
+    // A return address follows its call. The frame after the signal's own has the faulting instruction.
+    const bool exact = ++foreign == 2 && in_signal_handler;
+    if (strstr(frame.dli_fname, ".so.") || strstr(frame.dli_fname, "python")) continue;
+    offsets << (kept++ ? "," : "") << std::hex << (char*)frames[i] - (char*)frame.dli_fbase - !exact;
+  }
+  return offsets.str();
+}
+
+string here() { return text("<<at ", call_stack(), ">>"); }
+
+void report(const char* kind, const string& message) {
+  static auto& notes = *new std::set<string>;
+  if (!strcmp(kind, "note") && !notes.insert(message).second) return;
+  if (FILE* file = fopen(getenv("KERNELLAB_REPORT"), "a")) {
+    fprintf(file, "%s\t%s%c", kind, message.c_str(), 0);
+    fclose(file);
+  }
+}
+
+[[noreturn]] void stop(const string& message, const char* kind = "crash") {
+  report(kind, message);
+  fflush(nullptr);
+  if (on_fault) siglongjmp(*on_fault, 1);
+  _exit(1);
+}
+
+}  // namespace
+
+API cudaPeekAtLastError() {
+  std::lock_guard entered(runtime_lock);
+  if (std::exchange(launch_failed, false)) report("noticed", "");
+  return sticky_error ? sticky_error : last_error;
+}
+
+API cudaGetLastError() {
+  const cudaError_t error = cudaPeekAtLastError();
+  last_error = cudaSuccess;
+  return error;
+}
+
+// The errors that this runtime can return, in the words that programs print on a card.
+#define ERRORS(X)                                                                                \
+  X(cudaSuccess, "no error")                                                                     \
+  X(cudaErrorInvalidValue, "invalid argument")                                                   \
+  X(cudaErrorMemoryAllocation, "out of memory")                                                  \
+  X(cudaErrorInvalidConfiguration, "invalid configuration argument")                             \
+  X(cudaErrorInvalidPitchValue, "invalid pitch argument")                                        \
+  X(cudaErrorInvalidSymbol, "invalid device symbol")                                             \
+  X(cudaErrorInvalidDeviceFunction, "invalid device function")                                   \
+  X(cudaErrorInvalidDevice, "invalid device ordinal")                                            \
+  X(cudaErrorInvalidResourceHandle, "invalid resource handle")                                   \
+  X(cudaErrorLaunchOutOfResources, "too many resources requested for launch")                    \
+  X(cudaErrorAssert, "device-side assert triggered")                                             \
+  X(cudaErrorHostMemoryAlreadyRegistered, "part or all of the requested memory range is already mapped") \
+  X(cudaErrorHostMemoryNotRegistered, "pointer does not correspond to a registered memory region")       \
+  X(cudaErrorCooperativeLaunchTooLarge, "too many blocks in cooperative launch")
+#define NAME(code, words) if (error == code) return #code;
+#define WORDS(code, words) if (error == code) return words;
+
+extern "C" const char* cudaGetErrorName(cudaError_t error) { ERRORS(NAME) return "unrecognized error code"; }
+extern "C" const char* cudaGetErrorString(cudaError_t error) { ERRORS(WORDS) return "unrecognized error code"; }

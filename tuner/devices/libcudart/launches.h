@@ -1,0 +1,200 @@
+// Kernel launches: refused where a card refuses them, and otherwise run to their end on the emulator.
+namespace {
+
+struct Configuration {
+  dim3 grid, block;
+  size_t shared;
+  cudaStream_t stream;
+  string place;  // of the <<<...>>>
+  dim3 cluster = {0, 0, 0};
+  bool cooperative = false;
+};
+
+struct Refusal {
+  cudaError_t error;
+  string why;
+};
+
+thread_local std::vector<Configuration> pushed;
+
+size_t count(dim3 sizes) { return size_t(sizes.x) * sizes.y * sizes.z; }
+size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+EmuKernel describe(const Kernel& kernel) {
+  EmuKernel description;
+  if (!emu_kernel(loaded(kernel.module), kernel.name, &description))
+    stop(text(here(), ": ", kernel.name, " has no code for sm_", ARCH, "."), "invalid");
+  return description;
+}
+
+string name_of(const Kernel& kernel) {
+  char* full = abi::__cxa_demangle(kernel.name, nullptr, nullptr, nullptr);
+  string name = full ? full : kernel.name;
+  free(full);
+  if (name.rfind("void ", 0) == 0) name.erase(0, 5);
+  return name.substr(0, name.find_first_of("(<", 1));
+}
+
+size_t most_dynamic_shared(const Kernel& kernel) {
+  return kernel.most_dynamic_shared ?: DEFAULT_SHARED - describe(kernel).shared_bytes;
+}
+
+size_t warps_by_registers(const Kernel& kernel) { return REGISTERS / 4 / (32 * round_up(kernel.registers, 8)) * 4; }
+
+int resident_blocks(const Kernel& kernel, size_t threads, size_t dynamic_shared) {
+  const size_t warps = std::min<size_t>(SM_THREADS / 32, warps_by_registers(kernel));
+  const size_t shared = round_up(describe(kernel).shared_bytes + dynamic_shared + SM_RESERVED, 128);
+  return std::min({size_t(SM_BLOCKS), warps / (round_up(threads, 32) / 32), SM_SHARED / (shared ?: 1)});
+}
+
+Refusal examine(const Kernel& kernel, const Configuration& launch) {
+  const unsigned grid[] = {launch.grid.x, launch.grid.y, launch.grid.z};
+  const unsigned block[] = {launch.block.x, launch.block.y, launch.block.z};
+  const size_t threads = count(launch.block);
+  for (int axis = 0; axis < 3; ++axis)
+    for (auto [what, size, limit] : {std::tuple("grid", grid[axis], MAX_GRID[axis]), {"block", block[axis], MAX_BLOCK[axis]}})
+      if (size < 1 || size > unsigned(limit))
+        return {cudaErrorInvalidConfiguration, text("its ", what, " is ", size, " along ", "xyz"[axis], ", outside 1 to ", limit)};
+  if (threads > MAX_THREADS)
+    return {cudaErrorInvalidConfiguration, text("a block has ", threads, " threads, and the limit is ", MAX_THREADS)};
+  if (threads > describe(kernel).max_threads)
+    return {cudaErrorInvalidValue, text("a block has ", threads, " threads, more than its __launch_bounds__")};
+  if (launch.shared > most_dynamic_shared(kernel))
+    return {cudaErrorInvalidValue, text("it asks for ", launch.shared, " bytes of dynamic shared memory, and may have ",
+                                        most_dynamic_shared(kernel), ". See cudaFuncSetAttribute")};
+  if (threads > 32 * warps_by_registers(kernel))
+    return {cudaErrorLaunchOutOfResources, text("it needs ", kernel.registers, " registers for each of ", threads, " threads")};
+  if (launch.cooperative && count(launch.grid) > size_t(MULTIPROCESSORS) * resident_blocks(kernel, threads, launch.shared))
+    return {cudaErrorCooperativeLaunchTooLarge, "its blocks cannot all be resident"};
+  return {};
+}
+
+// The commonest cause of a stray access.
+string host_pointers(const EmuKernel& description, void** arguments) {
+  for (unsigned i = 0; i < description.parameter_count; ++i)
+    if (description.sizes[i] == sizeof(void*))
+      if (const Allocation* memory = allocation_at(*(void**)arguments[i]); memory && memory->kind == HEAP)
+        return text("\nArgument ", i + 1, " points to host memory, which a kernel cannot access.");
+  return "";
+}
+
+cudaError_t run(const void* function, void** arguments, const Configuration& launch) {
+  USE(launch.stream);
+  const auto found = kernels.find(function);
+  if (found == kernels.end()) return fail(cudaErrorInvalidDeviceFunction);
+  const Kernel& kernel = found->second;
+  if (const Refusal refusal = examine(kernel, launch); refusal.error) {
+    // The functions that launch return their error. <<<...>>> only leaves it for cudaGetLastError.
+    if (!launch.place.empty()) {
+      launch_failed = true;
+      report("unnoticed", text(launch.place, ": The launch of ", name_of(kernel), " failed: ", refusal.why,
+                               ". The program never asked cudaGetLastError."));
+    }
+    return fail(refusal.error);
+  }
+  const EmuKernel description = describe(kernel);
+  std::vector<char> parameters(description.parameter_bytes);
+  for (unsigned i = 0; i < description.parameter_count; ++i)
+    memcpy(&parameters[description.offsets[i]], arguments[i], description.sizes[i]);
+  const auto &[grid, block, shared, stream, place, cluster, cooperative] = launch;
+  const EmuLaunch request = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, {cluster.x, cluster.y, cluster.z},
+                             uint32_t(shared), cooperative, MULTIPROCESSORS, 0, parameters.data()};
+  const int result = emu_launch(loaded(kernel.module), kernel.name, &request);
+  std::istringstream notes(emu_notes());
+  for (string note; std::getline(notes, note);) report("note", note);
+  if (result == EMU_OK) return cudaSuccess;
+
+  const string message = text(emu_message(), "\n", name_of(kernel), " was launched at ", place.empty() ? here() : place, ".");
+  if (result == EMU_ASSERT) {  // a card reports this one, and the program may go on to handle it
+    report("crash", message);
+    sticky_error = cudaErrorAssert;
+    return cudaSuccess;
+  }
+  constexpr const char* KINDS[] = {"", "crash", "wrong", "not-checked", "invalid"};  // by EmuResult
+  stop(message + (result == EMU_CRASH ? host_pointers(description, arguments) : ""), KINDS[result]);
+}
+
+}  // namespace
+
+#define FIND_KERNEL(function)                                                  \
+  ENTER;                                                                       \
+  if (!kernels.count(function)) return fail(cudaErrorInvalidDeviceFunction);   \
+  Kernel& kernel = kernels[function]
+
+// nvcc turns <<<...>>> into these four calls.
+extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
+  pushed.push_back({grid, block, shared, stream, here()});
+  return 0;
+}
+API __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*) { return cudaSuccess; }
+API __cudaGetKernel(const void** handle, const void* function) { return *handle = function, cudaSuccess; }
+API __cudaLaunchKernel(const void* handle, dim3, dim3, void** arguments, size_t, cudaStream_t) {
+  if (pushed.empty()) stop(text(here(), ": A kernel is called without <<<...>>>."));
+  const Configuration launch = pushed.back();
+  pushed.pop_back();
+  return run(handle, arguments, launch);
+}
+
+API cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t shared, cudaStream_t stream) {
+  return run(function, arguments, {grid, block, shared, stream});
+}
+
+API cudaLaunchCooperativeKernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t shared,
+                                cudaStream_t stream) {
+  return run(function, arguments, {grid, block, shared, stream, "", {0, 0, 0}, true});
+}
+
+API cudaLaunchKernelExC(const cudaLaunchConfig_t* given, const void* function, void** arguments) {
+  Configuration launch = {given->gridDim, given->blockDim, given->dynamicSmemBytes, given->stream};
+  for (unsigned i = 0; i < given->numAttrs; ++i) {
+    const auto& [x, y, z] = given->attrs[i].val.clusterDim;
+    if (given->attrs[i].id == cudaLaunchAttributeClusterDimension) launch.cluster = {x, y, z};
+    if (given->attrs[i].id == cudaLaunchAttributeCooperative) launch.cooperative = given->attrs[i].val.cooperative;
+  }
+  return run(function, arguments, launch);
+}
+
+API cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  FIND_KERNEL(function);
+  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
+  if (size_t(value) + describe(kernel).shared_bytes > SM_SHARED - SM_RESERVED) return fail(cudaErrorInvalidValue);
+  kernel.most_dynamic_shared = value;
+  return cudaSuccess;
+}
+
+API cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
+  FIND_KERNEL(function);
+  *attributes = {};
+  attributes->sharedSizeBytes = describe(kernel).shared_bytes;
+  attributes->maxDynamicSharedSizeBytes = most_dynamic_shared(kernel);
+  attributes->maxThreadsPerBlock = std::min<size_t>(describe(kernel).max_threads, 32 * warps_by_registers(kernel));
+  attributes->numRegs = kernel.registers;
+  attributes->ptxVersion = attributes->binaryVersion = ARCH;
+  return cudaSuccess;
+}
+
+API cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* function, int threads,
+                                                           size_t shared, unsigned) {
+  FIND_KERNEL(function);
+  return threads > 0 ? answer(blocks, resident_blocks(kernel, threads, shared)) : fail(cudaErrorInvalidValue);
+}
+
+API cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function, int threads, size_t shared) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, function, threads, shared, 0);
+}
+
+// The two ways in. A program calls the first before main. Python has the second call a host function.
+extern "C" void kernellab_start() {
+  call_stack();  // its first use loads a library, which a signal handler must not
+  watch_host_accesses();
+}
+
+extern "C" void kernellab_call(void (*function)(void*), void* argument) {
+  call_stack();
+  const struct sigaction earlier = watch_host_accesses();
+  sigjmp_buf fault;
+  sticky_error = last_error = cudaSuccess;
+  if (!sigsetjmp(*(on_fault = &fault), true)) function(argument);
+  on_fault = nullptr;
+  sigaction(SIGSEGV, &earlier, nullptr);
+}

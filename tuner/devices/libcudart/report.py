@@ -1,0 +1,68 @@
+"""Reads what the stand-in runtime reported, and turns its call stacks into lines and names."""
+
+import linecache
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tuner.compile import nvcc
+from tuner.verdict import Rejected, Status
+
+VARIABLE = "KERNELLAB_REPORT"  # names the file that the runtime appends to
+STACK = re.compile(r"<<(at|name) ([0-9a-f,]*)>>")
+ALLOCATED = re.compile(
+    r"cuda\w*(?:alloc|Alloc|Register)\w*\s*\(\s*(?:\w+<[^>]*>\(|\([^)]*\))?[\s&(]*([\w.>\[\]-]+)"
+)
+
+
+class Report(NamedTuple):
+    faults: list[Rejected]
+    notes: list[str]
+
+
+def read_report(path: Path, binary: Path) -> Report:
+    """`binary` is the program or library that made the calls."""
+    entries: list[tuple[str, str]] = []
+    for entry in path.read_text(encoding="utf-8", errors="replace").split("\0")[:-1]:
+        kind, _, message = entry.partition("\t")
+        if kind == "noticed":
+            entries = [earlier for earlier in entries if earlier[0] != "unnoticed"]
+        else:
+            entries.append((kind, message))
+    report = Report([], [])
+    for kind, message in dict.fromkeys(entries):
+        if kind == "note":
+            report.notes.append(_in_words(message, binary))
+        else:
+            status = Status.INVALID if kind == "unnoticed" else Status(kind)
+            report.faults.append(Rejected(status, _in_words(message, binary)))
+    return report
+
+
+def _in_words(message: str, binary: Path) -> str:
+    origins = {}
+
+    def spell(stack: re.Match[str]) -> str:
+        file, number = _own_line(binary, stack[2])
+        place = f"{file}:{number}" if number else "host code"
+        if stack[1] == "at":
+            return place
+        named = ALLOCATED.search(linecache.getline(file, number))
+        origins[f"\n{(name := named[1] if named else 'array')} comes from {place}."] = None
+        return name
+
+    return (STACK.sub(spell, message) + "".join(origins)).replace(f"{Path.cwd()}/", "")
+
+
+@cache
+def _own_line(binary: Path, offsets: str) -> tuple[str, int]:
+    """The innermost line that is not in a library's header."""
+    command = ["addr2line", "--inlines", f"--exe={binary}", *offsets.split(",")]
+    lines = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+    for file, number in re.findall(r"^(.+):([1-9]\d*)", lines, re.MULTILINE):
+        in_library = any(map(Path(file).resolve().is_relative_to, (nvcc.headers().resolve(), "/usr/include")))
+        if not in_library and not file.endswith(".stub.c"):
+            return file, int(number)
+    return "", 0
