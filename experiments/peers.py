@@ -1,42 +1,45 @@
-"""cuDNN and cuBLAS, reached through PyTorch.
+"""Vendors' libraries, reached through PyTorch. The `peer.py` in an operation's folder says how to call one.
 
-A peer does the convolution or product alone. Bias and ReLU, which PyTorch would run as further
-kernels, are left out of its time, though they are part of ours. TF32 is on for the class
-`tf32` alone: `tf32x3` is as accurate as fp32, so it faces fp32. In `fp16` the peer is given
-float16 tensors, converted outside its time, so it moves half the bytes that our kernels do.
+A peer reads and writes the same dtype as our kernels, and may choose among all its algorithms. `tf32x3` is
+as accurate as fp32, so it faces fp32. Where our kernels round float32 tensors to 16 bits, the peer may do
+the same within its time, or use TF32.
 """
 
+import runpy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tuner.devices.program import Buffers
 from tuner.timing.peer import Peer
-from variants import Problem, UserError
+from variants import Problem
+from variants.peer import Form, Tensors
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
 
-INSTALL_ADVICE = "To time cuDNN and cuBLAS too, install PyTorch: the extra kernellab[peers]."
-LABELS = {"tf32": " TF32", "fp16": " FP16"}
+SIXTEEN_BITS = {"fp16": "float16", "bf16": "bfloat16"}
 
 
 @dataclass(frozen=True)
 class TorchPeer:
     name: str
-    transposed_weights: bool = False
+    index: int = 0  # among the operation's forms
+    arithmetic: str = ""  # "tf32", "fp16" or "bf16" on tensor cores
     module: str = "torch"
 
+    def form(self, problem: Problem) -> Form:
+        form = _forms(problem)[self.index]
+        operands = SIXTEEN_BITS.get(self.arithmetic, problem.dtype)
+        return form if operands == problem.dtype else _converting(form, problem, operands)
+
     def prepare(self, gpu: "Gpu", problem: Problem) -> "_TorchRun":
-        return _TorchRun(gpu, problem, self.transposed_weights)
-
-
-PEERS: dict[str, list[TorchPeer]] = {
-    "conv": [TorchPeer("cuDNN")],
-    "gemm": [TorchPeer("cuBLAS"), TorchPeer("cuBLAS", transposed_weights=True)],
-}
+        return _TorchRun(torch_on(gpu), problem, self.form(problem), self.arithmetic == "tf32")
 
 
 def has_torch() -> bool:
@@ -44,18 +47,49 @@ def has_torch() -> bool:
 
 
 def peers_for(problem: Problem) -> list[Peer]:
-    peers = PEERS.get(problem.operation.name, []) if has_torch() else []
-    return [replace(peer, name=peer.name + LABELS.get(problem.precision.name, "")) for peer in peers]
+    precision = problem.precision.name
+    arithmetics = [precision if precision in ("tf32", *SIXTEEN_BITS) else ""]
+    if precision in SIXTEEN_BITS and problem.dtype == "float32":
+        arithmetics.append("tf32")
+    return [
+        TorchPeer(f"{form.library} {arithmetic.upper()}".strip(), index, arithmetic)
+        for arithmetic in arithmetics
+        for index, form in enumerate(_forms(problem) if has_torch() else [])
+    ]
+
+
+def _forms(problem: Problem) -> list[Form]:
+    path = problem.operation.folder / "peer.py"
+    return list(runpy.run_path(str(path))["forms"](problem)) if path.is_file() else []
+
+
+def _converting(form: Form, problem: Problem, operands: str) -> Form:
+    """As under `torch.autocast`: weights are converted once, inputs and the output in every run."""
+
+    def converted(tensors: Tensors, role: str) -> Tensors:
+        import torch
+
+        return tensors | {
+            t.name: tensors[t.name].to(getattr(torch, operands)) for t in problem.with_role(role)
+        }
+
+    return replace(
+        form,
+        description=f"{form.description}, converted to {operands} and back",
+        arrange=lambda tensors: form.arrange(converted(tensors, "weight")),
+        run=lambda tensors: form.run(converted(tensors, "input")).float(),
+    )
 
 
 def torch_on(gpu: "Gpu") -> Any:
-    """PyTorch on the tuner's stream, free to pick its fastest algorithm, with TF32 off."""
+    """PyTorch on the tuner's stream, free to pick the fastest of all algorithms, with TF32 off."""
     import torch
 
-    if not torch.cuda.is_available():
-        raise UserError("This PyTorch was built without CUDA, so it cannot be a peer. Remove or replace it.")
+    torch.cuda.init()  # says why, if this PyTorch cannot use the card
+    torch.cuda.empty_cache()
     torch.cuda.set_stream(torch.cuda.ExternalStream(gpu.stream.ptr, device=gpu.card.index))
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark_limit = 0
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     return torch
 
@@ -64,8 +98,10 @@ def torch_graph(torch: Any, work: Callable[[], object]) -> Any:
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     graph.capture_begin()
-    work()
-    graph.capture_end()
+    try:
+        work()
+    finally:
+        graph.capture_end()
     return graph
 
 
@@ -76,10 +112,6 @@ def replayer(graph: Any, tensors: object) -> Callable[[], None]:
         graph.replay()
 
     return replay
-
-
-def _allows_tf32(problem: Problem) -> bool:
-    return problem.precision.name == "tf32"
 
 
 @contextmanager
@@ -93,52 +125,44 @@ def _tf32(torch: Any, is_on: bool) -> Iterator[None]:
 
 
 class _TorchRun:
-    def __init__(self, gpu: "Gpu", problem: Problem, transposed_weights: bool) -> None:
-        self._gpu, self._problem, self._transposed = gpu, problem, transposed_weights
-        self._torch = torch = torch_on(gpu)
-        self._is_conv = problem.operation.name == "conv"
-        layout = "weights [N, K]" if transposed_weights else "weights [K, N]"
-        setting = f"cuDNN {torch.backends.cudnn.version()}" if self._is_conv else layout
-        self._is_half = problem.precision.name == "fp16"
-        numbers = "float16 tensors" if self._is_half else f"TF32 {'on' if _allows_tf32(problem) else 'off'}"
-        self.description = f"PyTorch {torch.__version__}, {setting}, {numbers}"
+    def __init__(self, torch: Any, problem: Problem, form: Form, allows_tf32: bool) -> None:
+        self._torch, self._problem, self._form, self._allows_tf32 = torch, problem, form, allows_tf32
+        self.description = (
+            f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, {problem.dtype} tensors, "
+            f"TF32 {'on' if allows_tf32 else 'off'}, {form.description}"
+        )
 
     def capture(
         self, copies: Sequence[Buffers], runs: int
     ) -> tuple[Callable[[], None], Callable[[], Buffers]]:
-        sets = [self._as_tensors(buffers) for buffers in copies]
-        self._run(sets[0])  # the library chooses its algorithm now
+        form, (output,) = self._form, self._problem.with_role("output")
+        given = [tensor.name for tensor in self._problem.with_role("input", "weight")]
+        sets = [form.arrange({name: self._view(buffers, name) for name in given}) for buffers in copies]
+        results = {}
 
         def work() -> None:
             for index in range(runs):
-                tensors = sets[index % len(sets)]
-                tensors["result"] = self._run(tensors)
+                results[index % len(sets)] = form.run(sets[index % len(sets)])
 
-        graph = torch_graph(self._torch, work)
+        with _tf32(self._torch, self._allows_tf32):
+            form.run(sets[0])  # the library chooses its algorithm now
+            graph = torch_graph(self._torch, work)
 
         def outputs() -> Buffers:
-            y, bias = sets[0]["y"], sets[0]["bias"]
-            y.copy_(sets[0]["result"] + (bias[:, None, None] if self._is_conv else bias))
-            if self._problem.shape["RELU"]:
-                y.relu_()
-            return {"y": copies[0]["y"]}
+            self._view(copies[0], output.name).copy_(form.finish(results[0], sets[0]))
+            return {output.name: copies[0][output.name]}
 
-        return replayer(graph, sets), outputs
+        return replayer(graph, (sets, results)), outputs
 
-    def _as_tensors(self, buffers: Any) -> dict[str, Any]:
-        tensors = {
-            name: self._torch.as_tensor(buffers[name].as_array(tensor.shape), device="cuda")
-            for name, tensor in self._problem.tensors.items()
+    def _view(self, buffers: Buffers, name: str) -> Any:
+        """By way of bytes, since the array interface has no name for bfloat16."""
+        buffer = buffers[name]
+        interface = {
+            "shape": (buffer.nbytes,),
+            "typestr": "|u1",
+            "data": (buffer.address, False),
+            "version": 2,
         }
-        if self._is_half:
-            tensors |= {name: tensors[name].half() for name in ("x", "w")}
-        if self._transposed:
-            tensors["w"] = tensors["w"].t().contiguous().t()
-        return tensors
-
-    def _run(self, tensors: dict[str, Any]) -> Any:
-        x, w, shape = tensors["x"], tensors["w"], self._problem.shape
-        with _tf32(self._torch, _allows_tf32(self._problem)):
-            if not self._is_conv:
-                return self._torch.mm(x, w)
-            return self._torch.nn.functional.conv2d(x, w, None, shape["STRIDE"], shape["PAD"])
+        raw = self._torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+        dtype = getattr(self._torch, np.dtype(buffer.dtype).name)
+        return raw.view(dtype).view(self._problem.tensors[name].shape)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from tuner.compile import Binary, build, host, nvrtc
 from tuner.devices.cuda.card import Card, cards, obstacle
 from tuner.installation import NEEDS_LINUX
-from tuner.timing.peer import Peer
+from tuner.timing.peer import Peer, dropped
 from tuner.verdict import Rejected, Status, Verdict
 from tuner.workers import jobs
 from tuner.workers.process import Worker, WorkerDied, WorkerPool
@@ -115,7 +115,7 @@ class Judge:
         binaries = [self.compile(sources[index]) for index in right]
         problem = sources[0].problem
         try:
-            with self._runner(problem, 12 + 3 * len(right), peers) as call:
+            with self._runner(problem, 12 + 3 * len(right) + 9 * len(peers), peers) as call:
                 timed: list[Verdict] = call(jobs.contest, problem, binaries, peers)
         except Rejected as rejected:
             return self._contest_without_culprit(sources, peers, rejected)
@@ -154,6 +154,9 @@ class Judge:
                 others = [*sources[:index], *sources[index + 1 :]]
                 verdicts = self.contest(others, peers) if others else []
                 return [*verdicts[:index], alone, *verdicts[index:]]
+        if peers:
+            failure = dropped(f"The final ran only without it ({rejected.status}).")
+            return self.contest(sources) + [failure] * len(peers)
         raise UserError(f"The final failed, though no kernel fails alone. Run it again. {rejected.message}")
 
     def _verdict(self, source: Source, judge: Callable[[Binary], Verdict]) -> Verdict:

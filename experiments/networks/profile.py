@@ -1,6 +1,7 @@
 """`profile --net`: every stage of a network timed in one run beside PyTorch, and held to NumPy in float64."""
 
 import secrets
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from experiments.stages import Profile, profiles
 from tuner import Record, Status, Verdict
 from tuner.results.freshness import Freshness
 from tuner.sweep.recorder import Recorder
+from tuner.timing.peer import PEER_ERRORS, dropped
 from tuner.verdict import Timing
 from variants import UserError
 
@@ -50,7 +52,11 @@ def profile_network(backend: Backend, workload: Workload) -> list[Record]:
         entries = [
             _gpu_entry(backend, workload, stage, kernels) for stage, kernels in built.items() if kernels
         ]
-        peer_runs = [workload.in_pytorch(torch_on(gpu), gpu)] if has_torch() else []
+        try:
+            peer_runs = [workload.in_pytorch(torch_on(gpu), gpu)] if has_torch() else []
+        except PEER_ERRORS as error:
+            peer_runs = []
+            warnings.warn(f"PyTorch was dropped: {dropped(error).message}", stacklevel=1)
         timings = clock.side_by_side(
             gpu, [e.replay for e in entries if e.replay] + [v.replay for v in peer_runs], ROUNDS
         )

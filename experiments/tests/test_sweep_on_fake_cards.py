@@ -12,6 +12,8 @@ import pytest
 
 from experiments import bench, tune
 from experiments.peers import TorchPeer
+from experiments.tuning import Result
+from kernellab.cli.terminal import show_results
 from tuner import Judge, Plan, Status, Store, Verdict
 from tuner.compile import nvrtc
 from tuner.devices.cuda.card import Card
@@ -37,6 +39,7 @@ class FakeCards:
         self.in_a_final = {}
         self.measured = []
         self.finals = 0
+        self.peers_crash = False
         self.slowdown = 1.0
         self.timing_worker = self.worker_pid = None
         self.on_measure = lambda card: None
@@ -48,6 +51,8 @@ class FakeCards:
             return self.verdict(args[0])
         if job is jobs.contest:
             self.finals += 1
+            if args[2] and self.peers_crash:
+                raise Rejected(Status.CRASH, "Made up.")
             self.outcomes |= self.in_a_final
             return list(map(self.verdict, args[1]))
         if job is jobs.launch_slowdown:
@@ -165,3 +170,13 @@ def test_a_worker_whose_launches_a_peer_has_slowed_is_replaced(fake, slowdown, i
     with Judge() as judge:
         judge.contest([render(load_variant("naive"), PROBLEM)], [TorchPeer("cuDNN")])
         assert (fake.timing_worker.call(60, os.getpid) == fake.worker_pid) == is_kept
+
+
+def test_a_peer_that_takes_the_worker_down_is_dropped_with_a_note(fake, sweep, monkeypatch, capsys):
+    fake.peers_crash = True
+    monkeypatch.setattr("experiments.tuning.peers_for", lambda problem: [TorchPeer("cuDNN")])
+    standings = sweep()
+    assert (standings.winner.record.kind, standings.winner.time_us) == ("final", 40)
+    assert standings.peer_beside(standings.winner) is None
+    show_results([Result(standings)], as_json=False)
+    assert "cuDNN was dropped" in capsys.readouterr().out

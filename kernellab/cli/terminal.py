@@ -165,6 +165,13 @@ def _show_result(result: Result) -> None:
         for record in {record.status: record for record in reversed(failures)}.values():
             subject = f"{record.variant} with {record.config}" if record.config else record.variant
             say(f"{subject}: {record.status}. {record.message}", "red")
+    last_run = standings.winner.record.run if standings.winner else None
+    for note in dict.fromkeys(
+        f"A form of {peer.variant} was dropped: {peer.message}"
+        for peer in standings.peers
+        if peer.run == last_run and peer.status is not Status.OK
+    ):
+        say(note, "yellow")
     if result.is_recorded:
         say(f"Every time above was recorded on the {standings.gpu}; none was measured here.", "yellow")
     say(summary(standings), "bold")

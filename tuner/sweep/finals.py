@@ -14,7 +14,12 @@ Finalists = Mapping[Variant, Sequence[Config]]
 
 
 def hold_final(
-    recorder: Recorder, problem: Problem, finalists: Finalists, peers: Sequence[Peer], again: bool
+    recorder: Recorder,
+    problem: Problem,
+    finalists: Finalists,
+    peers: Sequence[Peer],
+    again: bool,
+    baseline: bool = True,
 ) -> None:
     """Unless `again` is set, a final that has been held with these very entrants is not repeated."""
     judge = recorder.judge
@@ -24,15 +29,17 @@ def hold_final(
     wanted = {source.digest for source in sources} | {peer.name for peer in peers}
     if not sources or (not again and wanted <= _last_entrants(earlier)):
         return
-    needs_baseline = has_baseline(problem) and not any(record.kind == "baseline" for record in earlier)
-    baseline = judge.submit(time_baseline, problem) if needs_baseline else None
+    needs_baseline = (
+        baseline and has_baseline(problem) and not any(record.kind == "baseline" for record in earlier)
+    )
+    c_loop = judge.submit(time_baseline, problem) if needs_baseline else None
     verdicts, run = judge.contest(sources, peers), secrets.token_hex(4)
     for (variant, config), source, verdict in zip(entrants, sources, verdicts, strict=False):
         recorder.add_kernel("final", problem, variant, config, source.digest, verdict, run=run)
     for peer, verdict in zip(peers, verdicts[len(sources) :], strict=False):
         recorder.add("peer", problem, verdict, variant=peer.name, run=run)
-    if baseline:
-        recorder.add("baseline", problem, baseline.result(), variant="C loop", compiler=host.version())
+    if c_loop:
+        recorder.add("baseline", problem, c_loop.result(), variant="C loop", compiler=host.version())
 
 
 def _last_entrants(records: Sequence[Record]) -> set[str]:

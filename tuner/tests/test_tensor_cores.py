@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from experiments import peers
 from experiments.layers import find_problem
 from tuner import Status
 from tuner.compile import nvrtc
@@ -141,43 +140,11 @@ def test_tensor_cores_are_refused_in_fp32_however_accurate(judge):
     assert "tensor cores" in verdict.message
 
 
-@pytest.mark.parametrize(
-    ("precision", "name"),
-    [("fp32", "cuDNN"), ("tf32x3", "cuDNN"), ("tf32", "cuDNN TF32"), ("fp16", "cuDNN FP16")],
-)
-def test_peer_is_labelled(monkeypatch, precision, name):
-    monkeypatch.setattr(peers, "has_torch", lambda: True)
-    assert [peer.name for peer in peers.peers_for(Problem.parse(RAGGED, 1, precision))] == [name]
-
-
 @pytest.mark.gpu
 @each_class
 @pytest.mark.parametrize("layer", ["alexnet.conv1", "alexnet.conv4"])
 def test_right_on_alexnet(gpu, layer, precision):
     assert_right(gpu.check(source_for(gpu, find_problem(layer, 8, precision))), precision)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not peers.has_torch(), reason="PyTorch is not installed")
-def test_peer_has_tf32_on_for_its_class_and_off_afterwards(gpu):
-    def peer_in(precision):
-        # A plain, large product: tensor cores win it if they may, and no Winograd transform adds error.
-        problem = Problem.parse("conv:C=512,H=28,W=28,M=512,K=1", 8, precision)
-        if precision == "fp32":
-            ours = render(load_variant("implicit"), problem, arch=gpu.arch)
-        else:
-            ours = source_for(gpu, problem)
-        return gpu.contest([ours], peers.peers_for(problem))[-1]
-
-    reduced = peer_in("tf32")
-    assert "TF32 on" in reduced.message
-    assert 1e-4 < reduced.rel_error < 2e-3
-    half = peer_in("fp16")
-    assert "float16 tensors" in half.message
-    assert 1e-4 < half.rel_error < 2e-3
-    for full in map(peer_in, ["fp32", "tf32x3"]):
-        assert "TF32 off" in full.message
-        assert full.rel_error < 1e-5
 
 
 def test_fp16_weights_count_at_half_their_size():

@@ -4,10 +4,20 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from tuner.devices.program import Buffers
+from tuner.verdict import Status, Verdict
 from variants import Problem
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
+
+# What a library raises when it cannot be loaded, cannot use the driver, or runs out of memory.
+PEER_ERRORS = (AssertionError, ImportError, MemoryError, OSError, RuntimeError)
+
+
+def dropped(cause: object) -> Verdict:
+    """A peer that fails never costs the kernels their times."""
+    first_line = str(cause).strip().partition("\n")[0]
+    return Verdict(Status.INVALID, first_line[:200] or type(cause).__name__)
 
 
 class PeerRun(Protocol):

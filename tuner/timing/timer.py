@@ -9,7 +9,7 @@ from tuner.devices.cuda.device import Gpu
 from tuner.devices.program import Buffers, Program
 from tuner.timing import graphs
 from tuner.timing.graphs import Replay
-from tuner.timing.peer import Peer
+from tuner.timing.peer import PEER_ERRORS, Peer, dropped
 from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Status, Verdict
 
@@ -17,6 +17,7 @@ FIRST_SAMPLES, MORE_SAMPLES = 3, 6
 CLEAR_LOSS = 1.15  # times the best so far
 SLOW_US = 5000  # a kernel this slow repeats so well that few samples do
 ROUNDS = 21
+MOST_PEER_ERROR = 0.05  # far beyond rounding in any dtype
 ROUNDS_US = 60_000  # a slow finalist drops out after this much
 
 
@@ -51,7 +52,7 @@ class Timer:
         """Samples all in turn, round after round, so that drift in clocks and heat touches all alike."""
         entries = [self._enter(binary) for binary in binaries]
         peer_entries = [self._enter_peer(peer) for peer in peers]
-        replays = [entry.replay for entry in entries] + [replay for replay, _ in peer_entries]
+        replays = [entry.replay for entry in entries] + [replay for replay, _ in peer_entries if replay]
         graphs.sample(self._gpu, replays)
         quota = [max(3, ROUNDS_US // (replay.samples_us.pop() * replay.runs)) for replay in replays]
         turns = [
@@ -59,7 +60,7 @@ class Timer:
         ]
         graphs.sample(self._gpu, turns)
         return [self._conclude(entry) for entry in entries] + [
-            replace(verdict, timing=replay.timing()) for replay, verdict in peer_entries
+            replace(verdict, timing=replay.timing() if replay else None) for replay, verdict in peer_entries
         ]
 
     def _enter(self, binary: Binary) -> Entry:
@@ -76,7 +77,16 @@ class Timer:
         replay = repeat(self._gpu, lambda i: program.run(bound[i % len(bound)]), runs)
         return Entry(program, bound, replay, rough_us)
 
-    def _enter_peer(self, peer: Peer) -> tuple[Replay, Verdict]:
+    def _enter_peer(self, peer: Peer) -> tuple[Replay | None, Verdict]:
+        try:
+            replay, verdict = self._capture_peer(peer)
+        except PEER_ERRORS as error:
+            return None, dropped(error)
+        if not (verdict.rel_error or 0) <= MOST_PEER_ERROR:
+            return None, dropped(f"Its result is off by {verdict.rel_error:.1e} ({verdict.message}).")
+        return replay, verdict
+
+    def _capture_peer(self, peer: Peer) -> tuple[Replay, Verdict]:
         self._validator.reset()
         peer_run = peer.prepare(self._gpu, self._validator.problem)
         launch, _ = peer_run.capture([self._validator.tensors], 1)

@@ -1,7 +1,7 @@
 """What runs inside a worker. The device and the last problem's test data stay there between calls."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,7 +12,7 @@ from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
-from tuner.timing.peer import Peer
+from tuner.timing.peer import PEER_ERRORS, Peer
 from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Problem, UserError
@@ -46,8 +46,10 @@ def set_up_compiler(emulated: bool) -> None:
 
 
 def load_libraries(card: Card, peers: Sequence[Peer]) -> None:
-    for module in ("tuner.timing.timer", *(peer.module for peer in peers)):
-        import_module(module)
+    import_module("tuner.timing.timer")
+    for module in {peer.module for peer in peers}:
+        with suppress(*PEER_ERRORS):  # the final meets the error again, and drops the peer
+            import_module(module)
 
 
 def set_up(card: Card | None, problem: Problem) -> None:

@@ -1,0 +1,85 @@
+"""cuDNN through PyTorch, in both layouts.
+
+PyTorch reaches cuDNN's fused kernels only for an epilogue that ends in ReLU. cuDNN could fuse the others
+too, so they are left out of its time.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from variants import Problem
+from variants.peer import Form, Tensors, epilogue, has_epilogue
+
+
+def forms(problem: Problem) -> list[Form]:
+    shape, found = problem.shape, []
+    # With one channel on both sides, the two layouts are the same.
+    for layout in ("NCHW", "NHWC")[: 1 if shape["C"] == shape["M"] == 1 else 2]:
+        call = _Call(problem, layout)
+        if shape["RELU"]:
+            ways = {"fused epilogue": call.fused, "separate epilogue": call.separate}
+            finish = call.to_our_layout
+        else:
+            ways = {"epilogue not timed" if has_epilogue(shape) else "no epilogue": call.convolve}
+            finish = call.finish
+            if layout == "NCHW" and shape["GROUPS"] == shape["C"] > 1:
+                # There, conv2d prefers a depthwise kernel of PyTorch's own.
+                ways["cuDNN forced"] = call.convolve_by_cudnn
+        found += [Form("cuDNN", f"{layout}, {way}", run, call.arrange, finish) for way, run in ways.items()]
+    return found
+
+
+@dataclass(frozen=True)
+class _Call:
+    problem: Problem
+    layout: str
+
+    def arrange(self, tensors: Tensors) -> Tensors:
+        import torch
+
+        order = torch.channels_last if self.layout == "NHWC" else torch.contiguous_format
+        arranged = {"bias": tensors["bias"]}
+        for name in tensors.keys() - {"bias"}:
+            is_nhwc = self.problem.layout == "nhwc" and name != "w"
+            logical = tensors[name].permute(0, 3, 1, 2) if is_nhwc else tensors[name]
+            # Unlike `contiguous`, this also sets the strides of axes of length 1, by which PyTorch chooses.
+            arranged[name] = torch.empty_like(logical, memory_format=order).copy_(logical)
+        return arranged
+
+    def convolve(self, tensors: Tensors) -> Any:
+        import torch
+
+        return torch.conv2d(tensors["x"], tensors["w"], None, **self._geometry)
+
+    def convolve_by_cudnn(self, tensors: Tensors) -> Any:
+        import torch
+
+        settings = {"benchmark": True, "deterministic": False, "allow_tf32": torch.backends.cudnn.allow_tf32}
+        return torch.cudnn_convolution(tensors["x"], tensors["w"], **self._geometry, **settings)
+
+    def fused(self, tensors: Tensors) -> Any:
+        import torch
+
+        x, w, bias = tensors["x"], tensors["w"], tensors["bias"]
+        if "residual" in tensors:
+            return torch.cudnn_convolution_add_relu(x, w, tensors["residual"], 1, bias, **self._geometry)
+        return torch.cudnn_convolution_relu(x, w, bias, **self._geometry)
+
+    def separate(self, tensors: Tensors) -> Any:
+        return self._epilogue(self.convolve(tensors), tensors)
+
+    def finish(self, y: Any, tensors: Tensors) -> Any:
+        return self.to_our_layout(self._epilogue(y, tensors), tensors)
+
+    def to_our_layout(self, y: Any, _: Tensors) -> Any:
+        return y.permute(0, 2, 3, 1) if self.problem.layout == "nhwc" else y
+
+    def _epilogue(self, y: Any, tensors: Tensors) -> Any:
+        return epilogue(self.problem.shape, y, tensors["bias"][:, None, None], tensors.get("residual"))
+
+    @property
+    def _geometry(self) -> dict[str, Any]:
+        shape = self.problem.shape
+        pairs = {"stride": "STRIDE", "padding": "PAD", "dilation": "DILATION"}
+        sides = {key: (shape[f"{name}_H"], shape[f"{name}_W"]) for key, name in pairs.items()}
+        return {**sides, "groups": shape["GROUPS"]}
