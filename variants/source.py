@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from variants.problem import Problem
 from variants.space import Config
 from variants.tensor_map import TensorMapRecipe
 from variants.text import Line
+from variants.tokens import tokens
 from variants.variant import LaunchRecipe, Scope, Variant
 
 FILE_NAME = "kernel.cu"  # what compilers call the rendered text
@@ -66,14 +67,22 @@ class Source:
     @property
     def plan(self) -> str:
         """Everything but the code."""
-        launches = [tuple(vars(launch).values()) for launch in (*self.prepare, *self.launches)]
-        types = (self.workspace_dtypes, self.zeroed) if self.workspace_dtypes or self.zeroed else ()
-        return repr((sorted(self.workspaces.items()), len(self.prepare), launches, *types))
+        # Empty fields are left out, so that a new one changes no hash.
+        launches = [{k: v for k, v in vars(each).items() if v} for each in (*self.prepare, *self.launches)]
+        workspaces = [
+            (n, size, self.dtype_of(n).name, n in self.zeroed) for n, size in self.workspaces.items()
+        ]
+        return repr((sorted(workspaces), len(self.prepare), launches))
 
     @cached_property
     def digest(self) -> str:
-        """Changes with the code, the options and the launches, and with nothing else."""
-        return hashlib.sha256(repr((self.text, COMPILER_OPTIONS, self.plan)).encode()).hexdigest()[:16]
+        """Changes with the code's tokens, the options and the launches, and with nothing else."""
+        parts = (
+            "\n".join(line.text for line in self.lines if bool(line.number) == is_code)
+            for is_code in (False, True)
+        )
+        hashed = [*("\0".join(tokens(part)) for part in parts), *COMPILER_OPTIONS, self.plan]
+        return hashlib.sha256("\0".join(hashed).encode()).hexdigest()[:20]
 
     @property
     def prepared(self) -> list[str]:
@@ -135,21 +144,14 @@ def render(
         raise UserError(f"{subject} does not apply to {problem}: {reason}.")
     config = config or variant.default_config(problem, arch)
     scope = variant.scope(problem, config, arch)
-    derived = {name: scope[name] for name in variant.derived}  # all of them, for a template to see
+    scope.update({name: scope[name] for name in variant.derived})  # for a template to see
     code = variant.body.lines(scope)
-    # Only the derived values that the code uses, so that batches can share a binary.
-    words = set(re.findall(r"\w+", "\n".join(line.text for line in code)))
-    defined = [*variant.params, *variant.define, *(name for name in derived if name in words)]
-    prelude = [f"#define {name} {scope[name]}" for name in defined]
-    if problem.real.header:
-        prelude.insert(0, f"#include <{problem.real.header}>")
-    if [*variant.precisions, *variant.dtypes] != ["fp32", "float32"]:
-        prelude.append(f"using real = {problem.real.c_type};")
+    above = prelude(variant, problem, scope, tokens("\n".join(line.text for line in code)))
     spaces = variant.workspaces
     source = Source(
         problem=problem,
         arch=arch,
-        lines=(*(Line(text, str(variant.path), 0) for text in (*prelude, "") if prelude), *code),
+        lines=(*(Line(text, str(variant.path), 0) for text in above), *code),
         workspaces={name: space.size.whole_number(scope) for name, space in spaces.items()},
         prepare=(),
         launches=(),
@@ -158,6 +160,17 @@ def render(
     )
     prepare, launches = (_launches(recipes, scope, source) for recipes in (variant.prepare, variant.launches))
     return replace(source, prepare=prepare, launches=launches)
+
+
+def prelude(variant: Variant, problem: Problem, scope: Scope, words: Iterable[str]) -> list[str]:
+    """The lines above the code. Derived values it never uses are left out, so batches share a binary."""
+    used = variant.derived.keys() & words
+    defined = [*variant.params, *variant.define, *(name for name in variant.derived if name in used)]
+    lines = [f"#include <{problem.real.header}>"] if problem.real.header else []
+    lines += [f"#define {name} {scope[name]}" for name in defined]
+    if [*variant.precisions, *variant.dtypes] != ["fp32", "float32"]:
+        lines.append(f"using real = {problem.real.c_type};")
+    return [*lines, ""] if lines else []
 
 
 def _launches(recipes: Sequence[LaunchRecipe], scope: Scope, source: Source) -> tuple[Launch, ...]:

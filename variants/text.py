@@ -75,11 +75,16 @@ class _MarkLines(Extension):
 class Body:
     """The code of one variant. Each file is read once, so an edit cannot change a sweep halfway."""
 
-    def __init__(self, path: Path, text: str, shared_folders: list[Path]) -> None:
-        self._path = path
-        self._text = text
+    def __init__(
+        self, path: Path, text: str, shared_folders: list[Path], read: Callable[[Path], str] = read_text
+    ) -> None:
+        self._path, self._text, self._read = path, text, read
         self._shared_folders = shared_folders
         self._find: Callable[[str, Path], tuple[Path, str] | None] = cache(self._find_afresh)
+
+    def read_by(self, read: Callable[[Path], str]) -> "Body":
+        """The same files, with the texts that `read` gives for them."""
+        return Body(self._path, without_header(read(self._path)), self._shared_folders, read)
 
     def lines(self, scope: Mapping[str, Value]) -> list[Line]:
         own = self._expand_jinja(scope) if self._path.suffix == ".j2" else _numbered(self._text, self._path)
@@ -110,7 +115,7 @@ class Body:
 
     def _find_afresh(self, name: str, beside: Path) -> tuple[Path, str] | None:
         path = find_file(name, [beside, *self._shared_folders])
-        return (path.resolve(), without_header(read_text(path))) if path else None
+        return (path.resolve(), without_header(self._read(path))) if path else None
 
     @cached_property
     def _template(self) -> Template:

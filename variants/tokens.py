@@ -1,6 +1,7 @@
 """C++ text as the compiler sees it: tokens, without comments or spacing."""
 
 import re
+from functools import lru_cache
 
 TOKEN = re.compile(
     r"""
@@ -16,7 +17,8 @@ TOKEN = re.compile(
 )
 
 
-def tokens(text: str) -> list[str]:
+@lru_cache(maxsize=256)  # configurations of a variant share their code
+def tokens(text: str) -> tuple[str, ...]:
     """The end of a line counts only where it ends a directive."""
     found, in_directive = [], False
     for token, _ in TOKEN.findall(text.replace("\\\n", "") + "\n"):
@@ -29,4 +31,4 @@ def tokens(text: str) -> list[str]:
             found += re.findall(r"#+|\w+\(?", token)
         elif token:
             found.append(token)
-    return found
+    return tuple(found)

@@ -79,6 +79,10 @@ class Variant:
     def first_values(self) -> Config:
         return Config({name: values[0] for name, values in self.params.items()})
 
+    def offers(self, config: Config) -> bool:
+        """Whether it has just these parameters, and lists these values."""
+        return config.keys() == self.params.keys() and all(v in self.params[n] for n, v in config.items())
+
     def in_order(self, config: Config) -> Config:
         """With the parameters as the header lists them."""
         return Config({name: config[name] for name in self.params})

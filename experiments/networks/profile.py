@@ -15,7 +15,7 @@ from experiments.peers import has_torch, torch_on
 from experiments.recorded import recorded
 from experiments.stages import Profile, profiles
 from tuner import Record, Status, Verdict
-from tuner.results.freshness import Freshness
+from tuner.results.freshness import Freshness, binary_hash
 from tuner.sweep.recorder import Recorder
 from tuner.timing.peer import PEER_ERRORS, dropped
 from tuner.verdict import Timing
@@ -139,6 +139,7 @@ def _details(workload: Workload, entry: _Entry) -> dict[str, Any]:
             "path": "" if k.choice.variant.is_built_in else str(k.choice.variant.path),
             "config": dict(k.choice.config),
             "source_hash": k.binary.source.digest,
+            "binary_hash": binary_hash(k.binary.source),
         }
         for k in entry.kernels
     ]

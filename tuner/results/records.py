@@ -53,6 +53,8 @@ class Record:
     occupancy: float | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # what only one kind has
     multiprocessors: int | None = None
+    binary_hash: str = ""
+    relative_path: str = ""  # `path` from the results folder
 
     @property
     def architecture(self) -> Architecture:

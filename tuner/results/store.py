@@ -8,6 +8,7 @@ import secrets
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class Store:
         if self.folder.exists() and not self.folder.is_dir():
             raise UserError(f"{self.folder} is a file. Give --results a folder.")
         found: dict[bytes, Record] = {}
-        for path in sorted(self.folder.rglob("*.jsonl")):
+        for path in sorted(self.folder.rglob("*.[jJ][sS][oO][nN][lL]")):
             if not path.name.startswith("."):
                 found.update(self._read_file(path, kinds))
         self._parsed = found
@@ -100,4 +101,11 @@ class Store:
                     if not whole_line.endswith((b"\n", b"\r")):
                         return  # its writer was stopped, or is still writing
                     raise UserError(f"{path}:{number} is not JSON. Mend the line, or delete it.") from None
-                yield line, Record.from_json(values, f"{path}:{number}")
+                yield line, _in_this_copy(Record.from_json(values, f"{path}:{number}"), path.parent)
+
+
+def _in_this_copy(record: Record, folder: Path) -> Record:
+    """Where a project was copied with its results, they speak of the copy's variants."""
+    if record.relative_path and (file := folder / record.relative_path).is_file():
+        return replace(record, path=str(file.resolve()))
+    return record

@@ -1,15 +1,17 @@
 """Turns a judge's verdicts into records, and stores each as soon as it is made."""
 
+import os
 from dataclasses import asdict, fields, replace
 from functools import cached_property
 from typing import Any
 
 from tuner.judge import Judge
+from tuner.results.freshness import binary_hash
 from tuner.results.records import Record, about, outcome_of
 from tuner.results.store import Store
 from tuner.timing.ceilings import Ceilings, measure_ceilings
 from tuner.verdict import Status, Verdict
-from variants import Config, Problem, Variant
+from variants import Config, Problem, Variant, render
 
 
 class Recorder:
@@ -56,6 +58,9 @@ class Recorder:
     ) -> Record:
         path = "" if variant.is_built_in else str(variant.path)
         identity = {"variant": variant.name, "path": path, "config": config, "source_hash": source_hash}
+        identity["relative_path"] = path and os.path.relpath(path, self.store.folder.resolve())
+        if self.judge.card and verdict.resources:  # it has compiled, so this finds it in the cache
+            identity["binary_hash"] = binary_hash(render(variant, problem, config, self.judge.arch))
         if verdict.status is Status.TIMEOUT and self.judge.timeout:
             more["details"] = {"timeout_s": self.judge.timeout}
         return self.add(kind, problem, self._unless_impossible(problem, verdict), **identity, **more)
