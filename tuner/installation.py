@@ -25,8 +25,8 @@ def install_command(extra: str) -> str:
     cuda = extra if extra in CUDA else max(present & CUDA, default="")
     replaced = sorted(present & CUDA - {cuda})
     extras = sorted({*present, extra} - {*replaced})
-    # The last PyTorch for CUDA 12.6 has no wheels for Python 3.14.
-    python = " --python 3.13" * ({"cuda12", "peers"} <= {*extras} and sys.version_info >= (3, 14))
+    has_old_torch = {"cuda12", "peers"} <= {*extras}
+    python = " --python 3.13" * (has_old_torch and sys.version_info >= (3, 14))  # it has no newer wheels
     by_uv = _metadata("kernellab", "INSTALLER").strip() == "uv"
     if by_uv and Path(sys.prefix).parent == ROOT:
         options = "".join(f" --extra {name}" for name in extras if name != "cuda13")
@@ -43,6 +43,7 @@ def install_command(extra: str) -> str:
         return f"uv tool install --reinstall{python} {wanted}"
     if python:
         return f"uv tool install{python} {wanted}"
+    wanted += " 'torch==2.7.*'" * has_old_torch  # or pip downloads each newer one to try it
     executable = shlex.quote(sys.executable)
     pip = f"uv pip {{}} --python {executable}" if by_uv else f"{executable} -m pip {{}}"
     remove = pip.format("uninstall" if by_uv else "uninstall -y")
