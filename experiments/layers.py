@@ -1,4 +1,4 @@
-"""The catalogue: the layers that the five labs' networks are made of."""
+"""The catalogue: the layers that the five labs' networks are made of, and some from well-known models."""
 
 from dataclasses import dataclass
 
@@ -36,6 +36,13 @@ CATALOGUE = (
     Layer("alexnet.conv4", "conv:C=384,H=13,W=13,M=384,K=3,PAD=1,BIAS=1", (1, 128)),
     Layer("alexnet.conv5", "conv:C=384,H=13,W=13,M=256,K=3,PAD=1,BIAS=1", (1, 128)),
     Layer("alexnet.fc7", "gemm:K=4096,N=4096", (1, 2, 3, 128)),
+    Layer("mobilenet.depthwise", "conv:C=144,H=56,W=56,M=144,K=3,PAD=1,GROUPS=144", (32,)),
+    Layer("mobilenet.strided", "conv:C=96,H=112,W=112,M=96,K=3,STRIDE=2,PAD=1,GROUPS=96", (32,)),
+    Layer("convnext.depthwise", "conv:C=96,H=56,W=56,M=96,K=7,PAD=3,GROUPS=96", (32,)),
+    Layer("resnext.grouped", "conv:C=256,H=28,W=28,M=256,K=3,PAD=1,GROUPS=32", (32,)),
+    Layer("deeplab.dilated", "conv:C=256,H=65,W=65,M=256,K=3,PAD=2,DILATION=2", (8,)),
+    Layer("inception.1x7", "conv:C=128,H=17,W=17,M=128,K=1x7,PAD=0x3", (32,)),
+    Layer("conformer.depthwise", "conv:C=512,H=1,W=500,M=512,K=1x31,PAD=0x15,GROUPS=512", (32,)),
 )
 
 

@@ -10,7 +10,8 @@ from tuner.compile import build, nvrtc
 from variants import Problem, UserError, built_in_variants, load_variant, render
 from variants.cards import Architecture
 
-VARIANTS = [variant for op in ("conv", "gemm") for variant in built_in_variants(op)]
+# Those that declare further features need other shapes, and have tests of their own.
+VARIANTS = [v for op in ("conv", "gemm") for v in built_in_variants(op) if "RESIDUAL" not in v.supports]
 EMULATED_DRAWS, GPU_DRAWS = 3, 12
 
 each_variant = pytest.mark.parametrize(

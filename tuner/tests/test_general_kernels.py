@@ -1,0 +1,96 @@
+"""The kernels for groups, dilation, rectangular filters, 16-bit tensors, channels last and the whole epilogue."""
+
+import itertools
+import random
+
+import pytest
+
+from tuner import Status
+from tuner.compile import build
+from variants import Problem, UserError, built_in_variants, load_variant, render
+from variants.cards import HOPPER, Architecture
+
+CONVOLUTIONS = [
+    *("general", "general_tiled", "general_winograd"),
+    *("grouped", "grouped_nhwc", "grouped_mma", "depthwise", "depthwise_mma"),
+]
+PRODUCTS = ["general", "general_tiled", "general_streaming"]
+VARIANTS = [load_variant(name, "conv") for name in CONVOLUTIONS]
+VARIANTS += [load_variant(name, "gemm") for name in PRODUCTS]
+TURING = Architecture.named("sm_75")
+EMULATED_DRAWS, GPU_DRAWS = 2, 12
+
+each_variant = pytest.mark.parametrize(
+    "variant", VARIANTS, ids=lambda variant: f"{variant.op}-{variant.name}"
+)
+
+
+def random_convolution(generator, side):
+    size, choose = generator.randint, generator.choice
+    groups = choose([1, size(2, 5), 8 * size(1, 3)])
+    per_group = choose([1, 4, 8, size(1, 20)])
+    rows, columns = choose([(3, 3), (1, size(2, 11)), (size(1, 7), size(1, 7))])
+    steps = [choose(["1", f"{size(1, 3)}x{size(1, 3)}"]) for _ in range(2)]
+    return (
+        f"conv:C={groups * per_group},M={groups * choose([per_group, size(1, 20)])},GROUPS={groups},"
+        f"H={size(1, side)},W={size(1, side)},K={rows}x{columns},PAD={size(0, 3)}x{size(0, 4)},"
+        f"STRIDE={steps[0]},DILATION={steps[1]}"
+    )
+
+
+def random_problems(op, seed, is_large=False):
+    generator = random.Random(seed)
+    size, choose = generator.randint, generator.choice
+    while True:
+        if op == "conv":
+            layer, batch = (
+                random_convolution(generator, 70 if is_large else 18),
+                size(1, 60 if is_large else 3),
+            )
+        else:
+            layer = f"gemm:K={size(1, 50) * choose([1, 4])},N={size(1, 30) * choose([1, 8])}"
+            batch = choose([size(1, 9), size(10, 140)])
+        activation = choose(["RELU", "RELU6", "SILU", "HARDSWISH", "GELU"])
+        layer += f",BIAS={size(0, 1)},RESIDUAL={size(0, 1)},{activation}={size(0, 1)}"
+        dtype = choose(["float32", "float16", "bfloat16"])
+        try:
+            yield Problem.parse(
+                layer, batch, dtype=dtype, layout=choose(["nchw", "nhwc"]) if op == "conv" else None
+            )
+        except UserError:  # a filter larger than the image
+            continue
+
+
+def problems_for(variant, arch, seed, count, is_large=False):
+    problems = random_problems(variant.op, f"{variant.name} {seed}", is_large)
+    return itertools.islice((problem for problem in problems if not variant.why_not(problem, arch)), count)
+
+
+@each_variant
+def test_right_on_random_layers_and_configurations(judge, variant):
+    generator, sources = random.Random(variant.name), {}
+    draws = GPU_DRAWS if judge.card else EMULATED_DRAWS
+    for problem in problems_for(variant, judge.arch, judge.name, draws, bool(judge.card)):
+        config = generator.choice(variant.space(problem, judge.arch).candidates)
+        sources[f"{problem} {config}"] = render(variant, problem, config, judge.arch)
+    if not judge.card:  # until the emulator has 16-bit types
+        sources = {case: source for case, source in sources.items() if source.problem.dtype == "float32"}
+    futures = {case: judge.submit(judge.check, source) for case, source in sources.items()}
+    for case, future in futures.items():
+        assert future.result().status is Status.OK, f"{case}: {future.result()}"
+
+
+@pytest.mark.parametrize("op", ["conv", "gemm"])
+def test_every_layer_has_a_tiled_kernel_on_the_oldest_card(op):
+    tiled = [variant for variant in built_in_variants(op) if variant.name not in ("general", "naive")]
+    tiled.sort(key=lambda variant: variant not in VARIANTS)  # these have the smaller spaces
+    for problem in itertools.islice(random_problems(op, "every layer"), 200):
+        assert not load_variant("general", op).why_not(problem, TURING)
+        assert any(not variant.why_not(problem, TURING) for variant in tiled), problem
+
+
+@each_variant
+def test_compiles_for_its_oldest_card(variant):
+    arch = Architecture.named("sm_80") if variant.name.endswith("_mma") else TURING
+    (problem,) = problems_for(variant, HOPPER, "oldest", 1)
+    assert build(render(variant, problem, arch=arch)).resources.occupancy > 0
