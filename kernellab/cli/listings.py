@@ -1,5 +1,6 @@
 """What the commands that measure nothing print."""
 
+import itertools
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -72,13 +73,22 @@ def show_variants(problem: Problem | None, arch: Architecture, as_json: bool) ->
 
 
 def show_new(path: Path, parent: Variant) -> None:
-    precision = parent.precisions[0]
-    problems = (find_problem(layer.name, precision=precision) for layer in CATALOGUE)
-    suited = (problem.workload for problem in problems if not parent.why_not(problem, HOPPER))
+    """Suggests the first layer of the catalogue, dtype and layout that the parent applies to."""
     example = Problem.of(parent.op, {"B": 1, **OPERATIONS[parent.op].example})
-    command = [program(), "check", "--layer", next(suited, example.layer), "--variant", str(path)]
+    layers = [layer.name for layer in CATALOGUE if layer.shape.startswith(f"{parent.op}:")] or [example.layer]
+    layout = parent.layouts[0] if parent.layouts[0] != "nchw" else None
+    suited = (
+        (layer, {"precision": precision, "dtype": dtype, "layout": layout})
+        for dtype, layer in itertools.product(parent.dtypes, layers)
+        for precision in [parent.precisions[0] if dtype == "float32" else None]
+        if not parent.why_not(find_problem(layer, None, precision, dtype, layout), HOPPER)
+    )
+    layer, options = next(suited, (example.layer, {}))
+    command = [program(), "check", "--layer", layer, "--variant", str(path)]
+    for option, value in options.items():
+        command += [f"--{option}", value] if value and value not in ("fp32", "float32") else []
     say(f"Wrote {path}, a copy of {parent.name}. Change it, and then try it with")
-    say("  " + shlex.join(command + ["--precision", precision] * (precision != "fp32")))
+    say("  " + shlex.join(command))
 
 
 def save_export(text: str, problem: Problem, out: str) -> None:
