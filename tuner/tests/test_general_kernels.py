@@ -1,4 +1,4 @@
-"""The kernels for groups, dilation, rectangular filters, 16-bit tensors, channels last and the whole epilogue."""
+"""The kernels for groups, dilation, rectangular filters, 16-bit tensors, channels last and any epilogue."""
 
 import itertools
 import random
