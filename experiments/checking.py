@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from experiments.winners import reasons_against, required_variants
 from tuner import Judge, Status, check_variants
-from tuner.validate.cases import awkward_problems, emulated_batch
+from tuner.validate.cases import awkward_cases, emulated_batch
 from tuner.validate.check import Finding
+from tuner.validate.real_size import hold_to_limits, index_warning
 from tuner.validate.sanitize import sanitize, sanitizer_path
 from variants import Config, Problem, Variant, render
+from variants.cards import Architecture
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Check:
     device: str
     findings: Iterator[Finding]  # made as they are asked for
     skipped: dict[str, str]
-    notes: list[str]  # what this check cannot see
+    notes: list[str]  # what this check cannot see; complete once the findings are
 
 
 def check_layer(
@@ -29,6 +32,7 @@ def check_layer(
     keep_batch: bool = False,
 ) -> Check:
     """Checks the variants thoroughly or, if none is given, every built-in one briefly."""
+    asked = problem
     if not judge.card and not keep_batch:
         small = emulated_batch(problem)
         # Some variants are written for one batch alone.
@@ -37,7 +41,12 @@ def check_layer(
     judge.admit(problem)
     chosen = variants or required_variants(problem, judge.arch)
     findings = check_variants(judge, problem, chosen, config, thorough=bool(variants))
-    notes = []
+    notes: list[str] = []
+    if problem != asked:
+        notes.append(f"Batch {asked.batch} was not run. Without a GPU it is only held to the launch limits.")
+        findings = _with_real_size(judge, asked, chosen, config, findings, notes)
+    if variants:
+        findings = _noting_gaps(judge.arch, problem, config, findings, notes)
     if use_sanitizer and judge.card and sanitizer_path():
         findings = _with_sanitizer(judge, findings)
     elif use_sanitizer:
@@ -47,6 +56,50 @@ def check_layer(
         notes.append("A GPU can hide races and stray reads. `--sanitize` and `--device emulator` find them.")
     skipped = {} if variants else reasons_against(problem, judge.arch)
     return Check(problem, judge.name, findings, skipped, notes)
+
+
+def _with_real_size(
+    judge: Judge,
+    problem: Problem,
+    variants: Sequence[Variant],
+    config: Config | None,
+    findings: Iterator[Finding],
+    notes: list[str],
+) -> Iterator[Finding]:
+    """Adds what can be told without running the problem, for the variants that have shown no other fault."""
+    failed = set()
+    for finding in findings:
+        yield finding
+        if finding.verdict.status is not Status.OK:
+            failed.add(finding.variant)
+    for variant in (variant for variant in variants if variant not in failed):
+        if reason := variant.why_not(problem, judge.arch, config):
+            notes.append(f"{variant.name} does not apply to {problem}: {reason}.")
+        elif refusal := hold_to_limits(judge, variant, problem, config):
+            yield refusal
+        elif warning := index_warning(render(variant, problem, config, judge.arch)):
+            notes.append(f"{variant.name}: {warning}")
+
+
+def _noting_gaps(
+    arch: Architecture, problem: Problem, config: Config | None, findings: Iterator[Finding], notes: list[str]
+) -> Iterator[Finding]:
+    by_variant: dict[Variant, list[Finding]] = {}
+    for finding in findings:
+        yield finding
+        by_variant.setdefault(finding.variant, []).append(finding)
+    for variant, own in by_variant.items():
+        if any(finding.verdict.status is not Status.OK for finding in own):
+            continue
+        if all(finding.problem == problem for finding in own):
+            notes.append(f"{variant.name} was tried on no other shape: no small one meets its `when`.")
+        configs = [config] if config else variant.space(problem, arch).candidates
+        legal = {value for other in configs for value in other.items()}
+        if untried := legal.difference(*(finding.config.items() for finding in own)):
+            values = [
+                f"{n}={v}" for n, choices in variant.params.items() for v in choices if (n, v) in untried
+            ]
+            notes.append(f"{variant.name} was not tried with {', '.join(values)}. Use --config, or `sweep`.")
 
 
 def _with_sanitizer(judge: Judge, findings: Iterator[Finding]) -> Iterator[Finding]:
@@ -61,7 +114,7 @@ def _with_sanitizer(judge: Judge, findings: Iterator[Finding]) -> Iterator[Findi
     for variant, suspect in (firsts | failures).items():
         status, problem, config = suspect.verdict.status, suspect.problem, suspect.config
         if status in (Status.OK, Status.WRONG, Status.CRASH):
-            awkward = awkward_problems(variant, problem, judge.arch, config) if status is Status.OK else []
-            cases = [*awkward, emulated_batch(problem), problem]
+            awkward = awkward_cases(variant, problem, judge.arch, config) if status is Status.OK else ()
+            cases = [*(case.problem for case in islice(awkward, 1)), emulated_batch(problem), problem]
             case = next(case for case in cases if not variant.why_not(case, judge.arch, config))
             yield Finding(variant, case, config, sanitize(judge, render(variant, case, config, judge.arch)))

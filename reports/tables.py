@@ -150,7 +150,8 @@ def _note(standings: Standings, row: Standing) -> str:
     elif record.status is not Status.OK:
         notes.append(record.status.value)
     elif record.gpu == EMULATOR:
-        notes.append("right on the emulator; not timed")
+        was_run = record.message == f"On {standings.problem}: right."
+        notes.append("right on the emulator; not timed" if was_run else "emulated at a smaller size only")
     elif row is standings.winner:
         notes.append("winner")
     elif standings.ties_with_winner(row):

@@ -89,9 +89,9 @@ class Judge:
             except WorkerDied as death:
                 raise Rejected(Status.COMPILE_ERROR, f"The compiler died ({death}). Unroll less.") from None
 
-    def check(self, source: Source) -> Verdict:
-        """Compiles and validates."""
-        return self._verdict(source, lambda binary: self._run(source.problem, 1, jobs.check, binary))
+    def check(self, source: Source, varied: bool = False) -> Verdict:
+        """Compiles and validates; if `varied`, over more calls and on inputs of several scales."""
+        return self._verdict(source, lambda binary: self._run(source.problem, 1, jobs.check, binary, varied))
 
     def measure(self, source: Source, best_us: Callable[[], float | None] = lambda: None) -> Verdict:
         """Compiles, validates and, on a GPU, times. A clear loser to `best_us` stops early."""

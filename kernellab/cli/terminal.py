@@ -17,6 +17,7 @@ from reports.table import three_digits
 from tuner import Judge, Standings, Status, Verdict
 from tuner.devices.cuda.card import obstacle
 from tuner.installation import install_command
+from tuner.judge import EMULATOR
 from tuner.results.records import about
 from tuner.sweep.schedule import Progress
 from tuner.validate.check import Finding
@@ -161,6 +162,8 @@ def _show_result(result: Result) -> None:
     say()
     _show_skipped(result.skipped)
     for row in standings.rows:
+        if row.record.gpu == EMULATOR and row.record.status is Status.OK and not row.stale:
+            say(f"{row.record.variant}: {row.record.message}", "yellow")
         failures = [r for r in (row.record, *row.trials) if r.status is not Status.OK and not row.stale]
         for record in {record.status: record for record in reversed(failures)}.values():
             subject = f"{record.variant} with {record.config}" if record.config else record.variant

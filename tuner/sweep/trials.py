@@ -9,6 +9,7 @@ from tuner.results.freshness import Freshness
 from tuner.results.records import Record
 from tuner.sweep.recorder import Recorder
 from tuner.validate.cases import stand_in
+from tuner.validate.real_size import index_warning
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Config, Problem, UserError, Variant, render
 from variants.space import Space
@@ -78,7 +79,7 @@ class LiveTrials:
         """Compiles for the real problem, and validates on one that the emulator can afford."""
         arch = self._judge.arch
         try:
-            resources = self._judge.compile(render(variant, self.problem, config, arch)).resources
+            real = self._judge.compile(render(variant, self.problem, config, arch))
         except Rejected as rejected:
             return Verdict(rejected.status, rejected.message)
         small = stand_in(variant, self.problem, config, arch)
@@ -89,7 +90,10 @@ class LiveTrials:
         except UserError as error:
             return Verdict(Status.INVALID, str(error))
         verdict = self._judge.check(source)
-        return replace(verdict, resources=resources, message=f"On {small}: {verdict.message or 'right.'}")
+        sentences = [f"On {small}: {verdict.message or 'right.'}"]
+        if verdict.status is Status.OK and small != self.problem:
+            sentences += [f"{self.problem} was not run.", index_warning(real.source)]
+        return replace(verdict, resources=real.resources, message=" ".join(sentences).strip())
 
 
 class RecordedTrials:

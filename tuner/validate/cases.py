@@ -1,19 +1,26 @@
 """Which configurations and shapes a kernel is tried on, so that a bug has few places to hide."""
 
 import random
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
-from variants import Config, Problem, UserError, Variant
+from tuner.validate.shapes import Shapes
+from variants import Config, Problem, Variant
 from variants.cards import Architecture
-from variants.operation import Shape
-from variants.space import Space
+from variants.space import Space, Value
 
 QUICK_FLOPS = 10**8  # about a second on the emulator
 AFFORDABLE_FLOPS = 10**9
 EMULATED_BATCH = 3
 CONSIDERED_CONFIGS = 500
-SMALL_SIZES = (3, 7, 16, 32, 63, 128)
+MOST_DRAWS = 40
+
+
+class Case(NamedTuple):
+    problem: Problem
+    config: Config
 
 
 def covering_configs(space: Space, most: int) -> list[Config]:
@@ -41,51 +48,39 @@ def emulated_batch(problem: Problem) -> Problem:
     return few if few.flops <= QUICK_FLOPS else problem.at_batch(1)
 
 
-def awkward_problems(
-    variant: Variant, problem: Problem, arch: Architecture, config: Config | None = None
-) -> list[Problem]:
-    """The operation's awkward shapes, each as near as the variant's `when` allows."""
-    shapes = problem.operation.awkward_shapes(problem.shape)
-    nearest = [_nearest_allowed(variant, problem, shape, arch, config) for shape in shapes]
-    return [other for other in dict.fromkeys(nearest) if other != problem and other.flops <= QUICK_FLOPS]
+def shapes_for(variant: Variant, layer: Problem, arch: Architecture, config: Config | None) -> Shapes:
+    return Shapes(layer, lambda other: not variant.why_not(other, arch, config))
+
+
+def awkward_cases(
+    variant: Variant, layer: Problem, arch: Architecture, config: Config | None, tried: Iterable[Config] = ()
+) -> Iterator[Case]:
+    """Always the same. Each shape gets `config`, or else one with the values that have been tried least."""
+    generator, seen = random.Random(0), {layer}
+    uses = Counter(value for earlier in tried for value in earlier.items())
+    for problem in islice(shapes_for(variant, layer, arch, config).draw(generator), MOST_DRAWS):
+        if problem not in seen and problem.flops <= QUICK_FLOPS:
+            seen.add(problem)
+            chosen = config or _least_used(variant.space(problem, arch), uses, generator)
+            uses.update(chosen.items())
+            yield Case(problem, chosen)
 
 
 def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem | None:
     """A problem like this one on which the configuration is legal: a quick one, or else an affordable one."""
-
-    def candidates() -> Iterator[Problem]:
-        if (few_images := emulated_batch(problem)).flops <= QUICK_FLOPS:
-            yield few_images
-        yield from awkward_problems(variant, problem, arch, config)
-        yield from (_shrunk(variant, problem, config, arch), few_images, problem)
-
-    legal = (other for other in candidates() if not variant.why_not(other, arch, config))
-    return next((other for other in legal if other.flops <= AFFORDABLE_FLOPS), None)
-
-
-def _shrunk(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem:
-    """For a configuration that needs a large batch or many maps: each size as small as it allows, in turn."""
-    for name in ("B", *problem.operation.sizes):
-        for size in (size for size in SMALL_SIZES if size < problem.shape[name]):
-            with suppress(UserError):
-                if not variant.why_not(
-                    smaller := problem.reshaped({**problem.shape, name: size}), arch, config
-                ):
-                    problem = smaller
-                    break
-    return problem
+    few_images, shapes = emulated_batch(problem), shapes_for(variant, problem, arch, config)
+    if few_images.flops <= QUICK_FLOPS and not variant.why_not(few_images, arch, config):
+        return few_images
+    small = shapes.nearest(
+        {name: min(problem.shape[name], EMULATED_BATCH if name == "B" else 19) for name in shapes.extents}
+    )
+    if small.flops > QUICK_FLOPS:
+        small = shapes.nearest(dict.fromkeys(shapes.extents, 3), small)
+    return small if small.flops <= AFFORDABLE_FLOPS else None
 
 
-def _nearest_allowed(
-    variant: Variant, start: Problem, goal: Shape, arch: Architecture, config: Config | None
-) -> Problem:
-    """Goes straight to the goal or, failing that, makes each of its changes that is allowed."""
-    side = {name: goal["W"] for name in "HW" if "W" in goal}  # for kernels that need square images
-    reached = start
-    for change in (goal, side, *({name: size} for name, size in goal.items())):
-        with suppress(UserError):
-            if not variant.why_not(changed := start.reshaped({**reached.shape, **change}), arch, config):
-                reached = changed
-                if change is goal:
-                    break
-    return reached
+def _least_used(space: Space, uses: Counter[tuple[str, Value]], generator: random.Random) -> Config:
+    def by_use(name: str) -> list[Value]:
+        return sorted(space.params[name], key=lambda value: (uses[name, value], generator.random()))
+
+    return Space({name: by_use(name) for name in space.params}, space.rules).default() or Config()

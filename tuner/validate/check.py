@@ -1,15 +1,20 @@
 """`check`: is a variant right, on several configurations and on awkward shapes too?"""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 
 from tuner.judge import Judge
-from tuner.validate.cases import QUICK_FLOPS, awkward_problems, covering_configs
+from tuner.validate.cases import AFFORDABLE_FLOPS, QUICK_FLOPS, Case, awkward_cases, covering_configs
+from tuner.validate.shapes import cost
+from tuner.validate.shrink import Shrinker
 from tuner.verdict import Status, Verdict
-from variants import Config, Problem, Variant, render
+from variants import Config, Problem, UserError, Variant, render
 
-# How many configurations to try on the layer itself, and on each awkward shape.
-THOROUGH, BRIEF = (12, 4), (2, 1)
+# How many configurations to try on the layer itself, and how many awkward shapes.
+THOROUGH, BRIEF = (12, 20), (2, 4)
+SHRUNK = (Status.WRONG, Status.CRASH, Status.INVALID, Status.COMPILE_ERROR)
 
 
 @dataclass(frozen=True)
@@ -27,48 +32,60 @@ def check_variants(
     config: Config | None = None,
     thorough: bool = True,
 ) -> Iterator[Finding]:
-    """A variant whose default configuration is wrong is tried no further, nor is one that hangs."""
+    """A variant that fails on the layer gets no awkward shapes, and those stop at the first failure."""
     judge.admit(problem)
 
-    def try_case(variant: Variant, case: Problem, chosen: Config) -> Finding:
-        verdict = judge.check(render(variant, case, chosen, judge.arch))
-        if verdict.status is not Status.OK and case != problem:
-            verdict = replace(verdict, message=f"{verdict.message}\n{_about_shape(case, problem)}")
-        return Finding(variant, case, chosen, verdict)
-
-    def first_case(variant: Variant) -> Finding:
+    def first_finding(variant: Variant) -> Finding:
         if reason := variant.why_not(problem, judge.arch, config):
             message = f"It does not apply to {problem}: {reason}."
             return Finding(variant, problem, config or Config(), Verdict(Status.INVALID, message))
-        return try_case(variant, problem, config or variant.default_config(problem, judge.arch))
+        chosen = config or variant.default_config(problem, judge.arch)
+        varied = thorough and cost(problem) <= (AFFORDABLE_FLOPS if judge.card else QUICK_FLOPS)
+        verdict = judge.check(render(variant, problem, chosen, judge.arch), varied)
+        return Finding(variant, problem, chosen, verdict)
 
-    for first in [judge.submit(first_case, variant) for variant in variants]:
-        yield (finding := first.result())
-        if finding.verdict.status is not Status.OK:
-            continue
-        cases = _further_cases(judge, finding.variant, problem, config, THOROUGH if thorough else BRIEF)
-        futures = [judge.submit(try_case, finding.variant, *case) for case in cases]
-        for future in futures:
-            if not future.cancelled():
-                yield (finding := future.result())
-                if finding.verdict.status is Status.TIMEOUT:
-                    for waiting in futures:
-                        waiting.cancel()
+    for future in [judge.submit(first_finding, variant) for variant in variants]:
+        yield (first := future.result())
+        if first.verdict.status is Status.OK:
+            yield from _further_findings(judge, first, config, *THOROUGH if thorough else BRIEF)
 
 
-def _about_shape(awkward: Problem, problem: Problem) -> str:
-    changed = [name for name in problem.operation.options if awkward.shape[name] != problem.shape[name]]
-    conditions = ", ".join(f'"{name} == {problem.shape[name]}"' for name in changed)
-    fix = f"add {conditions} to `when`" if changed else "rule it out in `when`"
-    return f"This shape is awkward on purpose. If the kernel is not meant for it, {fix}."
+def _further_findings(
+    judge: Judge, first: Finding, config: Config | None, most_configs: int, most_shapes: int
+) -> Iterator[Finding]:
+    variant, layer, configs = first.variant, first.problem, [first.config]
+    if config is None and (judge.card or layer.flops <= 4 * QUICK_FLOPS):
+        configs = covering_configs(variant.space(layer, judge.arch), most_configs)
+
+    def verdict_of(case: Case) -> Verdict:
+        try:
+            source = render(variant, *case, judge.arch)
+        except UserError as error:  # the header's arithmetic fails here
+            return Verdict(Status.INVALID, str(error))
+        return judge.check(source, varied=case.problem != layer)
+
+    awkward = islice(awkward_cases(variant, layer, judge.arch, config, configs), most_shapes)
+    cases = chain((Case(layer, other) for other in configs[1:]), awkward)
+    has_failed = False
+    for case, verdict in _in_order(judge, verdict_of, cases):
+        if case.problem != layer and has_failed:
+            return
+        has_failed |= verdict.status is not Status.OK
+        if case.problem != layer and verdict.status in SHRUNK:
+            shrinker = Shrinker(variant, judge.arch, Case(layer, first.config), verdict_of)
+            case, verdict = shrinker.explain(case, verdict)
+        yield Finding(variant, *case, verdict)
+        if verdict.status is Status.TIMEOUT or (has_failed and case.problem != layer):
+            return
 
 
-def _further_cases(
-    judge: Judge, variant: Variant, problem: Problem, config: Config | None, counts: tuple[int, int]
-) -> Iterator[tuple[Problem, Config]]:
-    if config is None and (judge.card or problem.flops <= 4 * QUICK_FLOPS):
-        for other in covering_configs(variant.space(problem, judge.arch), counts[0])[1:]:
-            yield problem, other
-    for awkward in awkward_problems(variant, problem, judge.arch, config):
-        for other in [config] if config else covering_configs(variant.space(awkward, judge.arch), counts[1]):
-            yield awkward, other
+def _in_order(
+    judge: Judge, verdict_of: Callable[[Case], Verdict], cases: Iterable[Case]
+) -> Iterator[tuple[Case, Verdict]]:
+    """Starts only as many ahead as keep the judge busy, since a failure makes the rest needless."""
+    started = ((case, judge.submit(verdict_of, case)) for case in cases)
+    running = deque(islice(started, judge.depth))
+    while running:
+        case, future = running.popleft()
+        yield case, future.result()
+        running.extend(islice(started, 1))

@@ -23,12 +23,13 @@ class Evidence:
     expected: Buffer
     given: Buffers
     deviation: Deviation
+    error: float  # in relative norm
     rule: tuple[float, float]  # the arguments of `wrong_elements`
 
     def explain(self) -> str:
         tensor, precision, deviation = self.problem.tensors[self.name], self.problem.precision, self.deviation
         imprecise = (
-            f"The relative error is {deviation.rel_error:.1e}, and {precision.name} allows "
+            f"The relative error is {self.error:.1e}, and {precision.name} allows "
             f"{precision.tolerance:.0e}: this looks like reduced precision."
         )
         if not deviation.wrong:
@@ -40,7 +41,7 @@ class Evidence:
             f"{deviation.wrong:,} of {tensor.size:,} elements of {self.name} are wrong.",
             f"The first is {index}: got {got:.7g}, expected {expected:.7g}.",
         ]
-        if deviation.rel_error < ROUNDING and deviation.wrong > tensor.size / 20:
+        if self.error < ROUNDING and deviation.wrong > max(tensor.size / 20, 8):
             sentences.append(imprecise)
         elif tensor.size // tensor.shape[0] <= 16 * STUDIED_ELEMENTS:
             sentences += self._patterns(index[0])

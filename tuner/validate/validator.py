@@ -1,7 +1,8 @@
 """Holds a program to the float64 reference, on every output element."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from variants import Problem, UserError
 from variants.tensor import SizedTensor
 
 ELEMENT_SLACK = 10  # one element may be off by this many times the tolerance on the norm
+FEW_ELEMENTS = 32  # the error of fewer is too much a matter of chance
 MAX_DRAWS = 50
+SCALES = (64, 1 / 16)  # of the inputs, besides 1
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Draw:
 
     given: Buffers
     expected: Buffers
+    norms: Mapping[str, float]  # of each output, for errors to be relative to
+    scale: float = 1
 
 
 class Validator:
@@ -30,14 +35,9 @@ class Validator:
     def __init__(self, device: Device, problem: Problem, seed: int | None = None) -> None:
         self.device, self.problem = device, problem
         self._seeds = np.random.default_rng(secrets.randbits(64) if seed is None else seed)
-        weights = self._random("weight")
-        given = [self._clear_cut_draw(weights) for _ in range(2)]
-        self.first, self.second = (Draw(tensors, device.reference(problem, tensors)) for tensors in given)
+        self._weights = self._random("weight")
+        self.first, self.second = self._draw(), self._draw()
         self.tensors = self.fresh_tensors()
-        self._typical = {
-            name: (max(values.deviation(values, 0, 0).squared_reference, 1.0) / values.size) ** 0.5
-            for name, values in self.first.expected.items()
-        }
 
     def fresh_tensors(self) -> dict[str, Buffer]:
         """A copy of the first draw, with poisoned outputs."""
@@ -53,14 +53,20 @@ class Validator:
         for name in self.first.expected:
             self.tensors[name].poison()
 
-    def rerun(self, program: Program, buffers: Buffers) -> float:
-        """Runs on new inputs with nothing cleared, which shows whatever is carried over from run to run."""
-        self._load(self.second)
-        program.run(buffers)
-        try:
-            return self.verify(buffers, self.second)
-        except Rejected as error:
-            raise Rejected(error.status, f"Right at first, but not on new inputs. {error.message}") from None
+    def rerun(self, program: Program, buffers: Buffers, varied: bool = False) -> float:
+        """Runs on new inputs with nothing cleared, which shows whatever is carried over from run to run.
+
+        `varied` adds inputs of other scales, and more calls.
+        """
+        error = 0.0
+        for call, draw in enumerate(self._later_draws(program.source.may_keep_state, varied), start=2):
+            try:
+                latest = self._run(program, buffers, draw)
+            except Rejected as failure:
+                circumstance = self._circumstance(program, buffers, draw, call)
+                raise Rejected(failure.status, f"{circumstance} {failure.message}") from None
+            error = max(error, latest) if draw.scale == 1 else error
+        return error
 
     def verify(self, buffers: Buffers, draw: Draw) -> float:
         """Returns the error in relative norm, or raises Rejected."""
@@ -75,24 +81,65 @@ class Validator:
         return max(self._verify_output(name, buffers[name], draw) for name in draw.expected)
 
     def _verify_output(self, name: str, got: Buffer, draw: Draw) -> float:
-        precision = self.problem.precision
-        rule = ELEMENT_SLACK * precision.tolerance, self._typical[name]
+        tolerance, norm = self.problem.precision.tolerance, draw.norms[name]
+        rule = ELEMENT_SLACK * tolerance, norm / got.size**0.5
         deviation = got.deviation(draw.expected[name], *rule)
-        if deviation.wrong or not deviation.rel_error <= precision.tolerance:
+        error: float = deviation.squared_error**0.5 / norm
+        if deviation.wrong or not error <= tolerance * max(1, FEW_ELEMENTS / got.size) ** 0.5:
             evidence = diagnose.Evidence(
-                self.problem, name, got, draw.expected[name], draw.given, deviation, rule
+                self.problem, name, got, draw.expected[name], draw.given, deviation, error, rule
             )
             raise Rejected(Status.WRONG, evidence.explain())
-        return deviation.rel_error
+        return error
+
+    def _run(self, program: Program, buffers: Buffers, draw: Draw) -> float:
+        self._load(draw)
+        program.run(buffers)
+        return self.verify(buffers, draw)
+
+    def _later_draws(self, may_keep_state: bool, varied: bool) -> Iterator[Draw]:
+        yield self.second
+        if may_keep_state:
+            yield from (self.first, self.second) * 3 if varied else [self.first]
+        if varied and not self.problem.operation.makes_choices:
+            # A mistake may show in only some values, so a tiny problem needs more of them.
+            outputs = sum(values.size for values in self.first.expected.values())
+            for scale in SCALES * -(-FEW_ELEMENTS // 2 // outputs):
+                draw = self._draw(scale)
+                # Outputs that grow faster than the inputs may have left the range of their type.
+                if all(draw.norms[n] <= 4 * max(SCALES) * norm for n, norm in self.first.norms.items()):
+                    yield draw
+
+    def _circumstance(self, program: Program, buffers: Buffers, draw: Draw, call: int) -> str:
+        """Tells inputs that a kernel cannot handle from what it has kept of earlier calls."""
+        try:
+            self._run(program, buffers, self.first)
+        except Rejected:
+            if call > 2:
+                return f"Right in its first {call - 1} calls, but not in call {call}: it keeps some state."
+        if draw.scale == 1:
+            return "Right at first, but not on new inputs."
+        return f"Right on inputs near 1, but not on inputs near {draw.scale:g}."
+
+    def _draw(self, scale: float = 1) -> Draw:
+        given = self._clear_cut_inputs(scale)
+        with np.errstate(all="ignore" if scale != 1 else None):
+            expected = self.device.reference(self.problem, given)
+        norms = {}
+        for name, values in expected.items():
+            # Outputs may cancel to nearly 0, or level off as the inputs grow. Neither is the kernel's fault.
+            least = 1 if scale == 1 else scale * self.first.norms[name]
+            norms[name] = max(values.deviation(values, 0, 0).squared_reference ** 0.5, least)
+        return Draw(given, expected, norms, scale)
 
     def _load(self, draw: Draw) -> None:
         for tensor in self.problem.with_role("input"):
             self.tensors[tensor.name].copy_from(draw.given[tensor.name])
 
-    def _clear_cut_draw(self, weights: Buffers) -> Buffers:
+    def _clear_cut_inputs(self, scale: float) -> Buffers:
         operation = self.problem.operation
         for _ in range(MAX_DRAWS):
-            given = {**self._random("input"), **weights}
+            given = {**self._random("input", scale), **self._weights}
             if not operation.makes_choices or operation.is_clear_cut(
                 self.problem.shape, download(self.problem, given)
             ):
@@ -101,11 +148,13 @@ class Validator:
             f"{self.problem} has too many near ties to be held to a reference. Use a smaller --batch."
         )
 
-    def _random(self, role: str) -> dict[str, Buffer]:
+    def _random(self, role: str, scale: float = 1) -> dict[str, Buffer]:
         buffers = {}
         for tensor in self.problem.with_role(role):
             buffers[tensor.name] = self.device.allocate(tensor.size, self.problem.dtype_of(tensor))
-            fill_with_test_data(buffers[tensor.name], tensor, self._seeds)
+            fill_with_test_data(
+                buffers[tensor.name], replace(tensor, scale=tensor.scale * scale), self._seeds
+            )
         return buffers
 
 

@@ -75,7 +75,7 @@ def memory_needed(problem: Problem) -> int:
     return 3 * inputs + 2 * weights + outputs + references
 
 
-def check(card: Card | None, binary: Binary) -> Verdict:
+def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
     validator = _validator(card, binary.source.problem)
     with _blaming_the_kernel():
         program = Program(validator.device, binary)
@@ -83,8 +83,8 @@ def check(card: Card | None, binary: Binary) -> Verdict:
         program.run(buffers := program.bind(validator.tensors))
         error = validator.verify(buffers, validator.first)
         # The emulator is slow, so it runs again only where there is memory to carry something over in.
-        if card or binary.source.may_keep_state:
-            error = max(error, validator.rerun(program, buffers))
+        if card or varied or binary.source.may_keep_state:
+            error = max(error, validator.rerun(program, buffers, varied))
         return Verdict(Status.OK, rel_error=error)
 
 
