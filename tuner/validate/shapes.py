@@ -85,7 +85,8 @@ class Shapes:
         others = [extent for extent in self.extents if extent != large]
         for extent in generator.choices(others, k=3 * len(others)):
             if cost(problem) > SMALL_COST:
-                problem = self.nearest({extent: -(-problem.shape[extent] // 2)}, problem)
+                halved = self.nearest({extent: -(-problem.shape[extent] // 2)}, problem)
+                problem = halved if not large or halved.shape[large] == problem.shape[large] else problem
         return problem
 
     def _goal(self, generator: random.Random, large: str | None, multiple: int) -> Shape:
@@ -96,7 +97,7 @@ class Shapes:
                 values = [self._setting(generator, name) for _ in self.sides[name]]
                 values = values[:1] * len(values) if generator.random() < 0.4 else values
                 goal.update(zip(self.sides[name], values, strict=True))
-        for name in generator.sample(self.extents, len(self.extents)):
+        for name in sorted(self.extents, key=lambda name: (name == large, generator.random())):
             usual = max(self.layer.shape[name], self.layer.operation.example.get(name, 0))
             if name == large:
                 low, high = (33, 75) if usual < 16 else (257, 330) if usual < 512 else (1025, 1100)

@@ -8,6 +8,7 @@ from tuner.validate.shapes import Shapes
 from tuner.verdict import Status, Verdict
 from variants import Variant
 from variants.cards import Architecture
+from variants.space import Value
 
 MOST_TRIES = 24  # each may need a compile
 SIZES = (0, 1, 2, 3, 4, 5, 9, 17, 33, 65, 129, 257)  # a limit is often a power of two
@@ -31,12 +32,20 @@ class Shrinker:
             failure = usual
         shapes = shapes_for(self._variant, self._layer.problem, self._arch, failure.config)
         smallest = self._smallest(shapes, failure)
-        cures = dict(self._cures_from_layer(shapes, smallest)) or dict(self._cures_seen(shapes, smallest))
+        # In one case alone a size may help by chance, as when it makes a tile divide the output.
+        cures = {
+            name: value
+            for name, value in {**shapes.sizes(self._layer.problem), **self._layer.config}.items()
+            if all(self._is_cured(shapes, case, name, value) for case in (smallest, failure))
+        } or dict(self._smaller_cures(shapes, smallest))
         found = self._verdicts[smallest]
         return smallest, replace(found, message=f"{found.message}\n{self._blame(shapes, smallest, cures)}")
 
     def _is_legal(self, case: Case) -> bool:
         return not self._variant.why_not(case.problem, self._arch, case.config)
+
+    def _is_right(self, case: Case) -> bool:
+        return self._is_legal(case) and self._status(case) is Status.OK
 
     def _status(self, case: Case) -> Status:
         if case not in self._verdicts:
@@ -65,40 +74,41 @@ class Shrinker:
             return None
         return case if self._status(case := Case(smaller, config)) is self._status(failure) else None
 
-    def _cures_from_layer(self, shapes: Shapes, failure: Case) -> Iterator[tuple[str, object]]:
-        """The sizes and parameters that make it right when they alone get back the value that passed."""
-        (problem, config), layer = failure, self._layer.problem
-        for name, value in self._layer.config.items():
-            other = Case(problem, config.replace({name: value}))
-            if self._is_legal(other) and self._status(other) is Status.OK:
-                yield name, value
-        for side, name in shapes.name_of.items():
-            cured = next(shapes.steps(problem, side, layer.shape[side]), None)
-            if not cured or cured.flops > QUICK_FLOPS or self._status(Case(cured, config)) is not Status.OK:
-                continue
-            # Other sizes may have grown to make room, and must not be what helped.
-            control = shapes.changed(cured, {own: problem.shape[own] for own in shapes.sides[name]})
-            if control and self._status(Case(control, config)) is not Status.OK:
-                is_whole = all(name in other.shape for other in (problem, cured))
-                yield name if is_whole else side, layer.shape[side]
+    def _is_cured(self, shapes: Shapes, failure: Case, name: str, value: Value) -> bool:
+        """Whether it is right once this size or parameter alone has the value."""
+        problem, config = failure
+        if name in config:
+            return self._is_right(Case(problem, config.replace({name: value})))
+        cured = next(shapes.steps(problem, name, int(value)), None)
+        if not cured or cured.flops > QUICK_FLOPS or not self._is_right(Case(cured, config)):
+            return False
+        # Other sizes may have grown to make room, and must not be what helped.
+        control = shapes.changed(
+            cured, {side: problem.shape[side] for side in shapes.sides[shapes.name_of[name]]}
+        )
+        return control is not None and not self._is_right(Case(control, config))
 
-    def _cures_seen(self, shapes: Shapes, failure: Case) -> Iterator[tuple[str, object]]:
-        """The sizes that made it right while it was being shrunk."""
-        for (other, config), verdict in self._verdicts.items():
-            differences = [
-                side for side in shapes.name_of if other.shape[side] != failure.problem.shape[side]
-            ]
-            if verdict.status is Status.OK and config == failure.config and len(differences) == 1:
-                yield differences[0], other.shape[differences[0]]
+    def _smaller_cures(self, shapes: Shapes, failure: Case) -> Iterator[tuple[str, Value]]:
+        for side, size in shapes.sizes(failure.problem).items():
+            smaller = (
+                other
+                for value in reversed(range(size))
+                for other in shapes.steps(failure.problem, side, value)
+            )
+            if (other := next(smaller, None)) and self._is_right(Case(other, failure.config)):
+                yield side, other.shape[side]
 
-    def _blame(self, shapes: Shapes, failure: Case, cures: dict[str, object]) -> str:
+    def _blame(self, shapes: Shapes, failure: Case, cures: dict[str, Value]) -> str:
         sentences = ["This shape is awkward on purpose: it is the smallest found that fails."]
         values = {**failure.problem.shape, **failure.config}
+        # K, rather than K_H and K_W
+        cures = {whole if (whole := shapes.name_of.get(n, n)) in values else n: v for n, v in cures.items()}
         if cures:
             blamed = " and ".join(f"{name}={values[name]}" for name in cures)
             right = " or ".join(f"{name}={value}" for name, value in cures.items())
             sentences.append(f"Look at {blamed}: it is right with {right}.")
-        settings = [name for name in cures if name not in (*shapes.extents, *failure.config)]
-        conditions = " or ".join(f'"{name} == {cures[name]}"' for name in settings)
+        layer = self._layer.problem.shape
+        settings = [n for n in cures if n not in shapes.extents and layer.get(n, values[n]) != values[n]]
+        conditions = " or ".join(f'"{name} == {layer[name]}"' for name in settings)
         fix = f"add {conditions} to `when`" if settings else "rule it out in `when`"
         return " ".join([*sentences, f"If the kernel is not meant for it, {fix}."])
