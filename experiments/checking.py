@@ -6,7 +6,7 @@ from itertools import islice
 
 from experiments.winners import reasons_against, required_variants
 from tuner import Judge, Status, check_variants
-from tuner.validate.cases import awkward_cases, emulated_batch
+from tuner.validate.cases import AFFORDABLE_FLOPS, awkward_cases, emulated_batch, stand_in
 from tuner.validate.check import Finding
 from tuner.validate.real_size import hold_to_limits, index_warning
 from tuner.validate.sanitize import sanitize, sanitizer_path
@@ -34,16 +34,13 @@ def check_layer(
     """Checks the variants thoroughly or, if none is given, every built-in one briefly."""
     asked = problem
     if not judge.card and not keep_batch:
-        small = emulated_batch(problem)
-        # Some variants are written for one batch alone.
-        if not any(variant.why_not(small, judge.arch, config) for variant in variants):
-            problem = small
+        problem = _emulated(problem, variants, judge.arch, config)
     judge.admit(problem)
     chosen = variants or required_variants(problem, judge.arch)
     findings = check_variants(judge, problem, chosen, config, thorough=bool(variants))
     notes: list[str] = []
     if problem != asked:
-        notes.append(f"Batch {asked.batch} was not run. Without a GPU it is only held to the launch limits.")
+        notes.append(f"{asked} was not run. Without a GPU it is only held to the launch limits.")
         findings = _with_real_size(judge, asked, chosen, config, findings, notes)
     if variants:
         findings = _noting_gaps(judge.arch, problem, config, findings, notes)
@@ -56,6 +53,18 @@ def check_layer(
         notes.append("A GPU can hide races and stray reads. `--sanitize` and `--device emulator` find them.")
     skipped = {} if variants else reasons_against(problem, judge.arch)
     return Check(problem, judge.name, findings, skipped, notes)
+
+
+def _emulated(
+    problem: Problem, variants: Sequence[Variant], arch: Architecture, config: Config | None
+) -> Problem:
+    """With fewer images or, where `when` forbids that or it is not enough, with other sizes smaller too."""
+    small = emulated_batch(problem)
+    if any(variant.why_not(small, arch, config) for variant in variants):
+        small = problem
+    if small.flops <= AFFORDABLE_FLOPS or len(variants) != 1 or variants[0].why_not(problem, arch, config):
+        return small
+    return stand_in(variants[0], problem, config or variants[0].default_config(problem, arch), arch) or small
 
 
 def _with_real_size(

@@ -59,7 +59,7 @@ class Transfer:
                 self._overlapped(host) if mode == "streams" else self._in_sequence(host)
             repeats.append(self._phases)
         self._validator.tensors["y"].write(host["y"])
-        error = self._validator.verify(self._validator.tensors, self._validator.first)
+        error = self._validator.verify(self._validator.tensors, self._validator.first, self._streams[0][1])
         repeats = sorted(repeats[1:], key=lambda phases: sum(phases.values()))
         timing = Timing.of([sum(phases.values()) for phases in repeats])
         details = {"memory": mode} | {

@@ -119,15 +119,6 @@ class Operation:
     def misreadings(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
         return self._call(self.mistakes, shape, arrays) if self.mistakes else {}
 
-    def awkward_shapes(self, shape: Shape) -> list[Shape]:
-        """Small relatives of this shape that no tile divides, to flush out edge cases."""
-        odd = {
-            name: 3 + 2 * i if shape[name] < 16 else 19 + 18 * i % 31
-            for i, name in enumerate(self.sizes)
-            if name in shape and name not in self.pairs
-        }
-        return [{**shape, **odd, "B": 3}]
-
     def _call(self, function: Function, shape: Shape, arrays: Mapping[str, Array]) -> Any:
         known = {**dict.fromkeys(self.declared), **self.scalars, **shape, **arrays}
         names = function.__code__.co_varnames[: function.__code__.co_argcount]

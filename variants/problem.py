@@ -118,7 +118,8 @@ class Problem:
 
     @property
     def tolerance(self) -> float:
-        return self.precision.tolerance
+        """In relative norm. 16-bit tensors need less, since their operands come already rounded."""
+        return self.precision.tolerance / (2 if self.real.itemsize == 2 else 1)
 
     @cached_property
     def tensors(self) -> Mapping[str, SizedTensor]:

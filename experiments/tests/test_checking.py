@@ -27,7 +27,7 @@ def test_launch_limits_are_held_to_the_batch_that_is_not_run(emulator, tmp_path)
     assert [(finding.problem.batch, finding.verdict.status) for finding in right] == [(3, Status.OK)]
     assert (refused.problem.batch, refused.verdict.status) == (10**8, Status.INVALID)
     assert "100,000 along y" in refused.verdict.message
-    assert "Batch 100000000 was not run" in notes
+    assert "batch 100000000 was not run" in notes
 
 
 def test_array_past_2_to_the_31_elements_gets_a_warning(emulator, tmp_path):

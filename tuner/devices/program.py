@@ -13,6 +13,7 @@ class Program:
     """`bind` once for each set of weights, then `run` once for each input."""
 
     def __init__(self, device: Device, binary: Binary) -> None:
+        self.binary = binary
         self.source = source = binary.source
         self._device = device
         self._module = device.load(binary)

@@ -68,7 +68,7 @@ class Timer:
         validator.reset()
         first = program.bind(validator.tensors)
         rough_us = graphs.time_once(self._gpu, lambda: program.run(first))
-        validator.verify(first, validator.first)
+        validator.verify(first, validator.first, program)
         if rough_us < SLOW_US:  # the first launch also loads the code
             rough_us = graphs.time_once(self._gpu, lambda: program.run(first))
         runs, copies = self._rotation(rough_us)
@@ -107,7 +107,7 @@ class Timer:
     def _check_again(self, entry: Entry) -> float:
         """What the timed runs left behind, and then new inputs."""
         try:
-            error = self._validator.verify(entry.bound[-1], self._validator.first)
+            error = self._validator.verify(entry.bound[-1], self._validator.first, entry.program)
         except Rejected as rejected:
             raise Rejected(
                 rejected.status, f"Right at first, but not after timing. {rejected.message}"

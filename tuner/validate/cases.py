@@ -3,11 +3,12 @@
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, product
 from typing import NamedTuple
 
 from tuner.validate.shapes import Shapes
-from variants import Config, Problem, Variant
+from variants import Config, Problem, UserError, Variant
 from variants.cards import Architecture
 from variants.space import Space, Value
 
@@ -57,8 +58,9 @@ def awkward_cases(
 ) -> Iterator[Case]:
     """Always the same. Each shape gets `config`, or else one with the values that have been tried least."""
     generator, seen = random.Random(0), {layer}
+    forms = [form for form in _forms(variant, layer) if not variant.why_not(form, arch, config)]
     uses = Counter(value for earlier in tried for value in earlier.items())
-    for problem in islice(shapes_for(variant, layer, arch, config).draw(generator), MOST_DRAWS):
+    for problem in islice(shapes_for(variant, layer, arch, config).draw(generator, forms), MOST_DRAWS):
         if problem not in seen and problem.flops <= QUICK_FLOPS:
             seen.add(problem)
             chosen = config or _least_used(variant.space(problem, arch), uses, generator)
@@ -77,6 +79,15 @@ def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architect
     if small.flops > QUICK_FLOPS:
         small = shapes.nearest(dict.fromkeys(shapes.extents, 3), small)
     return small if small.flops <= AFFORDABLE_FLOPS else None
+
+
+def _forms(variant: Variant, layer: Problem) -> Iterator[Problem]:
+    """The layer in each dtype and layout that the variant declares."""
+    for dtype, layout in product(dict.fromkeys([layer.dtype, *variant.dtypes]), variant.layouts):
+        other = variant.precisions[0] if dtype == "float32" else None
+        with suppress(UserError):
+            precision = layer.precision.name if dtype == layer.dtype else other
+            yield Problem.parse(layer.shape_text, layer.batch, precision, "", dtype, layout)
 
 
 def _least_used(space: Space, uses: Counter[tuple[str, Value]], generator: random.Random) -> Config:

@@ -24,13 +24,14 @@ class Evidence:
     given: Buffers
     deviation: Deviation
     error: float  # in relative norm
+    tolerance: float
     rule: tuple[float, float]  # the arguments of `wrong_elements`
 
     def explain(self) -> str:
         tensor, precision, deviation = self.problem.tensors[self.name], self.problem.precision, self.deviation
         imprecise = (
             f"The relative error is {self.error:.1e}, and {precision.name} allows "
-            f"{precision.tolerance:.0e}: this looks like reduced precision."
+            f"{self.tolerance:.1e}: this looks like reduced precision.".replace(".0e", "e")
         )
         if not deviation.wrong:
             return imprecise

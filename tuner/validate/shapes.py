@@ -1,7 +1,7 @@
 """Draws awkward shapes: small relatives of a layer that a variant's `when` allows."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations, cycle, product
 
@@ -26,13 +26,13 @@ class Shapes:
 
     def __init__(self, layer: Problem, allowed: Allowed) -> None:
         self.layer, self._allowed, operation = layer, allowed, layer.operation
-        pairs = getattr(operation, "pairs", ("K",) * ("H" in operation.sizes))
-        sides = getattr(operation, "sides", lambda name: (name,))
-        self.extents = [n for n in ("B", *operation.sizes) if n in layer.shape and n not in pairs]
+        axes = [[t.axes for t in operation.tensors({**layer.shape, "B": batch})] for batch in (1, 2)]
+        has_batch = axes[0] != axes[1]
+        self.extents = ["B"] * has_batch + [name for name in operation.sizes if name not in operation.pairs]
         settings = [name for name in (*operation.sizes, *operation.options) if name not in self.extents]
-        self.sides = {name: sides(name) for name in (*settings, *self.extents)}
+        self.sides = {name: operation.sides(name) for name in (*settings, *self.extents)}
         self.name_of = {side: name for name, sides in self.sides.items() for side in sides}
-        self._known: dict[tuple[tuple[str, int], ...], Problem | None] = {}
+        self._known: dict[tuple[object, ...], Problem | None] = {}
 
     def sizes(self, problem: Problem) -> dict[str, int]:
         """Without the derived ones."""
@@ -41,7 +41,7 @@ class Shapes:
     def changed(self, problem: Problem, changes: Shape) -> Problem | None:
         """None if the operation or the variant rules it out."""
         sizes = self.sizes(problem) | dict(changes)
-        if (key := tuple(sizes.items())) not in self._known:
+        if (key := (problem.dtype, problem.layout, *sizes.values())) not in self._known:
             self._known[key] = None
             with suppress(UserError):
                 if self._allowed(other := problem.reshaped(sizes)):
@@ -69,19 +69,23 @@ class Shapes:
             reached = next((step for value in values for step in self.steps(reached, side, value)), reached)
         return reached
 
-    def draw(self, generator: random.Random) -> Iterator[Problem]:
-        """Endless, with repeats. Of every few candidates, it keeps the one with the most new traits."""
+    def draw(self, generator: random.Random, forms: Sequence[Problem]) -> Iterator[Problem]:
+        """Endless, with repeats. Of every few candidates, it keeps the one with the most new traits.
+
+        `forms` is the layer in each dtype and layout to be drawn.
+        """
         seen = self._traits(self.layer)
         order = [None, *self.extents[:2], None, *self.extents[2:], None]
         for multiple, large in cycle(product((1, 4), order)):
-            drawn = [self._small(generator, large, multiple) for _ in range(CANDIDATES)]
+            drawn = [
+                self._small(generator, generator.choice(forms), large, multiple) for _ in range(CANDIDATES)
+            ]
             best = max(drawn, key=lambda other: (cost(other) <= SMALL_COST, len(self._traits(other) - seen)))
             seen |= self._traits(best)
             yield best
 
-    def _small(self, generator: random.Random, large: str | None, multiple: int) -> Problem:
-        goal = self._goal(generator, large, multiple)
-        problem = self.nearest(goal)
+    def _small(self, generator: random.Random, start: Problem, large: str | None, multiple: int) -> Problem:
+        problem = self.nearest(self._goal(generator, large, multiple), start)
         others = [extent for extent in self.extents if extent != large]
         for extent in generator.choices(others, k=3 * len(others)):
             if cost(problem) > SMALL_COST:
@@ -128,6 +132,7 @@ class Shapes:
             side: sizes[side] != options[name] for side, name in self.name_of.items() if name in options
         }
         return {
+            *((problem.dtype, problem.layout, side, size > 1) for side, size in sizes.items()),
             *((side, size % 4, size > 4) for side, size in problem.shape.items()),
             *(
                 (a, b, _compare(sizes[a], sizes[b]), min(sizes[a], sizes[b]) > 1)

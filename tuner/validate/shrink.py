@@ -6,7 +6,7 @@ from dataclasses import replace
 from tuner.validate.cases import QUICK_FLOPS, Case, shapes_for
 from tuner.validate.shapes import Shapes
 from tuner.verdict import Status, Verdict
-from variants import Variant
+from variants import Problem, Variant
 from variants.cards import Architecture
 from variants.space import Value
 
@@ -26,18 +26,26 @@ class Shrinker:
 
     def explain(self, failure: Case, verdict: Verdict) -> tuple[Case, Verdict]:
         """The smallest case found that fails in the same way, and its verdict with the blame added."""
-        self._verdicts[failure] = verdict
-        usual = Case(failure.problem, self._layer.config)
-        if self._is_legal(usual) and self._status(usual) is verdict.status:
+        self._verdicts[failure], layer = verdict, self._layer.problem
+        if (
+            self._is_legal(usual := Case(failure.problem, self._layer.config))
+            and self._status(usual) is verdict.status
+        ):
             failure = usual
         shapes = shapes_for(self._variant, self._layer.problem, self._arch, failure.config)
+        retyped = shapes.changed(self._layer.problem, shapes.sizes(failure.problem))
+        if retyped and self._status(Case(retyped, failure.config)) is verdict.status:
+            failure = Case(retyped, failure.config)
         smallest = self._smallest(shapes, failure)
         # In one case alone a size may help by chance, as when it makes a tile divide the output.
         cures = {
             name: value
-            for name, value in {**shapes.sizes(self._layer.problem), **self._layer.config}.items()
+            for name, value in {**shapes.sizes(layer), **self._layer.config}.items()
             if all(self._is_cured(shapes, case, name, value) for case in (smallest, failure))
-        } or dict(self._smaller_cures(shapes, smallest))
+        }
+        if retyped and self._is_right(Case(retyped, failure.config)):
+            cures |= dict(sorted(_form(layer).items() - _form(failure.problem).items()))
+        cures = cures or dict(self._smaller_cures(shapes, smallest))
         found = self._verdicts[smallest]
         return smallest, replace(found, message=f"{found.message}\n{self._blame(shapes, smallest, cures)}")
 
@@ -100,7 +108,7 @@ class Shrinker:
 
     def _blame(self, shapes: Shapes, failure: Case, cures: dict[str, Value]) -> str:
         sentences = ["This shape is awkward on purpose: it is the smallest found that fails."]
-        values = {**failure.problem.shape, **failure.config}
+        values = {**failure.problem.shape, **failure.config, **_form(failure.problem)}
         # K, rather than K_H and K_W
         cures = {whole if (whole := shapes.name_of.get(n, n)) in values else n: v for n, v in cures.items()}
         if cures:
@@ -112,3 +120,7 @@ class Shrinker:
         conditions = " or ".join(f'"{name} == {layer[name]}"' for name in settings)
         fix = f"add {conditions} to `when`" if settings else "rule it out in `when`"
         return " ".join([*sentences, f"If the kernel is not meant for it, {fix}."])
+
+
+def _form(problem: Problem) -> dict[str, str]:
+    return {"DTYPE": problem.dtype, "LAYOUT": problem.layout}

@@ -9,11 +9,11 @@ import numpy as np
 from tuner.devices.base import Buffer, Device, download
 from tuner.devices.program import Buffers, Program
 from tuner.validate import diagnose
+from tuner.validate.tolerance import Tolerance
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
 from variants.tensor import SizedTensor
 
-ELEMENT_SLACK = 10  # one element may be off by this many times the tolerance on the norm
 FEW_ELEMENTS = 32  # the error of fewer is too much a matter of chance
 MAX_DRAWS = 50
 SCALES = (64, 1 / 16)  # of the inputs, besides 1
@@ -68,7 +68,7 @@ class Validator:
             error = max(error, latest) if draw.scale == 1 else error
         return error
 
-    def verify(self, buffers: Buffers, draw: Draw) -> float:
+    def verify(self, buffers: Buffers, draw: Draw, program: Program | None = None) -> float:
         """Returns the error in relative norm, or raises Rejected."""
         for name, buffer in buffers.items():
             if not buffer.guards_intact():
@@ -78,16 +78,25 @@ class Validator:
                 raise Rejected(
                     Status.WRONG, f"It overwrites {name}. Inputs and weights must come back unchanged."
                 )
-        return max(self._verify_output(name, buffers[name], draw) for name in draw.expected)
+        tolerance = Tolerance.of(self.problem, program.binary if program else None)
+        return max(self._verify_output(name, buffers[name], draw, tolerance) for name in draw.expected)
 
-    def _verify_output(self, name: str, got: Buffer, draw: Draw) -> float:
-        tolerance, norm = self.problem.precision.tolerance, draw.norms[name]
-        rule = ELEMENT_SLACK * tolerance, norm / got.size**0.5
+    def _verify_output(self, name: str, got: Buffer, draw: Draw, tolerance: Tolerance) -> float:
+        norm = draw.norms[name]
+        rule = tolerance.element, norm / got.size**0.5
         deviation = got.deviation(draw.expected[name], *rule)
         error: float = deviation.squared_error**0.5 / norm
-        if deviation.wrong or not error <= tolerance * max(1, FEW_ELEMENTS / got.size) ** 0.5:
+        if deviation.wrong or not error <= tolerance.norm * max(1, FEW_ELEMENTS / got.size) ** 0.5:
             evidence = diagnose.Evidence(
-                self.problem, name, got, draw.expected[name], draw.given, deviation, error, rule
+                self.problem,
+                name,
+                got,
+                draw.expected[name],
+                draw.given,
+                deviation,
+                error,
+                tolerance.norm,
+                rule,
             )
             raise Rejected(Status.WRONG, evidence.explain())
         return error
@@ -95,7 +104,7 @@ class Validator:
     def _run(self, program: Program, buffers: Buffers, draw: Draw) -> float:
         self._load(draw)
         program.run(buffers)
-        return self.verify(buffers, draw)
+        return self.verify(buffers, draw, program)
 
     def _later_draws(self, may_keep_state: bool, varied: bool) -> Iterator[Draw]:
         yield self.second

@@ -81,7 +81,7 @@ def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
         program = Program(validator.device, binary)
         validator.reset()
         program.run(buffers := program.bind(validator.tensors))
-        error = validator.verify(buffers, validator.first)
+        error = validator.verify(buffers, validator.first, program)
         # The emulator is slow, so it runs again only where there is memory to carry something over in.
         if card or varied or binary.source.may_keep_state:
             error = max(error, validator.rerun(program, buffers, varied))
