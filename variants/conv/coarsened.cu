@@ -2,6 +2,7 @@
 op = "conv"
 idea = "Each thread computes several outputs, one below the other, so that one read serves them all."
 parent = "unrolled"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["K", "STRIDE", "PAD", "RELU"]
 coarsening = "COARSEN"

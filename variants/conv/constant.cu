@@ -2,6 +2,7 @@
 op = "conv"
 idea = "The weights move to constant memory, which hands one value to a whole warp at once."
 parent = "shared"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["STRIDE", "PAD", "RELU"]
 when = [

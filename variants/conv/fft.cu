@@ -2,6 +2,7 @@
 op = "conv"
 idea = "Fewer multiplications: Fourier-transform whole images, multiply frequency by frequency, and transform back."
 parent = "im2col"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "transformed.toml"]
 when = [
   "STRIDE == 1 and K >= 3  # the transforms compute every position, and a smaller filter has nothing to save",

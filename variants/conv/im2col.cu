@@ -2,6 +2,7 @@
 op = "conv"
 idea = "Write every window out as a column of a matrix; the layer is then one tiled matrix product."
 parent = "naive"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "as_product.toml"]
 when = ["STEPS * DEPTH * COLUMNS <= 2**30  # the matrix of windows may take 2^30 elements"]
 

@@ -2,6 +2,7 @@
 op = "conv"
 idea = "The same product with no matrix in memory: the pipeline gathers each step straight from the images."
 parent = "im2col"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "as_product.toml", "gather.toml"]
 
 [[launch]]

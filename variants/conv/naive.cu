@@ -1,6 +1,7 @@
 /* kernellab
 op = "conv"
 idea = "One thread for each output element; every read goes to global memory."
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["STRIDE", "PAD", "RELU"]
 when = ["32 <= BLOCK_X * BLOCK_Y <= 1024"]

@@ -2,6 +2,7 @@
 op = "conv"
 idea = "The block copies the pixels that its tile needs to shared memory, and reads them from there."
 parent = "naive"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["STRIDE", "PAD", "RELU"]
 when = [

@@ -2,6 +2,7 @@
 op = "conv"
 idea = "Too few tiles to fill the card? Split the channels and taps over blocks, which add to y atomically."
 parent = "implicit"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "as_product.toml", "gather.toml"]
 when = [
   "not RELU  # no block sees a whole sum to apply ReLU to",

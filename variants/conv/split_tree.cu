@@ -2,6 +2,7 @@
 op = "conv"
 idea = "The same split without atomics: blocks write partial sums, and a second kernel adds them as a tree."
 parent = "split_atomic"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "as_product.toml", "gather.toml"]
 when = [
   "TILES <= 600  # with more tiles than this, the card is full without a split",

@@ -2,6 +2,7 @@
 op = "conv"
 idea = "The implicit product on tensor cores: operands are rounded or split, and a warp multiplies whole tiles."
 parent = "implicit"
+supports = ["BIAS", "RELU"]
 include = ["as_product.toml", "tensor_product.toml", "gather.toml"]
 
 [derived]

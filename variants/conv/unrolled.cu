@@ -2,6 +2,7 @@
 op = "conv"
 idea = "The filter's size is known to the compiler, its loops are unrolled, and pointers are __restrict__."
 parent = "constant"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["K", "STRIDE", "PAD", "RELU"]
 when = [

@@ -2,6 +2,7 @@
 op = "conv"
 idea = "Fewer multiplications: transform tiles and filters, multiply point by point, and transform back."
 parent = "im2col"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "transformed.toml"]
 when = [
   "STRIDE == 1 and K in [3, 5]  # the transforms are for small filters that move one pixel at a time",

@@ -2,6 +2,7 @@
 op = "gemm"
 idea = "Neighbouring threads take neighbouring columns, so a warp reads one run of w and writes one of y."
 parent = "naive"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["RELU"]
 when = ["32 <= BLOCK_X * BLOCK_Y <= 1024"]

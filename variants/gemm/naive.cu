@@ -1,6 +1,7 @@
 /* kernellab
 op = "gemm"
 idea = "One thread for each output element; neighbouring threads take neighbouring rows."
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["RELU"]
 when = ["32 <= BLOCK_X * BLOCK_Y <= 1024"]

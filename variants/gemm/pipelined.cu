@@ -2,6 +2,7 @@
 op = "gemm"
 idea = "Vector reads, and a pipeline that copies the next tiles while this one is multiplied; k may be split."
 parent = "registers"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml"]
 define = ["K", "N", "RELU"]
 when = [

@@ -2,6 +2,7 @@
 op = "gemm"
 idea = "Each thread keeps a tile of outputs in registers, so that a few reads feed many multiplications."
 parent = "shared"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["RELU"]
 coarsening = "TILE_ROWS * TILE_COLS"

@@ -2,6 +2,7 @@
 op = "gemm"
 idea = "The block copies a tile of x and a tile of w to shared memory, where each value is used many times."
 parent = "coalesced"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["RELU"]
 when = ["32 <= BLOCK_X * BLOCK_Y <= 1024", "DEPTH * (BLOCK_X + BLOCK_Y) * REAL_BYTES <= 49152"]

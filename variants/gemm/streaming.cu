@@ -2,6 +2,7 @@
 op = "gemm"
 idea = "For a few rows, time is the weights' trip from memory: stream them once, and serve every row on the way."
 parent = "coalesced"
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["B", "K", "N", "RELU"]
 coarsening = "OUTPUTS"

@@ -2,6 +2,7 @@
 op = "gemm"
 idea = "The same pipeline on tensor cores: operands are rounded or split, and a warp multiplies whole tiles."
 parent = "pipelined"
+supports = ["BIAS", "RELU"]
 include = ["tensor_product.toml"]
 define = ["K", "N", "RELU"]
 when = [

@@ -2,6 +2,7 @@
 op = "gemm"
 idea = "The same pipeline straight from w, for training, where weights change too often to be prepared."
 parent = "pipelined"
+supports = ["BIAS", "RELU"]
 include = ["tile_product.toml"]
 define = ["K", "N", "RELU"]
 when = [

@@ -1,10 +1,14 @@
 """A variant's file as people write it: saved in any way, and with every kind of mistake."""
 
 import codecs
+import struct
 
+import numpy as np
 import pytest
 
 from variants import Config, Problem, UserError, load_variant, render
+from variants.arguments import pack
+from variants.cards import HOPPER
 
 TEXT = """\
 /* kernellab
@@ -168,3 +172,84 @@ def test_chain_of_derived_values_cannot_fill_the_memory(load, first, step, count
     chain = "".join(f'D{n + 1} = "{step.format(f"D{n}")}"\n' for n in range(count))
     with pytest.raises(UserError, match=complaint):
         render(load(TEXT.replace("[params]", f'[derived]\nD0 = "{first}"\n{chain}[params]')), PROBLEM)
+
+
+def reason(variant, options):
+    return variant.why_not(Problem.parse(f"conv:C=2,H=20,W=20,M=2,{options}"), HOPPER)
+
+
+def test_comment_declares_nothing(load):
+    assert "lacks RELU" in reason(load(TEXT + "// No RELU yet.\n/* Nor BIAS. */"), "K=3,RELU=1")
+    assert reason(load(TEXT.replace("[params]", 'define = ["RELU"]\n[params]')), "K=3,RELU=1") is None
+
+
+def test_supports_is_all_that_a_variant_is_given(load):
+    header = 'supports = ["GROUPS", "rectangular", "SILU"]\ndefine = ["RELU", "K_W"]\n[params]'
+    variant = load(TEXT.replace("[params]", header).replace("STRIDE == 1", "STRIDE_H == 1"))
+    assert reason(variant, "K=1x3,GROUPS=2,SILU=1") is None
+    assert [reason(variant, f"K=3,{more}").split()[-1] for more in ("RELU=1", "DILATION=2")] == [
+        "RELU",
+        "DILATION",
+    ]
+    assert reason(variant, "K=3,DTYPE=float16") == "it needs --dtype float32"
+    assert reason(variant, "K=3,LAYOUT=nhwc") == "it needs --layout nchw"
+
+
+@pytest.mark.parametrize(
+    "name", ["GROUPS", "DILATION", "K_H", "ACTIVATION", "SILU", "SMS", "dtype", "residual"]
+)
+@pytest.mark.parametrize("table", ["params", "derived"])
+def test_own_name_may_be_that_of_a_newer_option(load, name, table):
+    own = f"TILE = [8]\n{'[derived]' * (table == 'derived')}\n{name} = 7"
+    source = render(load(TEXT.replace("TILE = [8, 16]", own).replace('"w", "B"', f'"w", "{name}"')), PROBLEM)
+    assert source.launches[0].args[-1] == 7
+
+
+def test_declared_option_cannot_be_a_parameter_too(load):
+    with pytest.raises(UserError, match=r"`params\.GROUPS` is taken"):
+        load(TEXT.replace("[params]", 'supports = ["GROUPS"]\n[params]\nGROUPS = [1, 2]'))
+
+
+TYPED = """\
+[workspace]
+counts = { size = 4, dtype = "uint32", zeroed = true }
+[tensor_map.rows]
+of = "x"
+sizes = ["W", "H"]
+box = [4, "TILE"]
+[[launch]]"""
+
+
+def test_arguments_are_packed_in_the_kernels_own_types(load):
+    text = TEXT.replace("[[launch]]", TYPED).replace(
+        '"x", "w", "B"', '"rows", "residual", "1 / 4", "-B", "counts"'
+    )
+    source = render(load(text), PROBLEM)
+    assert (source.bytes_of("counts"), source.zeroed, source.launches[0].arrays) == (
+        16,
+        ("counts",),
+        ["y", "x", "counts"],
+    )
+    types = [None, None, None, np.dtype("float16"), np.dtype("int64"), None]
+    packed = pack(
+        source.launches[0].args, types, {"y": 256, "counts": 512}.get, lambda m: bytes([*m.strides, *m.box])
+    )
+    expected = struct.pack("<Q128sQeqQ", 256, bytes([20, 4, 8]), 0, 0.25, -1, 512)
+    assert b"".join(value.tobytes() for value in packed) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('["W", "H"]', '["W", "H + 1"]', "reaches past the 400 elements of x"),
+        ('["W", "H"]', '["W - 1", "H"]', "strides must be multiples of 16 bytes"),
+        ('[4, "TILE"]', "[4]", "a box of 2"),
+        ('[4, "TILE"]', "[16, 1]\nswizzle = 32", "longer than its swizzle"),
+        ('of = "x"', 'of = "residual"', "has no residual"),
+        ('"uint32"', '"uint"', "Did you mean uint"),
+    ],
+)
+def test_tensor_map_or_workspace_that_cannot_work_is_named(load, old, new, complaint):
+    text = TEXT.replace("[[launch]]", TYPED.replace(old, new)).replace('"y", "x"', '"y", "rows"')
+    with pytest.raises(UserError, match=complaint):
+        render(load(text), PROBLEM)

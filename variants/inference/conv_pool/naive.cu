@@ -1,6 +1,7 @@
 /* kernellab
 op = "conv_pool"
 idea = "One thread for each pooled output. The convolution's own output never reaches memory."
+supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]
 define = ["C", "H", "W", "M", "K", "STRIDE", "PAD", "RELU", "POOL", "H_OUT", "W_OUT", "H_POOLED", "W_POOLED"]
 when = ["OUTPUTS < 2**31"]
