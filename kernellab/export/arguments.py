@@ -1,11 +1,12 @@
 """What a tuned layer accepts. These checks look only at descriptions of arrays, so they need no GPU."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from variants import Problem, UserError
-from variants.operation import Array
+from variants.tensor import Array, SizedTensor
 
 ALIGNMENT = 16  # bytes: the widest vector that a kernel loads or stores
 
@@ -18,7 +19,8 @@ class Layout(NamedTuple):
 
     @staticmethod
     def of(problem: Problem, name: str, device: int) -> "Layout":
-        return Layout(problem.tensors[name].shape, np.dtype(problem.precision.dtype).name, device)
+        tensor = problem.tensors[name]
+        return Layout(tensor.shape, np.dtype(problem.dtype_of(tensor)).name, device)
 
 
 def check_array(name: str, given: Layout, address: int, wanted: Layout) -> None:
@@ -31,21 +33,40 @@ def check_array(name: str, given: Layout, address: int, wanted: Layout) -> None:
         )
 
 
-def check_apart(x_address: int, x_bytes: int, out_address: int, out_bytes: int) -> None:
-    if x_address < out_address + out_bytes and out_address < x_address + x_bytes:
-        raise UserError("out overlaps x, which is still read while out is written. Give out its own memory.")
+def check_apart(name: str, address: int, nbytes: int, out_address: int, out_bytes: int) -> None:
+    if address < out_address + out_bytes and out_address < address + nbytes:
+        raise UserError(
+            f"out overlaps {name}, which is in use while out is written. Give out its own memory."
+        )
 
 
-def checked_weights(problem: Problem, weight: Array, bias: Array | None) -> dict[str, Array]:
-    """By the names that kernels know them by. A layer without a bias gets zeros."""
-    if problem.shape["BIAS"] and bias is None:
-        raise UserError(f"{problem.workload} has a bias. Pass one, or name a shape without BIAS=1.")
-    if bias is not None and not problem.shape["BIAS"]:
-        raise UserError(f"{problem.workload} has no bias. For one, name the layer {problem.layer},BIAS=1.")
-    dtype = np.dtype(problem.precision.dtype)
-    arrays = {"w": weight, "bias": np.zeros(problem.tensors["bias"].shape, dtype) if bias is None else bias}
-    for label, (name, array) in zip(("weight", "bias"), arrays.items(), strict=True):
-        tensor = problem.tensors[name]
+def is_absent(weight: SizedTensor) -> bool:
+    """A weight that the layer lacks, as with BIAS=0. Kernels are given zeros for it."""
+    return weight.scale == 0 and not weight.draw
+
+
+def checked_weights(
+    problem: Problem, in_order: Sequence[Array | None], by_name: Mapping[str, Array]
+) -> dict[str, Array]:
+    """By the names that kernels know them by."""
+    tensors = {tensor.name: tensor for tensor in problem.with_role("weight")}
+    names = [*tensors, "weight", "bias"]
+    given = {name: array for name, array in zip(names, in_order, strict=False) if array is not None}
+    given |= by_name
+    if unknown := given.keys() - tensors.keys():
+        raise UserError(
+            f"{problem.workload} has no {min(unknown)}. Its weights: {', '.join(tensors) or 'none'}."
+        )
+    for name, tensor in tensors.items():
+        dtype, label = np.dtype(problem.dtype_of(tensor)), "weight" if name == "w" else name
+        if is_absent(tensor):
+            if name in given:
+                advice = f" For one, name the layer {problem.layer},{name.upper()}=1."
+                has_flag = name.upper() in problem.operation.flags
+                raise UserError(f"{problem.workload} has no {label}.{advice * has_flag}")
+            given[name] = np.zeros(tensor.shape, dtype)
+        if (array := given.get(name)) is None:
+            raise UserError(f"{problem.workload} has a {label}. Pass one.")
         if array.shape != tensor.shape:
             advice = (
                 "Transpose it." if array.shape == tensor.shape[::-1] else "Name the layer that it is for."
@@ -56,10 +77,9 @@ def checked_weights(problem: Problem, weight: Array, bias: Array | None) -> dict
             )
         if array.dtype != dtype:
             raise UserError(
-                f"The {label} holds {array.dtype}, but {problem.precision.name} needs {dtype}. "
-                "Convert it, or choose another precision."
+                f"The {label} holds {array.dtype}, but the layer needs {dtype}. Convert it, or give `dtype`."
             )
-    return arrays
+    return given
 
 
 def _difference(given: Layout, wanted: Layout) -> str:

@@ -1,30 +1,43 @@
-"""Which kernel is taken away."""
+"""Which kernel leaves the lab."""
 
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
-from experiments.winners import Choice, best_choice, variant_choice
+from experiments.winners import Choice, candidates, recorded_failure, variant_choice
 from tuner import Store
+from tuner.compile import Binary, build
 from tuner.devices.cuda.card import cards
-from variants import Problem, UserError, Variant
+from tuner.verdict import Rejected
+from variants import Problem, UserError, Variant, render
 from variants.cards import Architecture
 
-OPERATIONS = ("conv", "gemm")
+_store = cache(Store)  # a store parses each line once, however many layers ask
 
 
-def check_operation(problem: Problem) -> None:
-    if problem.operation.name not in OPERATIONS:
-        raise UserError(f"{problem.workload} cannot be taken away. Choose a {' or '.join(OPERATIONS)} layer.")
+def choices(problem: Problem, results: str | Path, arch: Architecture) -> Iterator[Choice]:
+    """The most promising first."""
+    gpu = next((card.name for card in cards() if card.arch == arch), "")
+    return candidates(problem, gpu, arch, _store(results).read())
 
 
 def choose(
     problem: Problem, results: str | Path, arch: Architecture, variant: Variant | None = None
-) -> Choice:
-    """The layer's winner or, with `variant`, the best that is known of that one."""
-    check_operation(problem)
-    own = Store(results).read()
-    if variant is None:
-        gpu = next((card.name for card in cards() if card.arch == arch), "")
-        return best_choice(problem, gpu, arch, own)
-    if reason := variant.why_not(problem, arch):
+) -> tuple[Choice, Binary]:
+    """The first choice that can be launched or, with `variant`, the best that is known of that one."""
+    own = _store(results).read()
+    if variant and (reason := variant.why_not(problem, arch)):
         raise UserError(f"{variant.name} does not apply to {problem}: {reason}. Choose another variant.")
-    return variant_choice(variant, problem, arch, own)
+    faults = []
+    for choice in (
+        [variant_choice(variant, problem, arch, own)] if variant else choices(problem, results, arch)
+    ):
+        subject = f"{choice.variant.name} with {choice.config}".removesuffix(" with ")
+        if failure := recorded_failure(choice, problem, own):
+            faults.append(f"{subject} is recorded as {failure.status} in {results}. {failure.message}")
+            continue
+        try:
+            return choice, build(render(choice.variant, problem, choice.config, arch))
+        except Rejected as rejected:
+            faults.append(f"{subject} cannot run {problem} on {arch}. {rejected.message}")
+    raise UserError(faults[0])

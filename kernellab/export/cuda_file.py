@@ -1,47 +1,41 @@
 """A winner as one CUDA file that needs nothing but nvcc."""
 
+import math
 import re
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from kernellab.export.arguments import is_absent
 from kernellab.export.choice import choose
-from kernellab.export.plain import plain_cuda
+from kernellab.export.self_check import self_check_of
+from tuner.compile import Binary
+from tuner.compile.includes import without_comments
 from tuner.devices.cuda.card import local_architecture
-from variants import Problem, Source, Variant, render
+from tuner.devices.cuda.tensor_maps import data_type
+from variants import Problem, Variant
+from variants.arguments import pack
 from variants.cards import Architecture
+from variants.precision import DTYPES
 from variants.source import COMPILER_OPTIONS, Launch
+from variants.tensor_map import TensorMap
 
 MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
+INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 
 def export_source(
     problem: Problem, results: Path, variant: Variant | None = None, arch: Architecture | None = None
 ) -> str:
     """The kernel, a C launcher and a self-check. By default for the card or, without one, for Hopper."""
-    arch = arch or local_architecture()
-    choice = choose(problem, results, arch, variant)
-    source = render(choice.variant, problem, choice.config, arch)
-    code = plain_cuda(source.text).strip()
-    text = (
-        _templates()
-        .get_template("file.cu.j2")
-        .render(
-            name=_c_name(problem),
-            problem=problem,
-            choice=choice,
-            source=source,
-            code=code,
-            macros=dict.fromkeys(MACRO.findall(code)),
-            arrays=["w", "bias", *source.workspaces],
-            shared=_shared_bytes(source),
-            options=_nvcc_options(arch),
-        )
-    )
-    return plain_cuda(text)
-
-
-def _templates() -> Environment:
+    choice, binary = choose(problem, results, arch or local_architecture(), variant)
+    source = binary.source
+    launches = (*source.prepare, *source.launches)
+    weights = problem.with_role("weight")
+    maps = list(dict.fromkeys(arg for each in launches for arg in each.args if isinstance(arg, TensorMap)))
+    spelling = _Spelling(binary, maps)
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         undefined=StrictUndefined,
@@ -49,31 +43,64 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"array": _c_array, "arguments": _c_arguments, "assignments": _assignments}
-    return environment
+    environment.filters |= {"array": spelling.array, "arguments": spelling.arguments, "type": spelling.type}
+    environment.filters |= {"number": _number, "data_type": lambda m: data_type(m, source.dtype_of(m.of))}
+    types = {DTYPES[name].header for name in DTYPES if name in spelling.dtypes}
+    return environment.get_template("file.cu.j2").render(
+        name=re.sub(r"\W", "_", problem.operation.name if ":" in problem.workload else problem.workload),
+        problem=problem,
+        choice=choice,
+        source=source,
+        # They go first, outside the kernel's namespace and out of reach of its macros.
+        includes=sorted({*INCLUDE.findall(source.text), *types, "cuda.h" if maps else ""} - {""}),
+        macros=dict.fromkeys(MACRO.findall(without_comments(source.text))),
+        weights=[tensor.name for tensor in weights],
+        absent=[tensor.name for tensor in weights if is_absent(tensor)],
+        outputs=[tensor.name for tensor in problem.with_role("output")],
+        inputs=[tensor.name for tensor in problem.with_role("input")],
+        maps=maps,
+        shared={each.kernel: each.shared for each in sorted(launches, key=lambda e: e.shared) if each.shared},
+        check=self_check_of(problem),
+        options=_nvcc_options(source.arch),
+    )
 
 
-def _c_name(problem: Problem) -> str:
-    """What the launcher's names start with: alexnet_conv3 or, for a bare shape, conv."""
-    return re.sub(r"\W", "_", problem.workload.partition(":")[0])
+class _Spelling:
+    """A source's arrays and arguments, in the launcher's C++."""
+
+    def __init__(self, binary: Binary, maps: list[TensorMap]) -> None:
+        self._binary, self._source, self._maps = binary, binary.source, maps
+        arrays = (*self._source.problem.tensors, *self._source.workspaces)
+        self.dtypes = {self._source.dtype_of(name).name for name in arrays}
+
+    def array(self, name: str) -> str:
+        is_given_to_run = any(t.name == name for t in self._source.problem.with_role("input", "output"))
+        return name if is_given_to_run else f"layer->{name}"
+
+    def type(self, name: str) -> str:
+        return _c_type(self._source.dtype_of(name))
+
+    def arguments(self, launch: Launch) -> str:
+        packed = pack(launch.args, self._binary.parameters[launch.kernel], lambda _: 0, lambda _: b"")
+        return ", ".join(map(self._argument, launch.args, packed))
+
+    def _argument(self, argument: object, packed: Any) -> str:
+        if isinstance(argument, TensorMap):
+            return f"map_{self._maps.index(argument)}"
+        if argument is None or isinstance(argument, str):
+            return self.array(argument) if argument else "(void*)nullptr"
+        number = _number(packed.item())
+        return number if packed.dtype == np.int32 else f"{_c_type(packed.dtype)}({number})"
 
 
-def _c_array(name: str) -> str:
-    return name if name in ("x", "y") else f"layer->{name}"
+def _c_type(dtype: np.dtype[Any]) -> str:
+    return DTYPES[dtype.name].c_type if dtype.name in DTYPES else f"{dtype.name}_t".replace("bool_t", "bool")
 
 
-def _c_arguments(launch: Launch) -> str:
-    return ", ".join(_c_array(arg) if isinstance(arg, str) else str(arg) for arg in launch.args)
-
-
-def _assignments(values: dict[str, object]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in values.items())
-
-
-def _shared_bytes(source: Source) -> dict[str, int]:
-    """The most dynamic shared memory that each kernel is launched with."""
-    launches = sorted((*source.prepare, *source.launches), key=lambda launch: launch.shared)
-    return {launch.kernel: launch.shared for launch in launches if launch.shared}
+def _number(value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:d}{'u' * (value >= 2**63)}"
+    return repr(value) if math.isfinite(value) else repr(value).upper().replace("INF", "INFINITY")
 
 
 def _nvcc_options(arch: Architecture) -> str:

@@ -1,81 +1,97 @@
-"""A validated program with its weights, launched with as little Python as possible."""
+"""A program with its weights, launched with as little Python as possible."""
 
 import ctypes
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import cast
+from functools import lru_cache, partial
+from typing import Any, cast
 
 import cupy
 from cupy.cuda import driver, runtime
 
 from tuner.compile import Binary
+from tuner.devices.cuda import tensor_maps
 from tuner.devices.cuda.card import Card
-from tuner.devices.cuda.device import CudaModule, Gpu
+from tuner.devices.cuda.device import MAX_DYNAMIC_SHARED_SIZE_BYTES, CudaModule, Gpu
 from tuner.devices.program import Program
 from tuner.validate.validator import Validator
+from variants.arguments import pack
 from variants.operation import Array
-from variants.source import Launch, Source
+from variants.source import Launch
+from variants.tensor_map import TensorMap
 
 Addresses = Mapping[str, ctypes.c_uint64]
+KEPT_TENSOR_MAPS = 64  # an allocator hands out the same few addresses again and again
 
 
 class Step:
     """One launch in the driver's terms. It points at the addresses, and so follows their changes."""
 
-    def __init__(self, source: Source, launch: Launch, function: int, addresses: Addresses) -> None:
-        itemsize = source.problem.precision.itemsize
-        self._cleared = [(addresses[name], source.size_of(name) * itemsize) for name in launch.clear]
+    def __init__(self, binary: Binary, launch: Launch, function: int, addresses: Addresses) -> None:
+        source = binary.source
+        self._cleared = [(addresses[name], source.bytes_of(name)) for name in launch.clear]
         self._setting = (function, *launch.grid, *launch.block, launch.shared)
-        self._values = [addresses[arg] if isinstance(arg, str) else ctypes.c_int(arg) for arg in launch.args]
+        packed = pack(launch.args, binary.parameters[launch.kernel], lambda _: 0, lambda _: b"")
+        self._values: list[Any] = [
+            addresses[arg] if isinstance(arg, str) else ctypes.create_string_buffer(value.tobytes())
+            for arg, value in zip(launch.args, packed, strict=True)
+        ]
         self._pointers = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
+        remembered = lru_cache(KEPT_TENSOR_MAPS)
+        self._maps = [
+            (value, addresses[m.of], remembered(partial(tensor_maps.encode, m, dtype=source.dtype_of(m.of))))
+            for m, value in zip(launch.args, self._values, strict=True)
+            if isinstance(m, TensorMap)
+        ]
 
     def queue(self, stream: int) -> None:
         for address, nbytes in self._cleared:
             runtime.memsetAsync(address.value, 0, nbytes, stream)
+        for value, address, encode in self._maps:
+            value.raw = encode(address.value)
         driver.launchKernel(*self._setting, stream, ctypes.addressof(self._pointers), 0)
 
 
 class Launcher(Program):
-    """Its arguments are packed once, so that a call changes only the addresses of x and y."""
+    """Its arguments are packed once, so that a call changes only the addresses of inputs and outputs."""
 
-    def __init__(self, gpu: Gpu, binary: Binary, weights: Mapping[str, Array]) -> None:
-        """Raises Rejected if the kernel is wrong."""
-        super().__init__(gpu, binary)
-        self._validate(gpu)  # whose launches also make the opt-in for shared memory
-        problem = self.source.problem
-        given = {name: gpu.allocate(values.size, problem.precision.dtype) for name, values in weights.items()}
-        for name, values in weights.items():
-            given[name].write(values)
-        self._buffers = self.bind(given)
-        gpu.synchronize()
-
-        self._index, self._lock = gpu.card.index, threading.Lock()
-        self._addresses = {name: ctypes.c_uint64(buffer.address) for name, buffer in self._buffers.items()}
-        self._addresses |= {"x": ctypes.c_uint64(), "y": ctypes.c_uint64()}
-        module = cast(CudaModule, self._module)
+    def __init__(self, card: Card, binary: Binary, weights: Mapping[str, Array]) -> None:
+        with _borrowed(card) as gpu:
+            super().__init__(gpu, binary)
+            self._buffers = self.bind({name: gpu.upload(values) for name, values in weights.items()})
+            gpu.synchronize()
+            module, launches = cast(CudaModule, self._module), self.source.launches
+            for launch in sorted((*self.source.prepare, *launches), key=lambda launch: launch.shared):
+                function = module.function(launch.kernel).ptr
+                driver.funcSetAttribute(function, MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared)
+        self._card, self._binary, self._lock = card, binary, threading.Lock()
+        of_a_call = {t.name: ctypes.c_uint64() for t in self.source.problem.with_role("input", "output")}
+        self._addresses = {name: ctypes.c_uint64(b.address) for name, b in self._buffers.items()} | of_a_call
         self._steps = [
-            Step(self.source, launch, module.function(launch.kernel).ptr, self._addresses)
-            for launch in self.source.launches
+            Step(binary, each, module.function(each.kernel).ptr, self._addresses) for each in launches
         ]
 
-    def __call__(self, y: int, x: int, stream: int) -> None:
+    def __call__(self, addresses: Sequence[tuple[str, int]], stream: int) -> None:
         previous = runtime.getDevice()
-        runtime.setDevice(self._index)  # even if it is current: a new thread has no context yet
+        runtime.setDevice(self._card.index)  # even if it is current: a new thread has no context yet
         try:
             with self._lock:  # the driver reads the arguments while other threads may run
-                self._addresses["y"].value, self._addresses["x"].value = y, x
+                for name, address in addresses:
+                    self._addresses[name].value = address
                 for step in self._steps:
                     step.queue(stream)
         finally:
-            if previous != self._index:
+            if previous != self._card.index:
                 runtime.setDevice(previous)
 
-    def _validate(self, gpu: Gpu) -> None:
-        validator = Validator(gpu, self.source.problem)
-        self.run(buffers := self.bind(validator.tensors))
-        validator.verify(buffers, validator.first)
-        validator.rerun(self, buffers)
+    def validate(self) -> None:
+        """Raises Rejected if the kernel is wrong. It is loaded again, to keep this one's constant memory."""
+        with _borrowed(self._card) as gpu:
+            program, validator = Program(gpu, self._binary), Validator(gpu, self.source.problem)
+            program.run(buffers := program.bind(validator.tensors))
+            validator.verify(buffers, validator.first)
+            validator.rerun(program, buffers)
 
 
 def current_device() -> int:
@@ -83,7 +99,7 @@ def current_device() -> int:
 
 
 @contextmanager
-def borrowed(card: Card) -> Iterator[Gpu]:
+def _borrowed(card: Card) -> Iterator[Gpu]:
     """The card, with CuPy's current device and stream put back afterwards."""
     # Memory from CuPy's pool would stay there after the validation, out of PyTorch's reach.
     with cupy.cuda.Device(card.index), cupy.cuda.using_allocator(_outside_the_pool):

@@ -1,82 +1,144 @@
 """A winner as a Python callable."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from experiments.layers import find_problem
-from experiments.winners import Choice
+from experiments.winners import Choice, applicable_variants
 from kernellab.export.arguments import Layout, check_apart, check_array, checked_weights
-from kernellab.export.choice import check_operation, choose
-from kernellab.export.libraries import library_of, to_numpy
+from kernellab.export.choice import choices, choose
+from kernellab.export.libraries import dtype_name, library_of, to_numpy
 from tuner.compile import build
-from tuner.devices.cuda.card import obstacle, visible_cards
+from tuner.devices.cuda.card import Card, obstacle, visible_cards
 from tuner.verdict import Rejected
-from variants import Problem, UserError, render
+from variants import Problem, UserError, load_variant, render
+from variants.operation import Array
+
+if TYPE_CHECKING:
+    from kernellab.export.launcher import Launcher
+
+CANDIDATES = 3  # in each precision
 
 
 class TunedLayer:
     """One layer at one batch, with its weights. `tuned_layer` makes one."""
 
-    def __init__(
-        self, problem: Problem, choice: Choice, device: int, launch: Callable[[int, int, int], None]
-    ) -> None:
+    def __init__(self, problem: Problem, choice: Choice, device: int, launch: "Launcher") -> None:
         self.problem, self.choice, self.device = problem, choice, device
         self._launch = launch
-        self._x, self._y = Layout.of(problem, "x", device), Layout.of(problem, "y", device)
-        self._x_bytes, self._y_bytes = problem.bytes_of("input"), problem.bytes_of("output")
+        self._layouts = {name: Layout.of(problem, name, device) for name in problem.tensors}
+        self._bytes = {name: launch.source.bytes_of(name) for name in problem.tensors}
+        self._first, *others = (tensor.name for tensor in problem.with_role("input"))
+        self._others = set(others)
+        self._outputs = [tensor.name for tensor in problem.with_role("output")]
 
     def __repr__(self) -> str:
         return f"TunedLayer({self.problem}, {self.choice.variant.name}, {self.choice.config})"
 
-    def __call__(self, x: Any, out: Any = None) -> Any:
-        """Queues the layer on the current stream of x's library. Returns `out`, or a new array like x."""
-        library = library_of(x)
-        layout, x_address = library.describe(x)
-        check_array("x", layout, x_address, self._x)
-        if out is None:
-            out = library.empty(self._y.shape, like=x)
-        elif type(library_of(out)) is not type(library):
-            raise UserError("x and out belong to different libraries, and so streams. Use one for both.")
-        layout, out_address = library.describe(out)
-        check_array("out", layout, out_address, self._y)
-        check_apart(x_address, self._x_bytes, out_address, self._y_bytes)
-        self._launch(out_address, x_address, library.current_stream(self.device))
-        return out
+    def __call__(self, x: Any, out: Any = None, **inputs: Any) -> Any:
+        """Queues the layer on the current stream of x's library. Further inputs go by name.
+
+        Returns `out`, or a new array like x. Where there are several outputs, that is a tuple.
+        """
+        if inputs.keys() != self._others:
+            wanted, given = (", ".join(sorted(names)) or "nothing" for names in (self._others, inputs))
+            raise UserError(f"Besides {self._first}, {self.problem.workload} takes {wanted}, not {given}.")
+        library, addresses = library_of(x), []
+
+        def address_of(name: str, label: str, array: Any) -> int:
+            if type(array) is not type(x) and type(library_of(array)) is not type(library):
+                raise UserError(f"x and {label} belong to different libraries, and so streams. Use one.")
+            layout, address = library.describe(array)
+            check_array(label, layout, address, self._layouts[name])
+            return address
+
+        for name, array in ((self._first, x), *inputs.items()):
+            addresses.append((name, address_of(name, name, array)))
+        outs = [None] * len(self._outputs) if out is None else list(out) if type(out) is tuple else [out]
+        if len(outs) != len(self._outputs):
+            raise UserError(f"out must be a tuple of {', '.join(self._outputs)}.")
+        for index, name in enumerate(self._outputs):
+            if outs[index] is None:
+                outs[index] = library.empty(self._layouts[name])
+                address = library.address(outs[index])
+            else:
+                address = address_of(name, "out", outs[index])
+                for other, start in addresses:
+                    check_apart(other, start, self._bytes[other], address, self._bytes[name])
+            addresses.append((name, address))
+        self._launch(addresses, library.current_stream(self.device))
+        return outs[0] if len(outs) == 1 else tuple(outs)
+
+    def validate(self) -> None:
+        """Holds the kernel to the float64 reference, on random data. Raises Rejected if it is wrong."""
+        self._launch.validate()
 
 
 def tuned_layer(
-    layer: str,
-    weight: Any,
-    bias: Any = None,
-    *,
-    batch: int,
-    precision: str = "fp32",
-    results: str | Path = "results",
-) -> TunedLayer:
+    layer: str, weight: Any = None, bias: Any = None, *, batch: int, precision: str | None = None,
+    dtype: Any = None, layout: str | None = None, variant: str | Path | None = None,
+    results: str | Path = "results", **weights: Any,
+) -> TunedLayer:  # fmt: skip
     """The layer's winner, compiled and validated, with a copy of these NumPy, CuPy or PyTorch weights.
 
-    It lives on the weight's GPU or, for a weight on the host, on the current one.
+    `weight` and `bias` are the operation's first two weights; any may also go by its own name. The layer
+    lives on their GPU or, for weights on the host, on the current one.
     """
-    problem = find_problem(layer, batch, precision)
-    check_operation(problem)
-    values, device = to_numpy(weight)
-    weights = checked_weights(problem, values, None if bias is None else to_numpy(bias)[0])
-    if reason := obstacle():
-        raise UserError(f"A tuned layer runs on a GPU. {reason}")
+    problem = find_problem(layer, batch, precision, dtype=dtype and dtype_name(dtype), layout=layout)
+    in_order = [(None, -1) if array is None else to_numpy(array) for array in (weight, bias)]
+    by_name = {name: to_numpy(array) for name, array in weights.items()}
+    arrays = checked_weights(problem, [a for a, _ in in_order], {n: a for n, (a, _) in by_name.items()})
+    card = _card(max(device for _, device in (*in_order, *by_name.values())))
 
-    from kernellab.export.launcher import Launcher, borrowed, current_device  # it needs CuPy
+    from kernellab.export.launcher import Launcher  # it needs CuPy
 
-    if reason := obstacle(index := device if device >= 0 else current_device()):
-        raise UserError(reason)
-    card = visible_cards()[index]
-    choice = choose(problem, results, card.arch)
+    chosen = load_variant(variant, problem.operation.name) if variant else None
+    choice, binary = choose(problem, results, card.arch, chosen)
     try:
-        binary = build(render(choice.variant, problem, choice.config, card.arch))
-        with borrowed(card) as gpu:
-            return TunedLayer(problem, choice, card.index, Launcher(gpu, binary, weights))
+        (launcher := Launcher(card, binary, arrays)).validate()
     except Rejected as rejected:
         raise UserError(
             f"{choice.variant.name} with {choice.config} fails on the {card.name}. "
             f"Sweep {problem} on this card.\n{rejected}"
         ) from None
+    return TunedLayer(problem, choice, card.index, launcher)
+
+
+def candidate_layers(
+    problems: Sequence[Problem], weights: Mapping[str, Array], device: int, results: str | Path
+) -> list[TunedLayer]:
+    """The most promising kernels of each problem that this card can run. They are not yet validated."""
+    card, layers = _card(device), []
+
+    from kernellab.export.launcher import Launcher
+
+    with ThreadPoolExecutor() as threads:
+        builds = [
+            (
+                problem,
+                choice,
+                threads.submit(build, render(choice.variant, problem, choice.config, card.arch)),
+            )
+            for problem in problems
+            if applicable_variants(problem, card.arch)
+            for choice in islice(choices(problem, results, card.arch), CANDIDATES)
+        ]
+    for problem, choice, binary in builds:
+        with suppress(Rejected, MemoryError):
+            layers.append(TunedLayer(problem, choice, card.index, Launcher(card, binary.result(), weights)))
+    return layers
+
+
+def _card(device: int) -> Card:
+    if reason := obstacle():
+        raise UserError(f"A tuned layer runs on a GPU. {reason}")
+
+    from kernellab.export.launcher import current_device
+
+    if reason := obstacle(index := device if device >= 0 else current_device()):
+        raise UserError(reason)
+    return visible_cards()[index]

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from functools import cache
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from kernellab.export.arguments import Layout
@@ -21,7 +22,10 @@ class Library(ABC):
         """Its layout and its address."""
 
     @abstractmethod
-    def empty(self, shape: tuple[int, ...], like: Any) -> Any: ...
+    def address(self, array: Any) -> int: ...
+
+    @abstractmethod
+    def empty(self, layout: Layout) -> Any: ...
 
     @abstractmethod
     def current_stream(self, device: int) -> int: ...
@@ -30,11 +34,16 @@ class Library(ABC):
 class CuPy(Library):
     def describe(self, array: Any) -> tuple[Layout, int]:
         data = array.data
-        return Layout(array.shape, _name(array.dtype), data.device_id, array.flags.c_contiguous), data.ptr
+        return Layout(
+            array.shape, dtype_name(array.dtype), data.device_id, array.flags.c_contiguous
+        ), data.ptr
 
-    def empty(self, shape: tuple[int, ...], like: Any) -> Any:
-        with like.device:
-            return self._module.empty(shape, like.dtype)
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def empty(self, layout: Layout) -> Any:
+        with self._module.cuda.Device(layout.device):
+            return self._module.empty(layout.shape, layout.dtype)
 
     def current_stream(self, device: int) -> int:
         return int(self._module.cuda.get_current_stream(device).ptr)
@@ -44,11 +53,18 @@ class PyTorch(Library):
     def describe(self, array: Any) -> tuple[Layout, int]:
         if array.requires_grad and self._module.is_grad_enabled():
             raise UserError("The tensor needs gradients, but a tuned layer has none. Use torch.no_grad().")
+        if self._module._C._is_tracing():  # the trace would hold only the allocation of the output
+            raise UserError("torch.jit.trace cannot record a tuned layer. Use a CUDA graph, or trace first.")
         device = array.get_device() if array.is_cuda else -1
-        return Layout(array.shape, _name(array.dtype), device, array.is_contiguous()), array.data_ptr()
+        return Layout(array.shape, dtype_name(array.dtype), device, array.is_contiguous()), array.data_ptr()
 
-    def empty(self, shape: tuple[int, ...], like: Any) -> Any:
-        return like.new_empty(shape)
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def empty(self, layout: Layout) -> Any:
+        return self._module.empty(
+            layout.shape, dtype=getattr(self._module, layout.dtype), device=layout.device
+        )
 
     def current_stream(self, device: int) -> int:
         # torch.cuda.current_stream gives the same handle, but builds a Stream around it on every call.
@@ -78,11 +94,10 @@ def to_numpy(weights: Any) -> tuple[Array, int]:
         with weights.device:
             return weights.get(), weights.device.id
     if _belongs_to(type(weights), "torch", "Tensor"):
-        if _name(weights.dtype) not in np.sctypeDict:
-            raise UserError(
-                f"Weights of {_name(weights.dtype)} are not supported. Convert them with .float()."
-            )
-        return weights.detach().cpu().numpy(), weights.get_device() if weights.is_cuda else -1
+        values = weights.detach().cpu()
+        is_bfloat = dtype_name(values.dtype) == "bfloat16"  # which PyTorch does not hand to NumPy
+        array = values.float().numpy().astype(ml_dtypes.bfloat16) if is_bfloat else values.numpy()
+        return array, weights.get_device() if weights.is_cuda else -1
     return np.asarray(weights), -1
 
 
@@ -91,5 +106,6 @@ def _belongs_to(kind: type, module: str, base: str) -> bool:
 
 
 @cache
-def _name(dtype: object) -> str:
-    return str(dtype).removeprefix("torch.")
+def dtype_name(dtype: object) -> str:
+    """Of a NumPy or PyTorch type, or of its name."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")

@@ -1,36 +1,91 @@
-"""A tuned layer in the place of PyTorch's nn.Conv2d."""
+"""A tuned layer in the place of PyTorch's nn.Conv2d, where that is faster."""
 
+import shlex
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernellab.export.arguments import Layout, check_array
-from kernellab.export.layer import TunedLayer, tuned_layer
-from kernellab.export.libraries import library_of
-from variants import UserError
+from kernellab.export.arguments import checked_weights
+from kernellab.export.layer import TunedLayer, candidate_layers
+from kernellab.export.libraries import to_numpy
+from kernellab.pytorch.timing import CallTime, time_calls
+from tuner.verdict import Rejected
+from variants import Problem, UserError
 
 KEEP_IT = "Keep PyTorch's own module for this layer."
+MARGIN = 0.95  # a smaller gain could be noise
 
 
-def replace_conv2d(module: Any, example_input: Any, *, results: str | Path = "results") -> Any:
-    """An nn.Module for inference on inputs like this one, with a copy of the module's present weights."""
+def replace_conv2d(
+    module: Any, example_input: Any, *, results: str | Path = "results", only_if_faster: bool = True
+) -> Any:
+    """An nn.Module for inference on inputs like this one, with a copy of the module's present weights.
+
+    Where no known kernel is faster than the module, it warns and returns the module itself.
+    """
+    problems = problems_of(module, example_input)
+    if not example_input.is_cuda:
+        raise UserError("The module is not on a GPU. Move it and its input there with .cuda().")
+    given = [None if tensor is None else to_numpy(tensor)[0] for tensor in (module.weight, module.bias)]
+    weights = checked_weights(problems[0], given, {})
+    layers = candidate_layers(problems, weights, example_input.get_device(), results)
+    rivals = [_module_class()(layer).eval() for layer in layers]
+    # `forward` leaves out the module's hooks, which should not see these calls.
+    theirs, *ours = time_calls([each.forward for each in (module, *rivals)], example_input.detach())
+    ranking = sorted(zip(ours, rivals, strict=True), key=lambda entry: sum(entry[0]))
+    faults = []
+    for time, rival in ranking:
+        if is_faster(time, theirs) or not only_if_faster:
+            try:
+                rival.layer.validate()
+            except (Rejected, MemoryError) as error:
+                faults.append(f"{rival.layer.choice.variant.name} did not pass its check ({error})")
+            else:
+                return rival
+    best = [f"it takes {_described(theirs)}, and the best known kernel {_described(t)}" for t, _ in ranking]
+    reason = (*faults, *best, "no known kernel runs on this card")[0]
+    advice = f"To tune one: {sweep_command(problems[0], results)}"
+    if not only_if_faster:
+        raise UserError(f"{module} cannot be replaced: {reason}. {advice}")
+    warnings.warn(f"{module} is kept: {reason}. {advice}", stacklevel=2)
+    return module
+
+
+def is_faster(ours: CallTime, theirs: CallTime) -> bool:
+    """In both ways, since nothing says how the model will be run."""
+    return all(mine < MARGIN * other for mine, other in zip(ours, theirs, strict=True))
+
+
+def sweep_command(problem: Problem, results: str | Path) -> str:
+    options = ["--layer", problem.layer, "--batch", str(problem.batch), "--precision", problem.precision.name]
+    return shlex.join(["kernellab", "sweep", *options, "--results", str(results)])
+
+
+def problems_of(module: Any, x: Any) -> list[Problem]:
+    """The module on such inputs, in each precision that PyTorch's present settings allow."""
     import torch
 
     if getattr(type(module), "forward", None) is not torch.nn.Conv2d.forward:
         raise UserError(f"A {type(module).__name__} is not a plain nn.Conv2d. {KEEP_IT}")
-    if not isinstance(example_input, torch.Tensor):
+    if not isinstance(x, torch.Tensor):
         raise UserError("The example input is not a tensor. Pass one like those that the module will get.")
-    shape = layer_of(module, example_input.shape)
-    layout, address = library_of(example_input).describe(example_input)
-    if not module.weight.is_cuda:
-        raise UserError("The module is not on a GPU. Move it and its input there with .cuda().")
-    dtype = str(module.weight.dtype).removeprefix("torch.")
-    check_array("The example input", layout, address, Layout(layout.shape, dtype, module.weight.get_device()))
-    precision = "fp64" if dtype == "float64" else "fp32"
-    batch = len(example_input)
-    layer = tuned_layer(shape, module.weight, module.bias, batch=batch, precision=precision, results=results)
-    return _module_class()(layer).eval()
+    layer, weight = layer_of(module, x.shape), module.weight
+    if (x.device, x.dtype) != (weight.device, weight.dtype):
+        raise UserError(
+            f"The example input is {x.dtype} on {x.device}, but the module is {weight.dtype} on "
+            f"{weight.device}. Convert one of them with .to()."
+        )
+    # The layers that follow must get the layout that they had.
+    y = module.forward(x.detach()[:2])
+    if y.dtype != x.dtype:
+        raise UserError(f"Under autocast the module gives {y.dtype}. Convert it and its input with .to().")
+    layouts = [t.is_contiguous(memory_format=torch.channels_last) and not t.is_contiguous() for t in (x, y)]
+    is_ambiguous = y.is_contiguous() and y.is_contiguous(memory_format=torch.channels_last)
+    layout = "nhwc" if layouts[0 if is_ambiguous else 1] else "nchw"
+    precisions = ["tf32", None] if x.dtype == torch.float32 and _allows_tf32(torch) else [None]
+    return [Problem.parse(layer, len(x), name, dtype=str(x.dtype), layout=layout) for name in precisions]
 
 
 def layer_of(conv: Any, input_shape: Sequence[int]) -> str:
@@ -40,26 +95,33 @@ def layer_of(conv: Any, input_shape: Sequence[int]) -> str:
             f"The example input has the shape {tuple(input_shape)}. "
             f"Pass one of (batch, {conv.in_channels}, height, width)."
         )
-    size = conv.kernel_size[0]
-    # "same" pads an even filter more on one side than on the other.
-    named_paddings = {"valid": (0, 0), "same": ((size - 1) // 2, size // 2)}
-    padding = named_paddings[conv.padding] if isinstance(conv.padding, str) else conv.padding
-    needs = {
-        "groups": (conv.groups == 1, "one group"),
-        "dilation": (set(conv.dilation) == {1}, "no dilation"),
-        "kernel_size": (len(set(conv.kernel_size)) == 1, "a square filter"),
-        "stride": (len(set(conv.stride)) == 1, "one stride for rows and columns"),
-        "padding": (len(set(padding)) == 1, "the same padding on every side"),
-        "padding_mode": (conv.padding_mode == "zeros", "padding with zeros"),
-    }
-    for name, (is_met, need) in needs.items():
-        if not is_met:
-            raise UserError(f"The kernels need {need}, but {name} is {getattr(conv, name)!r}. {KEEP_IT}")
+    if conv.padding_mode != "zeros":
+        raise UserError(f"The kernels pad with zeros, but padding_mode is {conv.padding_mode!r}. {KEEP_IT}")
+    reach = [step * (size - 1) for step, size in zip(conv.dilation, conv.kernel_size, strict=True)]
+    if conv.padding == "same" and any(pixels % 2 for pixels in reach):
+        raise UserError(
+            f"The kernels pad both sides alike, but padding is 'same' on an even filter. {KEEP_IT}"
+        )
+    named = {"valid": (0, 0), "same": [pixels // 2 for pixels in reach]}
+    padding = named[conv.padding] if isinstance(conv.padding, str) else conv.padding
+    pairs = {"K": conv.kernel_size, "STRIDE": conv.stride, "PAD": padding, "DILATION": conv.dilation}
     _, channels, height, width = input_shape
     return (
-        f"conv:C={channels},H={height},W={width},M={conv.out_channels},K={size},"
-        f"STRIDE={conv.stride[0]},PAD={padding[0]},BIAS={int(conv.bias is not None)}"
+        f"conv:C={channels},H={height},W={width},M={conv.out_channels},GROUPS={conv.groups},"
+        + "".join(f"{name}={rows}x{columns}," for name, (rows, columns) in pairs.items())
+        + f"BIAS={int(conv.bias is not None)}"
     )
+
+
+def _allows_tf32(torch: Any) -> bool:
+    try:
+        return bool(torch.backends.cudnn.allow_tf32)
+    except RuntimeError:  # the program has used the setting that came with PyTorch 2.9
+        return bool(torch.backends.cudnn.conv.fp32_precision == "tf32")
+
+
+def _described(time: CallTime) -> str:
+    return f"{time.eager_us:,.1f} µs ({time.graph_us:,.1f} in a graph)"
 
 
 @cache
@@ -73,7 +135,9 @@ def _module_class() -> Any:
             self.layer = layer
 
         def forward(self, x: Any) -> Any:
-            return self.layer(x)
+            if self.layer.problem.layout == "nchw" or x.dim() != 4:
+                return self.layer(x.contiguous())
+            return self.layer(x.permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2)
 
         def extra_repr(self) -> str:
             return repr(self.layer)

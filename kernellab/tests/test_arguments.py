@@ -44,10 +44,10 @@ def test_each_fault_of_an_array_is_named(change, address, complaint):
 
 def test_out_may_touch_x_but_not_overlap_it():
     for out_address in (960, 1100):
-        check_apart(1000, 100, out_address, 40)
+        check_apart("x", 1000, 100, out_address, 40)
     for out_address in (961, 1000, 1030, 1099):
         with pytest.raises(UserError, match="overlaps"):
-            check_apart(1000, 100, out_address, 40)
+            check_apart("x", 1000, 100, out_address, 40)
 
 
 def test_a_numpy_input_is_refused():
@@ -62,6 +62,7 @@ def test_a_numpy_input_is_refused():
         ("gemm:K=5,N=3", ones(5, 3, dtype=np.float64), None, "holds float64"),
         ("gemm:K=5,N=3", ones(5, 3), ones(3), "gemm:K=5,N=3,BIAS=1"),
         ("gemm:K=5,N=3,BIAS=1", ones(5, 3), None, "has a bias"),
+        ("softmax:N=5", ones(5), None, "has no weight. Its weights: none"),
         ("gemm:K=5,N=3,BIAS=1", ones(5, 3), ones(5), r"bias has the shape \(5,\)"),
     ],
 )
@@ -86,11 +87,6 @@ def test_a_conv2d_is_read_as_a_shape(changes, options):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"groups": 3},
-        {"dilation": (1, 2)},
-        {"kernel_size": (3, 5)},
-        {"stride": (2, 1)},
-        {"padding": (0, 1)},
         {"padding": "same", "kernel_size": (4, 4)},
         {"padding_mode": "reflect"},
     ],

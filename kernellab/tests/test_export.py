@@ -7,15 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from experiments import find_problem
+from experiments import find_problem, tune
 from kernellab import export_source
-from kernellab.export.plain import plain_cuda
-from variants import UserError, built_in_variants, load_variant
-from variants.cards import Architecture
+from tuner import Judge, Plan, Store
+from tuner.tests.gallery import LAYER, edited
+from variants import Problem, UserError, load_variant
+from variants.problem import OPERATIONS
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 
 ODD_CONV = "conv:C=5,H=23,W=19,M=7,K=3,STRIDE=2,PAD=1,BIAS=1"
+EVERY_OPTION = (
+    "conv:C=4,H=9,W=11,M=6,K=2x3,STRIDE=2x1,PAD=0x2,DILATION=1x2,GROUPS=2,BIAS=1,RESIDUAL=1,GELU=1,"
+    "DTYPE=bfloat16,LAYOUT=nhwc"
+)
 C_CALLER = """
 typedef struct gemm_layer gemm_layer;
 int gemm_create(gemm_layer**, const double*, const double*, void*);
@@ -27,9 +32,13 @@ int main(void) {
 """
 
 
-def exported(folder, layer, batch, variant=None, precision="fp32", arch=None):
+def exported(folder, layer, batch, variant=None, precision=None, arch=None):
     problem = find_problem(layer, batch, precision)
     return export_source(problem, folder, variant and load_variant(variant, problem.operation.name), arch)
+
+
+def example_of(operation):
+    return Problem.of(operation.name, {**operation.example, "B": 1}).layer
 
 
 def build(text, folder, *extra):
@@ -47,9 +56,9 @@ def self_check(text, folder):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_a_winner_builds_without_warnings(tmp_path, precision):
-    assert build(exported(tmp_path, "conv1", 1000, precision=precision), tmp_path).exists()
+@pytest.mark.parametrize("layer", ["conv1", EVERY_OPTION, "softmax:N=10"])
+def test_a_winner_builds_without_warnings(tmp_path, layer):
+    assert build(exported(tmp_path, layer, 100), tmp_path).exists()
 
 
 @needs_nvcc
@@ -59,31 +68,28 @@ def test_a_c_program_links_with_the_launcher_and_gets_its_errors(tmp_path):
     assert subprocess.run([build(text, tmp_path, "-DNO_SELF_CHECK", "caller.c")], check=False).returncode == 0
 
 
-@pytest.mark.parametrize(
-    ("layer", "precision"),
-    [("conv:C=8,H=26,W=26,M=8,K=3", "fp32"), ("lenet5.fc1", "fp32"), ("conv2", "fp16")],
-)
-def test_no_variant_leaves_a_trace_of_the_lab(tmp_path, layer, precision):
-    problem, arch = find_problem(layer, 1, precision), Architecture.named(86)
-    variants = [v for v in built_in_variants(problem.operation.name) if not v.why_not(problem, arch)]
-    assert len(variants) > 1
-    for variant in variants:
-        text = export_source(problem, tmp_path, variant, arch)
-        assert not re.search("kernellab|emulat", text, re.IGNORECASE)
-        assert f"Kernel:  {variant.name}" in text
-        assert "code=sm_86" in text
+@needs_nvcc
+def test_the_self_check_says_when_the_host_runs_out_of_memory(tmp_path):
+    text = exported(tmp_path, "gemm:K=65536,N=1", 4096, "naive")
+    program = build(text.replace("RETURN_IF_FAILED(cudaM", "void(cudaM"), tmp_path)  # as if there were a GPU
+    done = subprocess.run(f"ulimit -d 500000; {program}", shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "FAILED: the host has too little memory for the test data\n")
 
 
-def test_only_the_gpu_branch_of_a_guard_is_kept():
-    text = (
-        "// The emulator has its own.\n#ifdef KERNELLAB_EMULATOR\n#if A\nslow();\n#endif\n#else\n"
-        '#if B\nfast("//");  // kept\n#else\nother();  // not on the emulator\n#endif\n#endif\nafter();'
-    )
-    assert plain_cuda(text) == '#if B\nfast("//");  // kept\n#else\nother();\n#endif\nafter();'
+def test_a_kernel_recorded_as_wrong_is_refused_until_it_is_mended(tmp_path):
+    problem, path = find_problem(LAYER, 2), edited(tmp_path, [("sum = 0;", "sum = 1;")])[0]
+    with Judge("emulator") as judge:
+        tune(judge, Store(tmp_path), problem, [load_variant(path)], Plan(trials=1))
+    for batch in (2, 100):
+        with pytest.raises(UserError, match="recorded as wrong"):
+            export_source(problem.at_batch(batch), tmp_path, load_variant(path))
+    assert "sum = 0;" in export_source(problem, tmp_path, load_variant(edited(tmp_path, [])[0]))
 
 
-def test_a_comment_loses_only_what_it_says_of_the_lab():
-    assert plain_cuda("// It ends\n// here. The emulator differs.\nrun();") == "// It ends\n// here.\nrun();"
+def test_a_kernel_that_cannot_be_launched_is_refused(tmp_path):
+    variant = load_variant(edited(tmp_path, [("[8, 16, 32]", "[64]")])[0])
+    with pytest.raises(UserError, match=r"TILE=64 cannot run .* 4,?096"):
+        export_source(find_problem(LAYER, 2), tmp_path, variant)
 
 
 def test_a_variant_that_does_not_apply_is_refused(tmp_path):
@@ -106,6 +112,9 @@ def test_the_self_check_passes(tmp_path):
         ("alexnet.conv1", 4, None, "tf32x3"),
         ("alexnet.fc7", 128, None, "tf32"),
         (ODD_CONV + ",RELU=1", 3, None, "fp64"),
+        (EVERY_OPTION, 3),
+        ("conv:C=64,H=14,W=14,M=64,K=3,PAD=1,DTYPE=float16,LAYOUT=nhwc", 8),
+        *((example_of(operation), 1) for operation in OPERATIONS.values()),
     ]
     texts = [exported(tmp_path, *case) for case in cases]
     with ThreadPoolExecutor() as threads:

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from kernellab import replace_conv2d, tuned_layer
-from kernellab.export.choice import choose
-from variants import UserError, load_variant
+from variants import UserError
 
 pytestmark = pytest.mark.gpu
 
@@ -57,11 +56,10 @@ def test_tensor_core_layers_take_and_give_float32(cupy, tmp_path, precision):
 
 
 @pytest.mark.parametrize("variant", ["split_atomic", "split_tree"])
-def test_every_step_of_a_layer_is_captured_in_a_cupy_graph(cupy, tmp_path, monkeypatch, variant):
-    monkeypatch.setattr("kernellab.export.layer.choose", lambda *args: choose(*args, load_variant(variant)))
+def test_every_step_of_a_layer_is_captured_in_a_cupy_graph(cupy, tmp_path, variant):
     w, stream = random(32, 64, 3, 3), cupy.cuda.Stream(non_blocking=True)
     with stream:
-        layer = tuned_layer("conv:C=64,H=13,W=13,M=32,K=3", w, batch=2, results=tmp_path)
+        layer = tuned_layer("conv:C=64,H=13,W=13,M=32,K=3", w, batch=2, variant=variant, results=tmp_path)
         assert cupy.cuda.get_current_stream().ptr == stream.ptr
         x, out = cupy.asarray(random(2, 64, 13, 13)), cupy.asarray(random(2, 32, 11, 11))
         stream.synchronize()
@@ -95,11 +93,12 @@ def test_a_gemm_runs_from_any_thread_and_refuses_bad_arrays(cupy, tmp_path):
             layer(*arguments)
 
 
-def test_a_replaced_conv2d_agrees_with_pytorch_eagerly_and_in_a_graph(torch, tmp_path):
+def test_a_replaced_conv2d_agrees_with_pytorch_eagerly_and_in_a_graph(torch, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     conv = torch.nn.Conv2d(5, 7, 3, stride=2, padding=1)
     exact = copy.deepcopy(conv).double()
     x = torch.randn(3, 5, 23, 19).cuda()
-    tuned = replace_conv2d(conv.cuda(), x, results=tmp_path)
+    tuned = replace_conv2d(conv.cuda(), x, results=tmp_path, only_if_faster=False)
 
     def check(y):
         assert_close(y.cpu().numpy(), exact(x.cpu().double()).detach().numpy())
@@ -114,9 +113,23 @@ def test_a_replaced_conv2d_agrees_with_pytorch_eagerly_and_in_a_graph(torch, tmp
 
     with pytest.raises(UserError, match="on the CPU"):
         tuned(x.cpu())
-    with pytest.raises(UserError, match="channels-last"):
-        tuned(x.contiguous(memory_format=torch.channels_last))
+    check(tuned(x.contiguous(memory_format=torch.channels_last)))
+    check(torch.compile(torch.nn.Sequential(tuned), backend="eager")(x))
     with pytest.raises(UserError, match="needs gradients"):
         tuned(x.requires_grad_())
     with torch.no_grad():
         check(tuned(x))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("groups", [1, 64])
+def test_a_layer_with_a_residual_follows_its_tensors_to_new_addresses(torch, tmp_path, dtype, groups):
+    def draw(*shape):
+        return torch.randn(shape, device="cuda").to(getattr(torch, dtype))
+
+    w, shape = draw(64, 64 // groups, 3, 3), f"conv:C=64,H=14,W=14,M=64,K=3,PAD=1,GROUPS={groups},RESIDUAL=1"
+    layer = tuned_layer(shape, w, batch=8, dtype=w.dtype, layout="nhwc", results=tmp_path)
+    for x, residual in [(draw(8, 14, 14, 64), draw(8, 14, 14, 64)) for _ in range(2)]:
+        sums = torch.conv2d(x.permute(0, 3, 1, 2).double().cpu(), w.double().cpu(), padding=1, groups=groups)
+        expected = sums.permute(0, 2, 3, 1) + residual.cpu()
+        assert (layer(x, residual=residual).cpu() - expected).norm() < 1e-2 * expected.norm()

@@ -71,7 +71,7 @@ class _Call:
     def finish(self, y: Any, tensors: Tensors) -> Any:
         return self.to_our_layout(self._epilogue(y, tensors), tensors)
 
-    def to_our_layout(self, y: Any, _: Tensors) -> Any:
+    def to_our_layout(self, y: Any, tensors: Tensors) -> Any:
         return y.permute(0, 2, 3, 1) if self.problem.layout == "nhwc" else y
 
     def _epilogue(self, y: Any, tensors: Tensors) -> Any:

@@ -14,10 +14,10 @@ from tuner.compile import Binary, nvrtc
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.cuda import tensor_maps
 from tuner.devices.cuda.card import Card
+from tuner.devices.twin import twin_code
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
 from variants.arguments import pack
-from variants.header import INCLUDE_FOLDER
 from variants.operation import Array
 from variants.precision import DTYPES
 from variants.source import Launch
@@ -188,18 +188,13 @@ class Gpu(Device):
         self.stream.synchronize()
 
     def reference(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        has_twin = (problem.operation.folder / "reference" / "twin.cu").exists()
-        if problem.flops <= NUMPY_FLOPS or not has_twin:
+        if problem.flops <= NUMPY_FLOPS or not twin_code(problem):
             return self.reference_by_numpy(problem, given)
         return self.reference_by_twin(problem, given)
 
     def reference_by_twin(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        sizes = "".join(f"#define {name} {size}LL\n" for name, size in problem.shape.items())
-        layout = f"#define NHWC {int(problem.layout == 'nhwc')}\n"
-        texts = INCLUDE_FOLDER / "epilogue.cuh", problem.operation.folder / "reference" / "twin.cu"
-        epilogue, code = (path.read_text() for path in texts)
-        types = f"#include <cuda_fp16.h>\n#include <cuda_bf16.h>\nusing real = {problem.real.c_type};\n"
-        twin = self.compile(types + epilogue + sizes + layout + code, ["reference"])
+        types = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
+        twin = self.compile(f"{types}{twin_code(problem)}", ["reference"])
         outputs: dict[str, Buffer] = {
             t.name: self.allocate(t.size, np.float64) for t in problem.with_role("output")
         }

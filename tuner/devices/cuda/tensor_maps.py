@@ -12,10 +12,15 @@ DATA_TYPES = {"float16": "FLOAT16", "bfloat16": "BFLOAT16", "float32": "FLOAT32"
 SMALL_TENSOR_BYTES = 2**17
 
 
-def encode(tensor_map: TensorMap, address: int, dtype: np.dtype[Any]) -> bytes:
+def data_type(tensor_map: TensorMap, dtype: np.dtype[Any]) -> str:
     name = "TFLOAT32" if tensor_map.tf32 else DATA_TYPES.get(dtype.name, f"UINT{8 * dtype.itemsize}")
+    return f"CU_TENSOR_MAP_DATA_TYPE_{name}"
+
+
+def encode(tensor_map: TensorMap, address: int, dtype: np.dtype[Any]) -> bytes:
+    """The launcher that `export` writes does the same in C++."""
     tensor = (
-        driver.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{name}"],
+        driver.CUtensorMapDataType[data_type(tensor_map, dtype)],
         len(tensor_map.sizes),
         address,
         [driver.cuuint64_t(size) for size in tensor_map.sizes],

@@ -1,0 +1,56 @@
+"""The time of a PyTorch call, in the two ways that a model is run."""
+
+import time
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+from experiments.peers import torch_graph
+
+ROUNDS = 7
+ROUND_US = 2000
+MAX_CALLS = 20  # in a round
+
+
+class CallTime(NamedTuple):
+    graph_us: float  # replayed in a CUDA graph: the device's time alone
+    eager_us: float  # called back to back: the longer of the device's time and Python's
+
+
+def time_calls(functions: Sequence[Callable[[Any], Any]], x: Any) -> list[CallTime]:
+    """Medians over rounds in which the functions take turns, under PyTorch's present settings."""
+    import torch
+
+    def seconds(work: Callable[[], object]) -> float:
+        stream.synchronize()
+        start = time.perf_counter()
+        work()
+        stream.synchronize()
+        return time.perf_counter() - start
+
+    def sampler(function: Callable[[Any], Any]) -> Callable[[], CallTime]:
+        function(x)  # cuDNN chooses its algorithm now
+        calls = max(1, min(MAX_CALLS, round(ROUND_US / 1e6 / seconds(lambda: function(x)))))
+
+        def work() -> None:
+            for _ in range(calls):
+                function(x)
+
+        graph = torch_graph(torch, work)
+
+        def sample() -> CallTime:
+            start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            graph.replay()  # keeps the device busy while the next three are queued
+            start.record()
+            graph.replay()
+            stop.record()
+            eager_us = 1e6 * seconds(work) / calls
+            return CallTime(1000 * start.elapsed_time(stop) / calls, eager_us)
+
+        return sample
+
+    torch.cuda.synchronize(x.device)
+    with torch.no_grad(), torch.cuda.stream(stream := torch.cuda.Stream(x.device)):
+        samplers = list(map(sampler, functions))
+        rounds = [[sample() for sample in samplers] for _ in range(ROUNDS)]
+    return [CallTime(*map(median, zip(*samples, strict=True))) for samples in zip(*rounds, strict=True)]
