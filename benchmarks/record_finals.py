@@ -16,7 +16,7 @@ from kernellab.cli.terminal import summary
 from tuner import Judge, Standings, Store
 from tuner.results.freshness import Freshness
 from tuner.results.standings import all_standings, standings_of
-from tuner.sweep.finals import Finalists, hold_final
+from tuner.sweep.finals import Finalists, run_final
 from tuner.sweep.recorder import Recorder
 from variants import render
 
@@ -45,7 +45,7 @@ def main(folder: str, pattern: str = "") -> None:
                 threads.submit(judge.compile, render(variant, problem, config, judge.arch))
         recorder = Recorder(judge, store)
         for problem, entrants in finals.items():
-            hold_final(recorder, problem, entrants, peers_for(problem), again=True, baseline=False)
+            run_final(recorder, problem, entrants, peers_for(problem), again=True, baseline=False)
             standings = standings_of(store.read(), problem, judge.name, Freshness())
             print(f"{problem}, {problem.precision.name}: {summary(standings)}", flush=True)
 

@@ -16,9 +16,9 @@ from experiments import tune
 from experiments.networks.backend import opened
 from experiments.networks.catalogue import NETWORKS
 from experiments.networks.lowering import stages_of
-from experiments.networks.profile import profile_or_recall
+from experiments.networks.profile import measured_or_recorded_profiles
 from experiments.networks.train_and_test import train_and_test
-from experiments.networks.training import Course
+from experiments.networks.training import TrainingOptions
 from experiments.networks.workloads import workloads_of
 from experiments.recorded import recorded
 from kernellab.cli.network_output import show_profiles
@@ -63,7 +63,9 @@ def sweep(folder: str, problem: Problem) -> str:
 def profile_all(folder: str) -> None:
     with opened(Store(folder), "cuda") as backend:
         for workload in WORKLOADS:
-            show_profiles(profile_or_recall(backend, [workload]), is_recorded=False, as_json=False)
+            show_profiles(
+                measured_or_recorded_profiles(backend, [workload]), is_recorded=False, as_json=False
+            )
 
 
 def train_all(folder: str, data: str) -> None:
@@ -72,7 +74,7 @@ def train_all(folder: str, data: str) -> None:
     with opened(Store(folder), "cuda") as backend, TemporaryDirectory() as scratch:
         for name, start in (("simple-cnn", None), ("simple-cnn", given), ("mlp", None)):
             for stage in stages_of(NETWORKS[name], training=True)[1:]:
-                course, out = Course(Path(data) / "mnist"), Path(scratch) / "weights"
+                course, out = TrainingOptions(Path(data) / "mnist"), Path(scratch) / "weights"
                 done = train_and_test(backend, NETWORKS[name], stage, course, out, start)
                 curve = " ".join(f"{error:.3f}" for _, error in done.training.curve[:11])
                 print(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from experiments.layers import catalogue_order
 from experiments.networks.backend import Backend
 from experiments.networks.catalogue import find_network
-from experiments.networks.profile import profile_or_recall
+from experiments.networks.profile import measured_or_recorded_profiles
 from experiments.networks.workloads import workloads_of
 from experiments.peers import peers_for
 from experiments.recorded import recorded
@@ -16,7 +16,7 @@ from tuner import Record, Standings, Status
 from tuner.devices.cuda.card import obstacle
 from tuner.results.freshness import Freshness
 from tuner.results.standings import all_standings
-from tuner.sweep.finals import hold_final
+from tuner.sweep.finals import run_final
 from tuner.sweep.recorder import Recorder
 from variants import UserError, render
 
@@ -89,7 +89,7 @@ def reproduce(backend: Backend, retune: bool = False) -> Iterator[Comparison]:
                 yield Comparison(winner.record, obstacle=str(error))
     for then in profiles(recorded(), Freshness()):
         network = find_network(then.workload.removesuffix(".step"))
-        (new,) = profile_or_recall(backend, workloads_of(network, then.batch, then.precision))
+        (new,) = measured_or_recorded_profiles(backend, workloads_of(network, then.batch, then.precision))
         yield Comparison(then.best.record, new.best.record, then.peer, new.peer)
 
 
@@ -98,7 +98,7 @@ def _timed_again(recorder: Recorder, standings: Standings) -> tuple[Record, Reco
     assert winner and winner.variant
     recorder.judge.admit(problem)
     config = winner.variant.in_order(winner.record.config)
-    hold_final(recorder, problem, {winner.variant: [config]}, peers_for(problem), again=True)
+    run_final(recorder, problem, {winner.variant: [config]}, peers_for(problem), again=True)
     own = [record for record in recorder.store.read() if record.is_about(problem)]
     now = next(record for record in reversed(own) if record.kind == "final")
     peers = [

@@ -19,7 +19,7 @@ from tuner import Judge, Plan, Record, Standings, Status, Store
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked, standings_of
-from tuner.sweep.finals import hold_final
+from tuner.sweep.finals import run_final
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import LiveTrials, RecordedTrials, fresh_trials
@@ -53,14 +53,14 @@ def tune(
     asked, skipped = [v.name for v in chosen], {} if variants else reasons_against(problem, judge.arch)
     own = store.read()  # now, so that a damaged folder is refused before any work
     with ExitStack() as locks:
-        # A shared storage deals the trials out. Without one, the same sweep in another process goes first.
+        # A shared storage divides the trials. Without one, wait for the same sweep in another process.
         for name in sorted(variant.name for variant in chosen if not plan.storage):
             lock = store.exclusively(f"{problem.layer} {problem.batch} {name} {judge.name}", on_wait)
             locks.enter_context(lock)
         if not judge.card:
             result = _tune_without_gpu(recorder, problem, chosen, plan, on_progress)
             return replace(result, asked=asked, skipped=skipped)
-        assert recorder.ceilings  # measured before the first trial, which is held against them
+        assert recorder.ceilings  # measured before the first trial, which is compared with them
         first = {} if plan.cold else {v: known_winners(v, problem, judge.arch, own) for v in chosen}
         run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress)
         return Result(_final(recorder, problem, chosen, again=False), asked=asked, skipped=skipped)
@@ -119,8 +119,8 @@ def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], agai
     own = recorder.store.read()
     before = standings_of(own, problem, judge.name, freshness)
     earlier = [row.variant for row in before.rows if row.variant and row.time_us]
-    entrants = {v.name: v for v in (*applicable_variants(problem, judge.arch), *earlier, *chosen)}
-    trials = {variant: fresh_trials(own, problem, judge.name, variant) for variant in entrants.values()}
+    candidates = {v.name: v for v in (*applicable_variants(problem, judge.arch), *earlier, *chosen)}
+    trials = {variant: fresh_trials(own, problem, judge.name, variant) for variant in candidates.values()}
     fastest = min((r.time_us for records in trials.values() for r in records if r.time_us), default=0)
     finalists: dict[Variant, list[Config]] = {}
     for variant, records in trials.items():
@@ -133,7 +133,7 @@ def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], agai
         else:
             configs = [variant_choice(variant, problem, judge.arch, own).config]
         finalists[variant] = list(map(variant.in_order, configs))
-    hold_final(recorder, problem, finalists, peers_for(problem), again)
+    run_final(recorder, problem, finalists, peers_for(problem), again)
     return standings_of(recorder.store.read(), problem, judge.name, freshness)
 
 

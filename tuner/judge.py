@@ -52,7 +52,8 @@ class Judge:
         self.timeout = timeout
         cores = len(os.sched_getaffinity(0))
         self._compilers = WorkerPool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
-        self._card_of = {Worker(): card for card in self.cards or [None] * min(cores, 16)}
+        self._card_of: dict[Worker, Card | None] = {Worker(): card for card in self.cards}
+        self._card_of = self._card_of or {Worker(): None for _ in range(min(cores, 16))}
         self._runners = WorkerPool(list(self._card_of))
         self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # sources in hand that keep all busy
         self._threads = ThreadPoolExecutor(self.depth)

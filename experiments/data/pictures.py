@@ -84,7 +84,7 @@ def _planes(picture: "Image", has_deep_colour: bool, channels: int) -> list[Arra
 def _scaled(values: Array, whites: Sequence[int]) -> Array:
     """To 0 to 255. White is the first of `whites` that the values, rounded down, do not pass."""
     white = next((white for white in whites if values.max() < white + 1), whites[-1])
-    return values.clip(0, white) * 255.0 / white
+    return np.asarray(values.clip(0, white) * 255.0 / white)
 
 
 def _resized(plane: Array, side: int) -> Array:

@@ -89,7 +89,7 @@ def _read_safetensors(path: Path, content: bytes) -> dict[str, Array]:
 def _match(path: Path, tensors: Mapping[str, Array], shapes: Shapes, network: str) -> dict[str, str]:
     """The file's name for each tensor: the same name, else that of the only one left with its shape."""
     other_network = f"{path} is not for {network}"
-    strangers = [name for name in tensors if name not in shapes]
+    unmatched = [name for name in tensors if name not in shapes]
     stored_names = {}
     for name, shape in shapes.items():
         if name in tensors:
@@ -97,7 +97,7 @@ def _match(path: Path, tensors: Mapping[str, Array], shapes: Shapes, network: st
                 raise UserError(f"{other_network}: its {name} is {list(stored)}, not {list(shape)}.")
             stored_names[name] = name
             continue
-        fitting = [stranger for stranger in strangers if tensors[stranger].shape == shape]
+        fitting = [other for other in unmatched if tensors[other].shape == shape]
         if not fitting:
             raise UserError(f"{other_network}, or is cut short: it has no {name} of shape {list(shape)}.")
         if len(fitting) > 1:
@@ -105,9 +105,9 @@ def _match(path: Path, tensors: Mapping[str, Array], shapes: Shapes, network: st
                 f"{path}: both {fitting[0]} and {fitting[1]} could be {name}. Give one that name."
             )
         stored_names[name] = fitting[0]
-        strangers.remove(fitting[0])
-    if strangers:
-        raise UserError(f"{other_network}, which has no place for its {strangers[0]}.")
+        unmatched.remove(fitting[0])
+    if unmatched:
+        raise UserError(f"{other_network}, which has no place for its {unmatched[0]}.")
     return stored_names
 
 

@@ -7,9 +7,9 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from experiments.networks.catalogue import Network
+from experiments.networks.executors import Executor, KernelExecutor, NumpyExecutor
 from experiments.networks.kernels import Kernel, build_kernels
 from experiments.networks.lowering import check_stage, stages_of
-from experiments.networks.machines import Cpu, Kernels, Machine
 from experiments.networks.schedule import Schedule
 from tuner import Judge, Store
 from tuner.devices.base import Device
@@ -75,21 +75,21 @@ class Backend:
             return []
         return build_kernels(self.judge, schedule, stage, self.store.read(), variant)
 
-    def machines(
+    def executors(
         self, schedule: Schedule, kernels: Sequence[Kernel], given: Mapping[str, Array], steps: int = 1
-    ) -> Callable[[], Machine]:
-        """A maker of machines for this schedule. With no kernels, they are NumPy's."""
+    ) -> Callable[[], Executor]:
+        """A factory of executors for this schedule. With no kernels, they are NumPy's."""
         if not kernels:
-            return partial(Cpu, schedule, given, steps)
+            return partial(NumpyExecutor, schedule, given, steps)
         programs = cache(lambda: [Program(self.device, kernel.binary) for kernel in kernels])
-        return lambda: Kernels(self.device, schedule, programs(), given, steps)
+        return lambda: KernelExecutor(self.device, schedule, programs(), given, steps)
 
-    def runner(self, machine: Machine, stage: str, first_call: int = 0) -> Callable[[], None]:
-        """Runs all the machine's steps: as one graph, at the stages that have one."""
+    def runner(self, executor: Executor, stage: str, first_call: int = 0) -> Callable[[], None]:
+        """Runs all the executor's steps: as one graph, at the stages that have one."""
 
         def launch_each() -> None:
-            for step in range(machine.steps):
-                machine.step(step, first_call)
+            for step in range(executor.steps):
+                executor.step(step, first_call)
 
         if not self.gpu or stage not in GRAPH_STAGES:
             return launch_each

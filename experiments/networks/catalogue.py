@@ -10,6 +10,7 @@ from experiments.networks.layers import (
     Conv,
     Dense,
     Dropout,
+    Initializer,
     Input,
     Layer,
     Pool,
@@ -17,7 +18,6 @@ from experiments.networks.layers import (
     Sigmoid,
     Size,
     Softmax,
-    Start,
 )
 from variants import UserError
 from variants.errors import suggestion
@@ -31,7 +31,7 @@ class Recipe:
     batch: int
     rate: float
     momentum: float = 0.0
-    decay: float = 0.0  # the share of each weight that is lost in each step
+    decay: float = 0.0  # weight decay: the share of each weight that a step removes
     epochs: int = 1
     fixed_batch: bool = False
 
@@ -71,7 +71,7 @@ class Network:
         return found
 
 
-def _uniform_up_to(total: float) -> Start:
+def _uniform_up_to(total: float) -> Initializer:
     return lambda generator, inputs, outputs, size: generator.uniform(0, total / inputs, size)
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from experiments.networks.machines import Kernels, Machine
+from experiments.networks.executors import Executor, KernelExecutor
 from tuner.verdict import Timing
 
 if TYPE_CHECKING:
@@ -27,28 +27,28 @@ def by_host_clock(work: Callable[[], object], runs: int = 1) -> Timing:
 
 
 def cold_replay(
-    gpu: "Gpu", make: Callable[[], Machine], as_graph: bool, bytes_of_run: int
-) -> tuple["Replay", list[Machine]]:
-    """Inference from the network's input on, in turn over as many machines as keep L2 cold."""
+    gpu: "Gpu", make: Callable[[], Executor], as_graph: bool, bytes_of_run: int
+) -> tuple["Replay", list[Executor]]:
+    """Inference from the network's input on, in turn over as many executors as keep L2 cold."""
     from tuner.timing import graphs
 
-    machines = [make()]
-    machines[0].step()
+    executors = [make()]
+    executors[0].step()
     runs, copies = graphs.rotation(
-        gpu, bytes_of_run, graphs.time_once(gpu, lambda: machines[0].step(first_call=1))
+        gpu, bytes_of_run, graphs.time_once(gpu, lambda: executors[0].step(first_call=1))
     )
-    machines += [make() for _ in range(copies - 1)]
-    for machine in machines:
-        machine.call(0)
+    executors += [make() for _ in range(copies - 1)]
+    for executor in executors:
+        executor.call(0)
 
     def run(index: int) -> None:
-        machines[index % copies].step(first_call=1)
+        executors[index % copies].step(first_call=1)
 
     def run_all() -> None:
         for index in range(runs):
             run(index)
 
-    return graphs.capture(gpu, run, runs) if as_graph else graphs.Replay(run_all, runs), machines
+    return graphs.capture(gpu, run, runs) if as_graph else graphs.Replay(run_all, runs), executors
 
 
 def side_by_side(gpu: "Gpu", replays: Sequence["Replay"], rounds: int = SAMPLES) -> list[Timing]:
@@ -60,26 +60,26 @@ def side_by_side(gpu: "Gpu", replays: Sequence["Replay"], rounds: int = SAMPLES)
     return [replay.timing() for replay in replays]
 
 
-def op_times(gpu: "Gpu", machines: Sequence[Machine]) -> list[float]:
-    """Each call's time on the card, alone, in a graph. In training one machine repeats it, with a warm L2."""
+def op_times(gpu: "Gpu", executors: Sequence[Executor]) -> list[float]:
+    """Each call's time alone, in a graph. In training one executor repeats it, with a warm L2."""
     from tuner.timing import graphs
 
-    runs = PART_RUNS if machines[0].schedule.trains and machines[0].steps > 1 else len(machines)
+    runs = PART_RUNS if executors[0].schedule.trains and executors[0].steps > 1 else len(executors)
 
     def replay(index: int) -> "Replay":
-        return graphs.capture(gpu, lambda run: machines[run % len(machines)].call(index), runs)
+        return graphs.capture(gpu, lambda run: executors[run % len(executors)].call(index), runs)
 
-    replays = [replay(index) for index in range(len(machines[0].schedule.calls))]
+    replays = [replay(index) for index in range(len(executors[0].schedule.calls))]
     return [found.time_us for found in side_by_side(gpu, replays, rounds=5)]
 
 
-def layer_time(gpu: "Gpu", machine: Kernels, index: int) -> float:
+def layer_time(gpu: "Gpu", executor: KernelExecutor, index: int) -> float:
     """What the courses call Layer Time: allocate, upload from pageable memory, run, download and free."""
-    call, program = machine.schedule.calls[index], machine.programs[index]
+    call, program = executor.schedule.calls[index], executor.programs[index]
     problem = call.problem
-    host = {name: machine.read(buffer) for name, buffer in call.buffers.items()}
+    host = {name: executor.read(buffer) for name, buffer in call.buffers.items()}
 
-    def there_and_back() -> None:
+    def round_trip() -> None:
         tensors = {name: gpu.allocate_bare(values.size, values.dtype.type) for name, values in host.items()}
         for tensor in problem.with_role("input", "weight"):
             tensors[tensor.name].write(host[tensor.name])
@@ -87,4 +87,4 @@ def layer_time(gpu: "Gpu", machine: Kernels, index: int) -> float:
         for tensor in problem.with_role("output"):
             tensors[tensor.name].as_array().get(out=host[tensor.name])
 
-    return by_host_clock(there_and_back).time_us
+    return by_host_clock(round_trip).time_us

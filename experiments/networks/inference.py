@@ -12,7 +12,7 @@ import numpy as np
 from experiments.data import CLASS_NAMES, open_data_set, read_activations, read_picture, save_pictures
 from experiments.data.catalogue import recognised
 from experiments.networks.catalogue import Network
-from experiments.networks.machines import Machine
+from experiments.networks.executors import Executor
 from experiments.networks.runner import LayerCost, Runner
 from tuner.devices.base import wrong_elements
 from variants import UserError
@@ -80,21 +80,21 @@ class _Images(NamedTuple):
 def infer(runner: Runner, request: Request) -> Inference:
     """Classifies a picture, or a range of the test set, a batch at a time."""
     network, images = runner.network, _images(runner, request)
-    batch = min(images.total, request.batch or runner.usual_batch)
+    batch = min(images.total, request.batch or runner.default_batch)
     result = Inference(runner, images.source, request.offset, batch, images.warning)
     make, kernels = runner.build(batch, images.side)
     is_scored = request.timed and len(network.batches) > 1 and not request.image and not runner.is_emulated
     scored = {size: runner.build(size) for size in sorted(network.batches) if is_scored}
     with runner.backend.reserved():
-        machine = make()
-        run = runner.backend.runner(machine, runner.stage)
+        executor = make()
+        run = runner.backend.runner(executor, runner.stage)
         for pixels, labels in images.in_batches(batch):
-            machine.write("pixels", pixels)
+            executor.write("pixels", pixels)
             run()
-            _take_batch(result, machine, request, pixels, labels)
+            _take_batch(result, executor, request, pixels, labels)
         if not request.timed:
             return result
-        result.costs = runner.costs(make, machine, kernels, math.ceil(images.total / batch))
+        result.costs = runner.costs(make, executor, kernels, math.ceil(images.total / batch))
     if images.total <= FEW:
         plain = Request(request.data, request.offset, images.total, image=request.image, timed=False)
         result.cpu_predictions = infer(replace(runner, stage="cpu", variant=None), plain).predictions
@@ -122,14 +122,16 @@ def _images(runner: Runner, request: Request) -> _Images:
     return _Images(data_set.description, len(chosen), side, in_batches, warning)
 
 
-def _take_batch(result: Inference, machine: Machine, request: Request, pixels: Array, labels: Array) -> None:
+def _take_batch(
+    result: Inference, executor: Executor, request: Request, pixels: Array, labels: Array
+) -> None:
     network = result.runner.network
-    outputs = machine.read(network.layers[-1].name).reshape(result.batch, -1)[: len(pixels)]
+    outputs = executor.read(network.layers[-1].name).reshape(result.batch, -1)[: len(pixels)]
     guesses = outputs.argmax(axis=1)
     if not result.predictions:
         result.first_outputs = outputs[0].tolist()
         if request.compare:
-            result.differences = _differences(machine, network, request.compare, request.offset)
+            result.differences = _differences(executor, network, request.compare, request.offset)
     if request.save_images:
         classes, index = labels if len(labels) else guesses, request.offset + len(result.predictions)
         save_pictures(request.save_images, pixels, classes, index, CLASS_NAMES[network.data_set])
@@ -137,12 +139,12 @@ def _take_batch(result: Inference, machine: Machine, request: Request, pixels: A
     result.labels += labels.tolist()
 
 
-def _differences(machine: Machine, network: Network, dumps: Path, index: int) -> dict[str, Difference]:
-    """For the machine's first image, in the order of the layers."""
+def _differences(executor: Executor, network: Network, dumps: Path, index: int) -> dict[str, Difference]:
+    """For the executor's first image, in the order of the layers."""
     sizes = {layer.name: math.prod(layer.output_size(x)) for layer, x in network.placed()}
     dumped, found = read_activations(dumps, index, sizes), {}
-    for name in (name for name in sizes if name in dumped and name in machine.sizes):
-        got, expected = machine.read(name)[: sizes[name]], dumped[name]
+    for name in (name for name in sizes if name in dumped and name in executor.sizes):
+        got, expected = executor.read(name)[: sizes[name]], dumped[name]
         wrong = wrong_elements(got, expected, DUMP_TOLERANCE, float(np.sqrt(np.mean(expected**2))))
         found[name] = Difference(float(np.abs(got - expected).max()), bool(wrong.any()))
     if not found:

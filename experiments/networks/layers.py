@@ -14,7 +14,9 @@ from experiments.networks.schedule import Schedule
 from variants.operation import Array, Shape
 
 Size = tuple[int, ...]
-Start = Callable[[np.random.Generator, int, int, Size], Array]  # given the inputs and outputs of a neuron
+Initializer = Callable[
+    [np.random.Generator, int, int, Size], Array
+]  # given the inputs and outputs of a neuron
 
 
 def he_normal(generator: np.random.Generator, inputs: int, outputs: int, size: Size) -> Array:
@@ -118,8 +120,8 @@ class Weighted(Layer):
     """Without a bias it still has that buffer, which stays zero."""
 
     bias: bool = True
-    start: Start = he_normal
-    input_scale: float = 1.0  # how large its inputs are; the start and the learning rate make up for it
+    start: Initializer = he_normal
+    input_scale: float = 1.0  # how large its inputs are; initial weights and learning rate are scaled by it
     op: ClassVar[str]
 
     def shape(self, x: Input) -> Shape:

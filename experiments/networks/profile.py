@@ -1,4 +1,4 @@
-"""`profile --net`: every stage of a network timed in one run beside PyTorch, and held to NumPy in float64."""
+"""`profile --net`: every stage of a network, timed beside PyTorch and checked against NumPy in float64."""
 
 import secrets
 import warnings
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from experiments.networks import clock
 from experiments.networks.backend import Backend
+from experiments.networks.executors import Executor, NumpyExecutor
 from experiments.networks.kernels import Kernel
-from experiments.networks.machines import Cpu, Machine
 from experiments.networks.workloads import Workload
 from experiments.peers import has_torch, torch_on
 from experiments.recorded import recorded
@@ -31,7 +31,7 @@ ROUNDS = 15
 class _Entry:
     stage: str
     kernels: Sequence[Kernel]
-    machines: Sequence[Machine]
+    executors: Sequence[Executor]
     rel_error: float
     replay: "Replay | None" = None
     timing: Timing | None = None
@@ -61,7 +61,7 @@ def profile_network(backend: Backend, workload: Workload) -> list[Record]:
             gpu, [e.replay for e in entries if e.replay] + [v.replay for v in peer_runs], ROUNDS
         )
         for entry, timing in zip(entries, timings, strict=False):
-            entry.timing, entry.call_us = timing, clock.op_times(gpu, entry.machines)
+            entry.timing, entry.call_us = timing, clock.op_times(gpu, entry.executors)
     run = secrets.token_hex(4)
     about = {"workload": workload.name, "batch": workload.batch, "precision": workload.precision, "run": run}
     records = [
@@ -84,36 +84,38 @@ def profile_network(backend: Backend, workload: Workload) -> list[Record]:
 
 
 def _cpu_entry(workload: Workload) -> _Entry:
-    machine = Cpu(workload.schedule("cpu"), workload.given, workload.steps)
+    executor = NumpyExecutor(workload.schedule("cpu"), workload.given, workload.steps)
     runs = 0
 
     def run() -> None:
         nonlocal runs
         for step in range(workload.steps):
-            machine.step(step, workload.first_call)
+            executor.step(step, workload.first_call)
         runs += workload.steps
 
     for index in range(workload.first_call):
-        machine.call(index)
+        executor.call(index)
     run()
-    error = _validated(workload, "cpu", machine)
+    error = _validated(workload, "cpu", executor)
     timing = clock.by_host_clock(run, workload.steps)
-    return _Entry("cpu", (), [machine], error, timing=timing, call_us=[us / runs for us in machine.spent_us])
+    return _Entry(
+        "cpu", (), [executor], error, timing=timing, call_us=[us / runs for us in executor.spent_us]
+    )
 
 
 def _gpu_entry(backend: Backend, workload: Workload, stage: str, kernels: Sequence[Kernel]) -> _Entry:
     schedule = workload.schedule(stage)
-    make = backend.machines(schedule, kernels, workload.given, workload.steps_of(schedule))
-    replay, machines = workload.replay(backend, make, stage)
+    make = backend.executors(schedule, kernels, workload.given, workload.steps_of(schedule))
+    replay, executors = workload.replay(backend, make, stage)
     replay.launch()
-    error = _validated(workload, stage, machines[-1])
+    error = _validated(workload, stage, executors[-1])
     return _Entry(
-        stage, kernels, machines, error, replay, details=workload.host_to_host(backend, machines[0], stage)
+        stage, kernels, executors, error, replay, details=workload.host_to_host(backend, executors[0], stage)
     )
 
 
-def _validated(workload: Workload, stage: str, machine: Machine) -> float:
-    error = workload.error_of(machine)
+def _validated(workload: Workload, stage: str, executor: Executor) -> float:
+    error = workload.error_of(executor)
     if not error <= workload.tolerance:
         raise UserError(
             f"The stage {stage} of {workload.name} is off by {error:.1e} from NumPy, so no time is kept."
@@ -122,8 +124,8 @@ def _validated(workload: Workload, stage: str, machine: Machine) -> float:
 
 
 def _details(workload: Workload, entry: _Entry) -> dict[str, Any]:
-    schedule = entry.machines[0].schedule
-    steps_in_call = workload.steps // entry.machines[0].steps
+    schedule = entry.executors[0].schedule
+    steps_in_call = workload.steps // entry.executors[0].steps
     parts: dict[str, dict[str, Any]] = {}
     for index, call in list(enumerate(schedule.calls))[workload.first_call :]:
         variant = entry.kernels[index].choice.variant.name if entry.kernels else "NumPy"
@@ -152,7 +154,7 @@ def _details(workload: Workload, entry: _Entry) -> dict[str, Any]:
     }
 
 
-def profile_or_recall(backend: Backend, workloads: Sequence[Workload]) -> list[Profile]:
+def measured_or_recorded_profiles(backend: Backend, workloads: Sequence[Workload]) -> list[Profile]:
     """Without a GPU, the user's last profiles of these workloads, or the recorded ones."""
     if backend.card:
         records = [record for workload in workloads for record in profile_network(backend, workload)]

@@ -8,9 +8,9 @@ import numpy as np
 from experiments.networks import clock
 from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.catalogue import Network
+from experiments.networks.executors import Executor, KernelExecutor, NumpyExecutor
 from experiments.networks.kernels import Kernel
 from experiments.networks.lowering import inference_schedule
-from experiments.networks.machines import Cpu, Kernels, Machine
 from experiments.networks.parameters import Weights, to_buffers
 from variants import Variant
 
@@ -41,11 +41,11 @@ class Runner:
         return self.backend.is_emulator and self.stage != "cpu"
 
     @property
-    def usual_batch(self) -> int:
+    def default_batch(self) -> int:
         return CPU_BATCH if self.stage == "cpu" else self.network.batches[0]
 
-    def build(self, batch: int, side: int | None = None) -> tuple[Callable[[], Machine], list[Kernel]]:
-        """A maker of machines, and the kernels that they run."""
+    def build(self, batch: int, side: int | None = None) -> tuple[Callable[[], Executor], list[Kernel]]:
+        """A factory of executors, and the kernels that they run."""
         schedule = inference_schedule(self.network, self.stage, batch, self.precision, side)
         kernels = self.backend.kernels(schedule, self.stage, self.variant)
         # Random pixels until real ones come, because a card can run faster on zeros.
@@ -53,31 +53,31 @@ class Runner:
             256, size=schedule.calls[0].problem.tensors["x"].shape, dtype=np.uint8
         )
         given = {**to_buffers(self.network, self.weights), "pixels": pixels}
-        return self.backend.machines(schedule, kernels, given), kernels
+        return self.backend.executors(schedule, kernels, given), kernels
 
     def costs(
-        self, make: Callable[[], Machine], used: Machine, kernels: Sequence[Kernel], batches: int
+        self, make: Callable[[], Executor], used: Executor, kernels: Sequence[Kernel], batches: int
     ) -> list[LayerCost]:
-        """`used` is a machine that has run `batches` batches."""
+        """`used` is an executor that has run `batches` batches."""
         calls, gpu = used.schedule.calls, self.backend.gpu
-        if isinstance(used, Cpu):  # where nothing is copied, so the two times are one
+        if isinstance(used, NumpyExecutor):  # where nothing is copied, so the two times are one
             times_us = [spent_us / batches for spent_us in used.spent_us]
             return [LayerCost(call.part, None, us, us) for call, us in zip(calls, times_us, strict=True)]
-        if not gpu or not isinstance(used, Kernels):
+        if not gpu or not isinstance(used, KernelExecutor):
             return [LayerCost(kernel.call.part, kernel) for kernel in kernels]
-        _, machines = clock.cold_replay(gpu, make, True, calls[1].problem.bytes_moved)
+        _, executors = clock.cold_replay(gpu, make, True, calls[1].problem.bytes_moved)
         return [
             LayerCost(kernel.call.part, kernel, op_us, clock.layer_time(gpu, used, index))
-            for index, (kernel, op_us) in enumerate(zip(kernels, clock.op_times(gpu, machines), strict=True))
+            for index, (kernel, op_us) in enumerate(zip(kernels, clock.op_times(gpu, executors), strict=True))
         ]
 
-    def time_us(self, make: Callable[[], Machine], kernels: Sequence[Kernel]) -> float:
+    def time_us(self, make: Callable[[], Executor], kernels: Sequence[Kernel]) -> float:
         """Of what `build` returned, from the network's input to its output."""
         with self.backend.reserved():
             if not kernels or not (gpu := self.backend.gpu):
-                machine = make()
-                machine.call(0)
-                return clock.by_host_clock(lambda: machine.step(first_call=1)).time_us
+                executor = make()
+                executor.call(0)
+                return clock.by_host_clock(lambda: executor.step(first_call=1)).time_us
             bytes_of_run = kernels[1].call.problem.bytes_moved
             replay, _kept_alive = clock.cold_replay(gpu, make, self.stage in GRAPH_STAGES, bytes_of_run)
             return clock.side_by_side(gpu, [replay])[0].time_us

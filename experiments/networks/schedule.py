@@ -20,7 +20,7 @@ class Call:
 
 @dataclass
 class Schedule:
-    """One batch's way through a network, or one step of training."""
+    """The forward pass of one batch, or one step of training."""
 
     batch: int
     precision: str

@@ -13,7 +13,7 @@ from experiments.networks.catalogue import Network
 from experiments.networks.inference import Request, infer
 from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
-from experiments.networks.training import Course, Training, train
+from experiments.networks.training import Training, TrainingOptions, train
 from tuner import Record
 from variants.files import check_output
 
@@ -37,7 +37,7 @@ def train_and_test(
     backend: Backend,
     network: Network,
     stage: str,
-    course: Course,
+    options: TrainingOptions,
     out: Path,
     start: Path | None = None,
     began: float | None = None,
@@ -47,21 +47,21 @@ def train_and_test(
     began = began or time.perf_counter()
     weights = load_weights(network, start) if start else None
     # Neither fault should wait until after the training.
-    open_data_set(network.data_set, "test", course.data)
+    open_data_set(network.data_set, "test", options.data)
     check_output(out)
-    training = train(backend, network, stage, course, weights, on_progress)
+    training = train(backend, network, stage, options, weights, on_progress)
     write_weights(
         out,
         training.weights,
-        {"network": network.name, "seed": str(course.seed), "images": str(training.seen)},
+        {"network": network.name, "seed": str(options.seed), "images": str(training.seen)},
     )
     test_stage = "cpu" if stage == "cpu" else "naive" if stage == "naive" else "tuned"
     runner = Runner(backend, network, training.weights, test_stage)
-    tested = infer(runner, Request(course.data, timed=False))
+    tested = infer(runner, Request(options.data, timed=False))
     count, is_timed = len(tested.predictions), not runner.is_emulated
     total_s, cpu_step_us = time.perf_counter() - began, None
     if backend.card and stage != "cpu":
-        few = replace(course, count=min(training.count, CPU_STEPS * training.recipe.batch), epochs=1)
+        few = replace(options, count=min(training.count, CPU_STEPS * training.recipe.batch), epochs=1)
         cpu_step_us = float(np.median([us for _, us in train(backend, network, "cpu", few, weights).step_us]))
     trained = Trained(
         training, backend.name, is_timed, tested.correct / count, count, cpu_step_us, total_s, out

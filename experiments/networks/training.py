@@ -10,9 +10,9 @@ import numpy as np
 from experiments.data import open_data_set
 from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.catalogue import Network, Recipe
+from experiments.networks.executors import Executor, KernelExecutor, span
 from experiments.networks.kernels import Kernel
 from experiments.networks.lowering import training_schedule
-from experiments.networks.machines import Kernels, Machine, span
 from experiments.networks.parameters import Weights, from_buffers, initial_weights, to_buffers
 from tuner.devices.base import Buffer
 from variants import UserError
@@ -23,7 +23,7 @@ EMULATED_STEPS = 4
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingOptions:
     """What to train on, and for how long. What is left out comes from the network's recipe."""
 
     data: Path | None = None
@@ -34,16 +34,16 @@ class Course:
     seed: int = 0
 
     def recipe(self, network: Network) -> Recipe:
-        usual = network.recipe
-        if usual.fixed_batch and self.batch not in (None, usual.batch):
+        default = network.recipe
+        if default.fixed_batch and self.batch not in (None, default.batch):
             raise UserError(
-                f"{network.name} is trained {usual.batch} image a step, as its lab says. Leave out --batch."
+                f"{network.name} is trained {default.batch} image a step, as its lab says. Leave out --batch."
             )
         return replace(
-            usual,
-            batch=self.batch or usual.batch,
-            rate=self.rate or usual.rate,
-            epochs=self.epochs or usual.epochs,
+            default,
+            batch=self.batch or default.batch,
+            rate=self.rate or default.rate,
+            epochs=self.epochs or default.epochs,
         )
 
 
@@ -56,9 +56,7 @@ class Training:
     kernels: list[Kernel]
     weights: Weights = field(default_factory=dict)
     errors: list[Array] = field(default_factory=list)  # of each image, taken before its update
-    step_us: list[tuple[int, float]] = field(
-        default_factory=list
-    )  # the mean of the steps up to this one since the last
+    step_us: list[tuple[int, float]] = field(default_factory=list)  # a step, and the mean since the last
     seen: int = 0
     seconds: float = 0.0  # spent in steps
 
@@ -79,17 +77,17 @@ def train(
     backend: Backend,
     network: Network,
     stage: str,
-    course: Course,
+    options: TrainingOptions,
     start: Weights | None = None,
     on_progress: Callable[[int, int, float], None] = lambda seen, total, error: None,
 ) -> Training:
     """The same seed gives the same run. Images that do not fill a last batch are left out."""
-    recipe, generator = course.recipe(network), np.random.default_rng(course.seed)
+    recipe, generator = options.recipe(network), np.random.default_rng(options.seed)
     weights = start or initial_weights(network, generator)
-    count = course.count or (
+    count = options.count or (
         EMULATED_STEPS * recipe.batch if backend.is_emulator and stage != "cpu" else None
     )
-    data, side = _load(network, course.data, count, recipe.batch)
+    data, side = _load(network, options.data, count, recipe.batch)
     count, is_persistent = len(data["labels"]), stage == "persistent"
     batch = count if is_persistent else recipe.batch
     steps = count // batch
@@ -97,13 +95,13 @@ def train(
     training = Training(network, stage, recipe, count, backend.kernels(schedule, stage))
     with backend.reserved():
         at_once = min(steps, steps_at_once(stage, batch))
-        machine = backend.machines(
+        executor = backend.executors(
             schedule, training.kernels, to_buffers(network, weights, recipe), at_once
         )()
-        feeder, error_total = _Feeder(backend, machine, stage, data), 0.0
+        loader, error_total = _DataLoader(backend, executor, stage, data), 0.0
         for _ in range(recipe.epochs):
-            feeder.set("key", generator.integers(2**32, size=steps, dtype=np.uint32))
-            for errors, seconds in feeder.epoch(steps):
+            loader.set("key", generator.integers(2**32, size=steps, dtype=np.uint32))
+            for errors, seconds in loader.epoch(steps):
                 _refuse_nan(errors, training)
                 training.errors.append(errors)
                 training.seconds += seconds
@@ -111,15 +109,15 @@ def train(
                 error_total += float(errors.sum(dtype=np.float64))
                 training.step_us.append((seen // recipe.batch, seconds * 1e6 * recipe.batch / len(errors)))
                 on_progress(seen, count * recipe.epochs, error_total / seen)
-        training.weights = from_buffers(network, machine.read)
+        training.weights = from_buffers(network, executor.read)
     return training
 
 
-class _Feeder:
+class _DataLoader:
     """Brings each run of steps its data: from the host or, at the stages with a graph, from the card."""
 
-    def __init__(self, backend: Backend, machine: Machine, stage: str, data: Mapping[str, Array]) -> None:
-        self._machine, self._run = machine, backend.runner(machine, stage)
+    def __init__(self, backend: Backend, executor: Executor, stage: str, data: Mapping[str, Array]) -> None:
+        self._executor, self._run = executor, backend.runner(executor, stage)
         self._is_resident = stage in GRAPH_STAGES
         self._host: dict[str, Array] = {}
         self._resident: dict[str, Buffer] = {}
@@ -127,35 +125,35 @@ class _Feeder:
             self.set(name, values)
 
     def set(self, name: str, values: Array) -> None:
-        machine = self._machine
-        if name in machine.sizes and self._is_resident and isinstance(machine, Kernels):
+        executor = self._executor
+        if name in executor.sizes and self._is_resident and isinstance(executor, KernelExecutor):
             # Padded, so that the last run of steps can be copied whole like the others.
-            padding = -values.size % machine.buffers[name].size
-            self._resident[name] = machine.device.upload(
+            padding = -values.size % executor.buffers[name].size
+            self._resident[name] = executor.device.upload(
                 np.pad(values.ravel(), (0, padding)) if padding else values
             )
-        elif name in machine.sizes:
+        elif name in executor.sizes:
             self._host[name] = values.ravel()
 
     def epoch(self, steps: int) -> Iterator[tuple[Array, float]]:
         """The errors of each run of steps, and its seconds by the host's clock."""
-        machine = self._machine
-        for first in range(0, steps, machine.steps):
-            began, taken = time.perf_counter(), min(machine.steps, steps - first)
+        executor = self._executor
+        for first in range(0, steps, executor.steps):
+            began, taken = time.perf_counter(), min(executor.steps, steps - first)
             for name, values in self._host.items():
-                machine.write(
-                    name, values[first * machine.sizes[name] : (first + taken) * machine.sizes[name]]
+                executor.write(
+                    name, values[first * executor.sizes[name] : (first + taken) * executor.sizes[name]]
                 )
             for name, whole in self._resident.items():
-                assert isinstance(machine, Kernels)
-                target = machine.buffers[name]
-                target.copy_from(span(whole, first * machine.sizes[name], target.size))
-            if taken == machine.steps:
+                assert isinstance(executor, KernelExecutor)
+                target = executor.buffers[name]
+                target.copy_from(span(whole, first * executor.sizes[name], target.size))
+            if taken == executor.steps:
                 self._run()
             else:
                 for step in range(taken):
-                    machine.step(step)
-            yield machine.read("errors")[: taken * machine.sizes["errors"]], time.perf_counter() - began
+                    executor.step(step)
+            yield executor.read("errors")[: taken * executor.sizes["errors"]], time.perf_counter() - began
 
 
 def _load(

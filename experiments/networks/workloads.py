@@ -11,13 +11,13 @@ import numpy as np
 from experiments.networks import clock
 from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.catalogue import Network
+from experiments.networks.executors import Executor, NumpyExecutor
 from experiments.networks.kernels import named
 from experiments.networks.lowering import inference_schedule, stages_of, training_schedule
-from experiments.networks.machines import Cpu, Machine
 from experiments.networks.parameters import initial_weights, to_buffers, weight_sizes
 from experiments.networks.pytorch import TorchNetwork
 from experiments.networks.schedule import Schedule
-from experiments.networks.training import Course, steps_at_once
+from experiments.networks.training import TrainingOptions, steps_at_once
 from experiments.peers import replayer, torch_graph
 from variants import Problem, UserError
 from variants.operation import Array
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
     from tuner.timing.graphs import Replay
 
-CHECKED_STEPS = 32  # over more steps, some near tie keeps a kernel from being held to every element
+CHECKED_STEPS = 32  # over more steps, rounding flips some near tie, and elements cannot be compared
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Workload(ABC):
         self.network, self.batch, self.steps, self.precision = network, batch, steps, precision
         generator = np.random.default_rng(0)
         self.weights = initial_weights(network, generator)
-        self.given = to_buffers(network, self.weights) | {
+        self.given: dict[str, Array] = {
+            **to_buffers(network, self.weights),
             "pixels": generator.integers(256, size=(steps, batch, *network.image), dtype=np.uint8),
             "labels": generator.integers(10, size=(steps, batch), dtype=np.uint8),
             "key": generator.integers(2**32, size=steps, dtype=np.uint32),
@@ -67,18 +68,18 @@ class Workload(ABC):
     def schedule(self, stage: str, precision: str | None = None) -> Schedule: ...
 
     @abstractmethod
-    def error_of(self, machine: Machine) -> float:
-        """Against NumPy in float64, in relative norm, after the machine's first run."""
+    def error_of(self, executor: Executor) -> float:
+        """Against NumPy in float64, in relative norm, after the executor's first run."""
 
     @abstractmethod
     def replay(
-        self, backend: Backend, make: Callable[[], Machine], stage: str
-    ) -> tuple["Replay", list[Machine]]: ...
+        self, backend: Backend, make: Callable[[], Executor], stage: str
+    ) -> tuple["Replay", list[Executor]]: ...
 
     @abstractmethod
     def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun: ...
 
-    def host_to_host(self, backend: Backend, machine: Machine, stage: str) -> dict[str, Any]:
+    def host_to_host(self, backend: Backend, executor: Executor, stage: str) -> dict[str, Any]:
         return {}
 
     def steps_of(self, schedule: Schedule) -> int:
@@ -94,18 +95,16 @@ class Workload(ABC):
         ]
 
     @cached_property
-    def _reference(self) -> Cpu:
-        machine = Cpu(self.schedule("cpu", "fp64"), self.given, self.steps)
+    def _reference(self) -> NumpyExecutor:
+        executor = NumpyExecutor(self.schedule("cpu", "fp64"), self.given, self.steps)
         for step in range(self.steps):
-            machine.step(step)
-        return machine
+            executor.step(step)
+        return executor
 
     def _torch_parts(self, torch: Any) -> tuple[TorchNetwork, Callable[[Array], Any], str]:
         """The network, a function from pixels to its input on the card, and a description."""
-        dtype, (scale, shift) = (
-            getattr(torch, np.dtype(PRECISIONS[self.precision].dtype).name),
-            self.network.affine,
-        )
+        dtype = getattr(torch, np.dtype(PRECISIONS[self.precision].dtype).name)
+        scale, shift = self.network.affine
         description = (
             f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, TF32 off, CUDA graph"
         )
@@ -117,43 +116,40 @@ def _relative(got: Array, expected: Array) -> float:
     return float(np.linalg.norm(got.ravel() - expected) / np.linalg.norm(expected))
 
 
-class Classifying(Workload):
+class InferenceWorkload(Workload):
     """From the network's input, already on the card, to its probabilities."""
 
     first_call = 1
 
     def __init__(self, network: Network, batch: int, precision: str) -> None:
         super().__init__(network, batch, 1, precision)
-        self.name, self.stages, self._output = (
-            network.name,
-            stages_of(network, False),
-            network.layers[-1].name,
-        )
+        self.name, self.stages = network.name, stages_of(network, False)
+        self._output = network.layers[-1].name
         self.tolerance = PRECISIONS[precision].tolerance
 
     def schedule(self, stage: str, precision: str | None = None) -> Schedule:
         return inference_schedule(self.network, stage, self.batch, precision or self.precision)
 
-    def error_of(self, machine: Machine) -> float:
-        return _relative(machine.read(self._output), self._reference.read(self._output))
+    def error_of(self, executor: Executor) -> float:
+        return _relative(executor.read(self._output), self._reference.read(self._output))
 
     def replay(
-        self, backend: Backend, make: Callable[[], Machine], stage: str
-    ) -> tuple["Replay", list[Machine]]:
+        self, backend: Backend, make: Callable[[], Executor], stage: str
+    ) -> tuple["Replay", list[Executor]]:
         assert backend.gpu
-        replay, machines = clock.cold_replay(backend.gpu, make, stage in GRAPH_STAGES, self.least_bytes)
-        machines[-1].write(self._output, np.zeros(1))  # so that only the timed replay can pass the check
-        return replay, machines
+        replay, executors = clock.cold_replay(backend.gpu, make, stage in GRAPH_STAGES, self.least_bytes)
+        executors[-1].write(self._output, np.zeros(1))  # so that only the timed replay can pass the check
+        return replay, executors
 
-    def host_to_host(self, backend: Backend, machine: Machine, stage: str) -> dict[str, Any]:
-        run = backend.runner(machine, stage)
+    def host_to_host(self, backend: Backend, executor: Executor, stage: str) -> dict[str, Any]:
+        run = backend.runner(executor, stage)
 
-        def there_and_back() -> None:
-            machine.write("pixels", self.given["pixels"])
+        def round_trip() -> None:
+            executor.write("pixels", self.given["pixels"])
             run()
-            machine.read(self._output)
+            executor.read(self._output)
 
-        return {"host_to_host_us": round(clock.by_host_clock(there_and_back).time_us, 1)}
+        return {"host_to_host_us": round(clock.by_host_clock(round_trip).time_us, 1)}
 
     def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun:
         from tuner.timing import graphs
@@ -170,17 +166,17 @@ class Classifying(Workload):
             torch, lambda: [peers[i % copies][0].classify(peers[i % copies][1]) for i in range(runs)]
         )
 
-        def there_and_back() -> Any:
+        def round_trip() -> Any:
             x.copy_(upload(pixels))
             once.replay()
             return outputs[0].cpu()
 
-        error = _relative(there_and_back().numpy(), self._reference.read(self._output))
-        details = {"host_to_host_us": round(clock.by_host_clock(there_and_back).time_us, 1)}
+        error = _relative(round_trip().numpy(), self._reference.read(self._output))
+        details = {"host_to_host_us": round(clock.by_host_clock(round_trip).time_us, 1)}
         return PeerRun(graphs.Replay(replayer(graph, peers), runs), description, error, details)
 
 
-class Stepping(Workload):
+class TrainingWorkload(Workload):
     """From raw pixels on the card to updated weights. The weights stay in L2, as they do in real training."""
 
     first_call = 0
@@ -189,7 +185,7 @@ class Stepping(Workload):
     def __init__(self, network: Network, batch: int | None, precision: str) -> None:
         if precision != "fp32":
             raise UserError(f"{network.name} is trained in fp32 only. Leave out --precision.")
-        batch = Course(batch=batch).recipe(network).batch
+        batch = TrainingOptions(batch=batch).recipe(network).batch
         super().__init__(network, batch, steps_at_once("graph", batch), precision)
         self.name, self.stages = f"{network.name}.step", stages_of(network, True)
 
@@ -197,17 +193,17 @@ class Stepping(Workload):
         batch = self.steps if stage == "persistent" else self.batch
         return training_schedule(self.network, stage, batch, precision or self.precision)
 
-    def error_of(self, machine: Machine) -> float:
+    def error_of(self, executor: Executor) -> float:
         names = ("errors", *weight_sizes(self.network))
-        return max(_relative(machine.read(name), self._reference.read(name)) for name in names)
+        return max(_relative(executor.read(name), self._reference.read(name)) for name in names)
 
     def replay(
-        self, backend: Backend, make: Callable[[], Machine], stage: str
-    ) -> tuple["Replay", list[Machine]]:
+        self, backend: Backend, make: Callable[[], Executor], stage: str
+    ) -> tuple["Replay", list[Executor]]:
         from tuner.timing.graphs import Replay
 
-        machine = make()
-        return Replay(backend.runner(machine, stage), self.steps), [machine]
+        executor = make()
+        return Replay(backend.runner(executor, stage), self.steps), [executor]
 
     def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun:
         """It gets its inputs ready normalised, and does not work out the error."""
@@ -229,5 +225,5 @@ class Stepping(Workload):
 def workloads_of(network: Network, batch: int | None = None, precision: str = "fp32") -> list[Workload]:
     """What the network's lab measures: a step of training, or inference at each of its batches."""
     if network.lab_trains:
-        return [Stepping(network, batch, precision)]
-    return [Classifying(network, size, precision) for size in ([batch] if batch else network.batches)]
+        return [TrainingWorkload(network, batch, precision)]
+    return [InferenceWorkload(network, size, precision) for size in ([batch] if batch else network.batches)]

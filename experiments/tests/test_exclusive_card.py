@@ -10,7 +10,7 @@ import pytest
 from experiments.networks import inference
 from experiments.networks.backend import opened
 from experiments.networks.catalogue import find_network
-from experiments.networks.machines import Cpu
+from experiments.networks.executors import NumpyExecutor
 from experiments.networks.parameters import initial_weights
 from experiments.networks.profile import profile_network
 from experiments.networks.runner import Runner
@@ -27,7 +27,7 @@ from tuner.workers import jobs
 from variants import load_variant
 
 TIMED = Verdict(Status.OK, timing=Timing(1e6, 0, 1))
-BINARY = SimpleNamespace(resources=None, source=SimpleNamespace(launches=[None]))
+BINARY = SimpleNamespace(resources=None, source=SimpleNamespace(launches=[None], host=None))
 TOOL = """#!/bin/sh
 cd "$(dirname "$0")/../contexts" && touch $$ && sleep 0.1
 for pid in *; do [ $pid != $$ ] && [ -e /proc/$pid ] && echo "========= ERROR: busy" && exit 1; done
@@ -87,7 +87,8 @@ def test_infer_checks_a_variant_at_every_batch_before_it_opens_the_card(backend,
     monkeypatch.setattr(inference, "_images", lambda *args: images)
     monkeypatch.setattr("experiments.networks.backend.Program", lambda *args: None)
     monkeypatch.setattr(
-        "experiments.networks.backend.Kernels", lambda _, schedule, __, *rest: Cpu(schedule, *rest)
+        "experiments.networks.backend.KernelExecutor",
+        lambda _, schedule, __, *rest: NumpyExecutor(schedule, *rest),
     )
     monkeypatch.setattr(Runner, "time_us", lambda *args: 1.0)
     weights = initial_weights(network, np.random.default_rng(0))

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from experiments.networks.catalogue import NETWORKS, Network, Recipe
+from experiments.networks.executors import NumpyExecutor
 from experiments.networks.layers import Conv, Dense, Dropout, Pool, Relu, Sigmoid, Softmax
 from experiments.networks.lowering import inference_schedule, stages_of, training_schedule
-from experiments.networks.machines import Cpu
 from experiments.networks.parameters import initial_weights, to_buffers, weight_sizes
-from experiments.networks.workloads import Classifying, Stepping
+from experiments.networks.workloads import InferenceWorkload, TrainingWorkload
 from variants import Problem
 from variants.training.dropout import dropout_factors
 
@@ -44,12 +44,12 @@ def test_a_step_goes_down_the_gradient_of_the_loss(last):
     }
 
     def step(changes):
-        machine = Cpu(training_schedule(network, "cpu", 3, "fp64"), given | changes)
-        machine.step()
-        outputs = machine.read("output").reshape(3, 10)
+        executor = NumpyExecutor(training_schedule(network, "cpu", 3, "fp64"), given | changes)
+        executor.step()
+        outputs = executor.read("output").reshape(3, 10)
         if isinstance(last, Softmax):
-            return machine, -np.log(outputs[range(3), labels]).mean()
-        return machine, ((outputs - np.eye(10)[labels]) ** 2).sum() / 2 / 3
+            return executor, -np.log(outputs[range(3), labels]).mean()
+        return executor, ((outputs - np.eye(10)[labels]) ** 2).sum() / 2 / 3
 
     after, _ = step({})
     for name in weight_sizes(network):
@@ -98,16 +98,16 @@ def test_dropout_drops_its_share_and_each_key_another():
 def test_fusing_changes_no_result(name):
     network = NETWORKS[name]
     classifying, stepping = (
-        Classifying(network, 2, "fp64"),
-        Stepping(network, 1 if network.recipe.fixed_batch else 2, "fp32"),
+        InferenceWorkload(network, 2, "fp64"),
+        TrainingWorkload(network, 1 if network.recipe.fixed_batch else 2, "fp32"),
     )
     for stage in stages_of(network, training=False)[3:]:
-        machine = Cpu(inference_schedule(network, stage, 2, "fp64"), classifying.given)
-        machine.step()
-        assert classifying.error_of(machine) < 1e-13
+        executor = NumpyExecutor(inference_schedule(network, stage, 2, "fp64"), classifying.given)
+        executor.step()
+        assert classifying.error_of(executor) < 1e-13
     for stage in stages_of(network, training=True)[4:]:
         schedule = stepping.schedule(stage, "fp64")
-        machine = Cpu(schedule, stepping.given, stepping.steps_of(schedule))
-        for step in range(machine.steps):
-            machine.step(step)
-        assert stepping.error_of(machine) < 1e-10
+        executor = NumpyExecutor(schedule, stepping.given, stepping.steps_of(schedule))
+        for step in range(executor.steps):
+            executor.step(step)
+        assert stepping.error_of(executor) < 1e-10

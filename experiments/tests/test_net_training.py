@@ -11,7 +11,7 @@ from experiments.networks.catalogue import LENET5, LENET86, MLP, SIMPLE_CNN
 from experiments.networks.lowering import stages_of
 from experiments.networks.parameters import load_weights
 from experiments.networks.train_and_test import train_and_test
-from experiments.networks.training import Course, train
+from experiments.networks.training import TrainingOptions, train
 from tuner import Store
 from variants import UserError
 
@@ -64,7 +64,7 @@ def noise(tmp_path):
 )
 def test_simple_cnn_follows_the_known_curve(trained, test_data, device, stage, count):
     start = load_weights(SIMPLE_CNN, test_data / "simple-cnn" / "initial-weights.npz")
-    curve = dict(trained(SIMPLE_CNN, device, stage, Course(test_data / "mnist", count), start).curve)
+    curve = dict(trained(SIMPLE_CNN, device, stage, TrainingOptions(test_data / "mnist", count), start).curve)
     assert curve == pytest.approx(
         {seen: error for seen, error in KNOWN_CURVE.items() if seen <= count}, abs=0.05
     )
@@ -76,7 +76,7 @@ def test_simple_cnn_follows_the_known_curve(trained, test_data, device, stage, c
 def test_mlp_reaches_92_percent_in_two_epochs(test_data, tmp_path, device, stage):
     with opened(Store(tmp_path), device) as backend:
         result = train_and_test(
-            backend, MLP, stage, Course(test_data / "mnist", epochs=2), tmp_path / "mlp.safetensors"
+            backend, MLP, stage, TrainingOptions(test_data / "mnist", epochs=2), tmp_path / "mlp.safetensors"
         )
     assert result.test_accuracy >= 0.92
     assert np.array_equal(
@@ -103,7 +103,7 @@ def test_mlp_reaches_92_percent_in_two_epochs(test_data, tmp_path, device, stage
 )
 def test_kernels_take_the_same_steps_as_numpy(trained, noise, network, device, stage):
     batch = 1 if network.recipe.fixed_batch else 4
-    course = Course(noise, count=3 * batch, batch=batch, seed=3)
+    course = TrainingOptions(noise, count=3 * batch, batch=batch, seed=3)
     by_kernels, by_numpy = (trained(network, *where, course) for where in ((device, stage), ("cpu", "cpu")))
     before = trained(network, "cpu", "cpu", replace(course, rate=1e-30)).weights
     assert np.concatenate(by_kernels.errors) == pytest.approx(np.concatenate(by_numpy.errors), rel=1e-4)
@@ -118,7 +118,7 @@ def test_kernels_take_the_same_steps_as_numpy(trained, noise, network, device, s
 )
 def test_the_seed_decides_the_run(trained, noise, device, stage):
     first, again, other = (
-        trained(MLP, device, stage, Course(noise, batch=16, seed=seed)).weights["fc1.weight"]
+        trained(MLP, device, stage, TrainingOptions(noise, batch=16, seed=seed)).weights["fc1.weight"]
         for seed in (1, 1, 2)
     )
     assert np.array_equal(first, again)
@@ -144,7 +144,7 @@ def test_a_loss_that_turns_nan_leaves_the_earlier_weights(invoke, noise, tmp_pat
 )
 def test_impossible_courses_are_refused(trained, noise, network, course, cause):
     with pytest.raises(UserError, match=cause):
-        trained(network, "cpu", "cpu", Course(noise, **course))
+        trained(network, "cpu", "cpu", TrainingOptions(noise, **course))
 
 
 def test_a_place_that_cannot_take_the_weights_is_refused_before_training(noise, tmp_path):
@@ -153,7 +153,7 @@ def test_a_place_that_cannot_take_the_weights_is_refused_before_training(noise, 
             backend,
             MLP,
             "cpu",
-            Course(noise, batch=4),
+            TrainingOptions(noise, batch=4),
             tmp_path,
             on_progress=lambda *_: pytest.fail("it trained"),
         )

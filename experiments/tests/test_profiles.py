@@ -11,7 +11,7 @@ from experiments import bench, find_problem, profile_transfers
 from experiments.counters import profile_counters
 from experiments.networks.backend import opened
 from experiments.networks.catalogue import LENET5, SIMPLE_CNN
-from experiments.networks.profile import profile_or_recall
+from experiments.networks.profile import measured_or_recorded_profiles
 from experiments.networks.workloads import workloads_of
 from experiments.peers import has_torch
 from experiments.reproduce import Comparison
@@ -72,7 +72,7 @@ def test_without_a_gpu_profiles_are_the_recorded_ones(invoke, tmp_path):
     assert [row["memory"] for row in answer["results"]] == list(EXPLICIT)
     assert {"naive", "specialized"} <= {row["variant"] for row in answer["counters"]}
     with opened(Store(tmp_path), "cpu") as backend:
-        found = profile_or_recall(backend, [*workloads_of(LENET5), *workloads_of(SIMPLE_CNN)])
+        found = measured_or_recorded_profiles(backend, [*workloads_of(LENET5), *workloads_of(SIMPLE_CNN)])
         assert [(profile.workload, profile.batch) for profile in found] == [
             ("lenet5", 1),
             ("lenet5", 128),
@@ -80,7 +80,7 @@ def test_without_a_gpu_profiles_are_the_recorded_ones(invoke, tmp_path):
         ]
         assert not any(stage.stale for profile in found for stage in profile.stages)
         with pytest.raises(UserError, match="no recording"):
-            profile_or_recall(backend, workloads_of(LENET5, batch=7))
+            measured_or_recorded_profiles(backend, workloads_of(LENET5, batch=7))
 
 
 def ncu_output(*launches):

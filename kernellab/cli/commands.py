@@ -288,7 +288,7 @@ def profile(
     """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
     from experiments import transfers
     from experiments.counters import profile_counters
-    from experiments.networks.profile import profile_or_recall
+    from experiments.networks.profile import measured_or_recorded_profiles
     from kernellab.cli import network_options, network_output, options, profile_output
     from tuner import Store
 
@@ -296,7 +296,9 @@ def profile(
     if net:
         workloads = network_options.workloads(net, batch, precision, dtype, layout)
         with network_options.backend(results, device) as backend:
-            return network_output.show_profiles(profile_or_recall(backend, workloads), not backend.card, json)
+            return network_output.show_profiles(
+                measured_or_recorded_profiles(backend, workloads), not backend.card, json
+            )
     problem, modes = options.problem(layer, batch, precision, dtype, layout), transfers.memory_modes(memory)
     with options.judge(device) as judge:
         trips = transfers.profile_transfers(judge, Store(results), problem, modes)

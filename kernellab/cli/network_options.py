@@ -9,7 +9,7 @@ from experiments.networks.catalogue import NETWORKS, Network, find_network
 from experiments.networks.inference import Request
 from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
-from experiments.networks.training import Course
+from experiments.networks.training import TrainingOptions
 from experiments.networks.workloads import Workload, workloads_of
 from kernellab.cli.options import positive_number, required, whole_number
 from tuner import Store
@@ -58,9 +58,9 @@ def request(
     return Request(path(data), first, *sizes, path(image), path(save_images), path(compare))
 
 
-def course(data: str, count: str, epochs: str, batch: str, rate: str, seed: str) -> Course:
+def course(data: str, count: str, epochs: str, batch: str, rate: str, seed: str) -> TrainingOptions:
     sizes = whole_number(count, "--count"), whole_number(epochs, "--epochs"), whole_number(batch, "--batch")
-    return Course(
+    return TrainingOptions(
         path(data), *sizes, positive_number(rate, "--lr"), whole_number(seed, "--seed", least=0) or 0
     )
 

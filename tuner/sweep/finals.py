@@ -13,7 +13,7 @@ from variants import Config, Problem, Variant, render
 Finalists = Mapping[Variant, Sequence[Config]]
 
 
-def hold_final(
+def run_final(
     recorder: Recorder,
     problem: Problem,
     finalists: Finalists,
@@ -21,20 +21,20 @@ def hold_final(
     again: bool,
     baseline: bool = True,
 ) -> None:
-    """Unless `again` is set, a final that has been held with these very entrants is not repeated."""
+    """Unless `again` is set, a final that has been run with the same candidates is not repeated."""
     judge = recorder.judge
-    entrants = [(variant, config) for variant, configs in finalists.items() for config in configs]
-    sources = [render(variant, problem, config, judge.arch) for variant, config in entrants]
+    candidates = [(variant, config) for variant, configs in finalists.items() for config in configs]
+    sources = [render(variant, problem, config, judge.arch) for variant, config in candidates]
     earlier = [r for r in recorder.store.read() if r.gpu == judge.name and r.is_about(problem)]
     wanted = {source.digest for source in sources} | {peer.name for peer in peers}
-    if not sources or (not again and wanted <= _last_entrants(earlier)):
+    if not sources or (not again and wanted <= _last_candidates(earlier)):
         return
     needs_baseline = (
         baseline and has_baseline(problem) and not any(record.kind == "baseline" for record in earlier)
     )
     c_loop = judge.submit(time_baseline, problem) if needs_baseline else None
     verdicts, run = judge.contest(sources, peers), secrets.token_hex(4)
-    for (variant, config), source, verdict in zip(entrants, sources, verdicts, strict=False):
+    for (variant, config), source, verdict in zip(candidates, sources, verdicts, strict=False):
         recorder.add_kernel("final", problem, variant, config, source.digest, verdict, run=run)
     for peer, verdict in zip(peers, verdicts[len(sources) :], strict=False):
         recorder.add("peer", problem, verdict, variant=peer.name, run=run)
@@ -42,6 +42,6 @@ def hold_final(
         recorder.add("baseline", problem, c_loop.result(), variant="C loop", compiler=host.version())
 
 
-def _last_entrants(records: Sequence[Record]) -> set[str]:
+def _last_candidates(records: Sequence[Record]) -> set[str]:
     last_run = next((record.run for record in reversed(records) if record.kind == "final"), None)
     return {record.source_hash or record.variant for record in records if record.run == last_run}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # A variant goes on to so many trials if it is within so many times of the fastest.
 STAGES = ((12, math.inf), (48, 8.0), (200, 1.5))
-PATIENCE_S = 0.2
+POLL_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Progress:
     latest: Record | None
 
 
-class _Lane:
+class _VariantSweep:
     """One variant's search."""
 
     def __init__(
@@ -62,11 +62,11 @@ class _Lane:
         self.records = {r.config: r for r in trials.known(variant) if self.space.allows(r.config)}
         problem, default = trials.problem, self.space.default() or Config()
         # An edited kernel gets a study of its own.
-        edition = source_hash(variant, problem, default, HOPPER)
+        code_hash = source_hash(variant, problem, default, HOPPER)
         subject = f"{problem.layer} B={problem.batch} {problem.precision.name}"
         self.search = Search(
             self.space,
-            name=f"{subject} {variant.name} {edition} {trials.origin}",
+            name=f"{subject} {variant.name} {code_hash} {trials.origin}",
             sampler=plan.sampler,
             seed=plan.seed,
             storage=storage,
@@ -96,54 +96,54 @@ def run_sweep(
     deadline = time.monotonic() + (plan.seconds or math.inf)
     storage = open_storage(plan.storage)
     with ExitStack() as searches:
-        lanes = []
+        sweeps = []
         for variant in variants:
-            lanes.append(_Lane(variant, trials, plan, storage, first.get(variant, ())))
-            searches.enter_context(lanes[-1].search)
+            sweeps.append(_VariantSweep(variant, trials, plan, storage, first.get(variant, ())))
+            searches.enter_context(sweeps[-1].search)
         for budget, margin in plan.stages:
-            fastest = min(filter(None, [lane.best_us() for lane in lanes]), default=math.inf)
-            for lane in lanes:
-                if (lane.best_us() or math.inf) <= margin * fastest:
-                    lane.budget = budget
-                on_progress(lane.progress())
-            _run_stage(lanes, trials, deadline, on_progress)
-            _adopt_others(lanes, trials)
-    return [record for lane in lanes for record in lane.records.values()]
+            fastest = min(filter(None, [sweep.best_us() for sweep in sweeps]), default=math.inf)
+            for sweep in sweeps:
+                if (sweep.best_us() or math.inf) <= margin * fastest:
+                    sweep.budget = budget
+                on_progress(sweep.progress())
+            _run_stage(sweeps, trials, deadline, on_progress)
+            _import_shared_trials(sweeps, trials)
+    return [record for sweep in sweeps for record in sweep.records.values()]
 
 
 def _run_stage(
-    lanes: list[_Lane], trials: Trials, deadline: float, on_progress: Callable[[Progress], None]
+    sweeps: list[_VariantSweep], trials: Trials, deadline: float, on_progress: Callable[[Progress], None]
 ) -> None:
-    under_way: dict[Future[Record], _Lane] = {}
-    asking = list(lanes)
+    running: dict[Future[Record], _VariantSweep] = {}
+    asking = list(sweeps)
     while True:
         has_time = time.monotonic() < deadline
-        may_ask = has_time and asking and len(under_way) < trials.depth
-        # Answers first: the next proposal is the better for them.
-        for future in wait(under_way, timeout=0 if may_ask else None, return_when=FIRST_COMPLETED).done:
-            lane, record = under_way.pop(future), future.result()
-            lane.records[record.config] = record
-            lane.search.tell(_outcome(record))
-            on_progress(lane.progress(record))
+        may_ask = has_time and asking and len(running) < trials.depth
+        # Finished trials first, so that the next suggestion uses their times.
+        for future in wait(running, timeout=0 if may_ask else None, return_when=FIRST_COMPLETED).done:
+            sweep, record = running.pop(future), future.result()
+            sweep.records[record.config] = record
+            sweep.search.tell(_outcome(record))
+            on_progress(sweep.progress(record))
         if may_ask:
-            lane = asking.pop(0)
-            if (config := lane.search.ask(lane.budget)) is not None:
-                under_way[trials.start(lane.variant, config, lane.best_us)] = lane
-                asking.append(lane)
-        elif not under_way and not (has_time and asking):
-            # Another worker may yet die and leave its trials to us.
-            asking = [lane for lane in lanes if has_time and lane.search.awaits_others()]
+            sweep = asking.pop(0)
+            if (config := sweep.search.ask(sweep.budget)) is not None:
+                running[trials.start(sweep.variant, config, sweep.best_us)] = sweep
+                asking.append(sweep)
+        elif not running and not (has_time and asking):
+            # If another worker's heartbeat expires, its trials become ours.
+            asking = [sweep for sweep in sweeps if has_time and sweep.search.awaits_others()]
             if not asking:
                 return
-            time.sleep(PATIENCE_S)
+            time.sleep(POLL_S)
 
 
-def _adopt_others(lanes: list[_Lane], trials: Trials) -> None:
-    for lane in lanes:
-        for outcome in lane.search.outcomes():
-            if outcome.config not in lane.records:
+def _import_shared_trials(sweeps: list[_VariantSweep], trials: Trials) -> None:
+    for sweep in sweeps:
+        for outcome in sweep.search.outcomes():
+            if outcome.config not in sweep.records:
                 record = Record.from_json(outcome.details, "A trial in --storage")
-                lane.records[outcome.config] = record
+                sweep.records[outcome.config] = record
                 trials.adopt(record)
 
 

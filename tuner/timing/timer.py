@@ -39,7 +39,7 @@ class Timer:
         self._copies: list[dict[str, Buffer]] = [validator.tensors]
 
     def measure(self, binary: Binary, best_us: float | None) -> Verdict:
-        entry = self._enter(binary)
+        entry = self._prepare(binary)
         replay, is_slow = entry.replay, entry.rough_us > SLOW_US
         if not is_slow:
             replay.launch()  # warm-up; for a slow kernel the first check was one
@@ -50,8 +50,8 @@ class Timer:
 
     def contest(self, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
         """Samples all in turn, round after round, so that drift in clocks and heat touches all alike."""
-        entries = [self._enter(binary) for binary in binaries]
-        peer_entries = [self._enter_peer(peer) for peer in peers]
+        entries = [self._prepare(binary) for binary in binaries]
+        peer_entries = [self._prepare_peer(peer) for peer in peers]
         replays = [entry.replay for entry in entries] + [replay for replay, _ in peer_entries if replay]
         graphs.sample(self._gpu, replays)
         quota = [max(3, ROUNDS_US // (replay.samples_us.pop() * replay.runs)) for replay in replays]
@@ -59,11 +59,11 @@ class Timer:
             replay for round_ in range(ROUNDS) for replay, n in zip(replays, quota, strict=True) if round_ < n
         ]
         graphs.sample(self._gpu, turns)
-        return [self._conclude(entry) for entry in entries] + [
+        return [self._final_verdict(entry) for entry in entries] + [
             replace(verdict, timing=replay.timing() if replay else None) for replay, verdict in peer_entries
         ]
 
-    def _enter(self, binary: Binary) -> Entry:
+    def _prepare(self, binary: Binary) -> Entry:
         validator, program = self._validator, Program(self._gpu, binary)
         validator.reset()
         first = program.bind(validator.tensors)
@@ -77,7 +77,7 @@ class Timer:
         replay = repeat(self._gpu, lambda i: program.run(bound[i % len(bound)]), runs)
         return Entry(program, bound, replay, rough_us)
 
-    def _enter_peer(self, peer: Peer) -> tuple[Replay | None, Verdict]:
+    def _prepare_peer(self, peer: Peer) -> tuple[Replay | None, Verdict]:
         try:
             replay, verdict = self._capture_peer(peer)
         except PEER_ERRORS as error:
@@ -114,7 +114,7 @@ class Timer:
             ) from None
         return max(error, self._validator.rerun(entry.program, entry.bound[0]))
 
-    def _conclude(self, entry: Entry) -> Verdict:
+    def _final_verdict(self, entry: Entry) -> Verdict:
         program = entry.program
         prepare_us = None
         if program.source.prepares_weights:

@@ -1,1 +1,1 @@
-"""The child processes in which kernels are compiled and run, so that no kernel can take the lab down."""
+"""The child processes in which kernels are compiled and run, so that a crash or a hang ends only a child."""

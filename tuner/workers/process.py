@@ -104,7 +104,7 @@ class Worker:
 
 
 class WorkerPool:
-    """Workers that threads borrow. The last one returned goes out first, so few start if few are needed."""
+    """Workers that threads borrow, last in first out, so that few start if few are needed."""
 
     def __init__(self, workers: Sequence[Worker]) -> None:
         self.workers = workers

@@ -14,7 +14,7 @@ from tuner.devices.program import Program
 from variants.operation import Array
 
 
-class Machine(ABC):
+class Executor(ABC):
     """A schedule's buffers, with room in the streams for `steps` steps. Those not given start as zeros."""
 
     def __init__(self, schedule: Schedule, given: Mapping[str, Array], steps: int) -> None:
@@ -48,7 +48,7 @@ class Machine(ABC):
             self.call(index, step)
 
 
-class Cpu(Machine):
+class NumpyExecutor(Executor):
     def __init__(self, schedule: Schedule, given: Mapping[str, Array], steps: int = 1) -> None:
         self._arrays: dict[str, Array] = {}
         self.spent_us = [0.0] * len(schedule.calls)
@@ -93,8 +93,8 @@ def span(buffer: Buffer, start: int, size: int) -> Buffer:
     )
 
 
-class Kernels(Machine):
-    """`programs` has one for each call. Machines with the same weights may share them."""
+class KernelExecutor(Executor):
+    """`programs` has one for each call. Executors with the same weights may share them."""
 
     def __init__(
         self,
