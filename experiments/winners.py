@@ -152,9 +152,10 @@ def _nearest_sweeps(problem: Problem, gpu: str, own: Sequence[Record]) -> list[t
 
 
 def _distance(problem: Problem, other: Problem) -> float:
-    """The logarithm of each size's ratio, added up. A flag hardly changes what is fast."""
+    """The logarithm of each size's ratio, added up. A flag counts little, and another layout much."""
     flags = problem.operation.flags
-    return sum(
+    tensors_differ = (problem.dtype, problem.layout) != (other.dtype, other.layout)
+    return 3 * tensors_differ + sum(
         abs(math.log(max(size, 0.5) / max(other.shape[name], 0.5))) / (100 if name in flags else 1)
         for name, size in problem.shape.items()
         if name in other.shape and name not in problem.operation.derived

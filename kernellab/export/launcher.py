@@ -90,7 +90,7 @@ class Launcher(Program):
         with _borrowed(self._card) as gpu:
             program, validator = Program(gpu, self._binary), Validator(gpu, self.source.problem)
             program.run(buffers := program.bind(validator.tensors))
-            validator.verify(buffers, validator.first)
+            validator.verify(buffers, validator.first, program)
             validator.rerun(program, buffers)
 
 
