@@ -1,10 +1,13 @@
-"""The user's own text, in a small part of Markdown: headings, lists, code and bold. The rest stays text."""
+"""The user's own text, in Markdown: headings, lists, code and bold. The rest stays text."""
 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
 
 from reports.document import Block, Bullets, Code, Heading, Listing, Paragraph, Section, Strong
 from reports.folder import writing
@@ -20,11 +23,9 @@ Text under a heading that names a section, such as "## Findings" or "## conv1 at
 section. All other text makes a section called Notes. Lists, `code`, **bold** and fenced code work.
 -->
 """
-COMMENT = re.compile(r"^[ \t]*<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE)
-FENCED = re.compile(r"^[ \t]*```[^`\n]*\n(.*?)^[ \t]*```[ \t]*$", re.DOTALL | re.MULTILINE)
-HEADING = re.compile(r"#{1,6}\s+(.*)")
-NUMBERED = re.compile(r"^(?=\d+\. )", re.MULTILINE)
-EMPHASIS = re.compile(r"(`[^`]+`|(?<!\w)\*\*[^*\s][^*]*\*\*)")
+COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+# What a report cannot show stays text.
+MARKDOWN = MarkdownIt("commonmark").disable(["link", "image", "reference", "autolink", "html_inline"])
 
 
 def read_notes(given: Path | None, out: Path) -> list[Block]:
@@ -43,10 +44,7 @@ def read_notes(given: Path | None, out: Path) -> list[Block]:
 
 
 def parse(text: str) -> list[Block]:
-    blocks: list[Block] = []
-    for index, piece in enumerate(FENCED.split(text)):
-        blocks += [Listing(piece.splitlines())] if index % 2 else _prose(COMMENT.sub("", piece))
-    return blocks
+    return list(_blocks(SyntaxTreeNode(MARKDOWN.parse(text))))
 
 
 def with_notes(sections: Sequence[Section], notes: Sequence[Block]) -> list[Section]:
@@ -64,23 +62,48 @@ def with_notes(sections: Sequence[Section], notes: Sequence[Block]) -> list[Sect
     return [first, *[Section("Notes", loose)] * bool(loose), *rest]
 
 
-def _prose(text: str) -> Iterator[Block]:
-    lines = "\n".join(line.strip() for line in text.splitlines())
-    # A blank line ends a block, and a heading is a block of its own.
-    for chunk in re.split(r"\n{2,}|^(#{1,6}[ \t]+.*)$", lines, flags=re.MULTILINE):
-        if heading := HEADING.fullmatch(chunk or ""):
-            yield Heading(heading[1])
-        elif chunk:
-            lead, *items = re.split(r"^[-*][ \t]+", chunk, flags=re.MULTILINE)
-            # A numbered item becomes a paragraph that keeps its number.
-            yield from (_paragraph(part) for part in NUMBERED.split(lead) if part.strip())
-            if items:
-                yield Bullets([_paragraph(item) for item in items])
+def _blocks(parent: SyntaxTreeNode) -> Iterator[Block]:
+    for node in parent.children:
+        match node.type:
+            case "heading":
+                yield Heading("".join(_spans(node)))
+            case "paragraph":
+                yield Paragraph(*_spans(node))
+            case "fence" | "code_block":
+                yield Listing(node.content.splitlines())
+            case "html_block":
+                yield from [Paragraph(text)] if (text := COMMENT.sub("", node.content).strip()) else []
+            case "bullet_list" | "ordered_list":
+                yield from _list(node)
+            case _:
+                yield from _blocks(node)
 
 
-def _paragraph(text: str) -> Paragraph:
-    spans = EMPHASIS.split(" ".join(text.split()))
-    for index in range(1, len(spans), 2):
-        span = spans[index]
-        spans[index] = Code(span[1:-1]) if span.startswith("`") else Strong(span[2:-2])
-    return Paragraph(*spans)
+def _list(node: SyntaxTreeNode) -> Iterator[Block]:
+    """A numbered item becomes a paragraph with its number. What is nested in an item follows it."""
+    bullets: list[Paragraph] = []
+    for number, item in enumerate(node.children, start=int(node.attrs.get("start", 1))):
+        rest = list(_blocks(item))
+        first = rest.pop(0) if rest and isinstance(rest[0], Paragraph) else Paragraph()
+        assert isinstance(first, Paragraph)
+        if node.type == "ordered_list":
+            yield Paragraph(f"{number}. ", *first.spans)
+        else:
+            bullets.append(first)
+        if bullets and (rest or not item.next_sibling):
+            yield Bullets(bullets)
+            bullets = []
+        yield from rest
+
+
+def _spans(parent: SyntaxTreeNode) -> Iterator[str]:
+    for node in parent.children:
+        match node.type:
+            case "code_inline":
+                yield Code(node.content)
+            case "softbreak" | "hardbreak":
+                yield " "
+            case "strong" if node.markup == "**":
+                yield Strong("".join(_spans(node)))
+            case _:  # keeps the marks of `a*b*c` and `__restrict__`
+                yield from [node.markup, *_spans(node), node.markup] if node.children else [node.content]

@@ -1,61 +1,74 @@
-"""Each rung's idea, and the lines that it changes in its parent."""
+"""Each variant's idea, the lines that it changes in its parent, and the included files that it adds."""
 
 import difflib
 from collections.abc import Iterator
+from pathlib import Path
 
 from reports.document import Block, Code, Heading, Listing, Paragraph, Section
 from reports.evidence import Evidence
-from variants import UserError, Variant, built_in_variants
+from variants import Source, UserError, Variant, built_in_variants, render
 from variants.text import read_text, without_header
 
 CONTEXT = 2  # unchanged lines around a change
 REWRITTEN = 0.3  # a kernel that is less like its parent than this is shown whole
 MOST_LINES = 400
+LEAD = (
+    "The device code of each variant as it is now, without its header. A + marks a line that is new. "
+    "An included file is shown once, with the first variant that uses it."
+)
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    rows = [row for standings in evidence.featured for row in standings.rows]
-    variants = {(row.variant.op, row.variant.name): row.variant for row in rows if row.variant}
-    known = {(op, v.name): v for op, _ in variants for v in built_in_variants(op)} | variants
-    has_several_ops = len({op for op, _ in variants}) > 1
+    rows = {
+        (row.variant.op, row.variant.name): (row.variant, row.record)
+        for standings in evidence.featured
+        for row in standings.rows
+        if row.variant
+    }
+    known = {(op, v.name): v for op, _ in rows for v in built_in_variants(op)}
+    known |= {key: variant for key, (variant, _) in rows.items()}
+    has_several_ops = len({op for op, _ in rows}) > 1
     blocks: list[Block] = []
-    for (op, name), variant in variants.items():
+    shown = {variant.path for variant, _ in rows.values()}
+    for (op, name), (variant, record) in rows.items():
         blocks += [Heading(name + f" ({op})" * has_several_ops)]
-        blocks += _lesson(variant, known.get((op, variant.parent or "")))
+        try:
+            blocks += _lesson(variant, known.get((op, variant.parent or "")))
+            config = variant.in_order(record.config) if evidence.freshness.is_fresh(record) else None
+            blocks += _included(render(variant, record.problem, config, record.architecture), shown)
+        except UserError as error:
+            blocks += [Paragraph(str(error))]
     if blocks:
-        lead = (
-            "The device code of each variant as it is now, without its header. A + marks a line that is new."
-        )
-        yield Section("The rungs, line by line", [Paragraph(lead), *blocks])
+        yield Section("The variants, line by line", [Paragraph(LEAD), *blocks])
 
 
 def _lesson(variant: Variant, parent: Variant | None) -> Iterator[Block]:
-    try:
-        new, old = _code(variant), _code(parent) if parent else []
-    except UserError as error:
-        yield Paragraph(f"{variant.idea} {error}")
-        return
+    new, old = _code(variant.path), _code(parent.path) if parent else []
     if parent and old == new:
         yield Paragraph(f"{variant.idea} Its code is that of ", Code(parent.path.name), ".")
     elif parent and difflib.SequenceMatcher(None, old, new).ratio() >= REWRITTEN:
         yield Paragraph(f"{variant.idea} From ", Code(parent.path.name), " to ", Code(variant.path.name), ":")
         _, _, _, *changes = difflib.unified_diff(old, new, n=CONTEXT, lineterm="")
-        yield Listing(_shortened(["@@" if line.startswith("@@") else line for line in changes]), is_diff=True)
+        yield _listing(["@@" if line.startswith("@@") else line for line in changes], is_diff=True)
     else:
         lineage = f" It shares little with {parent.name}, so here is all of " if parent else " This is "
         yield Paragraph(variant.idea + lineage, Code(variant.path.name), ":")
-        yield Listing(_shortened(new))
+        yield _listing(new)
 
 
-def _code(variant: Variant) -> list[str]:
-    return [
-        line.rstrip().expandtabs(4) for line in without_header(read_text(variant.path)).strip().splitlines()
-    ]
+def _included(source: Source, shown: set[Path]) -> Iterator[Block]:
+    """A file ends after those that it includes, so the last to end is the nearest to the kernel."""
+    for path in dict.fromkeys(Path(line.file) for line in reversed(source.lines)):
+        if path not in shown and path.is_file():
+            shown.add(path)
+            yield Paragraph("It includes ", Code(path.name), ":")
+            yield _listing(_code(path))
 
 
-def _shortened(lines: list[str]) -> list[str]:
-    return (
-        lines
-        if len(lines) <= MOST_LINES
-        else [*lines[:MOST_LINES], f"… and {len(lines) - MOST_LINES} more lines"]
-    )
+def _code(path: Path) -> list[str]:
+    return [line.rstrip().expandtabs(4) for line in without_header(read_text(path)).strip().splitlines()]
+
+
+def _listing(lines: list[str], is_diff: bool = False) -> Listing:
+    rest = len(lines) - MOST_LINES
+    return Listing([*lines[:MOST_LINES], f"… and {rest} more lines"] if rest > 0 else lines, is_diff)

@@ -7,6 +7,7 @@ import pytest
 
 from experiments.layers import find_problem
 from reports import notes
+from reports.document import Heading, Listing
 from reports.evidence import MOST_FEATURED, Evidence, gather
 from reports.figures import style
 from reports.formats import html, latex, markdown
@@ -16,7 +17,7 @@ from reports.summaries import ALEXNET_CONVS, family_rows
 from reports.table import Column, Table
 from reports.tests import report_records as made_up
 from reports.tests.report_records import ceilings, kernel, peer
-from variants import Config
+from variants import Config, load_variant
 
 
 @pytest.fixture(autouse=True)
@@ -138,6 +139,15 @@ def test_each_rung_shows_its_change():
     assert "size_t(tile.b) * C + c" not in text  # far from any change
 
 
+def test_a_lesson_shows_the_included_code_that_its_parent_lacks():
+    blocks = story([kernel("im2col", 500), kernel("implicit", 400)]).sections[-1].blocks
+    code = [line for block in blocks if isinstance(block, Listing) for line in block.lines]
+    lesson = blocks[blocks.index(Heading("implicit")) :]
+    gather = (load_variant("implicit").path.parent / "gather.cuh").read_text().splitlines()
+    assert any(isinstance(block, Listing) and block.lines == gather for block in lesson)
+    assert sum("void tile_product(" in line for line in code) == 1
+
+
 def test_notes_go_to_the_section_that_they_name():
     text = (
         "Loose words.\n## method\nOur `lab` is **cold**.\n- one\n  more\n- two\n# Outlook\n```\n# code\n```\n"
@@ -146,6 +156,26 @@ def test_notes_go_to_the_section_that_they_name():
     shown = {title: markdown.render(replace(story([]), sections=[s])) for title, s in sections.items()}
     assert shown["Method"].endswith("Our `lab` is **cold**.\n\n- one more\n- two\n")
     assert shown["Notes"].endswith("Loose words.\n\n### Outlook\n\n```\n# code\n```\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (
+            "Outlook\n=======\n~~~\n# code\n~~~",
+            '<h3>Outlook</h3>\n<pre><span class="same"># code</span></pre>',
+        ),
+        (
+            "+ one\n    - inner\n+ two",
+            "<ul><li>one</li></ul>\n<ul><li>inner</li></ul>\n<ul><li>two</li></ul>",
+        ),
+        ("3) three\n4) four", "<p>3. three</p>\n<p>4. four</p>"),
+        ("> B*C*H with __restrict__, [1](x)", "<p>B*C*H with __restrict__, [1](x)</p>"),
+        ("<!-- hidden -->\n<div>kept</div>", "</h2>\n<p>&lt;div&gt;kept&lt;/div&gt;</p>"),
+    ],
+)
+def test_notes_lose_no_words(text, shown):
+    assert shown in html.render(story([], text))
 
 
 def test_notes_read_the_same_from_any_editor(tmp_path):
