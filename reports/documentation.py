@@ -5,18 +5,22 @@ The text between `<!-- recorded: NAME -->` and `<!-- end -->` is generated. EXCE
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
 
 from experiments import recorded as shipped
+from experiments.targets import TARGETS
 from reports import summaries
 from reports.evidence import LAB_BATCH, Evidence
 from reports.figures.ladder import ladder
 from reports.formats import markdown
+from reports.frames import Row, in_best_layout, rows_of
 from reports.sections import layer, method, networks, training, transfers
 from reports.table import Column, Table, fingerprint
+from reports.tables import layer_row, problem_row
 from tuner import Standings
 from variants import UserError
 from variants.errors import suggestion
@@ -27,6 +31,10 @@ EXCERPT = re.compile(
     r"<!-- recorded: ([a-z0-9-]+) -->(?:(?:(?!<!-- recorded: ).)*?(<!-- end -->))?", re.DOTALL
 )
 NOTHING = "Nothing has been recorded."
+TF32 = (
+    "In fp32, TF32 is off on both sides. That is not PyTorch's default, which lets cuDNN use TF32: "
+    "compare a default PyTorch convolution with the tf32 row."
+)
 
 
 def update(root: Path) -> list[Path]:
@@ -75,11 +83,11 @@ def _excerpt(evidence: Evidence, path: Path, marked: re.Match[str]) -> str:
 
 def _card(evidence: Evidence) -> str:
     lines = []
-    for machine in method.machines(evidence):
-        if ceilings := evidence.ceilings.get(machine.gpu):
+    for gpu in evidence.cards:
+        if ceilings := evidence.ceilings.get(gpu):
             lines.append(
-                f"{machine.gpu}, {machine.software}; measured ceilings of {ceilings.fp32_flops / 1e6:.1f} "
-                f"TFLOP/s in fp32 and {ceilings.memory_bytes / 1e6:.2f} TB/s."
+                f"{gpu}, {method.software(evidence, gpu)}; measured ceilings of "
+                f"{ceilings.fp32_flops / 1e6:.1f} TFLOP/s in fp32 and {ceilings.memory_bytes / 1e6:.2f} TB/s."
             )
         if ceilings and ceilings.tf32_flops and ceilings.fp16_flops:
             lines.append(
@@ -90,37 +98,46 @@ def _card(evidence: Evidence) -> str:
 
 
 def _headline(evidence: Evidence) -> Table:
-    lab = [summaries.layer_row(s) for s in evidence.family("lab") if s.problem.batch == LAB_BATCH]
-    alexnet = list(map(summaries.layer_row, evidence.family("alexnet")))
+    lab, alexnet = (in_best_layout(evidence.family(name)) for name in ("lab", "alexnet"))
     rows = [
-        *lab,
+        *rows_of(lab[lab["batch"] == LAB_BATCH]),
         *({**row, "workload": f"AlexNet {row['workload']}"} for row in summaries.alexnet_means(alexnet)),
-        *(row for row in alexnet if row["workload"] not in summaries.ALEXNET_CONVS),
+        *rows_of(alexnet[~alexnet["workload"].isin(summaries.ALEXNET_CONVS)]),
         *map(summaries.network_row, evidence.profiles),
     ]
-    columns = [
-        *summaries.RESULT_COLUMNS[:4],
-        Column("time_us", "kernellab µs", "number"),
-        *(
-            column
-            for column in summaries.RESULT_COLUMNS
-            if column.key in ("peer", "peer_us", "ratio", "note")
-        ),
-    ]
-    return summaries.with_setting(Table("", "", columns, [row for row in rows if row["precision"] == "fp32"]))
+    goals = [of_target[-1] for of_target in summaries.target_rows(evidence.layers)]
+    shown = [row for row in rows if row["precision"] == "fp32"]
+    shown += [{**row, "note": "stale" * bool(row["stale"])} for row in goals if row.get("is_whole")]
+    return replace(_comparison(shown).without("variant", "floor_share", "goal", "layout"), legend=TF32)
+
+
+def _comparison(rows: Sequence[Row]) -> Table:
+    """Only what a reader compares. The report has the rest."""
+    *columns, note = (column for column in summaries.RESULT_COLUMNS if column.title)
+    columns = [replace(c, title="kernellab µs") if c.key == "time_us" else c for c in columns]
+    table = Table("", "", [*columns, Column("goal", "Goal", "ratio"), note], rows)
+    return summaries.with_setting(table).without("spread_us", "rel_error", "tflops")
 
 
 def _family(name: str, evidence: Evidence) -> Table:
-    return summaries.results_table("", "", summaries.family_rows(evidence, name))
+    """The layers that have a goal are in a table of their own."""
+    keys = itemgetter("shape", "batch", "precision", "dtype")
+    with_goal = {keys(problem_row(problem)) for target in TARGETS for problem in target.problems()}
+    rows = summaries.family_rows(evidence, name)
+    return _comparison([row for row in rows if "shape" not in row or keys(row) not in with_goal])
+
+
+def _targets(evidence: Evidence) -> Table:
+    return _comparison([row for rows in summaries.target_rows(evidence.layers) for row in rows])
 
 
 def _direct(evidence: Evidence) -> Table:
     """The best that the lab's layers do with every multiplication."""
     only_direct = [
         replace(s, rows=[row for row in s.rows if row.variant and row.variant.is_direct])
-        for s in evidence.family("lab")
+        for s in evidence.family("lab")["standings"]
     ]
-    return summaries.results_table("", "", list(map(summaries.layer_row, only_direct)))
+    return _comparison(list(map(layer_row, only_direct)))
 
 
 def _ladder(workload: str, evidence: Evidence) -> Table | None:
@@ -130,7 +147,7 @@ def _ladder(workload: str, evidence: Evidence) -> Table | None:
 
 def _lab_layer(evidence: Evidence, workload: str) -> Standings | None:
     wanted = workload, LAB_BATCH, "fp32"
-    timed = (standings for standings in evidence.standings if standings.winner)
+    timed = (s for s in evidence.standings if s.winner and s.problem.layout == "nchw")
     return next(
         (s for s in timed if (s.problem.workload, s.problem.batch, s.problem.precision.name) == wanted), None
     )
@@ -145,6 +162,7 @@ EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "alexnet": partial(_family, "alexnet"),
     "other-shapes": partial(_family, "other"),
     "tensor-cores": partial(_family, "tensor-cores"),
+    "targets": _targets,
     "direct": _direct,
     "transfers": transfers.table,
     "networks": networks.summary,

@@ -1,17 +1,22 @@
-"""Which records a report speaks of, sorted into layers, transfers, network profiles and trainings."""
+"""Which records a report covers, sorted into layers, transfers, network profiles and trainings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+import pandas as pd
+
 from experiments import recorded as shipped
-from experiments.layers import catalogue_order, find_problem
+from experiments.layers import CATALOGUE, catalogue_order, find_problem
 from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS, find_network
 from experiments.networks.workloads import workloads_of
 from experiments.stages import STAGES, Profile, profiles, trainings
 from experiments.transfers import last_transfers
+from reports.frames import Row, frame_of
+from reports.tables import layer_row, problem_row
+from reports.wording import arithmetic
 from tuner import Record, Standings, Store
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
@@ -19,7 +24,6 @@ from tuner.results.standings import all_standings
 from tuner.timing.ceilings import Ceilings
 from variants import Problem
 
-LAYER_OPERATIONS = ("conv", "gemm")
 LAB_LAYERS = ("conv1", "conv2")
 LAB_BATCH = 1000
 MOST_FEATURED = 6  # each takes a few seconds to draw and a few pages to read
@@ -44,10 +48,22 @@ class Evidence:
         )
 
     @cached_property
-    def transfers(self) -> list[Record]:
+    def layers(self) -> pd.DataFrame:
+        """A row for each problem and card, with its winner."""
+        rows = ({**layer_row(s), "family": self.family_of(s.problem), "standings": s} for s in self.standings)
+        return frame_of(rows, "family", "standings")
+
+    @cached_property
+    def transfers(self) -> pd.DataFrame:
+        """A row for each problem, card and kind of memory, with the time of each phase."""
         found = [record for record in last_transfers(self.records) if self._is_wanted(record)]
         timed = [record for record in found if record.time_us]
-        return sorted(timed, key=lambda record: (catalogue_order(record.problem), record.gpu))
+        rows = (
+            {**r.to_json(), **r.details, **problem_row(r.problem), "family": self.family_of(r.problem)}
+            | {"stale": not self.freshness.is_fresh(r), "record": r}
+            for r in sorted(timed, key=lambda record: (catalogue_order(record.problem), record.gpu))
+        )
+        return frame_of(rows, "family", "memory", "record")
 
     def counters(self, standings: Standings) -> list[Record]:
         """Those of the very code that each row shows."""
@@ -82,13 +98,8 @@ class Evidence:
     def cards(self) -> list[str]:
         """Those that something in the report was timed on."""
         timed = [standings for standings in self.standings if standings.winner]
-        sources: tuple[Standings | Record | Profile, ...] = (
-            *timed,
-            *self.transfers,
-            *self.profiles,
-            *self.trainings,
-        )
-        return sorted({source.gpu for source in sources} - {CPU})
+        cards = {source.gpu for sources in (timed, self.profiles, self.trainings) for source in sources}
+        return sorted(cards.union(self.transfers["gpu"]) - {CPU})
 
     @property
     def has_layers(self) -> bool:
@@ -98,13 +109,14 @@ class Evidence:
     def has_networks(self) -> bool:
         return bool(self.net) or not self.layer
 
-    def setting(self, gpu: str, precision: str) -> str:
-        """The words that a title needs after it to tell its card and precision from the others."""
-        return f" in {precision}" * (precision != "fp32") + f" on the {gpu}" * (len(self.cards) > 1)
+    def setting(self, row: Row) -> str:
+        """The words that a title needs after it to tell its card, precision and dtype from the others."""
+        card = f" on the {row['gpu']}" * (len(self.cards) > 1)
+        return f" in {arithmetic(row)}" * (row["precision"] != "fp32") + card
 
     def family_of(self, problem: Problem) -> str:
         """lab, alexnet, tensor-cores, network (an operation that only a network uses) or other."""
-        if problem.operation.name not in LAYER_OPERATIONS:
+        if _is_auxiliary(problem):
             return "network"
         if problem.precision.allows_tensor_cores:
             return "tensor-cores"
@@ -112,37 +124,34 @@ class Evidence:
             return "lab"
         if problem.workload.startswith("alexnet."):
             return "alexnet"
-        is_asked_for = self.layer and self.layer.layer == problem.layer
-        return "network" if networks_using(problem.layer) and not is_asked_for else "other"
+        return "network" if networks_using(problem.layer) and not self._is_asked_for(problem) else "other"
 
-    def family(self, name: str) -> list[Standings]:
-        return [standings for standings in self.standings if self.family_of(standings.problem) == name]
+    def family(self, name: str) -> pd.DataFrame:
+        return self.layers[self.layers["family"] == name]
 
     @cached_property
-    def worth_featuring(self) -> list[Standings]:
+    def swept(self) -> list[Standings]:
         """The layer asked for; or else the lab's two, then what the user swept, the latest first."""
         if self.layer:
-            asked = [standings for standings in self.standings if standings.problem.layer == self.layer.layer]
+            asked = [standings for standings in self.standings if self._is_asked_for(standings.problem)]
             return sorted(asked, key=lambda standings: standings.problem != self.layer)
         if self.net:
             return []
-        lab = [s for s in self.family("lab") if s.problem.batch == LAB_BATCH]
+        lab = [s for s in self.family("lab")["standings"] if s.problem.batch == LAB_BATCH]
         others = [s for s in self.standings if not any(s is one for one in lab) and self._swept_at(s)]
         return lab + sorted(others, key=self._swept_at, reverse=True)
 
     @property
     def featured(self) -> list[Standings]:
         """Those that get a section of their own."""
-        return self.worth_featuring[:MOST_FEATURED]
+        return self.swept[:MOST_FEATURED]
 
     def is_own(self, record: Record) -> bool:
         """Whether the user made it. Copies of the recorded results are not theirs."""
         return record.created not in self._shipped_moments
 
     def _swept_at(self, standings: Standings) -> str:
-        """When the user last swept it for its own sake; empty if never."""
-        if standings.problem.operation.name not in LAYER_OPERATIONS:
-            return ""
+        """When the user last swept it by itself; empty if never."""
         if self._swept_networks & networks_using(standings.problem.layer):
             return ""
         trials = (trial for row in standings.rows for trial in row.every_trial)
@@ -154,18 +163,22 @@ class Evidence:
 
     @cached_property
     def _swept_networks(self) -> set[str]:
-        """Nobody sweeps a pooling or a ReLU for its own sake."""
-        others = (s.problem for s in self.standings if s.problem.operation.name not in LAYER_OPERATIONS)
+        """A sweep of a pooling or a ReLU shows that its whole network was swept."""
+        others = (s.problem for s in self.standings if _is_auxiliary(s.problem))
         return {net for problem in others for net in networks_using(problem.layer)}
 
     def _is_wanted(self, record: Record) -> bool:
         if record.kind in ("stage", "training") or not record.layer:
             return False
-        if self.layer and record.layer == self.layer.layer:
+        if self.layer and self._is_asked_for(record.problem):
             return True
         if self.net:
             return self.net in networks_using(record.layer)
         return not self.layer
+
+    def _is_asked_for(self, problem: Problem) -> bool:
+        """In any dtype and layout."""
+        return self.layer is not None and self.layer.shape_text == problem.shape_text
 
     def _is_of_wanted_network(self, record: Record) -> bool:
         return self.has_networks and self.net in ("", network_of(record.workload))
@@ -194,6 +207,12 @@ def _layers_of(net: str) -> frozenset[str]:
 
 def network_of(workload: str) -> str:
     return workload.partition(".")[0]
+
+
+def _is_auxiliary(problem: Problem) -> bool:
+    """Whether it is a part of a network, and of an operation that the catalogue has no layer of."""
+    is_catalogued = any(layer.shape.startswith(f"{problem.operation.name}:") for layer in CATALOGUE)
+    return not is_catalogued and bool(networks_using(problem.layer))
 
 
 def _network_order(workload: str) -> int:

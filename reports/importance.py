@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from tuner import Record
 
@@ -17,21 +18,16 @@ def importances(trials: Sequence[Record]) -> dict[str, float]:
     worse the fit gets without it, so one that merely went along with another in the search gets little.
     """
     timed = [trial for trial in trials if trial.time_us]
-    if len(timed) < LEAST_TRIALS:
+    configs = pd.DataFrame([dict(trial.config) for trial in timed], dtype=str)
+    indicators = {str(n): pd.get_dummies(v, dtype=float) for n, v in configs.items() if v.nunique() > 1}
+    if len(timed) < LEAST_TRIALS or len(indicators) < 2:
         return {}
     log_times = np.log([trial.time_us or 0 for trial in timed])
     log_times -= log_times.mean()
-    indicators = {}
-    for name in timed[0].config:
-        values = np.array([str(trial.config[name]) for trial in timed])
-        if len(distinct := np.unique(values)) > 1:
-            is_value = values[:, None] == distinct
-            indicators[name] = is_value - is_value.mean(axis=0)
-    if len(indicators) < 2:
-        return {}
 
     def misfit(without: str | None) -> float:
         design = np.hstack([columns for name, columns in indicators.items() if name != without])
+        design -= design.mean(axis=0)
         effects = np.linalg.solve(design.T @ design + RIDGE * np.eye(design.shape[1]), design.T @ log_times)
         return float(np.sum((log_times - design @ effects) ** 2) + RIDGE * effects @ effects)
 

@@ -1,31 +1,34 @@
 """Tables that set many workloads side by side. The report and the docs share them."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from statistics import geometric_mean
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
 
 from experiments.layers import CATALOGUE
 from experiments.stages import Profile
+from experiments.targets import TARGETS
 from reports.evidence import LAB_LAYERS, Evidence
+from reports.frames import SETTING, Row, frame_of, groups, in_best_layout, mean_of, rows_of
 from reports.table import Column, Table, slug
-from reports.tables import HEADLINE_COLUMNS
-from reports.wording import listed
-from tuner import Record, Standings
-from tuner.results.standings import Standing
+from reports.tables import HEADLINE_COLUMNS, problem_row, result_row
+from reports.wording import listed, tensors_of
 from variants import built_in_variants
-from variants.problem import PRECISIONS, precision_order
-
-Row = Mapping[str, Any]
+from variants.precision import LAYOUTS, PRECISIONS, precision_order
 
 ALEXNET_CONVS = [layer.name for layer in CATALOGUE if layer.name.startswith("alexnet.conv")]
 MOST_VARIANTS = 10
 MARKS = {"not_swept": "† Timed, but not swept on this layer.", "stale": "‡ Stale."}
-SETTING_COLUMNS = (Column("precision", "Precision"), Column("gpu", "Card"))
-RESULT_COLUMNS = (
+SUBJECT_COLUMNS = (
     Column("workload", "Workload"),
     Column("batch", "Batch", "count"),
-    *SETTING_COLUMNS,
+    Column("precision", "Precision"),
+    Column("dtype", "Tensors"),
+    Column("layout", "Layout"),
+    Column("gpu", "Card"),
+)
+RESULT_COLUMNS = (
+    *SUBJECT_COLUMNS,
     Column("variant", "Winner"),
     Column("time_us", "Time µs", "number"),
     Column("spread_us", "± µs", "number"),
@@ -40,121 +43,101 @@ RESULT_COLUMNS = (
 )
 
 
-def layer_row(standings: Standings) -> Row:
-    problem, winner = standings.problem, standings.winner
-    if not winner:
-        names = {"workload": problem.workload, "batch": problem.batch, "precision": problem.precision.name}
-        return {**names, "gpu": standings.gpu, "note": "not timed"}
-    peer = standings.peer_beside(winner)
-    row = _result(winner.record, peer, standings.floor_us, problem.flops, winner.stale)
-    return {**row, "workload": problem.workload, "is_fast": winner.variant and not winner.variant.is_direct}
-
-
 def network_row(profile: Profile) -> Row:
-    best = profile.best
-    return _result(best.record, profile.peer, profile.floor_us, best.record.details["flops"], best.stale)
+    best, dtype = profile.best, PRECISIONS[profile.precision].default_dtype
+    subject = {"workload": profile.workload, "batch": profile.batch, "precision": profile.precision}
+    result = result_row(best.record, profile.peer, profile.floor_us, best.record.details["flops"], best.stale)
+    return {**subject, "dtype": dtype, "layout": LAYOUTS[0], **result}
 
 
-def alexnet_means(rows: Sequence[Row]) -> list[Row]:
-    """One for each batch, precision and card at which all five convolutions have a time."""
-    groups: dict[tuple[int, str, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        if row["workload"] in ALEXNET_CONVS and row.get("time_us"):
-            groups[row["batch"], row["precision"], row["gpu"]].append(row)
-    means: list[Row] = []
-    for (batch, precision, gpu), group in sorted(groups.items()):
-        if len(group) == len(ALEXNET_CONVS):
-            keys = ("time_us", "tflops", "floor_share", "peer_us", "ratio")
-            values = {k: geometric_mean(r[k] for r in group) for k in keys if all(r.get(k) for r in group)}
-            stale = any(row["stale"] for row in group)
-            setting = {"batch": batch, "precision": precision, "gpu": gpu, "stale": stale}
-            peer = group[0]["peer"] if "ratio" in values else None
-            names = {"workload": "conv1–5, geometric mean", "peer": peer, "note": "stale" * stale}
-            means.append({**setting, **names, **values})
-    return means
+def alexnet_means(layers: pd.DataFrame) -> list[Row]:
+    """One for each batch and setting at which all five convolutions have a time."""
+    timed = in_best_layout(layers[layers["workload"].isin(ALEXNET_CONVS)]).sort_values("batch", kind="stable")
+    every = (group for _, group in groups(timed, ["batch", *SETTING]))
+    return [mean_of(group, "conv1–5") for group in every if len(group) == len(ALEXNET_CONVS)]
 
 
 def family_rows(evidence: Evidence, family: str) -> list[Row]:
-    """Class by class. AlexNet's convolutions go batch by batch, and their means close each batch."""
-    rows = [layer_row(standings) for standings in evidence.family(family)]
-    convs = [row for row in rows if row["workload"] in ALEXNET_CONVS]
-    by_batch = sorted([*convs, *alexnet_means(convs)], key=lambda row: row["batch"])
-    lab = [row for row in rows if row["workload"] in LAB_LAYERS]
-    others = [row for row in rows if row["workload"] not in (*ALEXNET_CONVS, *LAB_LAYERS)]
-    return sorted([*lab, *by_batch, *others], key=lambda row: precision_order(row["precision"]))
+    """Setting by setting. AlexNet's convolutions go batch by batch, and their means close each batch."""
+    layers = evidence.family(family)
+    is_lab, is_alexnet = (layers["workload"].isin(names) for names in (LAB_LAYERS, ALEXNET_CONVS))
+    alexnet = sorted([*rows_of(layers[is_alexnet]), *alexnet_means(layers)], key=lambda row: row["batch"])
+    rows = [*rows_of(layers[is_lab]), *alexnet, *rows_of(layers[~is_lab & ~is_alexnet])]
+    return sorted(rows, key=setting_order)
+
+
+def setting_order(row: Row) -> tuple[int, list[str]]:
+    return precision_order(row["precision"]), tensors_of({**row, "layout": None})
+
+
+def target_rows(layers: pd.DataFrame) -> Iterator[list[Row]]:
+    """For each target and card: its layers, then their mean if all have a time."""
+    best, keys = in_best_layout(layers), ["shape", "batch", "precision", "dtype"]
+    for target in TARGETS:
+        wanted = pd.DataFrame(map(problem_row, target.problems()))[["workload", *keys]]
+        for card, found in groups(best.drop(columns="workload").merge(wanted[keys]), ["gpu"]):
+            results = wanted.merge(found, how="left").fillna({"gpu": card["gpu"], "note": "not recorded"})
+            rows: list[Row] = rows_of(results.assign(goal=target.each or None))  # type: ignore[assignment]
+            if len(rows) == 1:
+                rows = [{**rows[0], "goal": target.mean, "is_whole": True}]
+            elif len(found) == len(wanted):
+                rows.append({**mean_of(results, target.name), "goal": target.mean, "is_whole": True})
+            yield [_judged(row) for row in rows]
 
 
 def results_table(name: str, title: str, rows: Sequence[Row]) -> Table:
-    fast = sorted({row["variant"] for row in rows if row.get("is_fast")})
-    legend = f"For {listed(fast)}, TFLOP/s are those of an equivalent direct convolution." if fast else ""
-    table = with_setting(Table(name, title, RESULT_COLUMNS, rows, legend))
+    indirect = sorted({row["variant"] for row in rows if row.get("is_indirect")})
+    legend = indirect and f"For {listed(indirect)}, TFLOP/s are those of an equivalent direct convolution."
+    table = with_setting(Table(name, title, RESULT_COLUMNS, rows, legend or ""))
     has_tensor_cores = any(PRECISIONS[row["precision"]].allows_tensor_cores for row in rows)
     return table if has_tensor_cores else table.without("rel_error")
 
 
 def with_setting(table: Table) -> Table:
-    """A card or precision that all rows share moves from its column to the title."""
-    values = {column.key: {row.get(column.key) for row in table.rows} for column in SETTING_COLUMNS}
-    shared = {key: value for key, found in values.items() if len(found) == 1 and (value := found.pop())}
+    """A card or precision that all rows share moves to the title. Default dtypes and layouts are hidden."""
+    frame = frame_of(table.rows)
+    shared = {key: frame[key].iloc[0] for key in ("precision", "gpu") if frame[key].nunique() == 1}
     places = [f"{'on the' if key == 'gpu' else 'in'} {value}" for key, value in shared.items()]
-    columns = table.without(*shared).columns
-    return Table(
-        table.name, " ".join([table.title + "," * bool(places), *places]), columns, table.rows, table.legend
+    unusual = {word for row in table.rows for word in tensors_of(row)}
+    usual = [key for key in ("dtype", "layout") if not frame[key].isin(unusual).any()]
+    return replace(
+        table.without(*shared, *usual), title=" ".join([table.title + "," * bool(places), *places])
     )
 
 
 def headline_table(evidence: Evidence) -> Table:
-    layers = [layer_row(standings) for standings in evidence.standings if standings.winner]
-    rows = [*layers, *map(network_row, evidence.profiles)]
+    rows = [*rows_of(evidence.layers.dropna(subset="time_us")), *map(network_row, evidence.profiles)]
     marked = [{**row, "time_us mark": " (stale)" * row["stale"]} for row in rows]
     return Table("headline", "The best result for each workload", HEADLINE_COLUMNS, marked)
 
 
-def variants_tables(name: str, title: str, every: Sequence[Standings]) -> Iterator[Table]:
+def variants_tables(name: str, title: str, layers: pd.DataFrame) -> Iterator[Table]:
     """Every variant's best time on each layer. The variants that a page has no room for get another table."""
-    timed = [{row.record.variant: row for row in s.rows if row.record.time_us} for s in every]
-    ladder = [variant.name for variant in built_in_variants(every[0].problem.operation.name)]
-    found = set[str]().union(*timed)
-    in_order = [variant for variant in ladder if variant in found] + sorted(found - set(ladder))
-    for start in range(0, len(in_order), MOST_VARIANTS):
+    timed = pd.DataFrame(
+        {"layer": layer, "variant": row.record.variant, "us": row.record.time_us}
+        | {"us mark": "†" * (not row.every_trial) + "‡" * row.stale}
+        | {"not_swept": not row.every_trial, "stale": row.stale}
+        for layer, standings in layers["standings"].items()
+        for row in standings.rows
+        if row.record.time_us
+    )
+    ladder = [variant.name for variant in built_in_variants(layers["op"].iloc[0])]
+    in_order = sorted(set(timed["variant"]), key=lambda one: ([*ladder, one].index(one), one))
+    for page, start in enumerate(range(0, len(in_order), MOST_VARIANTS)):
         names = in_order[start : start + MOST_VARIANTS]
-        rows = [{**layer_row(s), **_times(of_layer, names)} for s, of_layer in zip(every, timed, strict=True)]
-        columns = [
-            *RESULT_COLUMNS[:4],
-            *(Column(f"{variant} us", variant, "number") for variant in names),
-            *(Column(key, "") for key in MARKS),
-        ]
-        legend = [text for key, text in MARKS.items() if any(row[key] for row in rows)]
-        if any(variant not in of_layer for of_layer in timed for variant in names):
+        part = timed[timed["variant"].isin(names)]
+        wide = part.pivot(index="layer", columns="variant", values=["us", "us mark"])
+        wide.columns = [f"{variant} {key}" for key, variant in wide.columns.to_flat_index()]
+        marked = {key: part[part[key]].groupby("layer")["variant"].agg(" ".join) for key in MARKS}
+        rows = rows_of(layers.loc[wide.index].assign(**marked).join(wide))
+        times = [Column(f"{variant} us", variant, "number") for variant in names]
+        legend = [text for key, text in MARKS.items() if part[key].any()]
+        if len(part) < len(names) * len(rows):
             legend.append("A dash is a variant that does not apply, or has no time.")
-        yield with_setting(
-            Table(slug(name, start // MOST_VARIANTS or ""), title, columns, rows, " ".join(legend))
-        )
+        columns = [*SUBJECT_COLUMNS, *times, *(Column(key, "") for key in MARKS)]
+        yield with_setting(Table(slug(name, page or ""), title, columns, rows, " ".join(legend)))
 
 
-def _times(timed: Mapping[str, Standing], names: Sequence[str]) -> Row:
-    rows = {name: timed[name] for name in names if name in timed}
-    return {
-        **{f"{name} us": row.record.time_us for name, row in rows.items()},
-        **{f"{name} us mark": "†" * (not row.every_trial) + "‡" * row.stale for name, row in rows.items()},
-        "not_swept": " ".join(name for name, row in rows.items() if not row.every_trial),
-        "stale": " ".join(name for name, row in rows.items() if row.stale),
-    }
-
-
-def _result(record: Record, peer: Record | None, floor_us: float | None, flops: float, stale: bool) -> Row:
-    time_us, peer_us = record.time_us, peer.time_us if peer else None
-    return {
-        **{key: getattr(record, key) for key in ("workload", "batch", "precision", "gpu", "variant")},
-        **{key: getattr(record, key) for key in ("time_us", "spread_us", "rel_error")},
-        "config": str(record.config),
-        "tflops": time_us and flops / time_us / 1e6,
-        "floor_us": floor_us,
-        "floor_share": time_us and floor_us and floor_us / time_us,
-        "peer": peer.variant if peer else None,
-        "peer_us": peer_us,
-        "peer_spread_us": peer.spread_us if peer else None,
-        "ratio": time_us and peer_us and peer_us / time_us,
-        "stale": stale,
-        "note": "stale" * stale,
-    }
+def _judged(row: Row) -> Row:
+    is_missed = row.get("ratio") and row["goal"] and row["ratio"] < row["goal"]
+    return {**row, "note": "; ".join(filter(None, [row["note"], is_missed and "below the goal"]))}

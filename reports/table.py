@@ -66,7 +66,9 @@ class Table:
     @property
     def cells(self) -> list[list[str]]:
         columns = self.shown_columns
-        return [[c.show(row.get(c.key)) + row.get(f"{c.key} mark", "") for c in columns] for row in self.rows]
+        return [
+            [c.show(row.get(c.key)) + (row.get(f"{c.key} mark") or "") for c in columns] for row in self.rows
+        ]
 
     def without(self, *keys: str) -> "Table":
         """The same table, with these columns left to CSV."""

@@ -1,14 +1,16 @@
 """The tables that come of standings and transfer records."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from experiments.transfers import PHASES
 from reports.table import Column, Table, fingerprint, slug
+from reports.wording import short_name, tensors_of
 from tuner import Record, Standings, Status
 from tuner.judge import EMULATOR
 from tuner.results.standings import Standing
+from variants import Problem
 
 LADDER_COLUMNS = (
     Column("variant", "Variant"),
@@ -36,7 +38,18 @@ HEADLINE_COLUMNS = (
     Column("peer_us", "Peer µs", "number"),
     Column("floor_us", "Floor µs", "number"),
     Column("rel_error", "Error", "error"),
-    Column("stale", ""),
+    *(Column(key, "") for key in ("stale", "dtype", "layout")),
+)
+PHASE_COLUMNS = (
+    Column("memory", "Memory"),
+    *(Column(f"{p}_us", "Kernel (Op Time)" if p == "kernel" else p.capitalize(), "number") for p in PHASES),
+    Column("time_us", "Total (Layer Time)", "number"),
+    Column("spread_us", "±", "number"),
+)
+PROBLEM_KEYS = ("workload", "op", "shape", "label", "batch", "precision", "dtype", "layout")
+NUMBERS = (
+    *("time_us", "spread_us", "rel_error", "tflops", "floor_us", "floor_share"),
+    *("peer_us", "peer_spread_us", "ratio"),
 )
 
 
@@ -45,14 +58,70 @@ def card_slug(gpu: str) -> str:
     return slug(name) if name.replace(" ", "").isalnum() and name.isascii() else slug(name, fingerprint(gpu))
 
 
+def setting_slug(row: Mapping[str, Any]) -> str:
+    return slug(row["precision"], *tensors_of({**row, "layout": None}), card_slug(row["gpu"]))
+
+
 def file_stem(standings: Standings) -> str:
     problem = standings.problem
-    return slug(problem.workload, f"b{problem.batch}", problem.precision.name, card_slug(standings.gpu))
+    row = problem_row(problem)
+    return slug(
+        row["workload"], f"b{problem.batch}", row["precision"], *tensors_of(row), card_slug(standings.gpu)
+    )
 
 
 def title_of(standings: Standings, is_recorded: bool = False) -> str:
     place = f"{'recorded ' * is_recorded}on the {standings.gpu}"
-    return f"{standings.problem}, {standings.problem.precision.name}, {place}"
+    row = problem_row(standings.problem)
+    return ", ".join(
+        [f"{row['workload']} at batch {row['batch']}", row["precision"], *tensors_of(row), place]
+    )
+
+
+def problem_row(problem: Problem) -> dict[str, Any]:
+    return {
+        "workload": problem.shape_text if problem.workload == problem.layer else problem.workload,
+        "op": problem.operation.name,
+        "shape": problem.shape_text,
+        "label": short_name(problem),
+        "batch": problem.batch,
+        "precision": problem.precision.name,
+        "dtype": problem.dtype,
+        "layout": problem.layout,
+    }
+
+
+def result_row(
+    record: Record, peer: Record | None, floor_us: float | None, flops: float, stale: bool
+) -> dict[str, Any]:
+    time_us, peer_us = record.time_us, peer and peer.time_us
+    return {
+        **{key: getattr(record, key) for key in ("gpu", "variant", "time_us", "spread_us", "rel_error")},
+        "config": str(record.config),
+        "tflops": time_us and flops / time_us / 1e6,
+        "floor_us": floor_us,
+        "floor_share": time_us and floor_us and floor_us / time_us,
+        "peer": peer and peer.variant,
+        "peer_us": peer_us,
+        "peer_spread_us": peer and peer.spread_us,
+        "ratio": time_us and peer_us and peer_us / time_us,
+        "stale": stale,
+        "note": "stale" * stale,
+    }
+
+
+def layer_row(standings: Standings) -> dict[str, Any]:
+    """The problem and its winner."""
+    problem, winner = standings.problem, standings.winner
+    if not winner:
+        return {**problem_row(problem), "gpu": standings.gpu, "note": "not timed"}
+    peer = standings.peer_beside(winner)
+    return {
+        **problem_row(problem),
+        **result_row(winner.record, peer, standings.floor_us, problem.flops, winner.stale),
+        "is_indirect": bool(winner.variant and not winner.variant.is_direct),
+        "intensity": problem.flops / problem.bytes_moved,
+    }
 
 
 def ladder_table(standings: Standings, is_recorded: bool = False) -> Table:
@@ -110,30 +179,14 @@ def configs_table(standings: Standings) -> Table:
 
 
 def headline_rows(every: Sequence[Standings]) -> list[dict[str, Any]]:
-    rows = []
-    for standings in every:
-        if winner := standings.winner:
-            peer = standings.peer_beside(winner)
-            beside = {"peer": peer.variant, "peer_us": peer.time_us} if peer else {}
-            values = {
-                **winner.record.to_json(),
-                **beside,
-                "floor_us": standings.floor_us,
-                "stale": winner.stale,
-            }
-            rows.append({column.key: values.get(column.key) for column in HEADLINE_COLUMNS})
-    return rows
+    rows = (layer_row(standings) for standings in every if standings.winner)
+    return [{column.key: row[column.key] for column in HEADLINE_COLUMNS} for row in rows]
 
 
 def transfers_table(records: Sequence[Record], name: str = "transfers") -> Table:
-    titles = {"kernel": "Kernel (Op Time)"}
     columns = [
-        Column("workload", "Workload"),
-        Column("batch", "Batch", "count"),
-        Column("memory", "Memory"),
-        *(Column(f"{phase}_us", titles.get(phase, phase.capitalize()), "number") for phase in PHASES),
-        Column("time_us", "Total (Layer Time)", "number"),
-        Column("spread_us", "±", "number"),
+        *HEADLINE_COLUMNS[:2],
+        *PHASE_COLUMNS,
         *(Column(key, "") for key in ("variant", "precision", "gpu")),
     ]
     cards = " and the ".join(sorted({record.gpu for record in records}))

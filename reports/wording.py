@@ -1,13 +1,17 @@
 """Numbers and lists as the report's sentences write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from experiments.layers import CATALOGUE
 from reports.document import Code
 from reports.table import three_digits
 from tuner import Standings
 from variants import Problem
+from variants.precision import LAYOUTS, PRECISIONS
+
+SHORT_NAMES = "A shape is shortened to its sizes in order, then the initial and value of each option."
 
 
 def duration(microseconds: float) -> str:
@@ -48,19 +52,34 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def tensors_of(row: Mapping[str, Any]) -> list[str]:
+    """A row's dtype and layout, where they are not the defaults."""
+    defaults = {"dtype": PRECISIONS[row.get("precision", "fp32")].default_dtype, "layout": LAYOUTS[0]}
+    return [row[key] for key, default in defaults.items() if row.get(key) not in (None, default)]
+
+
+def arithmetic(row: Mapping[str, Any]) -> str:
+    """As in "tf32", or "fp16 with float16 tensors"."""
+    return "".join([row["precision"], *(f" with {d} tensors" for d in tensors_of({**row, "layout": None}))])
+
+
 def options_for(problem: Problem, batch: str = "") -> str:
     """What names this problem on the command line."""
-    layer = next((entry.name for entry in CATALOGUE if entry.shape == problem.layer), problem.layer)
-    precision = f" --precision {problem.precision.name}" * (problem.precision.name != "fp32")
-    return f"--layer {layer} --batch {batch or problem.batch}{precision}"
+    layer = next((entry.name for entry in CATALOGUE if entry.shape == problem.shape_text), problem.shape_text)
+    options = f"--layer {layer} --batch {batch or problem.batch}"
+    if problem.dtype != problem.precision.default_dtype:
+        options += f" --dtype {problem.dtype}"
+    elif problem.precision.name != "fp32":
+        options += f" --precision {problem.precision.name}"
+    return options + f" --layout {problem.layout}" * (problem.layout != LAYOUTS[0])
 
 
 def short_name(problem: Problem) -> str:
-    """For a figure, which has no room for a shape as it is typed."""
-    shape = problem.shape
-    if problem.workload != problem.layer or problem.operation.name not in ("conv", "gemm"):
-        return problem.workload
-    if problem.operation.name == "gemm":
-        return f"{shape['K']} → {shape['N']}"
-    stride = f"/{shape['STRIDE']}" * (shape["STRIDE"] > 1)
-    return f"{shape['C']}×{shape['H']}×{shape['W']} → {shape['M']}, {shape['K']}×{shape['K']}{stride}"
+    """For a figure, which has no room for a shape as it is typed. SHORT_NAMES explains it."""
+    operation, settings = problem.operation, problem.settings
+    words = [problem.workload]
+    if problem.workload == problem.layer:
+        words = [operation.name, ",".join(settings[name] for name in operation.sizes)]
+        for name in (name for name in operation.options if name in settings):
+            words.append(name.lower() if name in operation.flags else name[0] + settings[name])
+    return " ".join(words + [problem.layout] * (problem.layout != LAYOUTS[0]))

@@ -1,9 +1,11 @@
-"""What a sweep saw: a heat map of its space, its progress, and which parameters mattered."""
+"""Figures of a sweep: a heat map of its space, its progress, and which parameters mattered."""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure as Canvas
@@ -19,15 +21,13 @@ MOST_CELLS = 12  # along one side; more values than this are pooled by powers of
 @styled
 def heat_map(points: Sequence[tuple[int, float, float]]) -> Canvas:
     """From each trial's threads, coarsening and time. A cell shows the best of its trials."""
-    threads, coarsenings, times = zip(*points, strict=True)
-    (rows, row_names), (columns, column_names) = _cells(threads), _cells(coarsenings)
-    best: dict[tuple[int, int], float] = {}
-    for row, column, time_us in zip(rows, columns, times, strict=True):
-        best[row, column] = min(time_us, best.get((row, column), math.inf))
+    trials = pd.DataFrame(points, columns=["threads", "outputs", "time_us"])
+    (rows, row_names), (columns, column_names) = _cells(trials["threads"]), _cells(trials["outputs"])
+    best = trials.assign(row=rows, column=columns).groupby(["row", "column"])["time_us"].min()
     canvas, (axes,) = style.panels(0.65 + 0.27 * len(row_names))
-    fastest = min(best.values())
-    shade = LogNorm(fastest, 1.001 * max(best.values()))
-    for (row, column), time_us in best.items():
+    fastest = best.min()
+    shade = LogNorm(fastest, 1.001 * best.max())
+    for row, column, time_us in best.reset_index().itertuples(index=False):
         darkness = float(shade(time_us))
         cell = Rectangle((column - 0.5, row - 0.5), 1, 1, color=colormaps["cividis_r"](darkness), ec="white")
         if time_us == fastest:
@@ -77,9 +77,10 @@ def importance(shares_by_variant: Mapping[str, Mapping[str, float]]) -> Canvas:
     return canvas
 
 
-def _cells(values: Sequence[float]) -> tuple[list[int], list[str]]:
+def _cells(values: "pd.Series[float]") -> tuple[Any, list[str]]:
     """Each value's cell along one side, and the cells' names."""
-    is_pooled = len(set(values)) > MOST_CELLS
-    keys = [2 ** math.ceil(math.log2(max(value, 1))) if is_pooled else value for value in values]
-    distinct = sorted(set(keys))
-    return [distinct.index(key) for key in keys], [f"{'≤' * is_pooled}{key:g}" for key in distinct]
+    is_pooled = values.nunique() > MOST_CELLS
+    cells, keys = pd.factorize(
+        2 ** np.ceil(np.log2(values.clip(lower=1))) if is_pooled else values, sort=True
+    )
+    return cells, [f"{'≤' * is_pooled}{key:g}" for key in keys]

@@ -76,7 +76,7 @@ def series(index: int) -> dict[str, Any]:
     return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def clipped(label: str, longest: int = 32) -> str:
+def clipped(label: str, longest: int = 44) -> str:
     label = "".join(letter if letter.isprintable() else " " for letter in label)
     return label if len(label) <= longest else label[: longest - 1] + "…"
 

@@ -1,8 +1,8 @@
 """Host-to-host time as stacked bars."""
 
-from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -11,8 +11,6 @@ from experiments.transfers import PHASES
 from reports.figures import style
 from reports.figures.style import BLUE, GREEN, GREY, ORANGE, SKY, clipped, styled
 from reports.table import three_digits
-from reports.wording import short_name
-from tuner import Record
 
 LOOKS: dict[str, dict[str, Any]] = {
     "allocation": {"facecolor": GREY},
@@ -24,35 +22,31 @@ LOOKS: dict[str, dict[str, Any]] = {
 
 
 @styled
-def stacked_bars(records: Sequence[Record]) -> Canvas:
+def stacked_bars(transfers: pd.DataFrame) -> Canvas:
     """A panel for each batch, since one linear axis cannot hold them all."""
-    batches = sorted({record.batch for record in records})
-    names = {
-        (r.layer, r.details["memory"]): f"{clipped(short_name(r.problem))}, {r.details['memory']}"
-        for r in records
-    }
-    rows = list(names)
-    canvas, every = style.panels(0.95 + 0.16 * len(rows), len(batches), across=4, sharey=True)
-    for axes, batch in zip(every, batches, strict=True):
-        of_batch = [record for record in records if record.batch == batch]
-        longest_us = max((r.time_us or 0) + (r.spread_us or 0) / 2 for r in of_batch)
+    positions, names = pd.factorize(transfers["label"].map(clipped) + ", " + transfers["memory"])
+    phases = transfers.reindex(columns=[f"{phase}_us" for phase in PHASES]).set_axis(PHASES, axis="columns")
+    phases = phases.dropna(axis="columns", how="all").fillna(0)
+    batches = transfers.assign(position=positions, error=transfers["spread_us"].fillna(0) / 2).groupby(
+        "batch"
+    )
+    canvas, every = style.panels(0.95 + 0.16 * len(names), len(batches), across=4, sharey=True)
+    for axes, (batch, bars) in zip(every, batches, strict=True):
+        longest_us = (bars["time_us"] + bars["error"]).max()
         unit, scale = ("ms", 1000) if longest_us >= 1000 else ("µs", 1)
-        positions = [rows.index((record.layer, record.details["memory"])) for record in of_batch]
-        ends = [0.0] * len(of_batch)
-        for phase in PHASES:
-            widths = [record.details.get(f"{phase}_us", 0) / scale for record in of_batch]
-            axes.barh(positions, widths, 0.75, left=ends, edgecolor="white", linewidth=0, **LOOKS[phase])
-            ends = [end + width for end, width in zip(ends, widths, strict=True)]
-        errors = [(record.spread_us or 0) / 2 / scale for record in of_batch]
-        axes.errorbar(ends, positions, xerr=errors, fmt="none", color=style.INK, linewidth=0.8)
-        for position, end, error in zip(positions, ends, errors, strict=True):
+        widths, errors = phases.loc[bars.index] / scale, bars["error"] / scale
+        starts, ends = widths.cumsum(axis="columns") - widths, widths.sum(axis="columns")
+        for phase in phases.columns:
+            look = {"edgecolor": "white", "linewidth": 0, **LOOKS[phase]}
+            axes.barh(bars["position"], widths[phase], 0.75, left=starts[phase], **look)
+        axes.errorbar(ends, bars["position"], xerr=errors, fmt="none", color=style.INK, linewidth=0.8)
+        for position, end, error in zip(bars["position"], ends, errors, strict=True):
             style.write_beside(axes, three_digits(end), end + error, position)
-        style.name_rows(axes, list(names.values()))
+        style.name_rows(axes, list(names))
         axes.set(
             xlim=(0, longest_us / scale * (1.05 + 0.11 * min(len(batches), 4))), xlabel=f"Time in {unit}"
         )
         axes.xaxis.set_major_locator(MaxNLocator(max(3, 8 // len(batches)), steps=[1, 2, 5, 10]))
         axes.set_title(f"Batch {batch}")
-    used = [phase for phase in PHASES if any(f"{phase}_us" in record.details for record in records)]
-    style.legend(canvas, {phase.capitalize(): Patch(edgecolor="white", **LOOKS[phase]) for phase in used})
+    style.legend(canvas, {p.capitalize(): Patch(edgecolor="white", **LOOKS[p]) for p in phases.columns})
     return canvas

@@ -1,4 +1,4 @@
-"""The report's story. Each module tells one part of it, and offers its findings to the first page."""
+"""The report's sections. Each module writes its own, and its findings for the first page."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from reports.sections import appendix, layer, method, networks, overview, source
 from reports.summaries import headline_table
 from reports.wording import counted, listed, options_for
 
-STORY = (layer, overview, transfers, networks, training)
+PARTS = (layer, overview, transfers, networks, training)
 MOST_COMMANDS = 2
 
 
@@ -17,7 +17,7 @@ def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
     sections = [
         Section("Findings", list(_findings(evidence))),
         method.section(evidence),
-        *(section for part in STORY for section in part.sections(evidence)),
+        *(section for part in PARTS for section in part.sections(evidence)),
         *sources.sections(evidence),
         *appendix.sections(evidence),
     ]
@@ -44,7 +44,7 @@ def _findings(evidence: Evidence) -> Iterator[Block]:
             "Your training on the CPU stands beside them. " * trained,
             "Your own times take their place once you have swept a layer on a GPU.",
         )
-    if findings := [finding for part in STORY for finding in part.findings(evidence)]:
+    if findings := [finding for part in PARTS for finding in part.findings(evidence)]:
         yield Bullets(findings)
     else:
         yield Notice(

@@ -1,4 +1,4 @@
-"""The tables that are too long for the story."""
+"""The tables that are too long for the main text."""
 
 from collections.abc import Iterator
 

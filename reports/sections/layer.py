@@ -8,9 +8,8 @@ from reports.document import Block, Bullets, Code, Figure, Heading, Paragraph, S
 from reports.evidence import LAB_LAYERS, Evidence
 from reports.figures.ladder import ladder
 from reports.sections import rungs, search
-from reports.summaries import layer_row
 from reports.table import Table
-from reports.wording import amount, duration, listed, naming_variants, options_for, times
+from reports.wording import amount, duration, listed, naming_variants, options_for, tensors_of, times
 from tuner import Standings, Status
 from tuner.judge import EMULATOR
 
@@ -99,7 +98,7 @@ def _new_ideas(standings: Standings, introduced: set[str]) -> Iterator[Paragraph
 
 
 def _result(standings: Standings) -> Iterator[str]:
-    row, winner, naive = layer_row(standings), standings.winner, standings.row("naive")
+    row, winner, naive = tables.layer_row(standings), standings.winner, standings.row("naive")
     if winner:
         rivals = {row["peer"]: row["peer_us"], "naive": naive and naive is not winner and naive.time_us}
         claims = [f"{times(us / row['time_us'])} the speed of {name}" for name, us in rivals.items() if us]
@@ -116,4 +115,6 @@ def _result(standings: Standings) -> Iterator[str]:
 
 
 def _name(standings: Standings, evidence: Evidence) -> str:
-    return f"{standings.problem}{evidence.setting(standings.gpu, standings.problem.precision.name)}"
+    row = tables.layer_row(standings)
+    layout = "".join(f", {word}," for word in tensors_of({**row, "dtype": None}))
+    return f"{row['workload']} at batch {row['batch']}{layout}{evidence.setting(row)}".rstrip(",")

@@ -1,7 +1,6 @@
 """What was measured on, and how."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from reports.document import Block, Bullets, Paragraph, Section, Strong
 from reports.evidence import Evidence
@@ -23,25 +22,18 @@ CEILING_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class Machine:
-    gpu: str
-    software: str
-
-
-def machines(evidence: Evidence) -> Iterator[Machine]:
-    for gpu in evidence.cards:
-        records = [record for record in evidence.records if record.gpu == gpu]
-        drivers = sorted({f"driver {record.driver}" for record in records if record.driver})
-        compilers = sorted({r.compiler for r in records if r.compiler and r.kind != "baseline"})
-        versions = sorted({version for r in records if r.kind == "peer" for version in _versions(r)})
-        yield Machine(gpu, ", ".join([*drivers, *compilers, *reversed(versions)]))
+def software(evidence: Evidence, gpu: str) -> str:
+    records = [record for record in evidence.records if record.gpu == gpu]
+    drivers = sorted({f"driver {record.driver}" for record in records if record.driver})
+    compilers = sorted({r.compiler for r in records if r.compiler and r.kind != "baseline"})
+    versions = sorted({version for r in records if r.kind == "peer" for version in _versions(r)})
+    return ", ".join([*drivers, *compilers, *reversed(versions)])
 
 
 def section(evidence: Evidence) -> Section:
     blocks: list[Block] = [
-        Paragraph(Strong(f"{machine.gpu}:"), f" {machine.software or 'no versions were recorded'}.")
-        for machine in machines(evidence)
+        Paragraph(Strong(f"{gpu}:"), f" {software(evidence, gpu) or 'no versions were recorded'}.")
+        for gpu in evidence.cards
     ]
     blocks.append(Bullets(list(_rules(evidence))))
     rows = [
@@ -74,7 +66,8 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
         Strong("Precision."),
         " No kernel is timed until every output matches a float64 reference, at the timed size and on random "
         f"inputs. The relative error may be at most {listed(tolerances or ['its tolerance'])}. "
-        "Precisions are ranked apart, and so are cards.",
+        "Precisions, dtypes and cards are each ranked apart. A shape that was timed in both layouts has a "
+        "row for each, and counts with the faster.",
     )
     yield Paragraph(
         Strong("Time"),
@@ -86,9 +79,11 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
     )
     yield Paragraph(
         Strong("The peer"),
-        " is the vendor's library, timed in the same run as the winner, with TF32 off unless labelled. "
-        "On a single layer its time leaves out bias and ReLU; ours includes them.",
-        " In fp16 it is given float16 tensors, while ours reads and writes float32." * ("fp16" in used),
+        " is the vendor's library, timed in the same run as the winner, in its better layout. In fp32, TF32 is "
+        "off, which is not PyTorch's default. Our time includes bias and activation; the peer's includes "
+        "them only where it can fuse them.",
+        " In fp16 and bf16 it is given 16-bit tensors, even where ours reads and writes float32."
+        * bool(used & {"fp16", "bf16"}),
     )
     yield Paragraph(
         Strong("The floor"),

@@ -25,7 +25,7 @@ ESTIMATES = (
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     if evidence.has_networks:
-        yield Section("Whole networks", list(_story(evidence)))
+        yield Section("Whole networks", list(_blocks(evidence)))
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
@@ -42,7 +42,7 @@ def parts_tables(evidence: Evidence) -> list[Table]:
     return [stage_tables.parts_table(profile, _name(profile, evidence)) for profile in evidence.profiles]
 
 
-def _story(evidence: Evidence) -> Iterator[Block]:
+def _blocks(evidence: Evidence) -> Iterator[Block]:
     if evidence.profiles:
         built = {stage.name for profile in evidence.profiles for stage in profile.stages}
         yield Paragraph("A network is built in stages, and each is profiled:")
@@ -105,4 +105,4 @@ def _result(profile: Profile) -> str:
 
 
 def _name(profile: Profile, evidence: Evidence) -> str:
-    return f"{profile.workload} at batch {profile.batch}{evidence.setting(profile.gpu, profile.precision)}"
+    return f"{profile.workload} at batch {profile.batch}{evidence.setting(vars(profile))}"

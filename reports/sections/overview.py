@@ -1,137 +1,140 @@
 """All layers at a glance: a table for each family, and the figures that they share."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+
+import pandas as pd
 
 from reports import summaries
 from reports.document import Block, Code, Figure, Heading, Paragraph, Section, Strong, missing
 from reports.evidence import Evidence
 from reports.figures import overview as figures
-from reports.summaries import Row, layer_row
+from reports.frames import SETTING, Row, groups, in_best_layout, pages, rows_of
 from reports.table import slug
-from reports.tables import card_slug
-from reports.wording import counted, listed, options_for, times
-from tuner import Standings
+from reports.tables import setting_slug
+from reports.wording import SHORT_NAMES, arithmetic, counted, listed, options_for, tensors_of, times
 from tuner.installation import program
-from variants.problem import PRECISIONS, precision_order
+from variants.precision import PRECISIONS
 
 FAMILIES = {
     "lab": ("lab-layers", "The lab's layers", "sweep --layer conv1"),
     "alexnet": ("alexnet", "AlexNet's layers", "sweep --layer alexnet.conv1"),
-    "other": ("other-shapes", "Other shapes", "sweep --layer conv:C=3,H=224,W=224,M=32,K=3"),
-    "tensor-cores": ("tensor-cores", "On tensor cores", "sweep --layer conv2 --precision tf32"),
+    "other": ("other-shapes", "Other shapes", "sweep --layer SHAPE"),
+    "tensor-cores": (
+        "tensor-cores",
+        "Tensor-core precisions",
+        "sweep --layer conv2 --precision tf32",
+    ),
 }
-SHAPES = " A shape reads: channels × height × width → maps, filter/stride."
 MOST_PANELS = 9
 MOST_BARS = 44  # what a page holds
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    if evidence.has_layers and (blocks := list(_story(evidence))):
+    if evidence.has_layers and (blocks := list(_blocks(evidence))):
         yield Section("Against the vendor's library and the floor", blocks)
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
-    for (gpu, precision), every in _by_setting(evidence).items():
-        rows, setting = _compared(every), evidence.setting(gpu, precision)
-        if len(rows) > 1:
-            yield Paragraph(Strong(f"Against the vendor's library{setting}."), f" {_score(rows)}")
-        if not PRECISIONS[precision].allows_tensor_cores and (claims := list(_alexnet_claims(rows))):
+    for first, layers in _by_setting(evidence):
+        compared, setting = _compared(layers), evidence.setting(first)
+        if len(compared) > 1:
+            yield Paragraph(Strong(f"Against the vendor's library{setting}."), f" {_score(compared)}")
+        if claims := list(_alexnet_claims(compared)):
             yield Paragraph(Strong(f"AlexNet{setting}."), *claims)
 
 
-def _story(evidence: Evidence) -> Iterator[Block]:
-    for (gpu, precision), every in _by_setting(evidence).items():
-        if len(rows := _compared(every)) > 1:
-            yield Paragraph(f"In {precision} on the {gpu}: {_score(rows)} {_explain_losses(rows)}".rstrip())
-        yield from _figures(evidence, gpu, precision, every)
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    for first, layers in _by_setting(evidence):
+        place = f"{arithmetic(first)} on the {first['gpu']}"
+        if len(compared := _compared(layers)) > 1:
+            yield Paragraph(f"In {place}: {_score(compared)} {_explain_losses(compared)}".rstrip())
+        yield from _figures(evidence, first, layers, f"in {place}")
     for family, (name, title, command) in FAMILIES.items():
-        if every := evidence.family(family):
+        if rows := summaries.family_rows(evidence, family):
             yield Heading(title)
-            yield summaries.results_table(name, title, summaries.family_rows(evidence, family))
-            for op in dict.fromkeys(s.problem.operation.name for s in every if s.winner):
-                of_op = [s for s in every if s.winner and s.problem.operation.name == op]
-                subject = f"The time in µs of each {op} variant"
-                yield from summaries.variants_tables(f"{name}-{op}-variants", subject, of_op)
+            yield summaries.results_table(name, title, rows)
+            for first, layers in groups(evidence.family(family).dropna(subset="time_us"), ["op"]):
+                subject = f"The time in µs of each {first['op']} variant"
+                yield from summaries.variants_tables(f"{name}-{first['op']}-variants", subject, layers)
         elif not evidence.layer:
             yield Heading(title)
             yield missing("None has been swept.", command)
-    if rest := evidence.worth_featuring[len(evidence.featured) :]:
+    if rest := evidence.swept[len(evidence.featured) :]:
         lead = (
             f"There was no room to show {counted(len(rest), 'more sweep')} in full. For one layer alone, run "
         )
         yield Paragraph(lead, Code(f"{program()} report --layer L"), ".")
 
 
-def _compared(every: Sequence[Standings]) -> list[Row]:
-    return [row for row in map(layer_row, every) if row["ratio"]]
+def _compared(layers: pd.DataFrame) -> pd.DataFrame:
+    """A shape that has both layouts counts once."""
+    return in_best_layout(layers).dropna(subset="ratio")
 
 
-def _by_setting(evidence: Evidence) -> dict[tuple[str, str], list[Standings]]:
-    groups = defaultdict(list)
-    for standings in evidence.standings:
-        if standings.winner and evidence.family_of(standings.problem) != "network":
-            groups[standings.gpu, standings.problem.precision.name].append(standings)
-    return dict(sorted(groups.items(), key=lambda item: (item[0][0], precision_order(item[0][1]))))
+def _by_setting(evidence: Evidence) -> list[tuple[Row, pd.DataFrame]]:
+    timed = evidence.layers.dropna(subset="time_us")
+    every = groups(timed[timed["family"] != "network"], SETTING)
+    return sorted(every, key=lambda group: (group[0]["gpu"], summaries.setting_order(group[0])))
 
 
-def _figures(evidence: Evidence, gpu: str, precision: str, every: Sequence[Standings]) -> Iterator[Block]:
-    stem, place = slug(precision, card_slug(gpu)), f"in {precision} on the {gpu}"
-    compared = [standings for standings in every if layer_row(standings)["ratio"]]
-    for start in range(0, len(compared), MOST_BARS):
+def _figures(evidence: Evidence, first: Row, layers: pd.DataFrame, place: str) -> Iterator[Block]:
+    stem = setting_slug(first)
+    for page, part in pages(layers.dropna(subset="ratio").reset_index(), "index", MOST_BARS):
         caption = f"Each winner beside its peer, {place}. A bar to the left of 1× is a loss."
-        caption += SHAPES * any(s.problem.workload.startswith("conv:") for s in compared)
-        name = slug("peers", stem, start // MOST_BARS or "")
-        yield Figure(name, caption, figures.beside_peer(compared[start : start + MOST_BARS]))
-    if ceilings := evidence.ceilings.get(gpu):
+        caption += f" {SHORT_NAMES}" * bool((part["workload"] == part["shape"]).any())
+        yield Figure(slug("peers", stem, page), caption, figures.beside_peer(part))
+    if ceilings := evidence.ceilings.get(first["gpu"]):
         caption = (
             f"The winners and the roofline, {place}. A thin line joins one layer's batches. A fast algorithm "
-            "is drawn at the speed of an equivalent direct method, which can pass the roof."
+            "is drawn at the speed of an equivalent direct method, which can be above the roofline."
         )
-        yield Figure(f"roofline-{stem}", caption, figures.roofline(every, ceilings))
-    layers = figures.by_layer(every)
+        yield Figure(f"roofline-{stem}", caption, figures.roofline(layers, ceilings))
+    batches = layers.groupby("label")["batch"].transform("size")
     # Two points make a poor curve, so they are drawn only where there is nothing better.
-    if curves := [one for one in layers if len(one) > 2] or [one for one in layers if len(one) == 2]:
-        caption = f"Time against batch, {place}."
-        yield Figure(f"batches-{stem}", caption, figures.against_batch(curves[:MOST_PANELS]))
-    elif precision == "fp32" or evidence.layer:
-        command = f"sweep {options_for(every[0].problem, batch='N')}"
+    if (most := batches.max()) > 1:
+        _, curves = next(pages(layers[batches >= min(3, most)], "label", MOST_PANELS))
+        yield Figure(f"batches-{stem}", f"Time against batch, {place}.", figures.against_batch(curves))
+    elif first["precision"] == "fp32" or evidence.layer:
+        command = f"sweep {options_for(first['standings'].problem, batch='N')}"
         yield missing(f"Time against batch, {place}, needs a second batch.", command)
 
 
-def _score(rows: Sequence[Row]) -> str:
-    wins = sum(row["ratio"] > 1 for row in rows)
-    best, worst = (extreme(rows, key=lambda row: row["ratio"]) for extreme in (max, min))
+def _score(compared: pd.DataFrame) -> str:
+    worst, *_, best = rows_of(compared.sort_values("ratio"))
     return (
-        f"kernellab is faster on {wins} of {len(rows)} problems. The ratios run from {times(worst['ratio'])} "
-        f"({_name(worst)}) to {times(best['ratio'])} ({_name(best)})."
+        f"kernellab is faster on {(compared['ratio'] > 1).sum()} of {len(compared)} problems. The ratios run "
+        f"from {times(worst['ratio'])} ({_name(worst)}) to {times(best['ratio'])} ({_name(best)})."
     )
 
 
-def _explain_losses(rows: Sequence[Row]) -> str:
-    losses = [row for row in rows if row["ratio"] < 1]
-    under = sum(row["peer_us"] < (row["floor_us"] or 0) for row in losses)
+def _explain_losses(compared: pd.DataFrame) -> str:
+    losses = compared[compared["ratio"] < 1]
+    under = int((losses["peer_us"] < losses["floor_us"]).sum())
     where = "Wherever" if under == len(losses) else f"On {under} of the {len(losses)} that"
     cause = "it does fewer multiplications than the direct method, so no direct kernel can catch it"
-    if PRECISIONS[rows[0]["precision"]].allows_tensor_cores:
-        cause = "it does fewer multiplications, or has a faster instruction than mma.sync"
+    if PRECISIONS[compared["precision"].iloc[0]].allows_tensor_cores:
+        cause = "it does fewer multiplications, or has a faster instruction than the floor was measured with"
     return bool(under) * f"{where} it loses, the peer is under the floor: {cause}."
 
 
-def _alexnet_claims(rows: Sequence[Row]) -> Iterator[str]:
-    if means := [row for row in summaries.alexnet_means(rows) if row.get("ratio")]:
+def _alexnet_claims(compared: pd.DataFrame) -> Iterator[str]:
+    if means := summaries.alexnet_means(compared):
         yield f" As a geometric mean, the five convolutions run at {_ratios(means)}."
-    if dense := [row for row in rows if row["workload"] == "alexnet.fc7"]:
+    if dense := rows_of(compared[compared["workload"] == "alexnet.fc7"]):
         yield f" The dense layer runs at {_ratios(dense)}."
 
 
 def _ratios(rows: Sequence[Row]) -> str:
     peers = [f" the speed of {rows[0]['peer']}", *[""] * (len(rows) - 1)]
     return listed(
-        f"{times(row['ratio'])}{peer} at batch {row['batch']}" + " (stale)" * row["stale"]
+        f"{times(row['ratio'])}{peer} at batch {row['batch']}" + "".join(f" ({note})" for note in _notes(row))
         for row, peer in zip(rows, peers, strict=True)
     )
 
 
 def _name(row: Row) -> str:
-    return f"{row['workload']} at batch {row['batch']}{', stale' * row['stale']}"
+    return ", ".join([f"{row['workload']} at batch {row['batch']}", *_notes(row)])
+
+
+def _notes(row: Row) -> list[str]:
+    return tensors_of({**row, "dtype": None}) + ["stale"] * row["stale"]

@@ -29,16 +29,16 @@ COLUMNS = (
     *(Column(key, "") for key in ("arithmetic_us", "memory_us", "loads_us")),
 )
 MODEL = (
-    "The model knows a kernel's header and the card's ceilings, and no kernel's time. It takes the longest "
+    "The model uses a kernel's header and the card's ceilings, and no measured time. It takes the longest "
     "of three times: for the arithmetic, for the traffic to memory, and for the loads that the header counts "
     "in the rung's best configuration. Loads from shared memory and through L1 share one pipeline, so they "
-    "add up. The estimated speedup is the parent's model time over the rung's. The model is blind to index "
-    "arithmetic, padded tiles, barriers, latency and a card left half empty, so it misses where a step "
+    "add up. The estimated speedup is the parent's model time over the rung's. The model ignores index "
+    "arithmetic, padded tiles, barriers, latency and idle multiprocessors, so it is wrong where a step "
     "changes those."
 )
 LEGEND = (
     "Speedups are over the parent. The limit is the busiest unit by the hardware counters. Without those, it "
-    f"is a ceiling of which {EXPLAINED:.0%} is reached, or overhead: what the model is blind to."
+    f"is a ceiling of which {EXPLAINED:.0%} is reached, or overhead: what the model ignores."
 )
 
 
@@ -88,7 +88,7 @@ def wins_and_losses(standings: Standings) -> Iterator[str]:
         if 1 / speedup > 1 + TIE
     ]
     if losses:
-        yield f"Not every idea pays: {listed(losses)}."
+        yield f"Some steps are slower: {listed(losses)}."
 
 
 def _score(rungs: Sequence[Rung]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What one layer's trials say about its search spaces."""
+"""One layer's trials: the search's progress, a heat map and parameter importance."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

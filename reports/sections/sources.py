@@ -39,7 +39,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         except UserError as error:
             blocks += [Paragraph(str(error))]
     if blocks:
-        yield Section("The variants, line by line", [Paragraph(LEAD), *blocks])
+        yield Section("The rungs, line by line", [Paragraph(LEAD), *blocks])
 
 
 def _lesson(variant: Variant, parent: Variant | None) -> Iterator[Block]:

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from statistics import median
 
+import pandas as pd
+
 from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS
 from reports.document import Block, Code, Figure, Paragraph, Section, Strong, missing
 from reports.evidence import Evidence, network_of
 from reports.figures.training import training
+from reports.frames import Row, frame_of, groups, rows_of
 from reports.summaries import with_setting
 from reports.table import Column, Table, slug
 from reports.tables import card_slug
@@ -32,40 +35,42 @@ COLUMNS = (
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     if evidence.has_networks and (evidence.trainings or evidence.net in ("", *TRAINED)):
-        yield Section("Training", list(_story(evidence)))
+        yield Section("Training", list(_blocks(evidence)))
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
-    for (workload, gpu), runs in _by_network(evidence).items():
-        best = min(runs, key=lambda run: run.details["epoch_s"])
-        details, epochs = best.details, counted(best.details["epochs"], "epoch")
+    for _, gpu, runs in _by_network(evidence):
+        best = rows_of(runs.nsmallest(1, "epoch_s"))[0]
         yield Paragraph(
-            Strong(f"Training {workload}{evidence.setting(gpu, best.precision or 'fp32')}."),
-            f" An epoch takes {duration(details['epoch_s'] * 1e6)} at the stage ",
-            Code(best.variant),
-            f", and the test accuracy is {details['test_accuracy']:.2%} after {epochs}.",
+            Strong(f"Training {best['workload']}{evidence.setting({**best, 'gpu': gpu})}."),
+            f" An epoch takes {duration(best['epoch_s'] * 1e6)} at the stage ",
+            Code(best["variant"]),
+            f", and the test accuracy is {best['test_accuracy']:.2%} after {counted(best['epochs'], 'epoch')}.",
         )
 
 
 def table(evidence: Evidence) -> Table:
-    rows = []
-    for run in evidence.trainings:
-        images, error = (run.details.get("curve") or [(None, None)])[-1]
-        steps_us = [time_us for _, time_us in run.details.get("step_us", ())]
-        results = {"images": images, "error": error, "accuracy": 100 * run.details["test_accuracy"]}
-        results["epoch_ms"] = 1000 * run.details["epoch_s"]
-        rows.append(
-            {**run.to_json(), **run.details, **results, "step_us": median(steps_us) if steps_us else None}
-        )
-    return with_setting(Table("training", "Training runs", COLUMNS, rows))
+    return with_setting(Table("training", "Training runs", COLUMNS, list(map(_row, evidence.trainings))))
 
 
-def _story(evidence: Evidence) -> Iterator[Block]:
+def _row(run: Record) -> Row:
+    images, error = (run.details.get("curve") or [(None, None)])[-1]
+    steps_us = [time_us for _, time_us in run.details.get("step_us", ())]
+    return {
+        **{"precision": "fp32", **run.to_json(), **run.details, "images": images, "error": error},
+        "accuracy": 100 * run.details["test_accuracy"],
+        "epoch_ms": 1000 * run.details["epoch_s"],
+        "step_us": median(steps_us) if steps_us else None,
+        "record": run,
+    }
+
+
+def _blocks(evidence: Evidence) -> Iterator[Block]:
     if evidence.trainings:
         yield table(evidence)
-    for (workload, gpu), runs in _by_network(evidence).items():
+    for workload, gpu, runs in _by_network(evidence):
         caption = f"Training {workload} on the {gpu}: the running mean of the error, and the time of a step."
-        yield Figure(slug("training", workload, card_slug(gpu)), caption, training(runs))
+        yield Figure(slug("training", workload, card_slug(gpu)), caption, training(list(runs["record"])))
     trained = {network_of(run.workload) for run in evidence.trainings}
     if absent := [net for net in TRAINED if net not in trained and evidence.net in ("", net)]:
         yield missing(
@@ -73,11 +78,8 @@ def _story(evidence: Evidence) -> Iterator[Block]:
         )
 
 
-def _by_network(evidence: Evidence) -> dict[tuple[str, str], list[Record]]:
+def _by_network(evidence: Evidence) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """A network's runs on each card. The CPU's stand beside every card's, as the baseline."""
-    groups = {}
-    for workload in dict.fromkeys(run.workload for run in evidence.trainings):
-        runs = [run for run in evidence.trainings if run.workload == workload]
-        for gpu in sorted({run.gpu for run in runs} - {CPU}) or [CPU]:
-            groups[workload, gpu] = [run for run in runs if run.gpu in (gpu, CPU)]
-    return groups
+    for first, runs in groups(frame_of(map(_row, evidence.trainings)), ["workload"]):
+        for gpu in sorted(set(runs["gpu"]) - {CPU}) or [CPU]:
+            yield first["workload"], gpu, runs[runs["gpu"].isin([gpu, CPU])]

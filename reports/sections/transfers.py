@@ -1,17 +1,18 @@
 """The whole cost of a layer, from host memory to host memory."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+import pandas as pd
 
 from experiments.transfers import MANAGED
-from reports import tables
 from reports.document import Block, Figure, Paragraph, Section, Strong, missing
 from reports.evidence import Evidence
 from reports.figures.transfers import stacked_bars
-from reports.summaries import SETTING_COLUMNS, with_setting
+from reports.frames import SETTING, groups, pages, rows_of
+from reports.summaries import SUBJECT_COLUMNS, with_setting
 from reports.table import Column, Table, slug
-from reports.wording import duration, options_for, times
-from tuner import Record
+from reports.tables import PHASE_COLUMNS, setting_slug
+from reports.wording import arithmetic, duration, options_for, times
 
 OWNERS = {"lab": "the lab's", "alexnet": "AlexNet's", "network": "the networks'", "other": "other"}
 MOST_LAYERS = 6  # in one figure
@@ -25,75 +26,58 @@ INTRODUCTION = (
 
 def sections(evidence: Evidence) -> Iterator[Section]:
     if evidence.has_layers:
-        yield Section("The whole cost of a layer", list(_story(evidence)))
+        yield Section("The whole cost of a layer", list(_blocks(evidence)))
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
-    for gpu in evidence.cards if evidence.has_layers else ():
-        if records := [record for record in evidence.transfers if record.gpu == gpu]:
-            # One case stands for all: the first layer, at its largest batch.
-            largest = [
-                r for r in records if (r.layer, r.precision) == (records[0].layer, records[0].precision)
-            ][-1]
-            case = [record for record in records if record.is_about(largest.problem)]
-            stale = " (stale)" * (not all(map(evidence.freshness.is_fresh, case)))
-            title = f"Copies{evidence.setting(gpu, largest.precision)}{stale}."
-            yield Paragraph(Strong(title), *_slowest_and_fastest(case))
+    for _, of_card in groups(evidence.transfers, ["gpu"]) if evidence.has_layers else ():
+        # One case stands for all: the first layer, at its largest batch.
+        first, layer = next(groups(of_card, ["layer", "precision"]))
+        case = layer[layer["batch"] == layer["batch"].max()]
+        title = f"Copies{evidence.setting(first)}{' (stale)' * any(case['stale'])}."
+        yield Paragraph(Strong(title), *_slowest_and_fastest(case))
 
 
 def table(evidence: Evidence) -> Table:
-    plain = tables.transfers_table(evidence.transfers)
-    phases = [column for column in plain.columns[2:] if column.key not in ("precision", "gpu")]
-    columns = [*plain.columns[:2], *SETTING_COLUMNS, *phases, Column("note", "Note")]
-    notes = ["" if evidence.freshness.is_fresh(record) else "stale" for record in evidence.transfers]
-    rows = [{**row, "note": note} for row, note in zip(plain.rows, notes, strict=True)]
-    return with_setting(Table(plain.name, "From host to host", columns, rows, "Times are in µs."))
+    columns = [*SUBJECT_COLUMNS, *PHASE_COLUMNS, Column("variant", ""), Column("note", "Note")]
+    rows = [{**row, "note": "stale" * row["stale"]} for row in rows_of(evidence.transfers)]
+    return with_setting(Table("transfers", "From host to host", columns, rows, "Times are in µs."))
 
 
-def _story(evidence: Evidence) -> Iterator[Block]:
-    records = evidence.transfers
-    example = evidence.layer or (records[0].problem if records else None)
+def _blocks(evidence: Evidence) -> Iterator[Block]:
+    transfers = evidence.transfers
+    example = evidence.layer or next((record.problem for record in transfers["record"]), None)
     command = f"profile {options_for(example) if example else '--layer conv1'}"
-    if records:
-        yield Paragraph(INTRODUCTION)
-    else:
+    if transfers.empty:
         yield missing("Allocation and copies have not been timed.", command)
-    if not any(record.details["memory"] in MANAGED for record in records):
+    else:
+        yield Paragraph(INTRODUCTION)
+    if not transfers["memory"].isin(MANAGED).any():
         yield missing("Managed memory has not been measured.", f"{command} --memory managed")
-    if records:
-        yield from _figures(evidence)
-    if 0 < len(records) <= SHORT_TABLE:
+    for first, group in groups(transfers, [*SETTING, "family", "op"]):
+        family, op = first["family"], first["op"]
+        subject = f"{OWNERS.get(family, 'the')} {op} layers, in {arithmetic(first)} on the {first['gpu']}"
+        for page, shown in pages(group, "layer", MOST_LAYERS):
+            caption = f"Host-to-host time of {subject}."
+            caption += " Each panel has its own scale." * (shown["batch"].nunique() > 1)
+            caption += " The table shows which are stale." * any(shown["stale"])
+            yield Figure(
+                slug("transfers", family, op, setting_slug(first), page), caption, stacked_bars(shown)
+            )
+    if 0 < len(transfers) <= SHORT_TABLE:
         yield table(evidence)
 
 
-def _figures(evidence: Evidence) -> Iterator[Figure]:
-    groups: dict[tuple[str, str, str, str], list[Record]] = defaultdict(list)
-    for record in evidence.transfers:
-        family, op = evidence.family_of(record.problem), record.problem.operation.name
-        groups[record.gpu, record.precision, family, op].append(record)
-    for (gpu, precision, family, op), records in groups.items():
-        layers = list(dict.fromkeys(record.layer for record in records))
-        subject = f"{OWNERS[family]} {op} layers, in {precision} on the {gpu}"
-        for start in range(0, len(layers), MOST_LAYERS):
-            shown = [record for record in records if record.layer in layers[start : start + MOST_LAYERS]]
-            name = slug("transfers", family, op, precision, tables.card_slug(gpu), start // MOST_LAYERS or "")
-            caption = f"Host-to-host time of {subject}."
-            caption += " Each panel has its own scale." * (len({record.batch for record in shown}) > 1)
-            caption += " The table shows which are stale." * (
-                not all(map(evidence.freshness.is_fresh, shown))
-            )
-            yield Figure(name, caption, stacked_bars(shown))
-
-
-def _slowest_and_fastest(case: Sequence[Record]) -> Iterator[str]:
-    times_us = {record.details["memory"]: record.time_us or 0 for record in case}
-    slowest, fastest = max(times_us, key=times_us.__getitem__), min(times_us, key=times_us.__getitem__)
-    yield f" With {_way(slowest)}, {case[0].problem} takes {duration(times_us[slowest])} from host to host"
-    kernel_us = next(r.details.get("kernel_us") for r in case if r.details["memory"] == slowest)
-    yield f", and the kernel is {kernel_us / times_us[slowest]:.1%} of that." if kernel_us else "."
-    if fastest != slowest:
-        gain = times(times_us[slowest] / times_us[fastest])
-        yield f" With {_way(fastest)} it takes {duration(times_us[fastest])}, a gain of {gain}."
+def _slowest_and_fastest(case: pd.DataFrame) -> Iterator[str]:
+    rows = rows_of(case.sort_values("time_us"))
+    fastest, slowest = rows[0], rows[-1]
+    problem, slowest_us = slowest["record"].problem, slowest["time_us"]
+    yield f" With {_way(slowest['memory'])}, {problem} takes {duration(slowest_us)} from host to host"
+    kernel_us = slowest.get("kernel_us")
+    yield f", and the kernel is {kernel_us / slowest_us:.1%} of that." if kernel_us else "."
+    if fastest is not slowest:
+        gain = times(slowest_us / fastest["time_us"])
+        yield f" With {_way(fastest['memory'])} it takes {duration(fastest['time_us'])}, a gain of {gain}."
 
 
 def _way(memory: str) -> str:

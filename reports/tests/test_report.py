@@ -17,7 +17,7 @@ from reports.tests import report_records as made_up
 from variants import UserError, load_variant
 
 ROOT = Path(__file__).parents[2]
-HEADLINE = "workload,batch,precision,gpu,variant,time_us,peer,peer_us,floor_us,rel_error,stale"
+HEADLINE = "workload,batch,precision,gpu,variant,time_us,peer,peer_us,floor_us,rel_error,stale,dtype,layout"
 MARKUP, FORMULA, ODD_CARD = "a_b<script>#1", "=1+1", r"$\oops$ <b>Card"
 
 
@@ -143,7 +143,7 @@ def test_a_network_alone(tmp_path):
     records = [made_up.ceilings(), made_up.kernel("naive", 600), *made_up.lenet5_profile()]
     write_report(tmp_path, made_up.store(tmp_path / "results", records), net="lenet5")
     assert (tmp_path / "tables" / "headline.csv").read_text().splitlines()[1:] == [
-        "lenet5,128,fp32,Test Card,whole,50,PyTorch,200,2,,false"
+        "lenet5,128,fp32,Test Card,whole,50,PyTorch,200,2,,false,float32,nchw"
     ]
     assert sorted(path.stem.partition("-")[0] for path in tmp_path.glob("figures/*.svg")) == [
         "amdahl",

@@ -38,7 +38,7 @@ def test_findings_come_from_the_records():
     assert (
         "The fastest variant is `constant`, at 100 µs: 4.00× the speed of cuDNN, 6.00× the speed of `naive` "
         "and 50% of the floor. The largest step is from `shared` to `constant`, 7.50×. "
-        "Not every idea pays: `shared` takes 25% longer than `naive`."
+        "Some steps are slower: `shared` takes 25% longer than `naive`."
     ) in markdown.render(story(records))
 
 

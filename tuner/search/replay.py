@@ -8,7 +8,7 @@ from tuner.search.search import Search
 from tuner.search.storage import Storage
 from variants.space import Config
 
-PATIENCE_S = 0.1
+POLL_S = 0.1
 
 
 def replay(
@@ -33,6 +33,6 @@ def replay(
                 search.tell(Outcome(tried[told], measured.times_us[tried[told]]))
                 told += 1
             elif search.awaits_others():
-                time.sleep(PATIENCE_S)
+                time.sleep(POLL_S)
             else:
                 return tried

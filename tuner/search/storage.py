@@ -15,6 +15,7 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlchemyError
 
+from tuner.installation import install_command
 from tuner.search.journal import open_journal
 from variants.errors import UserError
 
@@ -79,8 +80,10 @@ def _open_database(address: sqlalchemy.URL) -> RDBStorage:
     except NoSuchModuleError:
         raise UserError(f"{address.drivername}:// is no known kind of database. Write {URL_FORM}.") from None
     except ImportError as error:
-        fix = "kernellab[postgres] and write postgresql://" if is_postgres else error.name
-        raise UserError(f"The driver for {address.drivername}:// is missing. Install {fix}") from None
+        fix = f"Install {error.name}"
+        if is_postgres:
+            fix = f"Write postgresql://, and install the extra postgres: {install_command('postgres')}"
+        raise UserError(f"The driver for {address.drivername}:// is missing. {fix}") from None
 
     def connect() -> RDBStorage:
         return RDBStorage(address.render_as_string(hide_password=False), {"pool_pre_ping": True})

@@ -254,7 +254,7 @@ def test_a_bad_url_gets_one_line_without_the_password(form, cause):
 
 def test_a_missing_driver_names_the_extra(postgres, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    assert "kernellab[postgres]" in refusal(lambda: open_storage(f"{postgres}/postgres"))
+    assert "the extra postgres" in refusal(lambda: open_storage(f"{postgres}/postgres"))
 
 
 def test_a_wrong_password_is_not_shown(postgres):
