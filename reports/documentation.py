@@ -18,10 +18,9 @@ from reports.evidence import LAB_BATCH, Evidence
 from reports.figures.ladder import ladder
 from reports.formats import markdown
 from reports.frames import Row, in_best_layout, rows_of
-from reports.sections import layer, method, networks, training, transfers
+from reports.sections import layer, method, networks, training
 from reports.table import Column, Table, fingerprint
 from reports.tables import layer_row, problem_row
-from tuner import Standings
 from variants import UserError
 from variants.errors import suggestion
 from variants.files import write_output
@@ -60,7 +59,8 @@ def _changes(root: Path) -> Iterator[tuple[Path, bytes]]:
         old = path.read_text(encoding="utf-8")
         if (new := EXCERPT.sub(partial(_excerpt, evidence, path), old)) != old:
             yield path, new.encode()
-    if standings := _lab_layer(evidence, "conv1"):
+    lab = in_best_layout(evidence.family("lab"))
+    for standings in lab["standings"][lab["batch"] == LAB_BATCH].head(1):
         # Matplotlib's versions draw different bytes, so the figure is judged by the numbers behind it.
         stamp = f"<!-- numbers: {fingerprint(layer.ladder_table(standings).to_csv())} -->".encode()
         if not (root / FIGURE).exists() or stamp not in (root / FIGURE).read_bytes():
@@ -111,24 +111,26 @@ def _headline(evidence: Evidence) -> Table:
     return replace(_comparison(shown).without("variant", "floor_share", "goal", "layout"), legend=TF32)
 
 
-def _comparison(rows: Sequence[Row]) -> Table:
+def _comparison(rows: Sequence[Row], *always: str) -> Table:
     """Only what a reader compares. The report has the rest."""
     *columns, note = (column for column in summaries.RESULT_COLUMNS if column.title)
     columns = [replace(c, title="kernellab µs") if c.key == "time_us" else c for c in columns]
     table = Table("", "", [*columns, Column("goal", "Goal", "ratio"), note], rows)
-    return summaries.with_setting(table).without("spread_us", "rel_error", "tflops")
+    shown = summaries.with_setting(table).without("spread_us", "rel_error", "tflops").columns
+    return replace(table, columns=[c for c in table.columns if c in shown or c.key in always])
 
 
-def _family(name: str, evidence: Evidence) -> Table:
+def _family(name: str, evidence: Evidence, always: Sequence[str] = ()) -> Table:
     """The layers that have a goal are in a table of their own."""
     keys = itemgetter("shape", "batch", "precision", "dtype")
     with_goal = {keys(problem_row(problem)) for target in TARGETS for problem in target.problems()}
     rows = summaries.family_rows(evidence, name)
-    return _comparison([row for row in rows if "shape" not in row or keys(row) not in with_goal])
+    return _comparison([row for row in rows if "shape" not in row or keys(row) not in with_goal], *always)
 
 
 def _targets(evidence: Evidence) -> Table:
-    return _comparison([row for rows in summaries.target_rows(evidence.layers) for row in rows])
+    rows = [row for of_target in summaries.target_rows(evidence.layers) for row in of_target]
+    return _comparison(rows, "precision", "dtype", "layout")
 
 
 def _direct(evidence: Evidence) -> Table:
@@ -140,31 +142,15 @@ def _direct(evidence: Evidence) -> Table:
     return _comparison(list(map(layer_row, only_direct)))
 
 
-def _ladder(workload: str, evidence: Evidence) -> Table | None:
-    standings = _lab_layer(evidence, workload)
-    return layer.ladder_table(standings) if standings else None
-
-
-def _lab_layer(evidence: Evidence, workload: str) -> Standings | None:
-    wanted = workload, LAB_BATCH, "fp32"
-    timed = (s for s in evidence.standings if s.winner and s.problem.layout == "nchw")
-    return next(
-        (s for s in timed if (s.problem.workload, s.problem.batch, s.problem.precision.name) == wanted), None
-    )
-
-
 EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "card": _card,
     "headline": _headline,
     "lab-layers": partial(_family, "lab"),
-    "ladder-conv1": partial(_ladder, "conv1"),
-    "ladder-conv2": partial(_ladder, "conv2"),
     "alexnet": partial(_family, "alexnet"),
     "other-shapes": partial(_family, "other"),
-    "tensor-cores": partial(_family, "tensor-cores"),
+    "tensor-cores": partial(_family, "tensor-cores", always=["precision", "rel_error"]),
     "targets": _targets,
     "direct": _direct,
-    "transfers": transfers.table,
     "networks": networks.summary,
     "training": training.table,
 }

@@ -112,7 +112,7 @@ class Evidence:
     def setting(self, row: Row) -> str:
         """The words that a title needs after it to tell its card, precision and dtype from the others."""
         card = f" on the {row['gpu']}" * (len(self.cards) > 1)
-        return f" in {arithmetic(row)}" * (row["precision"] != "fp32") + card
+        return card if row["precision"] == "fp32" else f" in {arithmetic(row)}{card}"
 
     def family_of(self, problem: Problem) -> str:
         """lab, alexnet, tensor-cores, network (an operation that only a network uses) or other."""

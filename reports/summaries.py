@@ -127,7 +127,7 @@ def variants_tables(name: str, title: str, layers: pd.DataFrame) -> Iterator[Tab
         names = in_order[start : start + MOST_VARIANTS]
         part = timed[timed["variant"].isin(names)]
         wide = part.pivot(index="layer", columns="variant", values=["us", "us mark"])
-        wide.columns = [f"{variant} {key}" for key, variant in wide.columns.to_flat_index()]
+        wide.columns = [f"{column[1]} {column[0]}" for column in wide.columns]
         marked = {key: part[part[key]].groupby("layer")["variant"].agg(" ".join) for key in MARKS}
         rows = rows_of(layers.loc[wide.index].assign(**marked).join(wide))
         times = [Column(f"{variant} us", variant, "number") for variant in names]

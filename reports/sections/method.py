@@ -52,7 +52,7 @@ def section(evidence: Evidence) -> Section:
         if gpu in evidence.cards
     ]
     if rows:
-        legend = "A load is of four bytes, by one thread. The tensor cores' rates are those of mma.sync."
+        legend = "A load is of four bytes, by one thread."
         blocks.append(Table("ceilings", "The measured ceilings", CEILING_COLUMNS, rows, legend))
     return Section("Method", blocks)
 
@@ -79,11 +79,9 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
     )
     yield Paragraph(
         Strong("The peer"),
-        " is the vendor's library, timed in the same run as the winner, in its better layout. In fp32, TF32 is "
-        "off, which is not PyTorch's default. Our time includes bias and activation; the peer's includes "
-        "them only where it can fuse them.",
-        " In fp16 and bf16 it is given 16-bit tensors, even where ours reads and writes float32."
-        * bool(used & {"fp16", "bf16"}),
+        " is the fastest form of the vendor's library that was timed in the same run as the winner. TF32 is "
+        "off unless labelled, though PyTorch allows it in convolutions by default. An epilogue that PyTorch "
+        "cannot fuse is left out of the peer's time; ours includes it.",
     )
     yield Paragraph(
         Strong("The floor"),

@@ -45,7 +45,7 @@ def findings(evidence: Evidence) -> Iterator[Paragraph]:
             Strong(f"Training {best['workload']}{evidence.setting({**best, 'gpu': gpu})}."),
             f" An epoch takes {duration(best['epoch_s'] * 1e6)} at the stage ",
             Code(best["variant"]),
-            f", and the test accuracy is {best['test_accuracy']:.2%} after {counted(best['epochs'], 'epoch')}.",
+            f", and the test accuracy is {best['accuracy']:.2f}% after {counted(best['epochs'], 'epoch')}.",
         )
 
 

@@ -8,6 +8,7 @@ import pytest
 from experiments.layers import find_problem
 from reports import notes
 from reports.document import Heading, Listing
+from reports.documentation import EXCERPTS
 from reports.evidence import MOST_FEATURED, Evidence, gather
 from reports.figures import style
 from reports.formats import html, latex, markdown
@@ -17,6 +18,7 @@ from reports.summaries import ALEXNET_CONVS, family_rows
 from reports.table import Column, Table
 from reports.tests import report_records as made_up
 from reports.tests.report_records import ceilings, kernel, peer
+from tuner.results.records import about
 from variants import Config, load_variant
 
 
@@ -99,6 +101,53 @@ def test_alexnet_gets_means_only_for_all_five():
         records += [kernel("naive", 10, find_problem(name)), peer(peer_us, find_problem(name))]
     assert family_rows(Evidence(records, False), "alexnet")[-1]["ratio"] == pytest.approx(4)
     assert len(family_rows(Evidence(records[2:], False), "alexnet")) == 4
+
+
+def timed(problem, time_us, peer_us):
+    """Made up for any shape and dtype. No such variant exists, so it is stale."""
+    mine = made_up.record("final", **about(problem), variant="mine", time_us=time_us, run="final")
+    return [mine, peer(peer_us, problem)]
+
+
+def test_dtypes_are_ranked_apart_and_layouts_are_named():
+    shape = "conv:C=8,H=9,W=9,M=8,K=1x7,GROUPS=8"
+    records = [ceilings(), *timed(find_problem(shape, precision="fp16"), 10, 10)]
+    for layer, layout, time_us in [(shape, "nchw", 40), (shape, "nhwc", 5), ("conv2", "nchw", 30)]:
+        records += timed(find_problem(layer, dtype="float16", layout=layout), time_us, 20)
+    document = story(records)
+    keys = ("workload", "dtype", "layout", "time_us")
+    assert [tuple(map(row.get, keys)) for row in table(document, "headline").rows] == [
+        ("conv2", "float16", "nchw", 30),
+        (shape, "float32", "nchw", 10),
+        (shape, "float16", "nchw", 40),
+        (shape, "float16", "nhwc", 5),
+    ]
+    text = markdown.render(document)
+    assert "in fp16 with float16 tensors.** kernellab is faster on 1 of 2 problems" in text
+    assert f"4.00× ({shape} at batch 1, nhwc, stale)" in text
+    assert "| Tensors | Layout |" in text
+    for named in (document.figures, document.tables):
+        assert len({one.name for one in named}) == len(named)
+    assert len(Evidence(records, False, layer=find_problem(shape)).featured) == 3
+
+
+def test_a_target_takes_the_faster_layout_and_needs_all_its_layers():
+    records = []
+    for name, peer_us in zip(ALEXNET_CONVS[1:], (8, 10, 20, 100), strict=True):
+        for layout, time_us in (("nchw", 50), ("nhwc", 10)):
+            records += timed(find_problem(name, 128, dtype="float16", layout=layout), time_us, peer_us)
+
+    def cells(records):
+        found = EXCERPTS["targets"](Evidence(records, False))
+        return [[row.get(key) for key in ("ratio", "layout", "note")] for row in found.rows]
+
+    assert cells(records) == [
+        [0.8, "nhwc", "stale; below the goal"],
+        *([ratio, "nhwc", "stale"] for ratio in (1, 2, 10)),
+        [pytest.approx(2), "nhwc", "stale"],
+    ]
+    assert cells(records[:-4])[2:] == [[2, "nhwc", "stale"], [None, None, "not recorded"]]
+    assert cells([]) == []
 
 
 def test_what_the_user_swept_is_featured_the_latest_first():
