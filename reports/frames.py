@@ -45,8 +45,8 @@ def in_best_layout(results: pd.DataFrame) -> pd.DataFrame:
 def mean_of(results: pd.DataFrame, name: str) -> Row:
     """Geometric means, each only if every row has a value."""
     means = {key: geometric_mean(results[key]) for key in AVERAGED if (results[key] > 0).all()}
-    shared = {key: results[key].iloc[0] for key in (*SETTING, "batch", "peer") if results[key].nunique() == 1}
+    shared = {key: results[key].iloc[0] for key in (*SETTING, "batch") if results[key].nunique() == 1}
+    names = {key: " and ".join(sorted(set(results[key].dropna()))) for key in ("layout", "peer")}
     stale = bool(results["stale"].any())
-    layout = " and ".join(sorted(set(results["layout"])))
-    names = {"workload": f"{name}, geometric mean", "layout": layout, "stale": stale, "note": "stale" * stale}
-    return {**shared, **names, **means}
+    row = {"workload": f"{name}, geometric mean", "stale": stale, "note": "stale" * stale}
+    return row | shared | names | means

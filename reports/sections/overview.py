@@ -83,7 +83,8 @@ def _figures(evidence: Evidence, first: Row, layers: pd.DataFrame, place: str) -
         caption = f"Each winner beside its peer, {place}. A bar to the left of 1× is a loss."
         caption += f" {SHORT_NAMES}" * bool((part["workload"] == part["shape"]).any())
         yield Figure(slug("peers", stem, page), caption, figures.beside_peer(part))
-    if ceilings := evidence.ceilings.get(first["gpu"]):
+    ceilings = evidence.ceilings.get(first["gpu"])
+    if ceilings and ceilings.arithmetic_us(first["standings"].problem):  # a card may lack tensor cores
         caption = (
             f"The winners and the roofline, {place}. A thin line joins one layer's batches. A fast algorithm "
             "is drawn at the speed of an equivalent direct method, which can be above the roofline."
