@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from reports.table import Table, slug
+from reports.table import Table
 from tuner.installation import program
 
 
@@ -58,10 +58,6 @@ Block = Paragraph | Heading | Bullets | Listing | Figure | Table
 class Section:
     title: str
     blocks: Sequence[Block]
-
-    @property
-    def anchor(self) -> str:
-        return slug(self.title)
 
 
 @dataclass(frozen=True)

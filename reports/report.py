@@ -7,9 +7,10 @@ from pathlib import Path
 from reports import folder
 from reports.document import Document
 from reports.evidence import gather
-from reports.formats import html, latex, markdown, pdf
+from reports.formats import latex, markdown, templates
 from reports.notes import read_notes
 from reports.sections import compose
+from variants.files import protecting_inputs
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Written:
     is_recorded: bool  # whether the times are those that ship with kernellab
 
 
+@protecting_inputs()
 def write(out: Path, results: Path, layer: str, net: str, notes: Path | None) -> Written:
     evidence = gather(results, layer, net)
     folder.prepare(out)
@@ -26,8 +28,8 @@ def write(out: Path, results: Path, layer: str, net: str, notes: Path | None) ->
 
 
 def _files(document: Document) -> Iterator[tuple[str, bytes]]:
-    yield "report.html", html.render(document).encode()
-    yield "report.pdf", pdf.render(document)
+    yield "report.html", templates.html(document).encode()
+    yield "report.pdf", templates.pdf(document)
     yield "report.md", markdown.render(document).encode()
     for figure in document.figures:
         for suffix, image in figure.images.items():

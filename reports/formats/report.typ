@@ -1,4 +1,4 @@
-// The look of report.pdf. pdf.py hands over the content; the fonts are those built into Typst.
+// The look of report.pdf. templates.py hands over the content; the fonts are those built into Typst.
 #let report = json(bytes(sys.inputs.report))
 #let faint = rgb("#59626c")
 #let tint = rgb("#f4f6f8")

@@ -157,13 +157,16 @@ def test_a_network_alone(tmp_path):
         ({"layer": "conv11"}, "Did you mean conv1"),
         ({"net": "lenet"}, "Did you mean lenet5"),
         ({"notes": "absent.md"}, "Cannot read the notes"),
-        ({"notes": "out/report.md"}, "another file"),
+        ({"notes": "out/report.md"}, "not overwritten"),
         ({"out": "taken"}, "--out"),
     ],
 )
 def test_a_mistake_names_its_fix(tmp_path, monkeypatch, options, advice):
     monkeypatch.chdir(tmp_path)
     Path("taken").touch()
+    Path("out").mkdir()
+    Path("out/report.md").write_text("My own words")
+    made_up.store(Path("results"), [made_up.transfer("pinned", kernel=1)])
     with pytest.raises(UserError, match=advice):
         write_report(**{"out": "out", "results": "results"} | options)
 

@@ -11,7 +11,7 @@ from reports.document import Heading, Listing
 from reports.documentation import EXCERPTS
 from reports.evidence import MOST_FEATURED, Evidence, gather
 from reports.figures import style
-from reports.formats import html, latex, markdown
+from reports.formats import latex, markdown, templates
 from reports.importance import importances
 from reports.sections import compose
 from reports.summaries import ALEXNET_CONVS, family_rows
@@ -224,13 +224,13 @@ def test_notes_go_to_the_section_that_they_name():
     ],
 )
 def test_notes_lose_no_words(text, shown):
-    assert shown in html.render(story([], text))
+    assert shown in templates.html(story([], text))
 
 
 def test_notes_read_the_same_from_any_editor(tmp_path):
     def rendered(content):
         (tmp_path / "notes.md").write_bytes(content)
-        return html.render(compose(Evidence([], False), notes.read_notes(None, tmp_path)))
+        return templates.html(compose(Evidence([], False), notes.read_notes(None, tmp_path)))
 
     plain = b"## Findings\n\nIt took\n5 \xc2\xb5s.\n\n```\nx\n```\n"
     assert "<p>It took 5 µs.</p>" in rendered(plain)

@@ -1,24 +1,35 @@
-"""PDF by Typst. The content reaches the template as JSON, so no text of anyone's is ever read as Typst."""
+"""HTML by Jinja and PDF by Typst. Both templates get the same plain data, never markup."""
 
 import json
+from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
 import typst
+from jinja2 import Environment, FileSystemLoader
 
 from reports.document import Block, Bullets, Document, Figure, Heading, Listing, Notice, Paragraph
-from reports.table import Table
+from reports.table import Table, slug
 
-TEMPLATE = Path(__file__).with_name("report.typ")
+FOLDER = Path(__file__).parent
 
 
-def render(document: Document) -> bytes:
+def html(document: Document) -> str:
+    """One file that needs nothing beside it: no scripts, and the styles and figures inside."""
+    jinja = Environment(loader=FileSystemLoader(FOLDER), autoescape=True, trim_blocks=True)
+    return jinja.get_template("report.html.j2").render(_content(document), base64=b64encode)
+
+
+def pdf(document: Document) -> bytes:
+    return typst.compile(str(FOLDER / "report.typ"), sys_inputs={"report": json.dumps(_content(document))})
+
+
+def _content(document: Document) -> dict[str, Any]:
     sections = [
-        {"title": section.title, "blocks": [_block(block, document) for block in section.blocks]}
-        for section in document.sections
+        {"title": s.title, "anchor": slug(s.title), "blocks": [_block(block, document) for block in s.blocks]}
+        for s in document.sections
     ]
-    content = {"title": document.title, "subtitle": document.subtitle, "sections": sections}
-    return typst.compile(str(TEMPLATE), sys_inputs={"report": json.dumps(content)})
+    return {"title": document.title, "subtitle": document.subtitle, "sections": sections}
 
 
 def _block(block: Block, document: Document) -> dict[str, Any]:
