@@ -1,0 +1,44 @@
+// An mbarrier: a counter in shared memory that both threads and the copy engine signal. A phase ends when all its
+// arrivals have come, and all the bytes that they announced. Then the next phase begins.
+#pragma once
+#include "cluster.cuh"
+
+struct Barrier {
+  unsigned long long state;
+
+  // One thread calls this. Others may use the barrier after __syncthreads(), and other blocks after sync_cluster().
+  __device__ void init(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory");
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+
+  // Arrives at the same barrier in another block of the cluster.
+  __device__ void arrive_in_block(int rank) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(this, rank)) : "memory");
+  }
+
+  __device__ void arrive_and_expect(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+                 : "memory");
+  }
+
+  // The barrier knows only whether its phase is odd or even, so a caller must not fall two phases behind.
+  __device__ bool has_ended(unsigned phase) {
+    unsigned ended;
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+                 : "=r"(ended) : "r"(shared_address(this)), "r"(phase % 2) : "memory");
+    return ended;
+  }
+
+  // Traps after about a second, so that a miscounted barrier cannot hang the card.
+  __device__ void wait(unsigned phase) {
+    if (has_ended(phase)) return;
+    const long long deadline = clock64() + 2'000'000'000;
+    while (!has_ended(phase))
+      if (clock64() > deadline) __trap();
+  }
+};

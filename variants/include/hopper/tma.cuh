@@ -1,0 +1,41 @@
+// The Tensor Memory Accelerator (TMA): one thread asks for a whole tile, and the copy engine works out the addresses,
+// fills what lies outside the tensor with zeros, and counts the bytes off on a barrier.
+#pragma once
+#include "barrier.cuh"
+
+// Describes a tensor and the size of its tiles. The header's [tensor_map] makes one.
+struct alignas(64) TensorMap {
+  unsigned long long opaque[16];
+};
+
+// A run of memory. Both addresses, and the size, are multiples of 16.
+__device__ inline void copy_bytes(void* to, const void* from, int bytes, Barrier& barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+               ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(&barrier)) : "memory");
+}
+
+// The same run, read once and delivered to all `Blocks` of the cluster. Each block's own barrier counts it.
+template <int Blocks>
+__device__ inline void multicast_bytes(void* to, const void* from, int bytes, Barrier& barrier) {
+  constexpr unsigned short all_blocks = (1 << Blocks) - 1;
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+               " [%0], [%1], %2, [%3], %4;"
+               ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(&barrier)), "h"(all_blocks)
+               : "memory");
+}
+
+// The tile of a matrix that starts at `row` and `column`.
+__device__ inline void copy_tile(void* to, const TensorMap& map, int row, int column, Barrier& barrier) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];"
+               ::"r"(shared_address(to)), "l"(&map), "r"(shared_address(&barrier)), "r"(column), "r"(row) : "memory");
+}
+
+// A tile of the im2col matrix of NHWC images. The first window has its corner at `top` and `left`, and the engine
+// steps on from there, across rows and images. Of each window it takes the pixel `down` and `right` of the corner.
+__device__ inline void copy_im2col(void* to, const TensorMap& map, int image, int top, int left, int channel,
+                                   unsigned short down, unsigned short right, Barrier& barrier) {
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+               " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};"
+               ::"r"(shared_address(to)), "l"(&map), "r"(shared_address(&barrier)), "r"(channel), "r"(left), "r"(top),
+               "r"(image), "h"(right), "h"(down) : "memory");
+}

@@ -1,0 +1,37 @@
+// The number formats that tensor cores multiply. Their sums are always float32.
+#pragma once
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+enum class Operand { fp16, bf16, tf32 };
+
+template <Operand Type>
+constexpr int bytes_of = Type == Operand::tf32 ? 4 : 2;
+
+// The nearest operand, as it is stored. A tf32 number is a float whose last 13 bits the tensor cores ignore.
+template <Operand Type>
+__device__ inline auto round_to(float value) {
+  if constexpr (Type == Operand::fp16) return __float2half_rn(value);
+  else if constexpr (Type == Operand::bf16) return __float2bfloat16_rn(value);
+  else {
+    unsigned bits;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+    return __uint_as_float(bits);
+  }
+}
+
+// `Count` neighbouring values, aligned so that they move in as few instructions as possible.
+template <class Value, int Count>
+struct alignas(Count * sizeof(Value) < 16 ? Count * sizeof(Value) : 16) Run {
+  Value at[Count];
+};
+
+// Rounds `value(0)`, `value(1)`, ... into 16 bytes of operands.
+template <Operand Type, class Source>
+__device__ inline void store_operands(void* to, Source value) {
+  constexpr int count = 16 / bytes_of<Type>;
+  Run<decltype(round_to<Type>(0)), count> run;
+#pragma unroll
+  for (int i = 0; i < count; ++i) run.at[i] = round_to<Type>(value(i));
+  *static_cast<decltype(run)*>(to) = run;
+}

@@ -1,0 +1,98 @@
+// A warp's part of y[pixel][channel], and its way to and from memory.
+//
+// Output channels are the rows of the tensor cores' product and pixels its columns, because the columns may be any
+// multiple of 8. Of each 16 x 8 fragment a lane holds two rows that are 8 apart (mma.cuh). The weights are packed in
+// such an order that all the rows of a lane are neighbouring channels, so one store writes them, with no transposing.
+#pragma once
+#include "epilogue.cuh"
+#include "operand_types.cuh"
+
+// The channel that a row of a block's packed weights stands for. The rows are [Down][warps][2][8 groups of lanes].
+template <int BlockChannels, int Down>
+__device__ inline int channel_of_row(int row) {
+  const int fragment = row / (BlockChannels / Down), warp = row % (BlockChannels / Down) / 16;
+  return (warp * 8 + row % 8) * 2 * Down + 2 * fragment + row % 16 / 8;
+}
+
+// y = activation(sum + bias + residual). `Plane` is 1 for NHWC, and the pixels of one image for NCHW.
+template <class Value, int Channels, int Plane, bool HasBias, bool HasResidual, int Activation>
+struct Output {
+  Value* y;
+  const Value *bias, *residual;
+  int pixels;
+
+  template <int Count>
+  static constexpr bool is_vector = Plane == 1 && Channels % Count == 0;
+
+  static __device__ size_t offset(unsigned pixel, int channel) {
+    return size_t(pixel / Plane) * (Channels * Plane) + pixel % Plane + channel * Plane;
+  }
+
+  // Past the edges it repeats the last value, which nobody stores. With no branch, all loads can be in flight at once.
+  template <int Count>
+  __device__ Run<float, Count> addends(int pixel, int channel) const {
+    Run<Value, Count> other;
+    pixel = min(pixel, pixels - 1);
+    if constexpr (HasResidual && is_vector<Count>)
+      other = *reinterpret_cast<const decltype(other)*>(residual + offset(pixel, min(channel, Channels - Count)));
+    Run<float, Count> sum = {};
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      const int inside = min(channel + i, Channels - 1);
+      if constexpr (HasBias) sum.at[i] = __ldg(bias + inside);
+      if constexpr (HasResidual) sum.at[i] += float(is_vector<Count> ? other.at[i] : residual[offset(pixel, inside)]);
+    }
+    return sum;
+  }
+
+  template <int Count>
+  __device__ void store(int pixel, int channel, const Run<float, Count>& sum) const {
+    Run<Value, Count> run;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) run.at[i] = Value(activate<Activation>(sum.at[i]));
+    if constexpr (is_vector<Count>) {
+      if (pixel < pixels && channel < Channels) *reinterpret_cast<decltype(run)*>(y + offset(pixel, channel)) = run;
+    } else {
+#pragma unroll
+      for (int i = 0; i < Count; ++i)
+        if (pixel < pixels && channel + i < Channels) y[offset(pixel, channel + i)] = run.at[i];
+    }
+  }
+};
+
+// Down x Across fragments: 16 * Down channels of 8 * Across pixels.
+template <int Down, int Across>
+struct WarpSums {
+  static constexpr int RUN = 2 * Down;
+  float at[Down][4 * Across] = {};
+  int first_channel, first_pixel;  // of this lane
+
+  __device__ WarpSums(int warp_channel, int warp_pixel)
+      : first_channel(warp_channel + threadIdx.x % 32 / 4 * RUN), first_pixel(warp_pixel + threadIdx.x % 4 * 2) {}
+
+  // A lane has 2 * Across pixels, in pairs.
+  __device__ int pixel(int j) const { return first_pixel + j / 2 * 8 + j % 2; }
+  __device__ float& sum(int i, int j) { return at[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; }
+
+  // The sums start as bias + residual. These loads need no further registers, and overlap the first copies.
+  template <class Out>
+  __device__ void start(const Out& output) {
+#pragma unroll
+    for (int j = 0; j < 2 * Across; ++j) {
+      const auto run = output.template addends<RUN>(pixel(j), first_channel);
+#pragma unroll
+      for (int i = 0; i < RUN; ++i) sum(i, j) = run.at[i];
+    }
+  }
+
+  template <class Out>
+  __device__ void store(const Out& output) {
+#pragma unroll
+    for (int j = 0; j < 2 * Across; ++j) {
+      Run<float, RUN> run;
+#pragma unroll
+      for (int i = 0; i < RUN; ++i) run.at[i] = sum(i, j);
+      output.store(pixel(j), first_channel, run);
+    }
+  }
+};
