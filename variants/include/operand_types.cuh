@@ -5,8 +5,8 @@
 
 enum class Operand { fp16, bf16, tf32 };
 
-template <Operand Type>
-constexpr int bytes_of = Type == Operand::tf32 ? 4 : 2;
+template <int Bytes, bool IsBfloat>
+constexpr Operand operand_of = Bytes == 4 ? Operand::tf32 : IsBfloat ? Operand::bf16 : Operand::fp16;
 
 // The nearest operand, as it is stored. A tf32 number is a float whose last 13 bits the tensor cores ignore.
 template <Operand Type>
@@ -20,6 +20,9 @@ __device__ inline auto round_to(float value) {
   }
 }
 
+template <Operand Type>
+using Stored = decltype(round_to<Type>(0));
+
 // `Count` neighbouring values, aligned so that they move in as few instructions as possible.
 template <class Value, int Count>
 struct alignas(Count * sizeof(Value) < 16 ? Count * sizeof(Value) : 16) Run {
@@ -29,8 +32,8 @@ struct alignas(Count * sizeof(Value) < 16 ? Count * sizeof(Value) : 16) Run {
 // Rounds `value(0)`, `value(1)`, ... into 16 bytes of operands.
 template <Operand Type, class Source>
 __device__ inline void store_operands(void* to, Source value) {
-  constexpr int count = 16 / bytes_of<Type>;
-  Run<decltype(round_to<Type>(0)), count> run;
+  constexpr int count = 16 / sizeof(Stored<Type>);
+  Run<Stored<Type>, count> run;
 #pragma unroll
   for (int i = 0; i < count; ++i) run.at[i] = round_to<Type>(value(i));
   *static_cast<decltype(run)*>(to) = run;

@@ -15,7 +15,7 @@ __device__ inline int channel_of_row(int row) {
 }
 
 // y = activation(sum + bias + residual). `Plane` is 1 for NHWC, and the pixels of one image for NCHW.
-template <class Value, int Channels, int Plane, bool HasBias, bool HasResidual, int Activation>
+template <class Value, int Channels, int Plane, bool HasBias, bool HasResidual, int Kind>
 struct Output {
   Value* y;
   const Value *bias, *residual;
@@ -49,7 +49,7 @@ struct Output {
   __device__ void store(int pixel, int channel, const Run<float, Count>& sum) const {
     Run<Value, Count> run;
 #pragma unroll
-    for (int i = 0; i < Count; ++i) run.at[i] = Value(activate<Activation>(sum.at[i]));
+    for (int i = 0; i < Count; ++i) run.at[i] = Value(activate<Kind>(sum.at[i]));
     if constexpr (is_vector<Count>) {
       if (pixel < pixels && channel < Channels) *reinterpret_cast<decltype(run)*>(y + offset(pixel, channel)) = run;
     } else {

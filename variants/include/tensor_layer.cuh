@@ -1,0 +1,34 @@
+// A layer as tensor cores see it: y[pixel][output channel] = sum over taps and input channels of x * w. A dense layer
+// is the case of one tap, with a row of x for each pixel. The operation's as_pixels.cuh says where x and w lie.
+//
+// The kernels copy 16 bytes of a pixel's channels at a time, so they want NHWC operands. Any other input goes through
+// `reorder` first, which is part of the time.
+#pragma once
+#include "as_pixels.cuh"
+#include "warp_sums.cuh"
+
+constexpr Operand OPERAND = operand_of<OPERAND_BYTES, BFLOAT>;
+using LayerOutput = Output<real, Y_CHANNELS, Y_PLANE, BIAS, RESIDUAL, ACTIVATION>;
+
+// A thread writes 16 bytes. Two neighbours fill a 32-byte sector, and a warp reads 16 neighbouring pixels.
+__global__ void reorder(float* __restrict__ reordered, const real* __restrict__ x, int pixels) {
+  const unsigned pixel = blockIdx.x * 128 + threadIdx.x / 2, byte = blockIdx.y * 32 + threadIdx.x % 2 * 16;
+  if (pixel >= pixels) return;
+  const real* from = x + size_t(pixel / X_PLANE) * (X_CHANNELS * X_PLANE) + pixel % X_PLANE;
+  store_operands<OPERAND>(reordered + (size_t(pixel) * PIXEL_BYTES + byte) / 4, [&](int i) {
+    const int channel = byte / OPERAND_BYTES + i;
+    return channel < X_CHANNELS ? float(from[channel * X_PLANE]) : 0;
+  });
+}
+
+// Packs the weights as [tiles of channels][Pieces of the sum][BlockChannels rows][16 bytes], with a thread for each
+// 16 bytes. Each tap is padded with zeros to `TapPieces`.
+template <int BlockChannels, int Down, int TapPieces, int Pieces>
+__device__ inline void pack_weights(float* packed, const real* w) {
+  const int index = blockIdx.x * BlockChannels + threadIdx.x, piece = blockIdx.x % Pieces, tap = piece / TapPieces;
+  const int output = blockIdx.x / Pieces * BlockChannels + channel_of_row<BlockChannels, Down>(threadIdx.x);
+  store_operands<OPERAND>(packed + 4 * size_t(index), [&](int i) {
+    const int input = piece % TapPieces * (16 / OPERAND_BYTES) + i;
+    return output < Y_CHANNELS && input < X_CHANNELS && tap < TAPS ? float(w[weight_index(output, input, tap)]) : 0;
+  });
+}
