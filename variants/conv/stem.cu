@@ -17,7 +17,7 @@ when = [
 ]
 
 [params]
-ROWS = [4, 2, 8, 1]    # a block's rows of y, with a warp for each row and group of channels
+ROWS = [4, 3, 2, 8, 1] # a block's rows of y, with a warp for each row and group of channels
 DOWN = [2, 4, 1]       # a warp's fragments: of 16 channels,
 MAX_ACROSS = [8, 4]    # and of 8 pixels
 
@@ -28,7 +28,7 @@ ACROSS = "ceil_div(W_OUT, 8 * TILES_ACROSS)"
 CHANNEL_TILES = "ceil_div(M, 128)"
 WARPS_DOWN = "ceil_div(M, 16 * DOWN * CHANNEL_TILES)"
 THREADS = "32 * WARPS_DOWN * ROWS"
-REGISTERS = "round_up(DOWN * (4 * ACROSS + 4) + 16, 8)"
+REGISTERS = "round_up(DOWN * (4 * ACROSS + 4) + 32, 8)"
 PLANES = "ceil_div(C * OPERAND_BYTES, 8)"
 SLICES = "ceil_div(TAPS, 4) * PLANES"
 PATCH_H = "(ROWS - 1) * STRIDE_H + (K_H - 1) * DILATION_H + 1"

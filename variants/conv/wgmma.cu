@@ -34,11 +34,12 @@ product(real* y, const __grid_constant__ TensorMap x, const float* packed, const
 
   Tile::Sums sums = tile.zeros();
   sums.start(output);
+  const int group = warpgroup();
   pin_registers(sums.at);
 #pragma unroll 1
   for (int step = 0; step < STEPS; ++step) {
     full[step % STAGES].wait(step / STAGES);
-    Tile::multiply(sums, stages[step % STAGES], step);
+    Tile::multiply(sums, stages[step % STAGES], step, group);
     wait_for_products<1>();
     __syncthreads();  // everyone has finished the step before this one, so its stage is free
     fetch(step + STAGES - 1);

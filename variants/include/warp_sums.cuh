@@ -24,8 +24,9 @@ struct Output {
   template <int Count>
   static constexpr bool is_vector = Plane == 1 && Channels % Count == 0;
 
-  static __device__ size_t offset(unsigned pixel, int channel) {
-    return size_t(pixel / Plane) * (Channels * Plane) + pixel % Plane + channel * Plane;
+  static __device__ long long offset(int pixel, int channel) {
+    if constexpr (Plane == 1) return (long long)pixel * Channels + channel;
+    else return size_t(unsigned(pixel) / Plane) * (Channels * Plane) + unsigned(pixel) % Plane + channel * Plane;
   }
 
   // Past the edges it repeats the last value, which nobody stores. With no branch, all loads can be in flight at once.

@@ -45,10 +45,11 @@ struct Ring {
 // Adds the steps from `first` up to `last` to the sums. One step's products run while the next one's are started.
 template <class Tile, class AnyRing>
 __device__ inline void consume(typename Tile::Sums& sums, AnyRing& ring, unsigned& turn, int first, int last) {
+  const int group = warpgroup();
   pin_registers(sums.at);
 #pragma unroll 1
   for (int step = first; step < last; ++step, ++turn) {
-    Tile::multiply(sums, ring.acquire(turn), step);
+    Tile::multiply(sums, ring.acquire(turn), step, group);
     wait_for_products<1>();
     if (step > first) ring.release(turn - 1);
   }

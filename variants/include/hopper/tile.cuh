@@ -8,7 +8,6 @@
 
 template <Operand Type, int Channels, int Pixels, int Down, int Depth, int Taps, int TapBytes>
 struct WarpgroupTile {
-  static constexpr int WARPS = Channels / (16 * Down);
   static constexpr int STEPS_OF_TAP = (TapBytes + Depth - 1) / Depth, ALL_STEPS = Taps * STEPS_OF_TAP;
   static constexpr int SLICES = Depth / 32, LAST_SLICES = (TapBytes - 1) % Depth / 32 + 1;
   using Sums = WarpSums<Down, Pixels / 8>;
@@ -32,22 +31,23 @@ struct WarpgroupTile {
 
   __device__ Sums zeros() const { return Sums(first_channel + threadIdx.x / 32 * 16 * Down, first_pixel); }
 
-  // Starts one step's products as one group, and does not wait for them.
-  static __device__ void multiply(Sums& sums, const Stage& stage, int step) {
-    const auto left = plain_descriptor<Channels>(stage.weights[0][warpgroup() * 64]);
+  // Starts one step's products for warpgroup `group`, and does not wait for them.
+  static __device__ void multiply(Sums& sums, const Stage& stage, int step, int group) {
+    const auto left = plain_descriptor<Channels>(stage.weights[0][group * 64]);
     const auto right = swizzled_descriptor<Depth>(stage.pixels);
-    const auto multiply_slice = [&](int slice) {
+    if (slices(step) == SLICES) multiply_slices<SLICES>(sums, left, right);
+    else multiply_slices<LAST_SLICES>(sums, left, right);
+  }
+
+  // A branch within a group would make the compiler end the group there.
+  template <int Count>
+  static __device__ void multiply_slices(Sums& sums, unsigned long long left, unsigned long long right) {
+    begin_products();
+#pragma unroll
+    for (int slice = 0; slice < Count; ++slice)
 #pragma unroll
       for (int i = 0; i < Down; ++i)  // descriptors count in 16 bytes
         Wgmma<Pixels>::template start<Type>(sums.at[i], left + 2 * slice * Channels + i * (Channels / Down), right + 2 * slice);
-    };
-    begin_products();
-#pragma unroll
-    for (int slice = 0; slice < LAST_SLICES; ++slice) multiply_slice(slice);
-    if (slices(step) > LAST_SLICES) {
-#pragma unroll
-      for (int slice = LAST_SLICES; slice < SLICES; ++slice) multiply_slice(slice);
-    }
     commit_products();
   }
 
