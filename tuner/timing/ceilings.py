@@ -10,10 +10,12 @@ import numpy as np
 from variants import Problem
 from variants.header import INCLUDE_FOLDER
 from variants.problem import PRECISIONS
+from variants.text import Body, read_text
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
 
+KERNELS = Path(__file__).parents[1] / "devices" / "cuda" / "ceilings.cu"
 MARGIN = 1.15  # a kernel may move data this much faster than the ones that measure the rates
 
 
@@ -28,7 +30,7 @@ class Ceilings:
     cached_loads: float  # likewise, from global memory through L1
     launch_us: float  # an empty kernel in a graph
     l2_bytes: int
-    tf32_flops: float | None = None  # by mma.sync; None on a card without it
+    tf32_flops: float | None = None  # by wgmma on Hopper, otherwise by mma.sync; None on a card with neither
     fp16_flops: float | None = None
     read_bytes: float | None = None  # by a kernel that only reads; None in older records
 
@@ -70,12 +72,12 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         "elementwise",
         "read_only",
     ]
-    files = [Path(__file__).parents[1] / "devices" / "cuda" / "ceilings.cu"]
     has_tensor_cores = gpu.card.arch.number >= 80
+    product = "multiply_by_warpgroups" if gpu.card.arch.number == 90 else "multiply_tiles"
     if has_tensor_cores:
-        kernels += ["multiply_tiles<8>", "multiply_tiles<16>"]
-        files.insert(0, INCLUDE_FOLDER / "mma.cuh")
-    module = gpu.compile("".join(file.read_text() for file in files), kernels)
+        kernels += [f"{product}<8>", f"{product}<16>"]
+    lines = Body(KERNELS, read_text(KERNELS), [INCLUDE_FOLDER]).lines({})
+    module = gpu.compile("\n".join(line.text for line in lines), kernels)
     size = min(2**28, gpu.card.memory_bytes // 64) // 4096 * 4096
     first, second = gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
     second.randomize(0, 1)
@@ -99,7 +101,8 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
     def tensor_flops(terms: int) -> float | None:
         if not has_tensor_cores:
             return None
-        time_us = best_us(f"multiply_tiles<{terms}>", blocks, out, values, np.int32(rounds))
+        blocks, rounds = gpu.card.multiprocessors, 4096  # long blocks, so that their start does not count
+        time_us = best_us(f"{product}<{terms}>", blocks, out, values, np.int32(rounds))
         return 2 * 16 * 8 * terms * 16 * 8 * blocks * rounds / time_us  # 16 chains in each of 8 warps
 
     return Ceilings(

@@ -17,7 +17,9 @@ __global__ void multiply_add(T* out, int rounds, T factor) {
   out[blockIdx.x * blockDim.x + threadIdx.x] = sum;
 }
 
-#if __CUDA_ARCH__ >= 800  // mma.cuh goes before this file
+#if __CUDA_ARCH__ >= 800
+#include "mma.cuh"
+
 // CHAINS products of 16 x 8 x TERMS for each warp and round, on random operands, which draw more power than zeros.
 template <int TERMS>
 __global__ void multiply_tiles(float* out, const float* in, int rounds) {
@@ -35,6 +37,37 @@ __global__ void multiply_tiles(float* out, const float* in, int rounds) {
         mma_16x8x16(sum[i], {pairs[0], pairs[1], pairs[2], pairs[3]}, {pairs[4], pairs[5]});
   float total = 0;
   for (int i = 0; i < 4 * CHAINS; ++i) total += sum[i / 4][i % 4];
+  out[blockIdx.x * blockDim.x + threadIdx.x] = total;
+}
+#endif
+
+#if __CUDA_ARCH__ == 900
+#include "hopper/wgmma.cuh"
+
+// The same by wgmma: for each warp, 4 products of 64 x 256 x TERMS are as much as 8 rounds of the kernel above.
+template <int TERMS>
+__global__ void __launch_bounds__(256) multiply_by_warpgroups(float* out, const float* in, int rounds) {
+  constexpr Operand type = TERMS == 8 ? Operand::tf32 : Operand::fp16;
+  constexpr int rows = 64 + 256;
+  __shared__ uint4 operands[8 * rows];
+  for (int i = threadIdx.x; i < 8 * rows; i += 256) store_operands<type>(&operands[i], [&](int k) { return in[8 * i + k]; });
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");  // the tensor cores are to see these stores
+  __syncthreads();
+  float sums[1][128] = {};
+  pin_registers(sums);
+#pragma unroll 1
+  for (int round = 0; round < rounds; round += 8) {
+    begin_products();
+#pragma unroll
+    for (const uint4* slice = operands; slice < operands + 8 * rows; slice += 2 * rows)
+      Wgmma<256>::start<type>(sums[0], plain_descriptor<rows>(slice), plain_descriptor<rows>(slice + 64));
+    commit_products();
+    wait_for_products<1>();
+  }
+  wait_for_products<0>();
+  pin_registers(sums);
+  float total = 0;
+  for (float sum : sums[0]) total += sum;
   out[blockIdx.x * blockDim.x + threadIdx.x] = total;
 }
 #endif
