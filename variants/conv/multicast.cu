@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(SHARING)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
   const LayerOutput output = {y, bias, residual, pixels};
+  if (threadIdx.x == 32 * WARPS) prefetch(x);
   auto& ring = Ring<Stage, STAGES, SHARING>::open(WARPS);
   unsigned turn = 0;
 

@@ -24,6 +24,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(SPLITS)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
   const LayerOutput output = {y, bias, residual, pixels};
+  if (threadIdx.x == 32 * WARPS) prefetch(x);
   auto& ring = Ring<Stage, STAGES>::open(WARPS);
   auto& exchange = reinterpret_cast<Exchange<SPLITS, 32 * WARPS, DOWN, BLOCK_PIXELS / 8>&>(ring.stages);
   const Tile tile = tile_at(blockIdx.x / SPLITS);

@@ -19,7 +19,10 @@ product(real* y, const __grid_constant__ TensorMap x, const float* packed, const
   const LayerOutput output = {y, bias, residual, pixels};
   extern __shared__ Stage stages[];
   Barrier* full = reinterpret_cast<Barrier*>(stages + STAGES);
-  if (threadIdx.x < STAGES) full[threadIdx.x].init(1);
+  if (threadIdx.x == 0) {
+    for (int i = 0; i < STAGES; ++i) full[i].init(1);
+    publish_barriers();
+  }
   __syncthreads();
 
   const Tile tile = tile_at(blockIdx.x);
@@ -36,14 +39,14 @@ product(real* y, const __grid_constant__ TensorMap x, const float* packed, const
   sums.start(output);
   const int group = warpgroup();
   pin_registers(sums.at);
+  int step = 0;
 #pragma unroll 1
-  for (int step = 0; step < STEPS; ++step) {
-    full[step % STAGES].wait(step / STAGES);
+  for (; step < STEPS && full[step % STAGES].ends_in_time(step / STAGES); ++step) {
     Tile::multiply(sums, stages[step % STAGES], step, group);
     wait_for_products<1>();
     __syncthreads();  // everyone has finished the step before this one, so its stage is free
     fetch(step + STAGES - 1);
   }
-  Tile::finish(sums);
+  Tile::finish(sums, step < STEPS);
   sums.store(output);
 }

@@ -6,10 +6,8 @@
 struct Barrier {
   unsigned long long state;
 
-  // One thread calls this. Others may use the barrier after __syncthreads(), and other blocks after sync_cluster().
   __device__ void init(int arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory");
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
   __device__ void arrive() {
@@ -34,11 +32,20 @@ struct Barrier {
     return ended;
   }
 
-  // Traps after about a second, so that a miscounted barrier cannot hang the card.
-  __device__ void wait(unsigned phase) {
-    if (has_ended(phase)) return;
+  // Gives up after about a second, so that a miscounted barrier cannot hang the card.
+  __device__ bool ends_in_time(unsigned phase) {
+    if (has_ended(phase)) return true;
     const long long deadline = clock64() + 2'000'000'000;
-    while (!has_ended(phase))
-      if (clock64() > deadline) __trap();
+    while (clock64() < deadline)
+      if (has_ended(phase)) return true;
+    return false;
+  }
+
+  // Not for use while a wgmma is in flight: see WarpgroupTile::finish.
+  __device__ void wait(unsigned phase) {
+    if (!ends_in_time(phase)) __trap();
   }
 };
+
+// Follows `init`. Other threads may use the barriers after __syncthreads(), and other blocks after sync_cluster().
+__device__ inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }

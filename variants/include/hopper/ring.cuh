@@ -3,7 +3,7 @@
 // Both sides count their turns from 0. Where a cluster of `Blocks` shares its copies, a stage is empty only when the
 // warps of all the blocks have finished with it.
 #pragma once
-#include "barrier.cuh"
+#include "tma.cuh"
 #include "wgmma.cuh"
 
 template <class Stage, int Stages, int Blocks = 1>
@@ -15,24 +15,26 @@ struct Ring {
   static __device__ Ring& open(int consumer_warps) {
     extern __shared__ __align__(1024) char shared_memory[];
     Ring& ring = *reinterpret_cast<Ring*>(shared_memory);
-    if (threadIdx.x < Stages) ring.full[threadIdx.x].init(1), ring.empty[threadIdx.x].init(Blocks * consumer_warps);
+    if (threadIdx.x == 0) {
+      for (int i = 0; i < Stages; ++i) ring.full[i].init(1), ring.empty[i].init(Blocks * consumer_warps);
+      publish_barriers();
+    }
     sync_cluster<Blocks>();
     return ring;
   }
+
+  __device__ Stage& stage(unsigned turn) { return stages[turn % Stages]; }
 
   // For the producer: `copy(stage, barrier)` starts copies of `bytes` in all, once the stage is free.
   template <class Copy>
   __device__ void fill(unsigned turn, int bytes, Copy copy) {
     if (turn >= Stages) empty[turn % Stages].wait(turn / Stages - 1);
     full[turn % Stages].arrive_and_expect(bytes);
-    copy(stages[turn % Stages], full[turn % Stages]);
+    copy(stage(turn), full[turn % Stages]);
   }
 
-  // For whole consumer warps.
-  __device__ const Stage& acquire(unsigned turn) {
-    full[turn % Stages].wait(turn / Stages);
-    return stages[turn % Stages];
-  }
+  // For whole consumer warps: waits until the stage is full, and says whether that came in time.
+  __device__ bool acquire(unsigned turn) { return full[turn % Stages].ends_in_time(turn / Stages); }
 
   __device__ void release(unsigned turn) {
     const int lane = threadIdx.x % 32;
@@ -47,13 +49,14 @@ template <class Tile, class AnyRing>
 __device__ inline void consume(typename Tile::Sums& sums, AnyRing& ring, unsigned& turn, int first, int last) {
   const int group = warpgroup();
   pin_registers(sums.at);
+  int step = first;
 #pragma unroll 1
-  for (int step = first; step < last; ++step, ++turn) {
-    Tile::multiply(sums, ring.acquire(turn), step, group);
+  for (; step < last && ring.acquire(turn); ++step, ++turn) {
+    Tile::multiply(sums, ring.stage(turn), step, group);
     wait_for_products<1>();
     if (step > first) ring.release(turn - 1);
   }
-  Tile::finish(sums);
+  Tile::finish(sums, step < last);
   ring.release(turn - 1);
 }
 
@@ -63,7 +66,7 @@ template <int Warps, bool Donates, class Producer, class Consumer>
 __device__ inline void split_roles(Producer producer, Consumer consumer) {
   if (warpgroup() == Warps / 4) {
     if constexpr (Donates) shrink_registers<40>();
-    if (threadIdx.x == 32 * Warps) producer();
+    if ((!Donates || threadIdx.x / 32 == Warps) && is_elected()) producer();
     __syncwarp();
   } else {
     if constexpr (Donates) grow_registers<232>();

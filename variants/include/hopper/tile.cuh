@@ -51,8 +51,11 @@ struct WarpgroupTile {
     commit_products();
   }
 
-  static __device__ void finish(Sums& sums) {
+  // A loop whose barrier timed out comes here to trap. Given a trap within the loop, ptxas 13.0 adds a second wait for
+  // it, and may then read the sums ahead of this one.
+  static __device__ void finish(Sums& sums, bool timed_out) {
     wait_for_products<0>();
     pin_registers(sums.at);
+    if (timed_out) __trap();
   }
 };

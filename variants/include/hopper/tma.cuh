@@ -8,6 +8,16 @@ struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
+// The engine reads a map from memory at its first use. This starts that early.
+__device__ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+// True in one lane of a warp. Unlike a test of the lane's number, it lets the compiler know that there is only one.
+__device__ inline bool is_elected() {
+  unsigned elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
+
 // A run of memory. Both addresses, and the size, are multiples of 16.
 __device__ inline void copy_bytes(void* to, const void* from, int bytes, Barrier& barrier) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
