@@ -20,7 +20,7 @@ def data_type(tensor_map: TensorMap, dtype: np.dtype[Any]) -> str:
 def encode(tensor_map: TensorMap, address: int, dtype: np.dtype[Any]) -> bytes:
     """The launcher that `export` writes does the same in C++."""
     tensor = (
-        driver.CUtensorMapDataType[data_type(tensor_map, dtype)],
+        getattr(driver.CUtensorMapDataType, data_type(tensor_map, dtype)),
         len(tensor_map.sizes),
         address,
         [driver.cuuint64_t(size) for size in tensor_map.sizes],
