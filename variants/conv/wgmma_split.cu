@@ -1,10 +1,10 @@
 /* kernellab
 op = "conv"
 idea = "Split-K for small batches: the blocks of a cluster share one tile's sum, and add up through shared memory."
-parent = "producer"
+parent = "wgmma_producer"
 include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
 when = [
-  "SPLITS <= STEPS and BLOCKS <= 4 * SMS  # with tiles enough for the card, splitting only costs",
+  "2 * SPLITS <= STEPS and BLOCKS <= 1.5 * SMS  # splitting pays for long sums with too few tiles for the card",
   "not DONATES and round_up(BLOCK_PIXELS, 8 * SPLITS) * BLOCK_CHANNELS * 4 <= STAGES * STAGE_BYTES",
 ]
 

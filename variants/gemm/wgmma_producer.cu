@@ -5,4 +5,4 @@ parent = "ldmatrix"
 include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
 */
 // The convolution's kernel. Only the copy of x differs, which is in pixel_maps.cuh.
-#include "../conv/producer.cu"
+#include "../conv/wgmma_producer.cu"

@@ -1,7 +1,7 @@
 /* kernellab
 op = "conv"
 idea = "Two blocks share their weights: each reads half from L2, and TMA delivers it to both."
-parent = "producer"
+parent = "wgmma_producer"
 include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
 
 [derived]
