@@ -222,7 +222,7 @@ class _Reader:
         if not C_TOKENS.fullmatch(kernel):
             raise table.error("kernel", f"must be the name of a __global__ function, not {kernel!r}.")
         constants = table.get("constants", dict, {})
-        if not all(map(IDENTIFIER.fullmatch, constants)):
+        if not all(IDENTIFIER.fullmatch(part) for symbol in constants for part in symbol.split("::")):
             raise table.error("constants", 'must pair a symbol with a tensor, like { mask = "w" }.')
         table.chosen("constants", constants.values(), self._tensors("weight"))
         self.mentioned.update(name.upper() for name in constants.values())

@@ -14,6 +14,8 @@ from variants import UserError
 from variants.cards import MAX_THREADS, Architecture
 from variants.source import COMPILER_OPTIONS, FILE_NAME
 
+GENERIC_LAMBDA = re.compile(r"\]\s*\([^()]*\bauto\b")
+
 
 class CompileError(Exception):
     """Its text is the compiler's log."""
@@ -75,6 +77,8 @@ def compile_cubin(
         raise UserError("NVRTC, CUDA's compiler, is not installed. It needs Linux. See `doctor`.")
     if found >= (12, 9):
         options.append("--no-cache")  # a hit in the driver's cache comes without the resource report
+    if GENERIC_LAMBDA.search(text):  # NVRTC takes one for a host function, even within a kernel
+        options.append("--device-as-default-execution-space")
     options += [f"--include-path={folder}" for folder in includes.folders()]
     report_path = cached_path(".facts", text, names, options, version(), includes.stand_ins())
     cubin_path, ptx_path = report_path.with_suffix(".cubin"), report_path.with_suffix(".ptx")

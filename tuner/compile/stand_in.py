@@ -14,7 +14,9 @@ START = (
     "void kernellab_start(void); __attribute__((constructor)) static void start(void) { kernellab_start(); }"
 )
 
-MISSING = re.compile(r"(?:undefined reference to|extern function) [`']([^']+)'|fatal error: (\S+): No such file")
+MISSING = re.compile(
+    r"(?:undefined reference to|extern function) [`']([^']+)'|fatal error: (\S+): No such file"
+)
 LEFT_OUT = {  # by the name of a missing function or header
     r"cuda\w*(Texture|Surface|Array|ChannelDesc)|__cudaRegister(Texture|Surface)": "textures and surfaces",
     r"cuda(Graphics|E?GL)|(GL|EGL|GLES\w*|vulkan)/": "graphics",

@@ -45,6 +45,7 @@ def kernel(body, above=""):
         ("", "uint a = T; uint32_t b = a; y[b] = -FLT_MAX;", "0fFF7FFFFF|-8388609"),
         ("", "constexpr float top = INFINITY; y[0] = top;", "0f7F800000|2139095040"),
         ("#undef T\n#define T 3\n#include <cstdio>", "static_assert(T == 3); y[0] = 1;", "st.global"),
+        ("", "y[0] = [&](int a, auto b) { return y[a] / b; }(1, y[2]);", "div.rn"),
         ("typedef unsigned long long uint64_t;", "y[0] = uint64_t(y[1]);", "cvt.rzi.u64"),
         ("#include <cmath>\n#include <algorithm>", "y[0] = std::sqrt(std::max(y[1], 1.f));", "sqrt.rn"),
         ("#include <cuda.h>\n#include <iostream>", "y[0] = sizeof(CUtensorMap);", "0f43000000|1124073472"),
