@@ -1,4 +1,4 @@
-"""Sources in, verdicts out. Compiles on all cores ahead of the device, and survives any kernel."""
+"""Compiles, validates and times sources in worker processes, so that a kernel may crash or hang."""
 
 import os
 import sys
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 EMULATOR = "emulator"
 COMPILE_SECONDS = 30.0
-RUN_SECONDS = 10.0  # and more for a large problem, at these unhurried rates:
+RUN_SECONDS = 10.0  # and more for a large problem, at these low rates:
 GPU_FLOPS, EMULATOR_FLOPS = 5e9, 1e7
 EMULATOR_LIMIT_FLOPS = 2 * 10**10
 SET_UP_SECONDS = 600.0
@@ -55,7 +55,7 @@ class Judge:
         self._card_of: dict[Worker, Card | None] = {Worker(): card for card in self.cards}
         self._card_of = self._card_of or {Worker(): None for _ in range(min(cores, 16))}
         self._runners = WorkerPool(list(self._card_of))
-        self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # sources in hand that keep all busy
+        self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # enough sources to keep all busy
         self._threads = ThreadPoolExecutor(self.depth)
         self._measured: dict[tuple[Problem, str], Verdict] = {}
 
@@ -119,7 +119,7 @@ class Judge:
             with self._runner(problem, 12 + 3 * len(right) + 9 * len(peers), peers) as call:
                 timed: list[Verdict] = call(jobs.contest, problem, binaries, peers)
         except Rejected as rejected:
-            return self._contest_without_culprit(sources, peers, rejected)
+            return self._contest_without_failing(sources, peers, rejected)
         for index, verdict in zip(right, timed, strict=False):
             verdicts[index] = replace(verdict, resources=verdicts[index].resources)
         return verdicts + timed[len(right) :]
@@ -145,10 +145,10 @@ class Judge:
             self.release_card()
             return worker.call(seconds, function, self.card, *args)
 
-    def _contest_without_culprit(
+    def _contest_without_failing(
         self, sources: Sequence[Source], peers: Sequence[Peer], rejected: Rejected
     ) -> list[Verdict]:
-        """A fault in a contest has no owner, so each is timed alone until one shows it."""
+        """A fault in a final does not say whose it is, so each kernel is timed alone until one fails."""
         for index, source in enumerate(sources):
             alone = self._verdict(source, lambda b: self._run(b.source.problem, 3, jobs.measure, b, None))
             if alone.status is not Status.OK:
@@ -201,10 +201,10 @@ def _call(worker: Worker, seconds: float, job: Callable[..., T], card: Card | No
         advice = "Look for a loop that never ends, or raise --timeout."
         raise Rejected(Status.TIMEOUT, f"The kernel did not end within {seconds:.3g} s. {advice}") from None
     except WorkerDied as death:
-        raise Rejected(Status.CRASH, f"The kernel took its process down ({death}).") from None
+        raise Rejected(Status.CRASH, f"The kernel crashed its process ({death}).") from None
     except Rejected as rejected:
         if rejected.status is Status.CRASH and card:
-            worker.stop()  # an illegal address poisons the CUDA context
+            worker.stop()  # after an illegal address the CUDA context is unusable
         raise
 
 

@@ -129,7 +129,8 @@ def test_a_loss_that_turns_nan_leaves_the_earlier_weights(invoke, noise, tmp_pat
     options = ["train", "--net", "mlp", "--data", noise, "--batch", 4, "--out", "w.safetensors"]
     assert json.loads(invoke(*options, "--json").stdout)["curve"][-1][0] == 80
     before = (tmp_path / "w.safetensors").read_bytes()
-    done = invoke(*options, "--weights", "w.safetensors", "--lr", "1e20")
+    (tmp_path / "start.safetensors").write_bytes(before)
+    done = invoke(*options, "--weights", "start.safetensors", "--lr", "1e20")
     assert (done.returncode, "NaN" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
     assert (tmp_path / "w.safetensors").read_bytes() == before
 

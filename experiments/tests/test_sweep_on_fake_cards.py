@@ -106,7 +106,7 @@ def test_new_value_is_all_that_is_measured_and_an_edit_starts_afresh(fake, sweep
     sweep()
     assert sweep([("[8, 16, 32]", "[4, 8, 16, 32]")]).winner.time_us == 20
     assert [side for _, side in fake.measured[3:]] == [4]
-    sweep([("sum = 0;", "sum = 0.0f;")])
+    sweep([("sum = 0;", "sum = 1e-30f;")])
     assert sorted(side for _, side in fake.measured[4:]) == [8, 16, 32]
 
 

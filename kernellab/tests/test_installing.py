@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from reports.document import missing
-from tuner import installation
+from tuner import Record, Store, installation
 
 ROOT = installation.ROOT
 WITHOUT_LINUX = """
@@ -66,7 +66,15 @@ def test_report_names_the_program_that_was_run(monkeypatch, program):
 
 
 def test_without_linux_report_works_and_the_rest_says_what_is_needed(tmp_path):
-    commands = ["report --layer alexnet.fc7", "doctor", "variants --layer conv1", "check --layer conv1"]
+    final = {"layer": "gemm:K=64,N=64", "batch": 1, "precision": "fp32", "variant": "naive", "time_us": 5.0}
+    Store(tmp_path / "results").append(Record("final", "T4", arch=75, workload="gemm:K=64,N=64", **final))
+    commands = [
+        "report",
+        "doctor",
+        "variants",
+        "generate --layer conv1 --variant naive",
+        "check --layer conv1",
+    ]
     # Windows' default encoding is not UTF-8, so every file must name its own.
     options = ["-X", "warn_default_encoding", "-W", "always::EncodingWarning"]
     done = subprocess.run(

@@ -10,7 +10,8 @@ from kernellab.cli.commands import program
 from tuner import Judge
 from tuner.devices.cuda.card import cards, obstacle
 from tuner.tests.fake_driver import machine as machine
-from variants import UserError
+from tuner.tests.gallery import edited
+from variants import UserError, load_variant
 
 
 @pytest.mark.parametrize(
@@ -60,10 +61,13 @@ def test_old_card_does_not_hide_the_others(machine, capsys):
 
 
 @pytest.mark.parametrize(("options", "applies"), [([], False), (["--arch", "8.6"], True)])
-def test_variants_answers_for_the_card_at_hand(machine, capsys, options, applies):
+def test_variants_answers_for_the_card_at_hand(machine, monkeypatch, capsys, tmp_path, options, applies):
     machine("T4")
-    program.run(["kernellab", "variants", "--layer", "conv2", "--precision", "tf32", "--json", *options])
-    assert any(not row["why_not"] for row in json.loads(capsys.readouterr().out)["variants"]) == applies
+    path, _ = edited(tmp_path, [("not BIAS", "ARCH >= 80")])
+    monkeypatch.setattr("kernellab.cli.listings.built_in_variants", lambda op: [load_variant(path)])
+    program.run(["kernellab", "variants", "--layer", "conv1", "--json", *options])
+    (row,) = json.loads(capsys.readouterr().out)["variants"]
+    assert (row["why_not"] is None) == applies
 
 
 def test_each_mig_slice_has_a_lock_that_any_user_can_take_on_nfs(machine, monkeypatch, tmp_path):
