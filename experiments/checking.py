@@ -62,7 +62,7 @@ def _emulated(
     small = emulated_batch(problem)
     if any(variant.why_not(small, arch, config) for variant in variants):
         small = problem
-    if small.flops <= AFFORDABLE_FLOPS or len(variants) != 1 or variants[0].why_not(problem, arch, config):
+    if small.cost <= AFFORDABLE_FLOPS or len(variants) != 1 or variants[0].why_not(problem, arch, config):
         return small
     return stand_in(variants[0], problem, config or variants[0].default_config(problem, arch), arch) or small
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from variants import Problem, UserError
+from variants import Operation, Problem, UserError
 from variants.errors import suggestion
 from variants.problem import precision_order
 
@@ -47,14 +47,18 @@ CATALOGUE = (
 
 
 def find_problem(
-    layer: str,
+    layer: str | Operation,
     batch: int | None = None,
     precision: str | None = None,
     dtype: str | None = None,
     layout: str | None = None,
 ) -> Problem:
-    """`layer` is a name from the catalogue, or a shape such as `gemm:K=4096,N=1000`."""
+    """`layer` is a name from the catalogue, a shape such as `gemm:K=4096,N=1000`, or a user's operation."""
+    if isinstance(layer, Operation):
+        return Problem.parse("", batch, precision, "", dtype, layout, layer)
     text = layer.strip()
+    if text.partition(":")[0].lower().endswith((".py", "()")):
+        return Problem.parse(text, batch, precision, "", dtype, layout)
     shape = Problem.parse(text).shape_text if ":" in text else None
     known = next((entry for entry in CATALOGUE if entry.name == text.lower() or entry.shape == shape), None)
     if known or shape:

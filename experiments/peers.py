@@ -9,6 +9,7 @@ import runpy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,8 @@ import numpy as np
 
 from tuner.devices.program import Buffers
 from tuner.timing.peer import Peer
-from variants import Problem
+from variants import Problem, UserError
+from variants.errors import blaming_own_code
 from variants.peer import Form, Tensors
 
 if TYPE_CHECKING:
@@ -42,6 +44,15 @@ class TorchPeer:
         return _TorchRun(torch_on(gpu), problem, self.form(problem), self.arithmetic == "tf32")
 
 
+@dataclass(frozen=True)
+class CupyPeer:
+    name: str = "CuPy"
+    module: str = "cupy"
+
+    def prepare(self, gpu: "Gpu", problem: Problem) -> "_CupyRun":
+        return _CupyRun(gpu, problem)
+
+
 def has_torch() -> bool:
     return find_spec("torch") is not None
 
@@ -51,7 +62,8 @@ def peers_for(problem: Problem) -> list[Peer]:
     arithmetics = [precision if precision in ("tf32", *SIXTEEN_BITS) else ""]
     if precision in SIXTEEN_BITS and problem.dtype == "float32":
         arithmetics.append("tf32")
-    return [
+    others: list[Peer] = [CupyPeer()] if problem.operation.cupy_peer else []
+    return others + [
         TorchPeer(f"{form.library} {arithmetic.upper()}".strip(), index, arithmetic)
         for arithmetic in arithmetics
         for index, form in enumerate(_forms(problem) if has_torch() else [])
@@ -59,8 +71,18 @@ def peers_for(problem: Problem) -> list[Peer]:
 
 
 def _forms(problem: Problem) -> list[Form]:
+    if peer := problem.operation.peer:
+        return [Form("PyTorch", "the operation's own peer", partial(_call_own, problem, peer))]
     path = problem.operation.folder / "peer.py"
     return list(runpy.run_path(str(path))["forms"](problem)) if path.is_file() else []
+
+
+def _call_own(problem: Problem, peer: Callable[..., Any], tensors: Tensors) -> Any:
+    try:
+        with blaming_own_code("The peer fails", peer.__code__.co_filename):
+            return problem.operation.call(peer, problem.shape, tensors)
+    except UserError as error:
+        raise RuntimeError(error) from None  # which drops the peer, and keeps the kernels' times
 
 
 def _converting(form: Form, problem: Problem, operands: str) -> Form:
@@ -135,7 +157,7 @@ class _TorchRun:
     def capture(
         self, copies: Sequence[Buffers], runs: int
     ) -> tuple[Callable[[], None], Callable[[], Buffers]]:
-        form, (output,) = self._form, self._problem.with_role("output")
+        form = self._form
         given = [tensor.name for tensor in self._problem.with_role("input", "weight")]
         sets = [form.arrange({name: self._view(buffers, name) for name in given}) for buffers in copies]
         results = {}
@@ -149,8 +171,10 @@ class _TorchRun:
             graph = torch_graph(self._torch, work)
 
         def outputs() -> Buffers:
-            self._view(copies[0], output.name).copy_(form.finish(results[0], sets[0]))
-            return {output.name: copies[0][output.name]}
+            named = self._problem.operation.named_outputs(form.finish(results[0], sets[0]))
+            for name, values in named.items():
+                self._view(copies[0], name).copy_(values)
+            return {name: copies[0][name] for name in named}
 
         return replayer(graph, (sets, results)), outputs
 
@@ -166,3 +190,38 @@ class _TorchRun:
         raw = self._torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
         dtype = getattr(self._torch, np.dtype(buffer.dtype).name)
         return raw.view(dtype).view(self._problem.tensors[name].shape)
+
+
+class _CupyRun:
+    def __init__(self, gpu: "Gpu", problem: Problem) -> None:
+        import cupy
+
+        self._gpu, self._problem, self.description = gpu, problem, f"CuPy {cupy.__version__}"
+
+    def capture(self, copies: Sequence[Any], runs: int) -> tuple[Callable[[], None], Callable[[], Buffers]]:
+        import cupy
+
+        from tuner.timing import graphs
+
+        problem, results = self._problem, {}
+        sets = [{n: buffers[n].as_array(t.shape) for n, t in problem.tensors.items()} for buffers in copies]
+        pool = cupy.cuda.MemoryPool()  # a graph holds addresses, so nothing else may reuse its temporaries
+
+        def run(index: int) -> None:
+            assert problem.operation.cupy_peer
+            with cupy.cuda.using_allocator(pool.malloc):
+                results[index % len(sets)] = _call_own(
+                    problem, problem.operation.cupy_peer, sets[index % len(sets)]
+                )
+
+        for index in range(2 * len(sets)):  # compiles, and fills the pool, which a capture cannot do
+            run(index)
+        replay = graphs.capture(self._gpu, run, runs)
+
+        def outputs() -> Buffers:
+            named = problem.operation.named_outputs(results[0])
+            for name, values in named.items():
+                sets[0][name][...] = values
+            return {name: copies[0][name] for name in named}
+
+        return replayer(SimpleNamespace(replay=replay.launch), (pool, results)), outputs

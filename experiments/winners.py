@@ -12,6 +12,7 @@ from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked
 from variants import Config, Problem, UserError, Variant, built_in_variants
 from variants.cards import Architecture
+from variants.library import variants_of
 
 STARTING_POINTS = 6
 NEAR_WINNER = 1.3  # times its time; a slower variant is a worse guess than the next sweep's winner
@@ -25,15 +26,15 @@ class Choice:
 
 
 def applicable_variants(problem: Problem, arch: Architecture) -> list[Variant]:
-    return [
-        variant for variant in built_in_variants(problem.operation.name) if not variant.why_not(problem, arch)
-    ]
+    return [variant for variant in variants_of(problem.operation) if not variant.why_not(problem, arch)]
 
 
 def required_variants(problem: Problem, arch: Architecture) -> list[Variant]:
     """Those that apply, where there must be some."""
     if found := applicable_variants(problem, arch):
         return found
+    if not problem.operation.is_built_in:
+        raise UserError(f"No variant beside {problem.operation.name} applies to {problem}. Give --variant.")
     raise UserError(
         f"No built-in variant applies to {problem} in {problem.precision.name}. `variants --layer` says why."
     )
@@ -41,9 +42,7 @@ def required_variants(problem: Problem, arch: Architecture) -> list[Variant]:
 
 def reasons_against(problem: Problem, arch: Architecture) -> dict[str, str]:
     """Why each of the other built-in variants does not apply."""
-    reasons = {
-        variant.name: variant.why_not(problem, arch) for variant in built_in_variants(problem.operation.name)
-    }
+    reasons = {variant.name: variant.why_not(problem, arch) for variant in variants_of(problem.operation)}
     return {name: reason for name, reason in reasons.items() if reason}
 
 

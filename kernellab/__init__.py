@@ -10,12 +10,25 @@ if TYPE_CHECKING:
     from kernellab.export.cuda_file import export_source
     from kernellab.export.layer import TunedLayer, tuned_layer
     from kernellab.pytorch.conv2d import replace_conv2d
-    from variants import UserError
+    from variants import Operation, Tensor, UserError
+    from variants.operation import operation
 
-__all__ = ["TunedLayer", "UserError", "export_source", "replace_conv2d", "tuned_layer"]
+__all__ = [
+    "Operation",
+    "Tensor",
+    "TunedLayer",
+    "UserError",
+    "export_source",
+    "operation",
+    "replace_conv2d",
+    "tuned_layer",
+]
 
 # Imported on first use, so that `kernellab --help` does not wait for NumPy.
 _MODULES = {
+    "Operation": "variants",
+    "Tensor": "variants",
+    "operation": "variants.operation",
     "TunedLayer": "kernellab.export.layer",
     "UserError": "variants",
     "export_source": "kernellab.export.cuda_file",

@@ -75,7 +75,7 @@ class Judge:
         """Refuses a problem that is too large for the device."""
         if self.card and jobs.memory_needed(problem) > self.card.memory_bytes:
             raise jobs.too_large(self.card, problem)
-        if not self.card and (problem.flops > EMULATOR_LIMIT_FLOPS or jobs.memory_needed(problem) > 2**32):
+        if not self.card and (problem.cost > EMULATOR_LIMIT_FLOPS or jobs.memory_needed(problem) > 2**32):
             raise UserError(f"{problem} is too large for the emulator. Use a smaller --batch, or a GPU.")
 
     def compile(self, source: Source, line_numbers: bool = False) -> Binary:
@@ -181,7 +181,7 @@ class Judge:
         """A worker with the problem set up, and its card reserved. `weight` scales the time allowed."""
         self.admit(problem)
         rate = GPU_FLOPS if self.card else EMULATOR_FLOPS
-        seconds = (self.timeout or RUN_SECONDS + problem.flops / rate) * max(1, weight / 3)
+        seconds = (self.timeout or RUN_SECONDS + problem.cost / rate) * max(1, weight / 3)
         with self._runners.borrow() as worker:
             card = self._card_of[worker]
             if card:  # slow, and no reason to keep others off the card

@@ -1,7 +1,10 @@
 """The one exception that the command line shows without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
+from traceback import extract_tb
 
 
 class UserError(Exception):
@@ -15,3 +18,23 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := get_close_matches(name.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[close[0]]}?"
     return f"Choose from {', '.join(names)}." if names else "There are none."
+
+
+@contextmanager
+def blaming_own_code(subject: str, file: str | Path) -> Iterator[None]:
+    """An exception in a user's Python becomes a message with its file and line."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        frames = [
+            frame for frame in extract_tb(error.__traceback__) if Path(frame.filename).name == Path(file).name
+        ]
+        line = frames[-1].lineno if frames else getattr(error, "lineno", None)
+        if isinstance(error, UserError):
+            raise UserError(f"{file}:{line}: {error}" if line else error) from None
+        cause = error.msg if isinstance(error, SyntaxError) else error
+        raise UserError(
+            f"{file}{f':{line}' * bool(line)}: {subject}. {type(error).__name__}: {cause}"
+        ) from None

@@ -10,7 +10,8 @@ from typing import Any
 from variants import tensor_map
 from variants.errors import UserError
 from variants.expression import FUNCTIONS, Expression
-from variants.operations import OPERATIONS
+from variants.operation import Operation
+from variants.operations import find_operation
 from variants.precision import DTYPES, INTEGERS, PRECISIONS
 from variants.space import Value
 from variants.table import NEWER_KEYS, TOP_KEYS, Table
@@ -32,7 +33,8 @@ INCLUDE_FOLDER = Path(__file__).parent / "include"
 IMPLIED_BY_USE = ("BIAS", "RELU")  # in a header without `supports`
 
 
-def read_variant(path: Path, name: str, is_built_in: bool) -> Variant:
+def read_variant(path: Path, name: str, is_built_in: bool, wanted: Operation | None = None) -> Variant:
+    """`wanted` stands in for an operation of the same name, if it was defined in a notebook or a script."""
     text = read_text(path)
     header = HEADER.search(text)
     if header is None:
@@ -40,8 +42,22 @@ def read_variant(path: Path, name: str, is_built_in: bool) -> Variant:
             f"{path} has no header. Begin it with /* kernellab ... */; `new NAME` writes an example."
         )
     lines_above = "\n" * text.count("\n", 0, header.start(1))
-    table = _with_included(path, _parse(path, lines_above + header[1]))
-    return _Reader(path, table).variant(name, is_built_in, without_header(text))
+    values = _parse(path, lines_above + header[1])
+    folders = [_operation(path, values, wanted).folder] if "op" in values else []
+    table = _with_included(path, values, folders)
+    return _Reader(path, table, _operation(path, table, wanted)).variant(
+        name, is_built_in, without_header(text)
+    )
+
+
+def _operation(path: Path, values: Mapping[str, Any], wanted: Operation | None) -> Operation:
+    name = Table(str(path), values, KEYS).get("op", str)
+    if wanted and not wanted.is_built_in and not wanted.path and Path(name).stem == wanted.function.__name__:
+        return wanted
+    try:
+        return find_operation(name, path.parent)
+    except UserError as error:
+        raise UserError(f"{path}, in `op`: {error}") from None
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
@@ -51,10 +67,9 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         raise UserError(f'{path}: the header is not TOML: {error}. Lines look like key = "text".') from None
 
 
-def _with_included(path: Path, values: dict[str, Any]) -> dict[str, Any]:
+def _with_included(path: Path, values: dict[str, Any], own_folder: list[Path]) -> dict[str, Any]:
     """Puts the headers that `include` names before this one: tables merge, and lists grow."""
     top = Table(str(path), values, KEYS)
-    own_folder = [OPERATIONS[name].folder for name in OPERATIONS if name == values.get("op")]
     parts = []
     for name in map(str, top.listed("include", [])):
         file = find_file(name, [path.parent, *own_folder, INCLUDE_FOLDER])
@@ -78,10 +93,10 @@ def _fits_a_define(value: Any) -> bool:
 
 
 class _Reader:
-    def __init__(self, path: Path, values: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, values: Mapping[str, Any], operation: Operation) -> None:
         self.path = path
-        self.top = top = Table(str(path), values, KEYS)
-        self.operation = operation = OPERATIONS[top.chosen("op", [top.get("op", str)], OPERATIONS)[0]]
+        self.top = Table(str(path), values, KEYS)
+        self.operation = operation
         self.supports = self._supports()
         pairs = operation.pairs if RECTANGULAR in self.supports else ()
         self.given = [name for name in (*operation.names, *MACHINE_NAMES) if name not in pairs]
@@ -122,7 +137,7 @@ class _Reader:
             name=name,
             path=self.path,
             is_built_in=is_built_in,
-            op=self.operation.name,
+            operation=self.operation,
             idea=top.get("idea", str, ""),
             is_direct=top.choices("algorithm", ALGORITHMS, "direct") == ["direct"],
             parent=top.get("parent", str, "") or None,

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from variants.errors import UserError, suggestion
 from variants.header import read_variant
-from variants.operations import OPERATIONS, find_operation
+from variants.operation import Operation
+from variants.operations import OPERATIONS, known_operation
 from variants.text import HEADER, is_file, read_text
 from variants.variant import Variant
 
@@ -17,7 +18,8 @@ SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 @cache
 def built_in_variants(op: str) -> tuple[Variant, ...]:
     """An operation's variants in reading order: each after its parent, the longest line first."""
-    paths = sorted(path for path in find_operation(op).folder.iterdir() if SUFFIX.search(path.name))
+    operation = known_operation(op)
+    paths = _cuda_files(operation.folder) if operation.is_built_in else []
     variants = [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
 
     def children(parent: str | None) -> list[Variant]:
@@ -33,6 +35,19 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
     return tuple(descendants(None))
 
 
+def variants_of(operation: Operation) -> tuple[Variant, ...]:
+    """The default ones: those built in or, beside a user's operation, the files that name it."""
+    if not operation.path:
+        return built_in_variants(operation.name)
+    names_it = re.compile(rf"""^\s*op\s*=\s*["'](\./)?{re.escape(operation.name)}["']""", re.MULTILINE)
+    beside = _cuda_files(operation.path.parent)
+    return tuple(load_variant(path) for path in beside if names_it.search(path.read_text("utf-8", "replace")))
+
+
+def _cuda_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if SUFFIX.search(path.name))
+
+
 def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     """The built-in variant of `op` with this name, or the variant in this file."""
     built_in = {variant.name: variant for variant in built_in_variants(op)}
@@ -44,13 +59,13 @@ def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     path, name = path.resolve(), SUFFIX.sub("", path.name)
     if name in built_in and built_in[name].path == path:
         return built_in[name]
-    return read_variant(path, f"{name} (own)" if name in built_in else name, is_built_in=False)
+    return read_variant(path, f"{name} (own)" if name in built_in else name, False, known_operation(op))
 
 
 def _not_found(path: Path, op: str) -> str:
     names = [variant.name for variant in built_in_variants(op)]
     if path.suffix or len(path.parts) > 1:
-        return f"There is no file {path}. Give a .cu file or one of {', '.join(names)}."
+        return f"There is no file {path}. Give a .cu file{' or one of ' * bool(names)}{', '.join(names)}."
     for other in OPERATIONS:
         if other != op and path.name in [variant.name for variant in built_in_variants(other)]:
             return f"{path.name} is a {other} variant. Give a {other} layer or, to `new`, --op {other}."

@@ -1,18 +1,29 @@
 """An operation: a NumPy function, with the sizes, tensors and work that `@operation` declares for it."""
 
 import inspect
+import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
+import numpy as np
+
+from variants.errors import UserError, blaming_own_code, suggestion
 from variants.expression import evaluate, parsed
+from variants.fingerprint import fingerprint
+from variants.precision import DTYPES
 from variants.tensor import Array, Number, Role, Shape, SizedTensor, Tensor
 
 __all__ = ["Array", "Operation", "Shape", "Tensor", "operation"]
 
 Function = Callable[..., Any]
+
+ROOT = Path(__file__).parent
+OWN: dict[str, "Operation"] = {}  # users' operations in this process: the latest of each name
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +36,9 @@ class Operation:
     function: Function
     sizes: Sequence[str]  # names that a shape has, besides the batch B
     outputs: Mapping[str, Tensor]
-    inputs: Mapping[str, Tensor]
+    inputs: Mapping[str, Tensor] = field(
+        default_factory=dict
+    )  # one that is an output too is updated in place
     weights: Mapping[str, Tensor] = field(default_factory=dict)  # inputs that may be prepared ahead
     scalars: Mapping[str, float] = field(default_factory=dict)
     defaults: Shape = field(default_factory=dict)  # of sizes; a layer must give those that have none
@@ -40,18 +53,55 @@ class Operation:
     layouts: Sequence[str] = ("nchw",)  # with nhwc, the 4-D inputs and outputs have their second axis last
     products: Number = 1  # that add up to one output element
     max_terms: float = 2**17  # a longer float32 sum drifts past the tolerance
-    work: Number | None = None  # in FLOPs, where that is not two for each product of the first output
+    work: Number | None = None  # in FLOPs; by default two for each product of the first output
     unread: Number = 0  # input elements that no output depends on
     mistakes: Function | None = None  # common ones, each with the inputs for which it would be right
     has_no_near_ties: Function | None = None  # for test data, where rounding could tip a choice
+    tolerance: float | None = None  # in relative norm, in place of the precision's
+    peer: Function | None = None  # the same function on PyTorch's tensors,
+    cupy_peer: Function | None = None  # or on CuPy's arrays
+    path: Path | None = None  # of a user's own, where it can be loaded from a file
 
-    @property
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.function(*args, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.is_built_in or self.path:
+            return _call_by_name, ("variants.operations:find_operation", str(self.path or self.name))
+        return _unpickled, (self._pickled.name,)
+
+    @cached_property
+    def is_built_in(self) -> bool:
+        return self.function.__code__.co_filename.endswith(
+            "__init__.py"
+        ) and self.function.__module__.startswith("variants.")
+
+    @cached_property
     def name(self) -> str:
-        return self.function.__name__
+        """A user's own is named by its file or, without one, as in `relu()`."""
+        return self.path.name if self.path else self.function.__name__ + "()" * (not self.is_built_in)
 
     @property
     def folder(self) -> Path:
-        return Path(inspect.getfile(self.function)).parent
+        return (
+            Path(inspect.getfile(self.function)).parent
+            if self.is_built_in
+            else (self.path or Path(self.name)).with_suffix("")
+        )
+
+    @property
+    def has_batch(self) -> bool:
+        return self.is_built_in or "B" in self.defaults
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Empty for a built-in one, which does not change."""
+        tensors = [(name, role, vars(tensor)) for name, (role, tensor) in self.declared.items()]
+        return (
+            ""
+            if self.is_built_in
+            else fingerprint([self.function, tensors, self.scalars, self.derived, self.tolerance])
+        )
 
     @property
     def makes_choices(self) -> bool:
@@ -65,12 +115,11 @@ class Operation:
     @cached_property
     def declared(self) -> Mapping[str, tuple[Role, Tensor]]:
         """Outputs, then inputs, then weights."""
-        roles: dict[Role, Mapping[str, Tensor]] = {
-            "output": self.outputs,
-            "input": self.inputs,
-            "weight": self.weights,
+        found: dict[str, tuple[Role, Tensor]] = {
+            n: ("output", self.inputs.get(n, t)) for n, t in self.outputs.items()
         }
-        return {name: (role, tensor) for role, tensors in roles.items() for name, tensor in tensors.items()}
+        found |= {name: ("input", tensor) for name, tensor in self.inputs.items() if name not in found}
+        return found | {name: ("weight", tensor) for name, tensor in self.weights.items()}
 
     def sides(self, name: str) -> tuple[str, ...]:
         """The names that hold the values of a size or option."""
@@ -90,7 +139,7 @@ class Operation:
 
     def tensors(self, shape: Shape) -> tuple[SizedTensor, ...]:
         return tuple(
-            tensor.sized(name, role, shape)
+            replace(tensor.sized(name, role, shape), is_updated=role == "output" and name in self.inputs)
             for name, (role, tensor) in self.declared.items()
             if evaluate(tensor.only_if, shape)
         )
@@ -110,30 +159,141 @@ class Operation:
 
     def reference(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """The outputs, in the precision of the arrays and in NCHW. In float64 they are the reference."""
-        result = self._call(self.function, shape, arrays)
-        return result if isinstance(result, dict) else {next(iter(self.outputs)): result}
+        if self.is_built_in:
+            result = self.call(self.function, shape, arrays)
+            return result if isinstance(result, dict) else {next(iter(self.outputs)): result}
+        code = self.function.__code__
+        arrays = {name: values.copy() for name, values in arrays.items()}  # it may work in place
+        with blaming_own_code("The reference fails", code.co_filename):
+            result = self.call(self.function, shape, arrays)
+        try:
+            return self._as_declared(result, shape)
+        except UserError as error:
+            raise UserError(f"{code.co_filename}:{code.co_firstlineno}: The reference {error}.") from None
 
     def is_clear_cut(self, shape: Shape, arrays: Mapping[str, Array]) -> bool:
-        return not self.has_no_near_ties or bool(self._call(self.has_no_near_ties, shape, arrays))
+        return not self.has_no_near_ties or bool(self.call(self.has_no_near_ties, shape, arrays))
 
     def misreadings(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
-        return self._call(self.mistakes, shape, arrays) if self.mistakes else {}
+        return self.call(self.mistakes, shape, arrays) if self.mistakes else {}
 
-    def _call(self, function: Function, shape: Shape, arrays: Mapping[str, Array]) -> Any:
+    def call(self, function: Function, shape: Shape, arrays: Mapping[str, Any]) -> Any:
         known = {**dict.fromkeys(self.declared), **self.scalars, **shape, **arrays}
-        names = function.__code__.co_varnames[: function.__code__.co_argcount]
-        takes_all = function.__code__.co_flags & inspect.CO_VARKEYWORDS
+        code = inspect.unwrap(function).__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        takes_all = code.co_flags & inspect.CO_VARKEYWORDS
         return function(**(known if takes_all else {name: known[name] for name in names if name in known}))
 
+    def named_outputs(self, result: Any) -> dict[str, Any]:
+        """From a dictionary, a tuple in the order of `outputs`, or the only output."""
+        if isinstance(result, Mapping):
+            return dict(result)
+        return dict(zip(self.outputs, result if isinstance(result, tuple) else (result,), strict=False))
 
-def operation(*, sizes: Shape | Sequence[str], **declared: Any) -> Callable[[Function], Operation]:
-    """Makes a NumPy function an operation. The keywords are the fields of `Operation`.
+    def _as_declared(self, result: Any, shape: Shape) -> dict[str, Array]:
+        given, outputs = self.named_outputs(result), {}
+        for tensor in (tensor for tensor in self.tensors(shape) if tensor.role == "output"):
+            if given.get(tensor.name) is None:
+                raise UserError(
+                    f"returns no {tensor.name}. Return an array, or a dict with {', '.join(self.outputs)}"
+                )
+            values = np.asarray(given[tensor.name])
+            if values.shape != tensor.shape and not values.size == tensor.size == 1:
+                sizes = ", ".join(f"{name}={shape[name]}" for name in self.defaults)
+                raise UserError(
+                    f"returns {tensor.name} as {values.shape}, not {tensor.shape}{sizes and ', for '}{sizes}"
+                )
+            outputs[tensor.name] = values.reshape(tensor.shape)
+        return outputs
 
-    `sizes` gives names with their defaults, or names alone, which every layer must then give.
+    @cached_property
+    def _pickled(self) -> IO[bytes]:
+        """Workers cannot import a notebook's function. They read it once, with any arrays that it holds."""
+        import cloudpickle
+
+        file = NamedTemporaryFile(buffering=0)  # noqa: SIM115  it lives as long as the operation
+        cloudpickle.dump({each.name: getattr(self, each.name) for each in fields(self)}, file)
+        _PICKLED[file.name] = self
+        return file
+
+
+_PICKLED: dict[str, Operation] = {}
+
+
+def _unpickled(file: str) -> Operation:
+    if file not in _PICKLED:
+        _PICKLED[file] = Operation(**pickle.loads(Path(file).read_bytes()))
+    return _PICKLED[file]
+
+
+def _call_by_name(function: str, *args: Any) -> Any:
+    return resolve_name(function)(*args)
+
+
+def operation(
+    *, sizes: Shape | Sequence[str] = (), flops: Number | None = None, **declared: Any
+) -> Callable[[Function], Operation]:
+    """Makes a NumPy function an operation. The keywords are `Operation`'s fields; see docs/operations.md.
+
+    `sizes` gives names with their defaults, or for a built-in one names alone, which a layer must give.
     """
-    defaults = dict(sizes) if isinstance(sizes, Mapping) else {}
+    known = [each.name for each in fields(Operation)]
+    if unknown := [key for key in declared if key not in known]:
+        raise UserError(
+            f"@operation has no keyword {unknown[0]}. {suggestion(unknown[0], [*known, 'flops'])}"
+        )
     flags = declared.get("flags", ())
-    declared["options"] = {**declared.get("options", {}), **dict.fromkeys(flags, 0)}
-    declared["features"] = (*declared.get("features", ()), *flags)
-    names = tuple(name for name in sizes if name != "B")
-    return lambda function: Operation(function, names, defaults=defaults, **declared)
+    declared |= {
+        "sizes": tuple(name for name in sizes if name != "B"),
+        "defaults": dict(sizes) if isinstance(sizes, Mapping) else {},
+        "options": {**declared.get("options", {}), **dict.fromkeys(flags, 0)},
+        "features": (*declared.get("features", ()), *flags),
+        "outputs": declared.get("outputs", {}),
+        "work": flops,
+    }
+
+    def define(function: Function) -> Operation:
+        defined = Operation(inspect.unwrap(function), **declared)
+        if defined.is_built_in:
+            return defined
+        if sizes and not isinstance(sizes, Mapping):
+            raise UserError('Give `sizes` with their defaults, like {"N": 1024}.')
+        _require_sense(defined)
+        file = Path(defined.function.__code__.co_filename)
+        is_module = file.stem == function.__name__ == function.__module__.rpartition(".")[2]
+        usual = {
+            "example": defined.defaults,
+            "max_terms": np.inf,
+            "work": flops or 0,
+            "dtypes": tuple(DTYPES),
+        }
+        defined = replace(
+            defined,
+            path=file.resolve() if is_module else None,
+            **usual | {key: declared[key] for key in ("dtypes", "example") if key in declared},
+        )
+        OWN[defined.name] = defined
+        return defined
+
+    return define
+
+
+def _require_sense(defined: Operation) -> None:
+    tensors = {**defined.outputs, **defined.inputs, **defined.weights}
+    if not defined.outputs or not all(isinstance(tensor, Tensor) for tensor in tensors.values()):
+        raise UserError('Give `outputs` and `inputs` as tensors by name, like {"y": Tensor("B", "N")}.')
+    sizes = [name for name in defined.names if name != "B" or defined.has_batch]
+    names = [*sizes, *tensors, *defined.scalars]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"{twice[0]} names two things. Rename one.")
+    for size in (size for tensor in tensors.values() for size in tensor.axes.values()):
+        parsed(str(size)).require_names(sizes)
+    for name, parameter in inspect.signature(defined.function).parameters.items():
+        if (
+            name not in names
+            and parameter.default is parameter.empty
+            and parameter.kind != parameter.VAR_KEYWORD
+        ):
+            raise UserError(
+                f"The reference takes {name}, which is no input, scalar or size. {suggestion(name, names)}"
+            )

@@ -1,27 +1,27 @@
-"""Finding operations: each is the folder of its name, whose `__init__.py` defines it."""
+"""Finding operations: a built-in one is the folder of its name, and a user's own is a Python file."""
 
+import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from tokenize import open as open_source
 
-from variants.errors import UserError, suggestion
-from variants.operation import Operation
-
-ROOT = Path(__file__).parent
+from variants.errors import UserError, blaming_own_code, suggestion
+from variants.files import as_input
+from variants.operation import OWN, ROOT, Operation
 
 
 class _BuiltIn(Mapping[str, Operation]):
     """Imports an operation when it is first asked for."""
 
     def __init__(self) -> None:
-        # A folder with kernels in it; those that others only group, such as training/, have none.
-        folders = [
-            file.parent for depth in ("*", "*/*") for file in sorted(ROOT.glob(f"{depth}/__init__.py"))
-        ]
+        files = (file for depth in ("*", "*/*") for file in sorted(ROOT.glob(f"{depth}/__init__.py")))
         self._modules = {
-            folder.name: ".".join(folder.relative_to(ROOT.parent).parts)
-            for folder in folders
-            if any(folder.glob("*.cu*"))
+            file.parent.name: ".".join(file.parent.relative_to(ROOT.parent).parts)
+            for file in files
+            if any(file.parent.glob("*.cu*"))  # not the folders that only group others
         }
 
     def __getitem__(self, name: str) -> Operation:
@@ -38,7 +38,42 @@ class _BuiltIn(Mapping[str, Operation]):
 OPERATIONS: Mapping[str, Operation] = _BuiltIn()
 
 
-def find_operation(name: str) -> Operation:
-    if name not in OPERATIONS:
-        raise UserError(f"Unknown operation {name!r}. {suggestion(name, OPERATIONS)}")
-    return OPERATIONS[name]
+def find_operation(name: str | Operation, beside: Path = Path()) -> Operation:
+    """By a built-in name, a path, or the name of a function that this process has defined."""
+    if isinstance(name, Operation):
+        return name
+    if (name := name.strip()).lower() in OPERATIONS:
+        return OPERATIONS[name.lower()]
+    if name.lower().endswith(".py") and (path := beside / Path(name).expanduser()).is_file():
+        with blaming_own_code("The operation cannot be read", path), open_source(as_input(path)) as file:
+            loaded = _load(path.resolve(), file.read())
+        OWN[loaded.name] = loaded
+        return loaded
+    if found := OWN.get(f"{name.removesuffix('()')}()"):
+        return found
+    if name.lower().endswith(".py"):
+        raise UserError(
+            f"There is no file {beside / name}. `new NAME --op own` writes an operation to start from."
+        )
+    raise UserError(f"Unknown operation {name!r}. {suggestion(name, OPERATIONS)} Your own is a .py file.")
+
+
+def known_operation(name: str) -> Operation:
+    """For the name of an operation in hand, which a file of that name in this folder must not replace."""
+    own = OWN.get(name)
+    return find_operation(str(own.path) if own and own.path and own.path.exists() else own or name)
+
+
+@cache
+def _load(path: Path, text: str) -> Operation:
+    names = {"__name__": path.stem, "__file__": str(path)}
+    sys.path.insert(0, str(path.parent))  # for the modules beside it, as when Python runs a file
+    try:
+        exec(compile(text, path, "exec"), names)
+    finally:
+        sys.path.remove(str(path.parent))
+    found = {n: v for n, v in names.items() if isinstance(v, Operation) and v.function.__globals__ is names}
+    if path.stem not in found and len(found) != 1:
+        fix = f"Name one of them {path.stem}." if found else "Put @operation(...) above a NumPy function."
+        raise UserError(f"{path} defines {len(found)} operations. {fix}")
+    return replace(found.get(path.stem) or next(iter(found.values())), path=path)

@@ -30,35 +30,27 @@ class Problem:
     precision: Precision
     shape: Shape = field(compare=False)
     workload: str = field(compare=False)  # what tables call it
+    operation: Operation = field(repr=False)
     dtype: str = field(compare=False, default="float32")
     layout: str = field(compare=False, default="nchw")
 
     @staticmethod
-    @lru_cache(maxsize=4096)
     def parse(
         text: str,
-        batch: int = 1,
+        batch: int | None = None,
         precision: str | None = None,
         workload: str = "",
         dtype: str | None = None,
         layout: str | None = None,
+        operation: Operation | None = None,
     ) -> "Problem":
         """From text like `conv:C=3,H=224,W=160,M=32,K=3,STRIDE=2`. The precision follows the dtype."""
         op, _, rest = text.partition(":")
-        assignments = parse_assignments(rest, text)
-        tensors = {"DTYPE": dtype, "LAYOUT": layout}
-        for name in [name for name in assignments if name.upper() in tensors]:
-            value, option = _plain(assignments.pop(name)), tensors[name.upper()]
-            if option and _plain(option) != value:
-                raise UserError(f"{text} contradicts --{name.lower()} {option}. Give one of them.")
-            tensors[name.upper()] = value
-        operation = find_operation(op.strip().lower())
-        shape = {"B": batch, **read_shape(operation, assignments, text)}
-        return Problem.of(operation.name, shape, precision, workload, tensors["DTYPE"], tensors["LAYOUT"])
+        return _parse(operation or find_operation(op), rest, batch, precision, workload, dtype, layout)
 
     @staticmethod
     def of(
-        op: str,
+        op: str | Operation,
         shape: Shape,
         precision: str | None = None,
         workload: str = "",
@@ -70,36 +62,45 @@ class Problem:
         layout = _plain(layout) or LAYOUTS[0]
         for noun, value, allowed in ("dtype", dtype, operation.dtypes), ("layout", layout, operation.layouts):
             if value not in allowed:
-                raise UserError(f"A {op} has no {noun} {value}. Choose from {', '.join(allowed)}.")
+                raise UserError(
+                    f"A {operation.name} has no {noun} {value}. Choose from {', '.join(allowed)}."
+                )
         shape = completed(operation, shape)
         unusual = {"DTYPE": dtype} if dtype != arithmetic.default_dtype else {}
         layer = spelled(operation, shape, **unusual, **({"LAYOUT": layout} if layout != LAYOUTS[0] else {}))
-        problem = Problem(layer, shape["B"], arithmetic, shape, workload or layer, dtype, layout)
+        problem = Problem(layer, shape["B"], arithmetic, shape, workload or layer, operation, dtype, layout)
         if objection := operation.objection(shape) or problem._exceeded_limit():
             raise UserError(f"{problem}: {objection}.")
         return problem
 
     def __str__(self) -> str:
-        return f"{self.workload} at batch {self.batch}"
+        return f"{self.workload} at batch {self.batch}" if self.operation.has_batch else self.workload
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem.parse, (self.layer, self.batch, self.precision.name, self.workload)
+        return _parse, (
+            self.operation,
+            self.layer.partition(":")[2],
+            self.batch,
+            self.precision.name,
+            self.workload,
+        )
 
     def at_batch(self, batch: int) -> "Problem":
-        return Problem.parse(self.layer, batch, self.precision.name, self.workload)
+        """Itself, if the operation has no batch."""
+        rest, batch = self.layer.partition(":")[2], batch if self.operation.has_batch else 1
+        return _parse(self.operation, rest, batch, self.precision.name, self.workload)
+
+    def in_form(self, precision: str | None, dtype: str | None, layout: str | None) -> "Problem":
+        return Problem.of(self.operation, self._given(self.shape), precision, "", dtype, layout)
 
     def reshaped(self, shape: Shape) -> "Problem":
         """Where a pair's own name has changed, it stands for both sides."""
         operation = self.operation
-        given = {name: size for name, size in shape.items() if name not in operation.derived}
+        given = self._given(shape)
         for name in operation.pairs:
             if name in given and given[name] != self.shape.get(name):
                 given |= dict.fromkeys(operation.sides(name), given[name])
-        return Problem.of(operation.name, given, self.precision.name, "", self.dtype, self.layout)
-
-    @property
-    def operation(self) -> Operation:
-        return OPERATIONS[self.layer.partition(":")[0]]
+        return Problem.of(operation, given, self.precision.name, "", self.dtype, self.layout)
 
     @property
     def settings(self) -> Mapping[str, str]:
@@ -119,7 +120,7 @@ class Problem:
     @property
     def tolerance(self) -> float:
         """In relative norm. 16-bit tensors need less, since their operands come already rounded."""
-        return self.precision.tolerance / (2 if self.real.itemsize == 2 else 1)
+        return self.operation.tolerance or self.precision.tolerance / (2 if self.real.itemsize == 2 else 1)
 
     @cached_property
     def tensors(self) -> Mapping[str, SizedTensor]:
@@ -130,7 +131,11 @@ class Problem:
         return tensors
 
     def with_role(self, *roles: str) -> list[SizedTensor]:
-        return [tensor for tensor in self.tensors.values() if tensor.role in roles]
+        return [
+            tensor
+            for tensor in self.tensors.values()
+            if tensor.role in roles or (tensor.is_updated and "input" in roles)
+        ]
 
     def reference(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """The outputs. They and `arrays` have their axes in the order of memory."""
@@ -144,6 +149,11 @@ class Problem:
     @property
     def flops(self) -> int:
         return self.operation.flops(self.shape)
+
+    @property
+    def cost(self) -> int:
+        """For choosing what to emulate: in FLOPs, counting an element in memory as 10 of them."""
+        return self.flops + 10 * sum(tensor.size for tensor in self.tensors.values())
 
     def dtype_of(self, tensor: SizedTensor) -> type[np.generic]:
         return tensor.dtype or self.real.numpy
@@ -159,7 +169,10 @@ class Problem:
         """
         unread = self.real.itemsize * self.operation.unread_elements(self.shape)
         weights = self.bytes_of("weight") * self.precision.operand_bytes // self.real.itemsize
-        return self.bytes_of("input", "output") + weights - unread
+        return self.bytes_of("input") + self.bytes_of("output") + weights - unread
+
+    def _given(self, shape: Shape) -> dict[str, int]:
+        return {name: size for name, size in shape.items() if name not in self.operation.derived}
 
     def _has_channels_last(self, name: str) -> bool:
         role, tensor = self.operation.declared[name]
@@ -172,6 +185,8 @@ class Problem:
         return {n: np.moveaxis(a, 1, 3) if self._has_channels_last(n) else a for n, a in arrays.items()}
 
     def _exceeded_limit(self) -> str | None:
+        if empty := [tensor for tensor in self.tensors.values() if min(tensor.shape) < 1]:
+            return f"{empty[0].name} would have the shape {empty[0].shape}"
         largest = max(self.tensors.values(), key=lambda tensor: tensor.size)
         if largest.size > MAX_ELEMENTS:
             return (
@@ -183,6 +198,27 @@ class Problem:
                 f"each output is a sum of {terms:,} products, and the limit is {self.operation.max_terms:,}"
             )
         return None
+
+
+@lru_cache(maxsize=4096)
+def _parse(
+    operation: Operation, rest: str, batch: int | None, precision: str | None, workload: str,
+    dtype: str | None = None, layout: str | None = None,
+) -> Problem:  # fmt: skip
+    text = f"{operation.name}:{rest}"
+    assignments = parse_assignments(rest, text)
+    tensors = {"DTYPE": dtype, "LAYOUT": layout}
+    for name in [name for name in assignments if name.upper() in tensors]:
+        value, option = _plain(assignments.pop(name)), tensors[name.upper()]
+        if option and _plain(option) != value:
+            raise UserError(f"{text} contradicts --{name.lower()} {option}. Give one of them.")
+        tensors[name.upper()] = value
+    shape = read_shape(operation, assignments, text)
+    if batch not in (None, 1) and not operation.has_batch:
+        raise UserError(f"{operation.name} has no size B, so leave out --batch.")
+    if batch is not None and shape.setdefault("B", batch) != batch:
+        raise UserError(f"{text} contradicts --batch {batch}. Give one of them.")
+    return Problem.of(operation, shape, precision, workload, tensors["DTYPE"], tensors["LAYOUT"])
 
 
 def _plain(name: str | None) -> str:

@@ -26,12 +26,12 @@ def parse_assignments(text: str, context: str) -> dict[str, str]:
     return assignments
 
 
-def read_shape(operation: Operation, assignments: Mapping[str, str], context: str) -> Shape:
+def read_shape(operation: Operation, assignments: Mapping[str, str], context: str) -> dict[str, int]:
     spellings = {name.upper(): name for name in operation.names}
     shape = {}
     for typed, value in assignments.items():
-        name = spellings.get(typed.upper(), typed.upper())
-        if name == "B":
+        name = typed if typed in operation.names else spellings.get(typed.upper(), typed.upper())
+        if name == "B" and "B" not in operation.defaults:
             raise UserError(f"{context}: B is the batch, not part of a layer. Pass --batch {value}.")
         if name in operation.flags and value.lower() in TRUTHS:
             shape[name] = TRUTHS[value.lower()]

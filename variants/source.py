@@ -66,13 +66,13 @@ class Source:
 
     @property
     def plan(self) -> str:
-        """Everything but the code."""
+        """Everything but the code: the launches, and what a reference of the user's own holds them to."""
         # Empty fields are left out, so that a new one changes no hash.
         launches = [{k: v for k, v in vars(each).items() if v} for each in (*self.prepare, *self.launches)]
         workspaces = [
             (n, size, self.dtype_of(n).name, n in self.zeroed) for n, size in self.workspaces.items()
         ]
-        return repr((sorted(workspaces), len(self.prepare), launches))
+        return repr((sorted(workspaces), len(self.prepare), launches)) + self.problem.operation.fingerprint
 
     @cached_property
     def digest(self) -> str:

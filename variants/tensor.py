@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from variants.errors import UserError, suggestion
-from variants.expression import evaluate
+from variants.expression import evaluate, parsed
 from variants.precision import DTYPES, INTEGERS, numpy_type
 
 Shape = Mapping[str, int]
@@ -29,6 +29,11 @@ class SizedTensor:
     scale: float = 1.0  # the standard deviation of test data, chosen so that outputs are near 1
     dtype: type[np.generic] | None = None  # where it is not the problem's
     draw: Draw | None = None  # makes the test data, where signed random numbers will not do
+    is_updated: bool = False  # an output that is an input too
+
+    @property
+    def is_integer(self) -> bool:
+        return np.dtype(self.dtype).kind in "iu"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,27 +54,33 @@ class Tensor:
 
     def __init__(
         self,
-        *sizes: Number,
-        dtype: str | None = None,
+        *sizes: Any,
+        dtype: Any = None,
         values: tuple[Number, Number] | Draw | None = None,
         scale: Number = 1,
         only_if: Number = 1,
         **axes: Number,
     ) -> None:
+        dtype = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
+        if len(sizes) == 1 and isinstance(sizes[0], tuple | list):
+            sizes = sizes[0]
         if dtype not in (None, *DTYPES, *INTEGERS):
             raise UserError(f"A tensor cannot be {dtype}. {suggestion(str(dtype), [*DTYPES, *INTEGERS])}")
         nouns = {1: ["element"], 2: ["row", "column"]}.get(len(sizes))
-        self.axes = dict(zip(nouns or [f"axis-{i} position" for i in range(len(sizes))], sizes, strict=True))
+        self.axes: dict[str, Number] = dict(
+            zip(nouns or [f"axis-{i} position" for i in range(len(sizes))], sizes, strict=True)
+        )
         self.axes |= {noun.replace("_", " "): size for noun, size in axes.items()}
+        self.axes = self.axes or {"element": 1}
         self.dtype, self.scale, self.only_if = dtype, scale, only_if
         self.values = (0, 100) if values is None and dtype in INTEGERS else values
 
     def sized(self, name: str, role: Role, shape: Shape) -> SizedTensor:
         draw = self.values
-        if isinstance(draw, tuple):
+        if isinstance(draw, tuple | list):
             low, high = (evaluate(end, shape) for end in draw)
             draw = partial(_between, low, high, self.dtype in INTEGERS)
-        axes = {noun: int(evaluate(size, shape)) for noun, size in self.axes.items()}
+        axes = {noun: parsed(str(size)).whole_number(shape) for noun, size in self.axes.items()}
         dtype = numpy_type(self.dtype) if self.dtype else None
         return SizedTensor(name, role, axes, evaluate(self.scale, shape), dtype, draw)
 

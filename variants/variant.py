@@ -8,7 +8,7 @@ from pathlib import Path
 from variants.cards import Architecture
 from variants.errors import UserError, suggestion
 from variants.expression import Expression
-from variants.operations import OPERATIONS
+from variants.operation import Operation
 from variants.problem import Problem
 from variants.shape import parse_assignments
 from variants.space import Config, Rule, Space, Value
@@ -50,7 +50,7 @@ class Variant:
     name: str
     path: Path
     is_built_in: bool
-    op: str
+    operation: Operation
     idea: str
     is_direct: bool  # whether it does every multiplication that the operation's definition has
     saving: Expression | None  # the definition's multiplications for each of its own
@@ -72,8 +72,12 @@ class Variant:
     _spaces: dict[tuple[Problem, Architecture], Space] = field(default_factory=dict, repr=False)
 
     @property
+    def op(self) -> str:
+        return self.operation.name
+
+    @property
     def flags(self) -> frozenset[str]:
-        return self.supports.intersection(OPERATIONS[self.op].flags)
+        return self.supports.intersection(self.operation.flags)
 
     @property
     def first_values(self) -> Config:

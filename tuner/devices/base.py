@@ -18,6 +18,8 @@ POISON = {1: 0xA5, 2: 0x7FA5, 4: 0x7FA5A5A5, 8: 0x7FF4A5A5_7FA5A5A5}
 
 def wrong_elements(got: Array, expected: Array, tolerance: float, typical: float) -> Array:
     """Where the error is over `tolerance` times the larger of the element and a typical element. NaN is."""
+    if got.dtype.kind in "iu":
+        return np.not_equal(got, expected)
     with np.errstate(invalid="ignore"):
         wrong: Array = ~(
             np.abs(got.astype(np.float64) - expected) <= tolerance * np.maximum(np.abs(expected), typical)
@@ -127,8 +129,10 @@ class Device(ABC):
         return buffer
 
     def reference_by_numpy(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
+        """Integers keep their type, since they are compared exactly."""
         outputs = problem.reference(download(problem, given))
-        return {name: self.upload(values.astype(np.float64, copy=False)) for name, values in outputs.items()}
+        types = {n: t.dtype if t.is_integer else np.float64 for n, t in problem.tensors.items()}
+        return {name: self.upload(values.astype(types[name], copy=False)) for name, values in outputs.items()}
 
 
 def download(problem: Problem, buffers: Mapping[str, Buffer]) -> dict[str, Array]:

@@ -17,7 +17,9 @@ class Program:
         self.source = source = binary.source
         self._device = device
         self._module = device.load(binary)
-        self._given = {tensor.name for tensor in source.problem.with_role("input", "weight")}
+        self._given = {
+            tensor.name for tensor in source.problem.with_role("input", "weight") if not tensor.is_updated
+        }
         self._read_only = self._given.union(source.prepared)
         self._scratch = self._allocate([name for name in source.workspaces if name not in source.prepared])
 

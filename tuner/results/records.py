@@ -11,6 +11,7 @@ from tuner.timing.ceilings import Ceilings
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, UserError
 from variants.cards import HOPPER, Architecture
+from variants.operations import known_operation
 from variants.space import Value
 
 FORMAT = 1
@@ -62,7 +63,8 @@ class Record:
 
     @property
     def problem(self) -> Problem:
-        return Problem.parse(self.layer, self.batch, self.precision, self.workload)
+        operation = known_operation(self.layer.partition(":")[0])
+        return Problem.parse(self.layer, self.batch, self.precision, self.workload, operation=operation)
 
     def is_about(self, problem: Problem) -> bool:
         same_size = self.layer == problem.layer and self.batch == problem.batch

@@ -2,19 +2,25 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import secrets
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from tuner.results.records import Record
-from variants import UserError
+from variants import UserError, load_variant
 from variants.files import as_input
+from variants.operation import OWN
+from variants.operations import known_operation
+
+_warn_once = cache(logging.getLogger("kernellab").warning)
 
 KIND = re.compile(rb'"kind": ?"(\w+)"')
 
@@ -40,7 +46,7 @@ class Store:
             if not path.name.startswith("."):
                 found.update(self._read_file(path, kinds))
         self._parsed = found
-        return sorted(found.values(), key=lambda record: record.created)
+        return sorted(_with_known_operations(found.values()), key=lambda record: record.created)
 
     def append(self, record: Record) -> Record:
         """When this returns, the record is on disk."""
@@ -102,6 +108,27 @@ class Store:
                         return  # its writer was stopped, or is still writing
                     raise UserError(f"{path}:{number} is not JSON. Mend the line, or delete it.") from None
                 yield line, _in_this_copy(Record.from_json(values, f"{path}:{number}"), path.parent)
+
+
+def _with_known_operations(records: Collection[Record]) -> list[Record]:
+    """Loads users' operations, which their variants name. The records of one that is gone are left out."""
+    paths: dict[str, set[str]] = {}
+    for record in records:
+        if (op := record.layer.partition(":")[0]).lower().endswith((".py", "()")):
+            paths.setdefault(op, set()).add(record.path)
+    gone = set()
+    for op, files in paths.items():
+        for file in sorted(files):
+            if op not in OWN:
+                with suppress(UserError):
+                    load_variant(file)
+        try:
+            known_operation(op)
+        except UserError as error:
+            cause = "It was defined in another Python process." if op.endswith("()") else error
+            _warn_once(f"The results of {op} are left out. {cause}")
+            gone.add(op)
+    return [record for record in records if not gone or record.layer.partition(":")[0] not in gone]
 
 
 def _in_this_copy(record: Record, folder: Path) -> Record:

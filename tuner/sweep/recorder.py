@@ -67,7 +67,8 @@ class Recorder:
 
     def _unless_impossible(self, problem: Problem, verdict: Verdict) -> Verdict:
         timing = verdict.timing
-        ceilings = self.ceilings if timing else None
+        # A user's operation may rightly leave much of its input unread.
+        ceilings = self.ceilings if timing and problem.operation.is_built_in else None
         if not timing or not ceilings or timing.time_us >= ceilings.impossible_below_us(problem):
             return verdict
         message = (

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tuner.compile import Binary
 from tuner.devices.base import Buffer
 from tuner.devices.cuda.device import Gpu
@@ -89,13 +91,14 @@ class Timer:
     def _capture_peer(self, peer: Peer) -> tuple[Replay, Verdict]:
         self._validator.reset()
         peer_run = peer.prepare(self._gpu, self._validator.problem)
-        launch, _ = peer_run.capture([self._validator.tensors], 1)
-        launch()
-        runs, copies = self._rotation(graphs.time_once(self._gpu, launch))
-        launch, outputs = peer_run.capture(copies, runs)
+        launch, outputs = peer_run.capture([self._validator.tensors], 1)
+        self._validator.reset()
         launch()
         expected = self._validator.first.expected
-        error = max(got.deviation(expected[name], 1, 1).rel_error for name, got in outputs().items())
+        error = max(_error(got, expected[name]) for name, got in outputs().items())
+        runs, copies = self._rotation(graphs.time_once(self._gpu, launch))
+        launch, _ = peer_run.capture(copies, runs)
+        launch()
         return Replay(launch, runs), Verdict(Status.OK, peer_run.description, error)
 
     def _rotation(self, rough_us: float) -> tuple[int, list[dict[str, Buffer]]]:
@@ -106,6 +109,8 @@ class Timer:
 
     def _check_again(self, entry: Entry) -> float:
         """What the timed runs left behind, and then new inputs."""
+        if any(tensor.is_updated for tensor in self._validator.problem.tensors.values()):
+            return self._validator.rerun(entry.program, entry.bound[0])  # each run has changed its input
         try:
             error = self._validator.verify(entry.bound[-1], self._validator.first, entry.program)
         except Rejected as rejected:
@@ -124,3 +129,9 @@ class Timer:
         self._validator.reset()
         entry.replay.launch()  # the finalists share their outputs
         return Verdict(Status.OK, rel_error=self._check_again(entry), timing=entry.replay.timing(prepare_us))
+
+
+def _error(got: Buffer, expected: Buffer) -> float:
+    if np.dtype(got.dtype).kind in "iu":
+        return float(not got.equals(expected))
+    return got.deviation(expected, 1, 1).rel_error

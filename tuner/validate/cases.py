@@ -46,7 +46,7 @@ def covering_configs(space: Space, most: int) -> list[Config]:
 def emulated_batch(problem: Problem) -> Problem:
     """A few images, or one of a large layer."""
     few = problem.at_batch(min(problem.batch, EMULATED_BATCH))
-    return few if few.flops <= QUICK_FLOPS else problem.at_batch(1)
+    return few if few.cost <= QUICK_FLOPS else problem.at_batch(1)
 
 
 def shapes_for(variant: Variant, layer: Problem, arch: Architecture, config: Config | None) -> Shapes:
@@ -61,7 +61,7 @@ def awkward_cases(
     forms = [form for form in _forms(variant, layer) if not variant.why_not(form, arch, config)]
     uses = Counter(value for earlier in tried for value in earlier.items())
     for problem in islice(shapes_for(variant, layer, arch, config).draw(generator, forms), MOST_DRAWS):
-        if problem not in seen and problem.flops <= QUICK_FLOPS:
+        if problem not in seen and problem.cost <= QUICK_FLOPS:
             seen.add(problem)
             chosen = config or _least_used(variant.space(problem, arch), uses, generator)
             uses.update(chosen.items())
@@ -71,14 +71,14 @@ def awkward_cases(
 def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem | None:
     """A problem like this one on which the configuration is legal: a quick one, or else an affordable one."""
     few_images, shapes = emulated_batch(problem), shapes_for(variant, problem, arch, config)
-    if few_images.flops <= QUICK_FLOPS and not variant.why_not(few_images, arch, config):
+    if few_images.cost <= QUICK_FLOPS and not variant.why_not(few_images, arch, config):
         return few_images
     small = shapes.nearest(
         {name: min(problem.shape[name], EMULATED_BATCH if name == "B" else 19) for name in shapes.extents}
     )
-    if small.flops > QUICK_FLOPS:
+    if small.cost > QUICK_FLOPS:
         small = shapes.nearest(dict.fromkeys(shapes.extents, 3), small)
-    return small if small.flops <= AFFORDABLE_FLOPS else None
+    return small if small.cost <= AFFORDABLE_FLOPS else None
 
 
 def _forms(variant: Variant, layer: Problem) -> Iterator[Problem]:
@@ -87,7 +87,7 @@ def _forms(variant: Variant, layer: Problem) -> Iterator[Problem]:
         other = variant.precisions[0] if dtype == "float32" else None
         with suppress(UserError):
             precision = layer.precision.name if dtype == layer.dtype else other
-            yield Problem.parse(layer.shape_text, layer.batch, precision, "", dtype, layout)
+            yield layer.in_form(precision, dtype, layout)
 
 
 def _least_used(space: Space, uses: Counter[tuple[str, Value]], generator: random.Random) -> Config:

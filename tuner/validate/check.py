@@ -7,7 +7,6 @@ from itertools import chain, islice
 
 from tuner.judge import Judge
 from tuner.validate.cases import AFFORDABLE_FLOPS, QUICK_FLOPS, Case, awkward_cases, covering_configs
-from tuner.validate.shapes import cost
 from tuner.validate.shrink import Shrinker
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, UserError, Variant, render
@@ -40,7 +39,7 @@ def check_variants(
             message = f"It does not apply to {problem}: {reason}."
             return Finding(variant, problem, config or Config(), Verdict(Status.INVALID, message))
         chosen = config or variant.default_config(problem, judge.arch)
-        varied = thorough and cost(problem) <= (AFFORDABLE_FLOPS if judge.card else QUICK_FLOPS)
+        varied = thorough and problem.cost <= (AFFORDABLE_FLOPS if judge.card else QUICK_FLOPS)
         verdict = judge.check(render(variant, problem, chosen, judge.arch), varied)
         return Finding(variant, problem, chosen, verdict)
 
@@ -54,7 +53,7 @@ def _further_findings(
     judge: Judge, first: Finding, config: Config | None, most_configs: int, most_shapes: int
 ) -> Iterator[Finding]:
     variant, layer, configs = first.variant, first.problem, [first.config]
-    if config is None and (judge.card or layer.flops <= 4 * QUICK_FLOPS):
+    if config is None and (judge.card or layer.cost <= 4 * QUICK_FLOPS):
         configs = covering_configs(variant.space(layer, judge.arch), most_configs)
 
     def verdict_of(case: Case) -> Verdict:

@@ -37,12 +37,13 @@ class Evidence:
             return imprecise
         first = deviation.first_wrong
         index = [int(i) for i in np.unravel_index(first, tensor.shape)]
-        got, expected = (float(buffer.read(first, first + 1)[0]) for buffer in (self.got, self.expected))
+        got, expected = (buffer.read(first, first + 1).item() for buffer in (self.got, self.expected))
+        digits = "d" if tensor.is_integer else ".7g"
         sentences = [
             f"{deviation.wrong:,} of {tensor.size:,} elements of {self.name} are wrong.",
-            f"The first is {index}: got {got:.7g}, expected {expected:.7g}.",
+            f"The first is {index}: got {got:{digits}}, expected {expected:{digits}}.",
         ]
-        if self.error < ROUNDING and deviation.wrong > max(tensor.size / 20, 8):
+        if not tensor.is_integer and self.error < ROUNDING and deviation.wrong > max(tensor.size / 20, 8):
             sentences.append(imprecise)
         elif tensor.size // tensor.shape[0] <= 16 * STUDIED_ELEMENTS:
             sentences += self._patterns(index[0])
@@ -68,7 +69,7 @@ class Evidence:
             yield symptom
         elif got.shape[-1:] == got.shape[-2:-1] and self._matches(got, expected.swapaxes(-1, -2)):
             yield "The output has its rows and columns swapped."
-        elif start == 0:
+        elif start == 0 and self.problem.operation.mistakes:
             yield from self._misreadings(got[:2])
 
     def _misreadings(self, got: Array) -> Iterator[str]:
@@ -100,7 +101,7 @@ def _symptom(values: Array) -> str | None:
             "They are NaN. Outputs, workspaces and the memory around arrays start as NaN, so look for a += "
             "onto something not cleared, or a read of something not yet written."
         )
-    if not (np.abs(values) < 1e30).any():
+    if values.dtype.kind not in "iu" and not (np.abs(values.astype(np.float64)) < 1e30).any():
         return "They are huge. Look for a variable that is used before it is set."
     return "They are all zero." if (values == 0).all() else None
 

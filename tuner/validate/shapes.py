@@ -16,19 +16,14 @@ MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 LARGEST_WINDOW, LARGEST_OPTION = 11, 4
 
 
-def cost(problem: Problem) -> int:
-    """In FLOPs, counting an element in memory as 10 of them."""
-    return problem.flops + 10 * sum(tensor.size for tensor in problem.tensors.values())
-
-
 class Shapes:
     """The shapes that can be reached from a layer by steps that are all allowed."""
 
     def __init__(self, layer: Problem, allowed: Allowed) -> None:
         self.layer, self._allowed, operation = layer, allowed, layer.operation
-        axes = [[t.axes for t in operation.tensors({**layer.shape, "B": batch})] for batch in (1, 2)]
-        has_batch = axes[0] != axes[1]
-        self.extents = ["B"] * has_batch + [name for name in operation.sizes if name not in operation.pairs]
+        self.extents = ["B"] * operation.has_batch + [
+            name for name in operation.sizes if name not in operation.pairs
+        ]
         settings = [name for name in (*operation.sizes, *operation.options) if name not in self.extents]
         self.sides = {name: operation.sides(name) for name in (*settings, *self.extents)}
         self.name_of = {side: name for name, sides in self.sides.items() for side in sides}
@@ -80,7 +75,7 @@ class Shapes:
             drawn = [
                 self._small(generator, generator.choice(forms), large, multiple) for _ in range(CANDIDATES)
             ]
-            best = max(drawn, key=lambda other: (cost(other) <= SMALL_COST, len(self._traits(other) - seen)))
+            best = max(drawn, key=lambda other: (other.cost <= SMALL_COST, len(self._traits(other) - seen)))
             seen |= self._traits(best)
             yield best
 
@@ -88,7 +83,7 @@ class Shapes:
         problem = self.nearest(self._goal(generator, large, multiple), start)
         others = [extent for extent in self.extents if extent != large]
         for extent in generator.choices(others, k=3 * len(others)):
-            if cost(problem) > SMALL_COST:
+            if problem.cost > SMALL_COST:
                 halved = self.nearest({extent: -(-problem.shape[extent] // 2)}, problem)
                 problem = halved if not large or halved.shape[large] == problem.shape[large] else problem
         return problem

@@ -88,7 +88,7 @@ class Shrinker:
         if name in config:
             return self._is_right(Case(problem, config.replace({name: value})))
         cured = next(shapes.steps(problem, name, int(value)), None)
-        if not cured or cured.flops > QUICK_FLOPS or not self._is_right(Case(cured, config)):
+        if not cured or cured.cost > QUICK_FLOPS or not self._is_right(Case(cured, config)):
             return False
         # Other sizes may have grown to make room, and must not be what helped.
         control = shapes.changed(

@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tuner.devices.base import Buffer, Device, download
+from tuner.devices.base import Buffer, Deviation, Device, download
 from tuner.devices.program import Buffers, Program
 from tuner.validate import diagnose
 from tuner.validate.tolerance import Tolerance
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
+from variants.errors import blaming_own_code
 from variants.tensor import SizedTensor
 
 FEW_ELEMENTS = 32  # the error of fewer is too much a matter of chance
 MAX_DRAWS = 50
+SCALE_DRAWS = 3
 SCALES = (64, 1 / 16)  # of the inputs, besides 1
 
 
@@ -36,6 +38,7 @@ class Validator:
         self.device, self.problem = device, problem
         self._seeds = np.random.default_rng(secrets.randbits(64) if seed is None else seed)
         self._weights = self._random("weight")
+        self._least_norms = self._usual_norms()
         self.first, self.second = self._draw(), self._draw()
         self.tensors = self.fresh_tensors()
 
@@ -44,14 +47,15 @@ class Validator:
         outputs = {
             t.name: self.device.allocate(t.size, self.problem.dtype_of(t))
             for t in self.problem.with_role("output")
+            if not t.is_updated
         }
         return {**outputs, **{name: self.device.clone(values) for name, values in self.first.given.items()}}
 
     def reset(self) -> None:
         """Back to the first draw, with poisoned outputs."""
-        self._load(self.first)
         for name in self.first.expected:
             self.tensors[name].poison()
+        self._load(self.first)
 
     def rerun(self, program: Program, buffers: Buffers, varied: bool = False) -> float:
         """Runs on new inputs with nothing cleared, which shows whatever is carried over from run to run.
@@ -74,7 +78,7 @@ class Validator:
             if not buffer.guards_intact():
                 raise Rejected(Status.CRASH, f"It writes out of bounds, just outside {name}.")
         for name, original in draw.given.items():
-            if not buffers[name].equals(original):
+            if name not in draw.expected and not buffers[name].equals(original):
                 raise Rejected(
                     Status.WRONG, f"It overwrites {name}. Inputs and weights must come back unchanged."
                 )
@@ -84,7 +88,12 @@ class Validator:
     def _verify_output(self, name: str, got: Buffer, draw: Draw, tolerance: Tolerance) -> float:
         norm = draw.norms[name]
         rule = tolerance.element, norm / got.size**0.5
-        deviation = got.deviation(draw.expected[name], *rule)
+        if not self.problem.tensors[name].is_integer:
+            deviation = got.deviation(draw.expected[name], *rule)
+        elif got.equals(draw.expected[name]):
+            return 0.0
+        else:
+            deviation = Deviation.between(got.read(), draw.expected[name].read(), *rule)
         error: float = deviation.squared_error**0.5 / norm
         if deviation.wrong or not error <= tolerance.norm * max(1, FEW_ELEMENTS / got.size) ** 0.5:
             evidence = diagnose.Evidence(
@@ -132,14 +141,36 @@ class Validator:
 
     def _draw(self, scale: float = 1) -> Draw:
         given = self._clear_cut_inputs(scale)
-        with np.errstate(all="ignore" if scale != 1 else None):
+        expected, norms = self._reference(given)
+        if scale == 1 and (undefined := [name for name, norm in norms.items() if not np.isfinite(norm)]):
+            raise UserError(
+                f"The reference of {self.problem} gives NaN or infinity in {undefined[0]}. Inputs are around "
+                "0 unless their Tensor has `values=(low, high)`."
+            )
+        # Outputs may cancel to nearly 0, or level off as the inputs grow. Neither is the kernel's fault.
+        least = self._least_norms if scale == 1 else self.first.norms
+        # A user's function may also magnify the rounding errors of large inputs, as attention does.
+        factor = scale if self.problem.operation.is_built_in else max(scale, scale**2)
+        return Draw(
+            given, expected, {n: max(norm, factor * least[n]) or 1 for n, norm in norms.items()}, scale
+        )
+
+    def _reference(self, given: Buffers) -> tuple[Buffers, dict[str, float]]:
+        with np.errstate(all="ignore"):
             expected = self.device.reference(self.problem, given)
-        norms = {}
-        for name, values in expected.items():
-            # Outputs may cancel to nearly 0, or level off as the inputs grow. Neither is the kernel's fault.
-            least = 1 if scale == 1 else scale * self.first.norms[name]
-            norms[name] = max(values.deviation(values, 0, 0).squared_reference ** 0.5, least)
-        return Draw(given, expected, norms, scale)
+        exact = {tensor.name for tensor in self.problem.with_role("output") if tensor.is_integer}
+        return expected, {
+            name: 1 if name in exact else values.deviation(values, 0, 0).squared_reference ** 0.5
+            for name, values in expected.items()
+        }
+
+    def _usual_norms(self) -> Mapping[str, float]:
+        """Built-in outputs are near 1. A user's have their own scale, which a few elements may not show."""
+        outputs = self.problem.with_role("output")
+        if self.problem.operation.is_built_in or all(t.size >= FEW_ELEMENTS or t.is_integer for t in outputs):
+            return {tensor.name: int(self.problem.operation.is_built_in) for tensor in outputs}
+        norms = [self._reference(self._clear_cut_inputs(1))[1] for _ in range(SCALE_DRAWS)]
+        return {tensor.name: max(each[tensor.name] for each in norms) for tensor in outputs}
 
     def _load(self, draw: Draw) -> None:
         for tensor in self.problem.with_role("input"):
@@ -169,6 +200,10 @@ class Validator:
 
 def fill_with_test_data(buffer: Buffer, tensor: SizedTensor, generator: np.random.Generator) -> None:
     if tensor.draw:
-        buffer.write(tensor.draw(generator, tensor.shape))
+        with blaming_own_code(
+            f"Drawing {tensor.name} fails", getattr(tensor.draw, "func", tensor.draw).__code__.co_filename
+        ):
+            values = np.broadcast_to(tensor.draw(generator, tensor.shape), tensor.shape)
+        buffer.write(values)
     else:
         buffer.randomize(int(generator.integers(2**63)), tensor.scale)

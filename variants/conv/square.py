@@ -19,5 +19,5 @@ square = partial(
         "min(H_OUT, W_OUT) >= 1  # the {K}×{K} filter is larger than the padded {H}×{W} image",
         "B * C * (H + 2 * PAD) * (W + 2 * PAD) <= 2**34  # the padded images are too large for any card",
     ),
-    work="2 * B * M * H_OUT * W_OUT * C * K * K",
+    flops="2 * B * M * H_OUT * W_OUT * C * K * K",
 )

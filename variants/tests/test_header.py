@@ -59,7 +59,7 @@ def test_saving_differently_changes_no_hash(load, saved):
         ("/* kernellab", "/*", "has no header. Begin it with /* kernellab"),
         ('op = "conv"', "op = conv", "(at line 2, column 6). Lines look like"),
         ('op = "conv"', "", "`op` is missing. Add it"),
-        ('op = "conv"', 'op = "cnov"', "`op` cannot name 'cnov'. Did you mean conv?"),
+        ('op = "conv"', 'op = "cnov"', "in `op`: Unknown operation 'cnov'. Did you mean conv?"),
         ("when =", "wen =", "`wen` is not a key here. Did you mean when?"),
         ("when =", 'precision = "fp23"\nwhen =', "`precision` cannot name 'fp23'"),
         ("when =", 'include = "gone.toml"\nwhen =', "`include` names gone.toml, which is not there"),

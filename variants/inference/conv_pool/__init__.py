@@ -23,5 +23,5 @@ from variants.tensor import Array, Tensor
 )
 def conv_pool(x: Array, w: Array, bias: Array, POOL: int, STRIDE: int, PAD: int, RELU: int) -> Array:
     slide = Slide(w.shape[-1], STRIDE, PAD)
-    y = pool.function(correlate(x, w, bias, slide, slide), POOL)
+    y = pool(correlate(x, w, bias, slide, slide), POOL)
     return np.maximum(y, 0) if RELU else y

@@ -29,14 +29,12 @@ def weights() -> dict[str, Tensor]:
     outputs={"y": Tensor(image="B", score=10)},
     inputs={"x": Tensor(image="B", channel=3, row=32, column=32)},
     weights=weights(),
-    work=f"2 * B * {PRODUCTS}",
+    flops=f"2 * B * {PRODUCTS}",
 )
 def lenet5(x: Array, **given: Array) -> Array:
     for layer in FILTERS:
-        x = conv_pool.function(
-            x, given[f"{layer}_weight"], given[f"{layer}_bias"], 2, STRIDE=1, PAD=0, RELU=1
-        )
+        x = conv_pool(x, given[f"{layer}_weight"], given[f"{layer}_bias"], 2, STRIDE=1, PAD=0, RELU=1)
     for layer in MATRICES:
         logits = x.reshape(len(x), -1) @ given[f"{layer}_weight"] + given[f"{layer}_bias"]
         x = np.maximum(logits, 0)
-    return softmax.function(logits)
+    return softmax(logits)

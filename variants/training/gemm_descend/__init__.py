@@ -17,5 +17,5 @@ W, BIAS = gemm_grad_weights.outputs.values()
     products="B",
 )
 def gemm_descend(dy: Array, x: Array, w: Array, bias: Array, rates: Array) -> dict[str, Array]:
-    dw, dbias = gemm_grad_weights.function(dy, x).values()
-    return {"new_w": descend.function(w, dw, rates), "new_bias": descend.function(bias, dbias, rates)}
+    dw, dbias = gemm_grad_weights(dy, x).values()
+    return {"new_w": descend(w, dw, rates), "new_bias": descend(bias, dbias, rates)}

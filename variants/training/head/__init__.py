@@ -32,5 +32,5 @@ WIDE = Tensor("B", "K")
 def head(x: Array, labels: Array, key: Array, w: Array, bias: Array, PERCENT: int) -> dict[str, Array]:
     factors = dropout_factors(key, x, PERCENT)
     hidden = np.maximum(x * factors, 0)
-    last = output_error.function(softmax.function(hidden @ w + bias), labels)
+    last = output_error(softmax(hidden @ w + bias), labels)
     return {"dx": last["dy"] @ w.T * factors * (x >= 0), "hidden": hidden, **last}

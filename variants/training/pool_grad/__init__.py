@@ -11,4 +11,4 @@ def pool_grad(dy: Array, x: Array, H: int, W: int, POOL: int) -> Array:
     def spread(pooled: Array) -> Array:
         return pooled.repeat(POOL, 3).repeat(POOL, 2)[..., :H, :W]
 
-    return spread(dy) * (x == spread(pool.function(x, POOL)))
+    return spread(dy) * (x == spread(pool(x, POOL)))

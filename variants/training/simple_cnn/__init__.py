@@ -41,7 +41,7 @@ def has_no_near_ties(**given: Array) -> bool:
         **STATE,
     },
     weights={"rates": Tensor(number=3, values=stable_rates)},
-    work="2 * B * (2 * 8 * 24 * 24 * 25 + 3 * 1152 * 10)",
+    flops="2 * B * (2 * 8 * 24 * 24 * 25 + 3 * 1152 * 10)",
     has_no_near_ties=has_no_near_ties,
 )
 def simple_cnn(**given: Array) -> dict[str, Array]:
@@ -58,11 +58,11 @@ def _steps(state: dict[str, Array], arrays: Mapping[str, Array]) -> Iterator[tup
         windows = windows.reshape(12, 2, 12, 2, 25).swapaxes(1, 2).reshape(576, 25)
         squares = (state["f"] @ windows.T).reshape(8, 144, 4)
         pooled = np.maximum(squares.max(axis=2, keepdims=True), 0)
-        outputs = sigmoid.function(pooled.ravel() @ state["w"])
+        outputs = sigmoid(pooled.ravel() @ state["w"])
         delta = (outputs - (np.arange(10) == label)) * outputs * (1 - outputs)
         back = (state["w"] @ delta).reshape(pooled.shape) * (squares == pooled)
         state["f_momentum"] = back.reshape(8, 576) @ windows + rates[1] * state["f_momentum"]
         state["w_momentum"] = delta + rates[1] * state["w_momentum"]
-        state["f"] = descend.function(state["f"], state["f_momentum"], rates)
-        state["w"] = descend.function(state["w"], np.outer(pooled, state["w_momentum"]), rates)
+        state["f"] = descend(state["f"], state["f_momentum"], rates)
+        state["w"] = descend(state["w"], np.outer(pooled, state["w_momentum"]), rates)
         yield 100 * (1 - outputs[label]), squares
