@@ -52,7 +52,8 @@ class Mutant:
     line: str
 
     def __str__(self) -> str:
-        return f"{self.kernel.split('/', 1)[1].removeprefix('tests/')}:{self.number}: {self.line.strip() or 'deleted'}"
+        place = "/".join(Path(self.kernel).parts[-2:])
+        return f"{place}:{self.number}: {self.line.strip() or 'deleted'}"
 
 
 def mutants_by_kind(kernel: str) -> dict[str, list[Mutant]]:
