@@ -1,0 +1,51 @@
+// The emulator's interface, for Python and for the stand-in CUDA runtime. One thread may use it at a time.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+enum EmuResult { EMU_OK, EMU_CRASH, EMU_WRONG, EMU_NOT_CHECKED, EMU_INVALID, EMU_ASSERT };
+enum EmuAccess { EMU_WRITABLE, EMU_READ_ONLY, EMU_FREED };
+
+// Fill new memory with this word, and a kernel that reads it gets a note.
+constexpr uint32_t EMU_UNSET = 0x7FA5A5A5;
+
+struct EmuLaunch {
+  uint32_t grid[3], block[3];
+  uint32_t cluster[3];  // zeros for the kernel's own __cluster_dims__
+  uint32_t shared_bytes, cooperative, multiprocessors;
+  uint32_t item_bytes;     // messages count the elements of __shared__ and __device__ arrays in this size
+  const void* parameters;  // laid out as EmuKernel says
+};
+
+struct EmuKernel {
+  uint32_t parameter_count, parameter_bytes;
+  const uint32_t *offsets, *sizes;  // of each parameter
+  uint32_t shared_bytes, max_threads;  // static shared memory; __launch_bounds__, or 1024
+};
+
+// Null if the PTX cannot be read. Each module has its own variables. Compile with line information.
+void* emu_load(const char* ptx);
+void emu_unload(void* module);
+
+// Kernels see `storage` at `address`, which may be the same or one that the host cannot touch.
+// Mapping an address again replaces it. Leave gaps, so that an overrun lands on nothing.
+void emu_map(const char* name, uint64_t address, void* storage, size_t bytes, int item_bytes, int access);
+void emu_unmap(uint64_t address);
+// Where `bytes` at a kernel's `address` are stored, be they mapped, a variable or from a kernel's malloc; or null.
+void* emu_storage(uint64_t address, size_t bytes);
+
+// Names are those in the PTX. Both return 0 if there is no such name.
+uint64_t emu_symbol(void* module, const char* name, size_t* bytes);
+int emu_kernel(void* module, const char* name, EmuKernel* description);
+
+// Runs the whole grid, and returns an EmuResult. The kernel's printf goes to stdout.
+int emu_launch(void* module, const char* kernel, const EmuLaunch* launch);
+// Why the last load or launch failed, with places as file:line.
+const char* emu_message();
+// What the last launch did that is suspect but may be harmless, such as reading unset memory. One a line.
+const char* emu_notes();
+}
+#pragma GCC visibility pop

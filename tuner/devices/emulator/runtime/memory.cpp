@@ -1,0 +1,170 @@
+// Loads, stores, atomics and fences.
+#include <math.h>
+
+#include "machine.h"
+
+namespace {
+
+// Neighbouring lanes mostly share an array, so it is looked up again only when one leaves it.
+struct Cursor {
+  Warp& warp;
+  const Instruction& i;
+  const Operand& operand;
+  u32 bytes;
+  Region* region = nullptr;
+  u64 address = 0;
+
+  char* seek(int lane) {
+    address = address_in(warp, lane, operand, i.is_shared);
+    if (!region || !region->holds(address, bytes) || address & (bytes - 1)) {
+      if (is_local(address) && !(address & (bytes - 1))) return region = nullptr, local_storage(warp, lane, i, address, bytes, i.kind);
+      region = &locate(warp, lane, i, address, bytes, bytes, i.kind);
+    }
+    return region->storage + (address - region->address);
+  }
+  bool is_watched() const { return region && region->space <= Region::SHARED; }
+  void poll() const {
+    if (i.polls && region) warp.polled = &i, launch.polled_global |= region->space != Region::SHARED;
+  }
+  void wrote(int lane) const { warp.wrote_output |= Lanes(region->space == Region::GLOBAL) << lane; }
+};
+
+template <class T> void load(Warp& warp, const Instruction& i, Lanes lanes) {
+  const vector<u32>& slots = i.operands[0].slots;
+  const u32 count = slots.size();
+  Cursor cursor{warp, i, i.operands[1], u32(sizeof(T) * count)};
+  const char* acquired = nullptr;
+  FOR_LANES(lane, lanes) {
+    const char* from = cursor.seek(lane);
+    if (cursor.is_watched()) {
+      record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, i.kind);
+      if (i.kind == STRONG_READ && from != acquired) acquire(warp, acquired = from);
+    }
+    T value = 0;
+    for (u32 index = count; index--;) memcpy(&value, from + index * sizeof(T), sizeof(T)), warp[slots[index]][lane] = value;
+    if (sizeof(T) >= 4 && u32(value) == (cursor.region ? EMU_UNSET : u32(UNSET_LOCAL)))
+      note_unset(warp, lane, i, cursor.region, cursor.address);
+  }
+  cursor.poll();
+}
+
+template <class T> void store(Warp& warp, const Instruction& i, Lanes lanes) {
+  const vector<u32>& slots = i.operands[1].slots;
+  Cursor cursor{warp, i, i.operands[0], u32(sizeof(T) * slots.size())};
+  if (i.releases) fence(warp, lanes, i.is_block_scoped);
+  FOR_LANES(lane, lanes) {
+    T values[8];
+    for (size_t index = 0; index < slots.size(); ++index) values[index] = warp[slots[index]][lane];
+    char* to = cursor.seek(lane);
+    if (cursor.region) {
+      record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, i.kind, 0, values);
+      if (i.kind == STRONG_WRITE) publish(warp, to);
+      cursor.wrote(lane), ++launch.progress;
+    }
+    for (size_t index = 0; index < slots.size(); ++index) memcpy(to + index * sizeof(T), values + index, sizeof(T));
+  }
+}
+
+// Also red, which gets a first operand that is dropped.
+void atomic(Warp& warp, const Instruction& i, Lanes lanes) {
+  const size_t count = i.operands[2].slots.size(), size = i.type.bytes();
+  Cursor cursor{warp, i, i.operands[1], u32(size * count)};
+  const char* met = nullptr;
+  if (i.releases) fence(warp, lanes, i.is_block_scoped);
+  FOR_LANES(lane, lanes) {
+    char* at = cursor.seek(lane);
+    if (!cursor.region) fail(warp, lane, EMU_CRASH, "uses an atomic at " + place_of(i) + " on a local variable.");
+    record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, ATOMIC);
+    if (at != met) publish(warp, met = at), i.d != DROPPED ? acquire(warp, at) : void();
+    for (size_t index = 0; index < count; ++index, at += size) {
+      u64 old = 0;
+      memcpy(&old, at, size);
+      if (u32(old) == EMU_UNSET) note_unset(warp, lane, i, cursor.region, cursor.address);
+      const u64 updated = i.scalar(i, old, warp[i.operands[2][index]][lane], warp[i.c][lane], cursor.region->space == Region::GLOBAL);
+      launch.progress += memcmp(at, &updated, size) != 0;
+      memcpy(at, &updated, size);
+      if (i.d != DROPPED) warp[i.operands[0][index]][lane] = old;
+    }
+    cursor.wrote(lane);
+  }
+  cursor.poll();
+}
+
+u64 combine_floats(const Instruction& i, u64 old, u64 value, double (*combine)(double, double)) {
+  u64 result = 0;
+  for (int shift = 0; shift < i.type.bits * i.type.count; shift += i.type.bits)
+    result |= round_to(i.type, combine(value_of(i.type, old >> shift), value_of(i.type, value >> shift))) << shift;
+  return result;
+}
+
+u64 add_f32(const Instruction& i, u64 old, u64 value, u64, u64 is_global) {
+  const auto flush = [&](u64 bits) { return is_global ? flush_subnormal(i.type, bits) : bits; };
+  return flush(bits_of(as<float>(flush(old)) + as<float>(flush(value))));
+}
+
+bool is_less(Type type, u64 a, u64 b) { return type.is_signed() ? type.extend(a) < type.extend(b) : (a & type.mask()) < (b & type.mask()); }
+
+Handler by_size(Type type, bool loads) {
+  switch (type.bytes()) {
+    case 1: return !loads ? store<u8> : type.is_signed() ? load<int8_t> : load<u8>;
+    case 2: return !loads ? store<u16> : type.is_signed() ? load<int16_t> : load<u16>;
+    case 4: return !loads ? store<u32> : type.is_signed() ? load<int32_t> : load<u32>;
+    case 8: return !loads ? store<u64> : load<u64>;
+    default: return nullptr;
+  }
+}
+
+u64 is_in_space(const Instruction& i, u64 address, u64, u64, u64) {
+  const Region* region = global_region(address);
+  const bool is_constant = region && region->space == Region::CONSTANT, is_shared = address >> 56 == SHARED_WINDOW >> 56;
+  const bool is_parameter = address >> 56 == PARAMETER_WINDOW >> 56;
+  const bool answers[] = {is_shared, is_local(address), is_constant, is_parameter, !is_shared && !is_local(address) && !is_constant};
+  return answers[i.mode];
+}
+
+}  // namespace
+
+// Of the old value, the operand, the second operand, and whether the memory is global.
+Scalar atomic_operation(const Statement& statement, Type type) {
+  const int operation = which(statement, {"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec"});
+  if (operation < 0 || type.bits > 64) return nullptr;
+  if (type.family == Type::F32 && operation == 0) return add_f32;
+  if (type.is_float() && operation < 3)
+    return (Scalar[]){SCALAR(combine_floats(i, a, b, [](double x, double y) { return x + y; })),
+                      SCALAR(combine_floats(i, a, b, fmin)), SCALAR(combine_floats(i, a, b, fmax))}[operation];
+  static const Scalar OPERATIONS[] = {
+      SCALAR(a + b), SCALAR(is_less(i.type, b, a) ? b : a), SCALAR(is_less(i.type, a, b) ? b : a),
+      SCALAR(a & b), SCALAR(a | b), SCALAR(a ^ b), SCALAR(b), SCALAR((a ^ b) & i.type.mask() ? a : c),
+      SCALAR(u32(a) >= u32(b) ? 0 : a + 1), SCALAR(u32(a) == 0 || u32(a) > u32(b) ? b : a - 1)};
+  return OPERATIONS[operation];
+}
+
+void decode_memory(Instruction& i, const Statement& s, const string& name) {
+  const bool is_strong = which(s, {"relaxed", "acquire", "release"}) >= 0;
+  if (name == "ld" || name == "ldu") {
+    // Volatile is for flags. It does not make a plain reduction safe.
+    i.kind = is_strong || i.polls ? STRONG_READ : READ;
+    i.run = by_size(i.type, true);
+  } else if (name == "st" && !s.has("async") && !s.has("bulk")) {
+    i.kind = is_strong || s.has("volatile") ? STRONG_WRITE : WRITE;
+    i.run = by_size(i.type, false);
+  } else if (name == "atom" || (name == "red" && !s.has("async"))) {
+    if (name == "red") i.operands.insert(i.operands.begin(), {{DROPPED}}), i.d = DROPPED;
+    i.kind = ATOMIC;
+    if ((i.scalar = atomic_operation(s, i.type))) i.run = atomic;
+  } else if (name == "fence" && s.has("proxy")) {
+    i.run = HANDLER { warp.block->proxy_fenced = warp.view.epoch = new_epoch(warp.view.agent); };
+  } else if (name == "fence" || name == "membar") {
+    i.run = HANDLER { fence(warp, lanes, i.is_block_scoped); };
+  } else if (name == "cvta") {
+    i.run = !i.is_shared ? LANEWISE(u64, a) : s.has("to") ? LANEWISE(u32, a) : LANEWISE(u32, SHARED_WINDOW + a);
+  } else if (name == "isspacep") {
+    i.mode = which(s, {"shared", "local", "const", "param", "global"}), i.scalar = is_in_space;
+  } else if (name == "mapa") {
+    i.scalar = SCALAR((a & ~0xff000000ull) | u64(u32(b)) << 24);
+  } else if (name == "getctarank") {
+    i.scalar = SCALAR(u32(a) >> 24);
+  } else if (name == "prefetch" || name == "prefetchu" || name == "createpolicy" || name == "applypriority" || name == "discard") {
+    i.run = HANDLER {};
+  }
+}

@@ -1,0 +1,124 @@
+// The arrays that a kernel may touch, and what is said of an access that misses them.
+#include <stdlib.h>
+
+#include "machine.h"
+
+namespace {
+
+constexpr u64 NEARBY = 1 << 26;
+std::map<u64, Region> regions;  // by address
+vector<u64> watched;            // those that have a shadow
+Region* recent[8];
+u32 oldest;
+
+u64 item_bytes_of(const Region& region) { return region.item_bytes ? region.item_bytes : launch.item_bytes; }
+
+vector<Region>* shared_regions(Warp& warp, u64 address) {
+  const u64 rank = (address - SHARED_WINDOW) >> 24;
+  return rank < warp.block->cluster->blocks.size() ? &warp.block->cluster->blocks[rank].shared : nullptr;
+}
+
+[[noreturn]] void report_stray(Warp& warp, int lane, const Instruction& i, u64 address, Kind kind) {
+  static const char* const SPACES[] = {"global", "shared", "global", "constant", "parameter", "freed"};
+  const Region* nearest = nullptr;
+  u64 least = NEARBY;
+  if ((address - SHARED_WINDOW) >> 31 == 1) address -= 1ull << 32;  // a negative index
+  const auto consider = [&](const Region& region) {
+    // Overruns are likelier than negative indices.
+    const u64 distance = address < region.address ? 4 * (region.address - address) : address - region.address - region.bytes;
+    if (region.holds(address, 1)) address = region.address + region.bytes, nearest = &region, least = 0;
+    else if (distance < least && region.address - address + NEARBY < 1ull << 40) nearest = &region, least = distance;
+  };
+  for (const auto& entry : regions) consider(entry.second);
+  for (const Region& region : *(shared_regions(warp, address) ?: &warp.block->shared)) consider(region);
+  consider(launch.parameter_region);
+  const string what = format("%s out of bounds at %s", kind < WRITE ? "reads" : "writes", place_of(i).c_str());
+  if (!nearest) fail(warp, lane, EMU_CRASH, what + (address < 1 << 20 ? ", through a null pointer." : ", far from every array."));
+  const i64 offset = address - nearest->address, size = item_bytes_of(*nearest);
+  fail(warp, lane, EMU_CRASH,
+       format("%s: element %ld of %s, which has %ld in %s memory.", what.c_str(), (offset < 0 ? offset - size + 1 : offset) / size,
+              nearest->name.c_str(), nearest->bytes / size, SPACES[nearest->space]));
+}
+
+Region* find(Warp& warp, u64 address) {
+  if (vector<Region>* shared = shared_regions(warp, address)) {
+    for (Region& region : *shared)
+      if (region.holds(address, 1)) return &region;
+    return nullptr;
+  }
+  return launch.parameter_region.holds(address, 1) ? &launch.parameter_region : global_region(address);
+}
+
+}  // namespace
+
+string Region::element(u64 at) const { return format("%s[%lu]", name.c_str(), (at - address) / item_bytes_of(*this)); }
+
+Region* add_region(Region::Space space, const string& name, u64 address, void* storage, u64 bytes, u32 item_bytes) {
+  return &(regions[address] = {space, name, address, bytes, static_cast<char*>(storage), item_bytes, {}});
+}
+
+Region* allocate_region(Region::Space space, const string& name, u64 bytes, u32 item_bytes) {
+  static u64 next = HEAP_WINDOW;
+  void* storage = calloc(bytes + 1, 1);
+  if (!storage) return nullptr;
+  next += 4 * NEARBY;
+  Region* region = add_region(space, name, next, storage, bytes, item_bytes);
+  next += bytes / NEARBY * NEARBY;
+  return region;
+}
+
+void remove_region(u64 address) {
+  const auto found = regions.find(address);
+  if (found == regions.end()) return;
+  if (address >= HEAP_WINDOW) free(found->second.storage);
+  regions.erase(found), memset(recent, 0, sizeof recent);
+}
+
+Region* global_region(u64 address) {
+  for (Region* region : recent)
+    if (region && region->holds(address, 1)) return region;
+  auto after = regions.upper_bound(address);
+  if (after == regions.begin() || !(--after)->second.holds(address, 1)) return nullptr;
+  return recent[oldest++ % 8] = &after->second;
+}
+
+void forget_accesses() {
+  for (const u64 address : watched)
+    if (const auto found = regions.find(address); found != regions.end()) Shadow().swap(found->second.shadow);
+  watched.clear();
+}
+
+Region& locate(Warp& warp, int lane, const Instruction& i, u64 address, u64 bytes, u32 alignment, Kind kind) {
+  Region* region = find(warp, address);
+  if (!region || !region->holds(address, bytes)) report_stray(warp, lane, i, address, kind);
+  const auto stop = [&](int result, const char* pattern) {
+    fail(warp, lane, result, format(pattern, region->element(address).c_str(), place_of(i).c_str()));
+  };
+  if (region->space == Region::FREED) stop(EMU_CRASH, "uses %s at %s, after it was freed.");
+  if (address & (alignment - 1))
+    fail(warp, lane, EMU_CRASH,
+         format("makes a misaligned access at %s: it must start at a multiple of %u bytes, and %s is %lu past one.",
+                place_of(i).c_str(), alignment, region->element(address).c_str(), address % alignment));
+  if (kind >= WRITE && region->space == Region::READ_ONLY) stop(EMU_WRONG, "overwrites %s at %s. Inputs and weights must come back unchanged.");
+  if (kind >= WRITE && region->space > Region::READ_ONLY) stop(EMU_CRASH, "writes %s at %s, which a kernel may only read.");
+  if (region->space == Region::SHARED && !warp.block->cluster->blocks[(address - SHARED_WINDOW) >> 24].alive_warps)
+    stop(EMU_CRASH, "uses %s at %s, in a block that has exited. End the kernel with a barrier for the cluster.");
+  if (region->space == Region::GLOBAL && region->shadow.empty())
+    watched.push_back(region->address), region->shadow.resize(region->bytes / PAGE_BYTES + 1);
+  return *region;
+}
+
+char* local_storage(Warp& warp, int lane, const Instruction& i, u64 address, u64 bytes, Kind kind) {
+  vector<char>& stack = warp.threads[lane].stack;
+  const u64 offset = address - LOCAL_WINDOW;
+  if (offset >= stack.size() || offset + bytes > stack.size())
+    fail(warp, lane, EMU_CRASH, format("%s out of bounds at %s: outside its local arrays.", kind < WRITE ? "reads" : "writes", place_of(i).c_str()));
+  return &stack[offset];
+}
+
+char* touch(Warp& warp, int lane, const Instruction& i, u64 address, u64 bytes, u32 alignment, Kind kind, u32 epoch) {
+  if (is_local(address)) return local_storage(warp, lane, i, address, bytes, kind);
+  Region& region = locate(warp, lane, i, address, bytes, alignment, kind);
+  if (region.space <= Region::SHARED) record(warp, lane, i, region, address, bytes, kind, epoch);
+  return region.storage + (address - region.address);
+}
