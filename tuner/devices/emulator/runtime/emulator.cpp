@@ -32,7 +32,6 @@ void run(Module& module, const char* name, const EmuLaunch& request) {
   launch = {request, &module, &program_of(module, *kernel), kernel};
   launch.parameter_region = {Region::PARAMETER, "the arguments", PARAMETER_WINDOW, kernel->parameter_bytes, (char*)request.parameters, 1, {}};
   if (!launch.cluster[0]) memcpy(launch.cluster, kernel->cluster, sizeof launch.cluster);
-  if (!launch.item_bytes) launch.item_bytes = 4;
   if (!launch.multiprocessors) launch.multiprocessors = 1;
   for (int axis = 0; axis < 3; ++axis)
     if (!launch.block[axis] || !launch.cluster[axis] || launch.grid[axis] % launch.cluster[axis])
@@ -66,7 +65,7 @@ void fail(const Warp& warp, int lane, int result, const string& predicate) { thr
 void note_unset(const Warp& warp, int lane, const Instruction& i, const Region* region, u64 address) {
   string& note = launch.unset_reads[i.statement->position.line];
   if (!note.empty() || i.statement->has("param") || (region && region->name == "reserved shared memory")) return;
-  const string what = !region ? "a local array's element" : region->element(address) + (region->space == Region::SHARED ? " in shared memory" : "");
+  const string what = !region ? "a local array's element" : region->element(address, i) + (region->space == Region::SHARED ? " in shared memory" : "");
   note = sentence(warp, lane, "reads " + what + " at " + place_of(i) + ", before anything has set it.\n");
 }
 

@@ -16,7 +16,7 @@ struct EmuLaunch {
   uint32_t grid[3], block[3];
   uint32_t cluster[3];  // zeros for the kernel's own __cluster_dims__
   uint32_t shared_bytes, cooperative, multiprocessors;
-  uint32_t item_bytes;     // messages count the elements of __shared__ and __device__ arrays in this size
+  uint32_t item_bytes;     // of __shared__ and __device__ arrays, for messages; 0 for the access's type
   const void* parameters;  // laid out as EmuKernel says
 };
 
@@ -26,12 +26,23 @@ struct EmuKernel {
   uint32_t shared_bytes, max_threads;  // static shared memory; __launch_bounds__, or 1024
 };
 
+// What a kernel gets for a CUtensorMap. Axes go from the innermost outwards.
+constexpr uint32_t EMU_TENSOR_MAP = 0x50414D54;
+struct EmuTensorMap {
+  uint64_t address, strides[5];  // in bytes
+  uint32_t mark, sizes[5];       // the mark is EMU_TENSOR_MAP
+  int16_t box[5], steps[5], lower[5], upper[5];
+  uint8_t rank, swizzle, is_im2col, rounds_to_tf32;
+  char type[8];  // as in PTX: f32
+};
+
 // Null if the PTX cannot be read. Each module has its own variables. Compile with line information.
 void* emu_load(const char* ptx);
 void emu_unload(void* module);
 
 // Kernels see `storage` at `address`, which may be the same or one that the host cannot touch.
-// Mapping an address again replaces it. Leave gaps, so that an overrun lands on nothing.
+// Mapping an address again replaces it. With 0 `item_bytes`, messages count in the access's type.
+// Leave gaps, so that an overrun lands on nothing.
 void emu_map(const char* name, uint64_t address, void* storage, size_t bytes, int item_bytes, int access);
 void emu_unmap(uint64_t address);
 // Where `bytes` at a kernel's `address` are stored, be they mapped, a variable or from a kernel's malloc; or null.

@@ -47,11 +47,12 @@ struct Instruction {
   Rounding rounding = NEAREST;
   Type type, source;     // its first and last type
   int mode = 0, option = 0;  // the handler's own
-  u32 site = 0, target = 0;
+  u32 site = 0, target = 0, accumulator = 0;
   Scalar scalar = nullptr;
   Handler wrapped = nullptr;  // what a checking or waiting handler runs in the end
   vector<Operand> operands;
-  vector<int> details;  // the handler's own
+  vector<int> details;  // of a matrix instruction: m, n and k
+  vector<Type> types;   // and all its types
   const Statement* statement = nullptr;
 };
 
@@ -60,11 +61,11 @@ struct Region {
   string name;
   u64 address, bytes;
   char* storage;
-  u32 item_bytes;  // 0 for the launch's
+  u32 item_bytes;  // 0 where it is not known
   Shadow shadow;
 
   bool holds(u64 start, u64 count) const { return start - address < bytes && start - address + count <= bytes; }
-  string element(u64 at) const;  // as in tile[3]
+  string element(u64 at, const Instruction&) const;  // as in tile[3]
 };
 
 struct Routine { const Function* function; u32 entry, first_slot, slots; };
@@ -89,7 +90,7 @@ struct Module {
 };
 
 struct Call { const Instruction* from; const Routine* routine; u64 frame; vector<u64> saved; };
-struct Copy { u64 address; u32 bytes, site, group; };
+struct Copy { Region* region; u64 address; u32 bytes, group; };
 
 struct Thread {
   vector<char> stack;
@@ -118,6 +119,7 @@ struct Warp {
   Thread threads[32];
   View view;
   Groups bulk_stores, products;
+  const Instruction* next_product;  // the wgmma at which it waits for the rest of its warpgroup
   vector<std::pair<const Instruction*, u32>> products_in_flight;
 
   u64* operator[](u32 slot) { return registers[slot].lane; }
@@ -226,7 +228,10 @@ void leave(Warp&, Lanes);  // the lanes exit
 void run_meetings(Warp&);
 void when_converged(Warp&, const Instruction&, Lanes);  // runs `wrapped` once the whole warp is here
 Mbarrier& mbarrier_at(Warp&, int lane, const Instruction&, u64 address);
-void complete_bytes(Mbarrier&, u32 bytes, u32 epoch);
+void complete_bytes(Warp&, int lane, Mbarrier&, u32 bytes, u32 epoch);
+u32 start_bulk_store(Warp&);  // returns its epoch
+void land(Warp&, int lane, const Instruction&, u64 address, const char* values, u32 bytes, u32 epoch);
+inline u64 in_block(u64 shared, u64 rank) { return (shared & ~0xff000000ull) | rank << 24; }
 void guard_accumulators(Program&, const Function&, u32 entry);
 inline u64 swizzled(u64 address, u32 span) { return span ? address ^ (address >> 3 & (span - 16)) : address; }
 

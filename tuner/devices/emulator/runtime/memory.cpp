@@ -161,7 +161,7 @@ void decode_memory(Instruction& i, const Statement& s, const string& name) {
   } else if (name == "isspacep") {
     i.mode = which(s, {"shared", "local", "const", "param", "global"}), i.scalar = is_in_space;
   } else if (name == "mapa") {
-    i.scalar = SCALAR((a & ~0xff000000ull) | u64(u32(b)) << 24);
+    i.scalar = SCALAR(in_block(a, u32(b)));
   } else if (name == "getctarank") {
     i.scalar = SCALAR(u32(a) >> 24);
   } else if (name == "prefetch" || name == "prefetchu" || name == "createpolicy" || name == "applypriority" || name == "discard") {

@@ -222,12 +222,14 @@ class Parser {
   }
 
   void read_registers() {
+    const bool is_predicate = token == ".pred";
     while (token[0] == '.') advance();
     do {
       const string name = take();
       const u32 count = accept("<") ? number() : 0;
       if (count) expect(">");
       declare(count ? name + "<" : name, Term::REGISTER, function.registers, count);
+      scopes.back().names[count ? name + "<" : name].is_predicate = is_predicate;
       function.registers += count ? count : 1;
     } while (accept(","));
     expect(";");
@@ -312,7 +314,7 @@ class Parser {
       const auto& names = scopes[depth].names;
       auto found = digits < word.size() ? names.find(word.substr(0, digits) + "<") : names.end();
       if (found != names.end() && atoi(&word[digits]) < found->second.value)
-        return {Term::REGISTER, false, found->second.index + atoi(&word[digits]), 0, ""};
+        return {Term::REGISTER, false, found->second.index + atoi(&word[digits]), 0, "", found->second.is_predicate};
       if ((found = names.find(word)) != names.end()) return found->second;
     }
     return {Term::NAME, false, 0, 0, word};

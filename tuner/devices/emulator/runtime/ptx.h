@@ -23,6 +23,7 @@ struct Term {
   u32 index = 0;         // of the register, the variable, or the label's statement
   i64 value = 0;         // a number's bits, or an offset
   string name;           // of a function or a special register; _ for a result that is dropped
+  bool is_predicate = false;
 };
 
 struct Argument {

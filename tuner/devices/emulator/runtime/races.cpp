@@ -49,7 +49,7 @@ void report(const Attempt& mine, Access other) {
   const bool both_strong = is_strong(mine.kind) && is_strong(other.kind);
   if (both_strong && (same_block || !(mine.instruction.is_block_scoped || theirs.is_block_scoped))) return;
   if (same_warp && !launch.warp_race.empty()) return;
-  const string what = format("%s %s at %s", VERBS[mine.kind], mine.region.element(mine.address).c_str(), place_of(mine.instruction).c_str());
+  const string what = format("%s %s at %s", VERBS[mine.kind], mine.region.element(mine.address, mine.instruction).c_str(), place_of(mine.instruction).c_str());
   if (index >= 32)
     fail(mine.warp, mine.lane, EMU_WRONG,
          format("%s, while the asynchronous operation at %s may still be %s it. That is a race: %s.", what.c_str(),
@@ -75,7 +75,7 @@ void check_proxy_fence(const Attempt& mine, Access write) {
   if (is_from(*mine.warp.block, write) && theirs.statement->opcode[0] != 'c')  // cp.async is seen without one
     fail(mine.warp, mine.lane, EMU_WRONG,
          format("reads %s asynchronously at %s, and may miss what was written at %s: fence.proxy.async is missing after that.",
-                mine.region.element(mine.address).c_str(), place_of(mine.instruction).c_str(), place_of(theirs).c_str()));
+                mine.region.element(mine.address, mine.instruction).c_str(), place_of(mine.instruction).c_str(), place_of(theirs).c_str()));
 }
 
 // Keeps the first access that nothing has overtaken, and the latest.
@@ -96,7 +96,7 @@ inline void check(const Attempt& attempt, Cell& cell, Access mine, bool changes)
   const bool after_write = is_ordered(warp, attempt.lane, write);
   if (!after_write) {
     const bool wrote_the_same = write.is_repeated && agents[write.epoch] == warp.view.agent;
-    if (writes(mine.kind) ? changes || agents[write.epoch] % AGENTS >= 32 : !wrote_the_same) report(attempt, write);
+    if (writes(mine.kind) ? changes || (agents[write.epoch] % AGENTS >= 32 && mine.epoch == warp.view.epoch) : !wrote_the_same) report(attempt, write);
   }
   for (const Access other : cell.others)
     if ((other.kind == ATOMIC || (changes && writes(mine.kind))) && !is_ordered(warp, attempt.lane, other)) report(attempt, other);

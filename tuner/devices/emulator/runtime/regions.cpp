@@ -11,7 +11,10 @@ vector<u64> watched;            // those that have a shadow
 Region* recent[8];
 u32 oldest;
 
-u64 item_bytes_of(const Region& region) { return region.item_bytes ? region.item_bytes : launch.item_bytes; }
+u64 item_bytes_of(const Region& region, const Instruction& i) {
+  const u64 bytes = region.item_bytes ?: launch.item_bytes ?: i.type.bytes() ?: 4;
+  return region.bytes % bytes ? 1 : bytes;
+}
 
 vector<Region>* shared_regions(Warp& warp, u64 address) {
   const u64 rank = (address - SHARED_WINDOW) >> 24;
@@ -34,7 +37,7 @@ vector<Region>* shared_regions(Warp& warp, u64 address) {
   consider(launch.parameter_region);
   const string what = format("%s out of bounds at %s", kind < WRITE ? "reads" : "writes", place_of(i).c_str());
   if (!nearest) fail(warp, lane, EMU_CRASH, what + (address < 1 << 20 ? ", through a null pointer." : ", far from every array."));
-  const i64 offset = address - nearest->address, size = item_bytes_of(*nearest);
+  const i64 offset = address - nearest->address, size = item_bytes_of(*nearest, i);
   fail(warp, lane, EMU_CRASH,
        format("%s: element %ld of %s, which has %ld in %s memory.", what.c_str(), (offset < 0 ? offset - size + 1 : offset) / size,
               nearest->name.c_str(), nearest->bytes / size, SPACES[nearest->space]));
@@ -51,7 +54,7 @@ Region* find(Warp& warp, u64 address) {
 
 }  // namespace
 
-string Region::element(u64 at) const { return format("%s[%lu]", name.c_str(), (at - address) / item_bytes_of(*this)); }
+string Region::element(u64 at, const Instruction& i) const { return format("%s[%lu]", name.c_str(), (at - address) / item_bytes_of(*this, i)); }
 
 Region* add_region(Region::Space space, const string& name, u64 address, void* storage, u64 bytes, u32 item_bytes) {
   return &(regions[address] = {space, name, address, bytes, static_cast<char*>(storage), item_bytes, {}});
@@ -92,13 +95,13 @@ Region& locate(Warp& warp, int lane, const Instruction& i, u64 address, u64 byte
   Region* region = find(warp, address);
   if (!region || !region->holds(address, bytes)) report_stray(warp, lane, i, address, kind);
   const auto stop = [&](int result, const char* pattern) {
-    fail(warp, lane, result, format(pattern, region->element(address).c_str(), place_of(i).c_str()));
+    fail(warp, lane, result, format(pattern, region->element(address, i).c_str(), place_of(i).c_str()));
   };
   if (region->space == Region::FREED) stop(EMU_CRASH, "uses %s at %s, after it was freed.");
   if (address & (alignment - 1))
     fail(warp, lane, EMU_CRASH,
          format("makes a misaligned access at %s: it must start at a multiple of %u bytes, and %s is %lu past one.",
-                place_of(i).c_str(), alignment, region->element(address).c_str(), address % alignment));
+                place_of(i).c_str(), alignment, region->element(address, i).c_str(), address % alignment));
   if (kind >= WRITE && region->space == Region::READ_ONLY) stop(EMU_WRONG, "overwrites %s at %s. Inputs and weights must come back unchanged.");
   if (kind >= WRITE && region->space > Region::READ_ONLY) stop(EMU_CRASH, "writes %s at %s, which a kernel may only read.");
   if (region->space == Region::SHARED && !warp.block->cluster->blocks[(address - SHARED_WINDOW) >> 24].alive_warps)

@@ -84,7 +84,7 @@ void start_warp(Warp& warp) {
   warp.alive = threads < 32 ? (1u << threads) - 1 : ALL_LANES;
   warp.blocked = warp.yielded = warp.meeting = warp.wrote_output = 0, warp.polled = nullptr;
   warp.view = {agent_of(*warp.block, warp.index), new_epoch(agent_of(*warp.block, warp.index))};
-  warp.bulk_stores = warp.products = {}, warp.products_in_flight.clear();
+  warp.bulk_stores = warp.products = {}, warp.products_in_flight.clear(), warp.next_product = nullptr;
   memset(warp.pc, 0, sizeof warp.pc), fill(warp[FRAME], LOCAL_WINDOW);
   for (Thread& thread : warp.threads) {
     thread.stack.assign(launch.kernel->frame_bytes, char(UNSET_LOCAL));
