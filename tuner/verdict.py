@@ -14,6 +14,7 @@ class Status(StrEnum):
     WRONG = "wrong"
     CRASH = "crash"
     TIMEOUT = "timeout"
+    NOT_CHECKED = "not-checked"  # the emulator lacks one of its instructions
 
 
 class Rejected(Exception):

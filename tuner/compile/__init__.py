@@ -1,18 +1,17 @@
-"""Source to binary: a cubin for the GPU and, for the emulator, a library built from the very same text."""
+"""Source to binary: a cubin for the GPU, and the PTX behind it for the emulator."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tuner.compile import for_emulator, host_function, includes, nvrtc, signature
+from tuner.compile import host_function, includes, nvrtc, signature
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.nvrtc import CompileError, Cubin
 from tuner.compile.screening import screen
-from tuner.verdict import Rejected, Resources, Status
+from tuner.verdict import Resources
 from variants import Source
 from variants.source import FILE_NAME
 
@@ -23,7 +22,6 @@ class Binary:
     cubin: Cubin
     resources: Resources | None  # unknown for a host function
     parameters: Mapping[str, tuple[np.dtype[Any] | None, ...]]  # of each kernel; None for all but scalars
-    library: Path | None = None  # for the emulator
 
     @property
     def identity(self) -> str:
@@ -38,21 +36,14 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     code = f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}#line 1 "{HEADER_FILE}"\n'
     text = f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}{code}{signature.probes(source)}'
     options = ["--generate-line-info"] if line_numbers or emulated else []
-    cubin = library = None
     try:
         if source.host:
             cubin = host_function.compile_library(source, text, emulated)
         else:
             cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
-        resources = check_resources(source, cubin)
-        signature.check_arguments(source, signatures := signature.parameters(source, cubin.ptx))
-        if emulated and not source.host:
-            library = for_emulator.compile_library(source, code)
     except CompileError as error:
-        rejected = rejection(source, str(error))
-        if cubin is None:
-            raise rejected from None
-        limit = "This is valid CUDA, but the emulator cannot build it, so it was not checked. Use a GPU."
-        raise Rejected(Status.COMPILE_ERROR, f"{limit}\n{rejected.message}") from None
+        raise rejection(source, str(error)) from None
+    resources = check_resources(source, cubin)
+    signature.check_arguments(source, signatures := signature.parameters(source, cubin.ptx))
     scalars = {kernel: tuple(parameter.scalar for parameter in each) for kernel, each in signatures.items()}
-    return Binary(source, cubin, resources, scalars, library)
+    return Binary(source, cubin, resources, scalars)

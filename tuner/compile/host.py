@@ -1,4 +1,4 @@
-"""The system's C++ compiler, which builds kernels for the emulator and the sequential baseline."""
+"""The system's C++ compiler, which builds the emulator and the sequential baseline."""
 
 import errno
 import os
@@ -29,17 +29,8 @@ def version() -> str:
     return subprocess.check_output([program, "--version"], text=True).partition("\n")[0]
 
 
-@cache
-def accepts(option: str) -> bool:
-    try:
-        _run([option, "-fsyntax-only", "-x", "c++", "-"])
-    except CompileError:
-        return False
-    return True
-
-
 def compile_library(text: str, options: Sequence[str], link_with: Sequence[Path] = ()) -> Path:
-    """A shared library. It is linked in a second step, so that sanitizer options bring no runtime along."""
+    """A shared library."""
     target = cached_path(".so", text, options, link_with, version())
     if not is_intact(target):
         with building(target) as draft:

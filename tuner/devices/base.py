@@ -102,6 +102,10 @@ class Module(ABC):
         self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()
     ) -> None: ...
 
+    def notes(self) -> list[str]:
+        """What its launches did that may be harmless, but would explain a failure."""
+        return []
+
 
 class Device(ABC):
     @abstractmethod

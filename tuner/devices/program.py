@@ -1,12 +1,15 @@
 """A binary loaded on a device, with the workspaces that it needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from tuner.compile import Binary
 from tuner.devices.base import Buffer, Device
+from tuner.verdict import Rejected
 from variants.source import Launch
 
 Buffers = Mapping[str, Buffer]
+SHOWN_NOTES = 2
 
 
 class Program:
@@ -40,6 +43,15 @@ class Program:
     def run(self, buffers: Buffers) -> None:
         for launch in self.source.launches:
             self._launch(launch, buffers, self._read_only)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Adds to a failure what the device noticed on the way."""
+        try:
+            yield
+        except Rejected as rejected:
+            lines = [rejected.message, *self._module.notes()[:SHOWN_NOTES]]
+            raise Rejected(rejected.status, "\n".join(lines)) from None
 
     def _launch(self, launch: Launch, buffers: Buffers, read_only: set[str]) -> None:
         for name in launch.clear:

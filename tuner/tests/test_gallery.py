@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from tuner import Status, check_variants
-from tuner.compile import for_emulator, host, nvrtc
+from tuner.compile import nvrtc
 from tuner.tests.gallery import FOLDER, LAYER, edited
 from variants import Problem, load_variant, render
 
@@ -24,8 +24,6 @@ def test_fault_is_caught_and_explained(judge, name, tmp_path):
     fault = FAULTS[name] | (FAULTS[name].get("gpu", {}) if judge.card else {})
     if fault.get("needs_nvrtc") and not nvrtc.version():
         pytest.skip("NVRTC is not installed")
-    if name == "sum-never-set" and not host.accepts(for_emulator.POISON_LOCALS):
-        pytest.skip("needs g++ 12")
     path, place = edited(tmp_path, fault["edits"], fault.get("base", "plain.cu"), fault.get("file"))
     problem = Problem.parse(fault.get("layer", LAYER), fault.get("batch", 2))
 

@@ -77,8 +77,7 @@ def memory_needed(problem: Problem) -> int:
 
 def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
     validator = _validator(card, binary.source.problem)
-    with _blaming_the_kernel():
-        program = Program(validator.device, binary)
+    with _blaming_the_kernel(), (program := Program(validator.device, binary)).explaining():
         validator.reset()
         program.run(buffers := program.bind(validator.tensors))
         error = validator.verify(buffers, validator.first, program)
