@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.compile import host_function, includes, nvrtc, signature
+from tuner.compile import for_emulator, host_function, includes, nvrtc, signature
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.nvrtc import CompileError, Cubin
@@ -34,6 +34,8 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     screen(source)
     check_launches(source)
     code = f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}#line 1 "{HEADER_FILE}"\n'
+    if emulated and not source.host:
+        code = for_emulator.with_distinct_barriers(code)
     text = f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}{code}{signature.probes(source)}'
     options = ["--generate-line-info"] if line_numbers or emulated else []
     try:

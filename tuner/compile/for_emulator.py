@@ -4,6 +4,7 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 from tuner.compile import host
@@ -17,6 +18,11 @@ OPTIONS = [
     "-fno-math-errno",
     "-fno-trapping-math",
 ]
+MARKED_BARRIER = """\
+template <int kernellab_site> __device__ __forceinline__ void kernellab_barrier() {
+  asm volatile("bar.sync 0;  // %0" ::"n"(kernellab_site) : "memory");
+}
+"""
 VECTORIZED = {"floats", "integers", "matrices", "memory", "numbers", "races", "schedule", "warpgroups"}
 
 
@@ -38,6 +44,14 @@ def runtime() -> Path:
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             parts = list(threads.map(compile_part, sorted(FOLDER.glob("*.cpp"))))
         return host.compile_library("", [], parts)
+
+
+def with_distinct_barriers(code: str) -> str:
+    """The compiler would merge the barriers of two branches, and hide that they diverge."""
+    sites = count()
+    return MARKED_BARRIER + re.sub(
+        r"\b__syncthreads(?=\(\))", lambda at: f"kernellab_barrier<{next(sites)}>", code
+    )
 
 
 def _with_includes(name: str, seen: set[str]) -> str:

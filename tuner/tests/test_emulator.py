@@ -51,15 +51,18 @@ def test_libraries_and_buffers_do_not_pile_up(binary):
     assert mappings_after(30) < at_first + 30
 
 
-def test_valid_cuda_that_the_emulator_cannot_build_is_not_called_right(emulator, tmp_path):
-    path, _ = edited(tmp_path, [("float sum = 0;", 'float sum; asm("mov.f32 %0, 0.0;" : "=f"(sum));')])
+@pytest.mark.parametrize(("condition", "status"), [("B > 0", Status.NOT_CHECKED), ("B < 0", Status.OK)])
+def test_instruction_that_it_lacks_is_named_if_it_runs(emulator, tmp_path, condition, status):
+    rare = f'float sum = 0; if ({condition}) asm("vmax2.s32.s32.s32 %0, %0, %0, %0;" : "+r"(C));'
+    path, place = edited(tmp_path, [("float sum = 0;", rare)])
     verdict = emulator.check(render(load_variant(path), PROBLEM))
-    assert verdict.status is Status.COMPILE_ERROR
+    assert verdict.status is status
+    assert (f"vmax2.s32.s32.s32, at {tmp_path}/{place}" in verdict.message) == (status is Status.NOT_CHECKED)
 
 
-def test_kernel_that_takes_its_worker_down_does_not_affect_the_next(emulator, tmp_path):
+def test_wild_call_does_not_affect_the_next_kernel(emulator, tmp_path):
     jump = "float sum = 0; ((void (*)())(size_t)B)();"
-    path, _ = edited(tmp_path, [("float sum = 0;", jump)])
+    path, place = edited(tmp_path, [("float sum = 0;", jump)])
     verdict = emulator.check(render(load_variant(path), PROBLEM))
-    assert (verdict.status, "Segmentation fault" in verdict.message) == (Status.CRASH, True)
+    assert (verdict.status, f"{place} that is no function" in verdict.message) == (Status.CRASH, True)
     assert emulator.check(render(load_variant(FOLDER / "plain.cu"), PROBLEM)).status is Status.OK

@@ -2,7 +2,7 @@
 #include <cxxabi.h>
 #include <stdlib.h>
 
-#include "machine.h"
+#include "dataflow.h"
 
 int which(const Statement& statement, std::initializer_list<const char*> modifiers) {
   for (size_t index = 0; index < modifiers.size(); ++index)
@@ -33,62 +33,6 @@ u64 Module::address_of(const Term& term) const {
 }
 
 namespace {
-
-bool is_one_of(const string& name, std::initializer_list<const char*> names) {
-  for (const char* other : names)
-    if (name == other) return true;
-  return false;
-}
-
-// Whether the first argument is written, and not read.
-bool has_result(const Statement& s) {
-  if (s.arguments.empty() || s.arguments[0].bracket == '[') return false;
-  const string name = s.name();
-  return is_one_of(name, {"bar", "barrier"}) ? s.has("red") : !is_one_of(name, {"call", "brx", "wgmma", "nanosleep", "stackrestore"});
-}
-
-template <class Visit> void for_registers(const Statement& s, Visit visit) {
-  const bool has_one = has_result(s);
-  if (s.guard.kind == Term::REGISTER) visit(s.guard.index, false);
-  for (size_t index = s.arguments.size(); index--;)
-    for (const Term& term : s.arguments[index].terms)
-      if (term.kind == Term::REGISTER) visit(term.index, index == 0 && has_one);
-}
-
-// Marks the registers that the marked ones are computed from, by arithmetic alone.
-void trace_back(const Function& function, vector<char>& marked, bool (*passes)(const Statement&)) {
-  for (bool grew = true; grew;) {
-    grew = false;
-    for (size_t index = function.body.size(); index--;) {
-      const Statement& s = function.body[index];
-      if (s.arguments.empty() || s.arguments[0].terms.empty()) continue;
-      const Term& result = s.arguments[0].terms[0];
-      if (result.kind != Term::REGISTER || !marked[result.index] || !has_result(s) || !passes(s)) continue;
-      for_registers(s, [&](u32 source, bool) { grew |= !marked[source], marked[source] = true; });
-    }
-  }
-}
-
-// Tells a flag that a thread waits for from data, and finds the first read of a compare-and-swap loop.
-vector<char> find_polls(const Function& function) {
-  vector<char> decides(function.registers), expected(function.registers), polls;
-  for (const Statement& s : function.body) {
-    if (s.guard.kind == Term::REGISTER && s.name() == "bra") decides[s.guard.index] = true;
-    if (s.has("cas") && s.arguments[2].terms[0].kind == Term::REGISTER) expected[s.arguments[2].terms[0].index] = true;
-  }
-  trace_back(function, decides, [](const Statement& s) { return !is_one_of(s.name(), {"ld", "atom"}) && !s.has("f32") && !s.has("f64"); });
-  trace_back(function, expected, [](const Statement& s) { return is_one_of(s.name(), {"mov", "cvt", "prmt", "bfi", "and", "or"}); });
-  for (const Statement& s : function.body) {
-    const string name = s.name();
-    bool is_poll = false;
-    if (name == "ld" || name == "atom") {
-      const bool is_strong = name == "atom" || which(s, {"volatile", "relaxed", "acquire", "cv"}) >= 0;
-      for_registers(s, [&](u32 index, bool is_result) { is_poll |= is_result && (expected[index] || (is_strong && decides[index])); });
-    }
-    polls.push_back(is_poll);
-  }
-  return polls;
-}
 
 class Linker {
  public:
@@ -215,6 +159,7 @@ class Linker {
       i.site = program.code.size() - 1, i.target = routine.entry, i.polls = polls[index];
       decode(i, function.body[index]);
     }
+    defer_speculated_loads(program, function, routine.entry);
     if (has_descriptors) guard_accumulators(program, function, routine.entry);
     program.routines[FUNCTION_WINDOW + (&function - module.ptx.functions.data())] = routine;
   }

@@ -48,6 +48,8 @@ struct Instruction {
   Type type, source;     // its first and last type
   int mode = 0, option = 0;  // the handler's own
   u32 site = 0, target = 0, accumulator = 0;
+  u32 choice = 0;  // the predicate that keeps or drops a speculated load's value
+  bool keeps_if = false, is_speculated = false;
   Scalar scalar = nullptr;
   Handler wrapped = nullptr;  // what a checking or waiting handler runs in the end
   vector<Operand> operands;

@@ -36,7 +36,7 @@ template <class T> void load(Warp& warp, const Instruction& i, Lanes lanes) {
   const char* acquired = nullptr;
   FOR_LANES(lane, lanes) {
     const char* from = cursor.seek(lane);
-    if (cursor.is_watched()) {
+    if (cursor.is_watched() && !i.is_speculated) {
       record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, i.kind);
       if (i.kind == STRONG_READ && from != acquired) acquire(warp, acquired = from);
     }
