@@ -78,16 +78,10 @@ def test_bad_configurations_are_recorded_and_passed(emulator, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill-9"])
-def test_stopped_sweep_leaves_no_process_and_resumes(start, emulator, tmp_path, stop):
-    # The last configuration hangs for as long as a file is missing, so the sweep cannot finish first.
-    hang = """#ifdef KERNELLAB_EMULATOR
-extern "C" int access(const char*, int);
-#else
-#define access(...) 0
-#endif
-#define y4d"""
-    gate = f'  while (TILE == 9 && access("{tmp_path}/go", 0)) {{}}\n  float sum = 0;'
-    path, _ = edited(tmp_path, [SIX_VALUES, ("#define y4d", hang), ("  float sum = 0;", gate)])
+def test_stopped_sweep_leaves_no_process_and_resumes(start, emulator, tmp_path, monkeypatch, stop):
+    # The last configuration never ends, so the sweep cannot finish first.
+    hang = "  for (volatile int i = 0; TILE == 9; i = 0) {}\n  float sum = 0;"
+    path, _ = edited(tmp_path, [SIX_VALUES, ("  float sum = 0;", hang)])
     sweep = start("--timeout", "600")
     wait_until(lambda: len(tiles_tried(tmp_path / "results")) >= 4)
     assert len(processes_in(tmp_path)) > 1
@@ -97,10 +91,11 @@ extern "C" int access(const char*, int);
     assert sweep.returncode == (130 if stop == signal.SIGINT else -stop)
     wait_until(lambda: not processes_in(tmp_path))
 
-    (tmp_path / "go").touch()
+    monkeypatch.setattr("tuner.judge.RUN_SECONDS", 2)
     tune(emulator, Store(tmp_path / "results"), PROBLEM, [load_variant(path)])
     assert tiles_tried(tmp_path / "results") == dict.fromkeys(range(4, 10), 1)
-    assert {record.status for record in Store(tmp_path / "results").read()} == {"ok"}
+    failed = [record for record in Store(tmp_path / "results").read() if record.status != "ok"]
+    assert [(record.config["TILE"], record.status) for record in failed] == [(9, "timeout")]
 
 
 def test_two_sweeps_in_one_folder_repeat_nothing(start, tmp_path):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from tuner.compile import Binary
+from tuner.compile.errors import HEADER_FILE
 from tuner.devices.base import Buffer, Module
 from tuner.devices.emulator.library import FAILURES, EmuKernel, EmuLaunch, encode_tensor_map, library
 from tuner.verdict import Rejected, Status
@@ -16,6 +17,7 @@ from variants.source import FILE_NAME, Launch
 from variants.tensor_map import TensorMap
 
 MULTIPROCESSORS = 132
+OWN_FOLDER = re.compile(rf'(\.file\t\d+ ").*/(?=({re.escape(FILE_NAME)}|{HEADER_FILE})")')  # NVRTC adds it
 # The compiler makes of these what it likes, so its PTX no longer shows them.
 UNDEFINED = re.compile(rf"^({re.escape(FILE_NAME)}\(\d+\)): warning #(?:549|940)-D: (.*)", re.MULTILINE)
 
@@ -23,7 +25,7 @@ UNDEFINED = re.compile(rf"^({re.escape(FILE_NAME)}\(\d+\)): warning #(?:549|940)
 class EmulatedModule(Module):
     def __init__(self, binary: Binary) -> None:
         self._binary, self._source, self._library = binary, binary.source, library()
-        self._handle = self._library.emu_load(binary.cubin.ptx.encode())
+        self._handle = self._library.emu_load(OWN_FOLDER.sub(r"\1", binary.cubin.ptx).encode())
         if not self._handle:
             raise Rejected(Status.NOT_CHECKED, self._text(self._library.emu_message()))
         weakref.finalize(self, self._library.emu_unload, self._handle)

@@ -49,7 +49,7 @@ void arrive(Warp& warp, const Instruction& i, Lanes lanes) {
   Barrier& barrier = warp.block->barriers[number];
   if (!barrier.first) barrier.first = &i, barrier.expected = expected;
   const Instruction& other = *barrier.first;
-  if (is_syncthreads(i) && is_syncthreads(other) && !(i.statement->position == other.statement->position))
+  if (is_syncthreads(i) && is_syncthreads(other) && &i != &other)
     fail(warp, first, EMU_WRONG, "waits at the barrier at " + place_of(i) + ", while others wait at " + place_of(other) +
          ". That is a divergent barrier: every thread must reach the same __syncthreads().");
   if (expected != barrier.expected)

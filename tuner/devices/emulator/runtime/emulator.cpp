@@ -48,7 +48,8 @@ void run(Module& module, const char* name, const EmuLaunch& request) {
 string place_of(const Instruction& i) {
   const Position& position = i.statement->position;
   const vector<string>& files = launch.module->ptx.files;
-  return position.line && position.file < files.size() ? format("%s:%u", files[position.file].c_str(), position.line) : "an unknown line";
+  const char* doubt = i.statement->is_placed ? "" : " or near it";
+  return position.line && position.file < files.size() ? format("%s:%u%s", files[position.file].c_str(), position.line, doubt) : "an unknown line";
 }
 
 string thread_name(u32 thread) {

@@ -80,7 +80,8 @@ class Parser {
   Ptx ptx;
   Function function;
   vector<Scope> scopes{1};
-  Position position;
+  Position position, call_position;
+  bool is_placed = false, is_in_assembly = false;
   vector<std::pair<Position, Position>> callers;  // each .loc, and the user's line behind it
 
   [[noreturn]] void refuse() {
@@ -91,6 +92,7 @@ class Parser {
   void advance() {
     for (;;) {
       while (isspace(*at)) ++at;
+      if (!strncmp(at, "// begin inline asm", 19) || !strncmp(at, "// end inline asm", 17)) is_in_assembly = at[3] == 'b';
       if (at[0] == '/' && at[1] == '/') at += strcspn(at, "\n");
       else if (at[0] == '/' && at[1] == '*' && strstr(at, "*/")) at = strstr(at, "*/") + 2;
       else break;
@@ -238,18 +240,16 @@ class Parser {
   void read_position() {
     const auto read = [&] { return Position{u32(number()), u32(number()), u32(number())}; };
     const Position here = read();
-    Position shown = here;
+    Position shown = here, caller = here;
     if (accept(",")) {
       skip_past("inlined_at");
-      const Position caller = read();
-      if (!here.line || here.file >= ptx.files.size() || is_library(ptx.files[here.file])) {
-        shown = caller;
-        for (size_t index = callers.size(); index--;)
-          if (callers[index].first == caller) { shown = callers[index].second; break; }
-      }
+      caller = read();
+      for (size_t index = callers.size(); index--;)
+        if (callers[index].first == caller) { caller = callers[index].second; break; }
+      if (!here.line || here.file >= ptx.files.size() || is_library(ptx.files[here.file])) shown = caller;
     }
     callers.push_back({here, shown});
-    if (shown.line) position = shown;
+    if ((is_placed = shown.line)) position = shown, call_position = caller.line ? caller : shown;
   }
 
   vector<Term> branch_targets;
@@ -257,6 +257,8 @@ class Parser {
 
   void read_statement() {
     Statement statement;
+    // A function with inline assembly is a wrapper, and the line that calls it says more.
+    statement.position = is_in_assembly ? call_position : position, statement.is_placed = is_placed;
     if (accept("@")) statement.guard = read_term();
     statement.opcode = take();
     if (accept(":")) {
@@ -268,7 +270,7 @@ class Parser {
     while (token[0] == '.') statement.opcode += take();
     while (!accept(";")) statement.arguments.push_back(read_argument()), accept(",");
     if (statement.name() == "brx") statement.arguments.back().terms = branch_targets;
-    statement.position = position, statement.is_labelled = labelled == function.body.size();
+    statement.is_labelled = labelled == function.body.size();
     function.body.push_back(std::move(statement));
   }
 

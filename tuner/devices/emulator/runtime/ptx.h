@@ -43,7 +43,7 @@ struct Statement {
   Term guard;     // a REGISTER, if there is one
   vector<Argument> arguments;
   Position position;  // in the user's code, where the instruction comes from one of CUDA's headers
-  bool is_labelled = false;
+  bool is_labelled = false, is_placed = true;  // the compiler's own loops have no line, and get the last one
 
   string name() const { return opcode.substr(0, opcode.find('.')); }
   bool has(const char* modifier) const;

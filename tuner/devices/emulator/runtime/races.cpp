@@ -58,7 +58,7 @@ void report(const Attempt& mine, Access other) {
   const char* advice = both_strong ? "an atomic of block scope does not hold against other blocks"
       : !same_block && mine.region.space == Region::SHARED ? "a barrier for the cluster is missing between them"
       : !same_block && !same_place ? "blocks run in any order. Use atomicAdd, another launch, or __threadfence() before a flag"
-      : same_place ? "give each element to one thread, or use atomicAdd"
+      : same_place && !(same_warp && mine.kind != WRITE) ? "give each element to one thread, or use atomicAdd"
       : same_warp ? "a warp's lanes need not run in step, so __syncwarp() is missing between them"
       : !mine.warp.block->mbarriers.empty() ? "a barrier, or a wait on an mbarrier, is missing between them"
       : "a barrier, __syncthreads(), is missing between them";
