@@ -63,9 +63,7 @@ def sweep(folder: str, problem: Problem) -> str:
 def profile_all(folder: str) -> None:
     with opened(Store(folder), "cuda") as backend:
         for workload in WORKLOADS:
-            show_profiles(
-                measured_or_recorded_profiles(backend, [workload]), is_recorded=False, as_json=False
-            )
+            show_profiles(measured_or_recorded_profiles(backend, [workload]), is_recorded=False)
 
 
 def train_all(folder: str, data: str) -> None:

@@ -1,4 +1,4 @@
-"""The front door: what a program needs to take a tuned kernel out of the lab."""
+"""The front door: every command as a function, operations of your own, and tuned kernels to take away."""
 
 import sys
 from importlib import import_module
@@ -6,33 +6,40 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import kernellab.export  # noqa: F401  first, since importing it later would replace the function `export`
+from kernellab.commands.kernels import check, doctor, export, generate, layers, new, variants
+from kernellab.commands.networks import infer, train
+from kernellab.commands.reporting import estimate, report
+from kernellab.commands.tuning import bench, profile, replay, reproduce, sweep
+from kernellab.result import Result
+
 if TYPE_CHECKING:
     from kernellab.export.cuda_file import export_source
     from kernellab.export.layer import TunedLayer, tuned_layer
+    from kernellab.notebook import load_ipython_extension
+    from kernellab.one_call import tune
     from kernellab.pytorch.conv2d import replace_conv2d
     from variants import Operation, Tensor, UserError
     from variants.operation import operation
 
 __all__ = [
-    "Operation",
-    "Tensor",
-    "TunedLayer",
-    "UserError",
-    "export_source",
-    "operation",
-    "replace_conv2d",
-    "tuned_layer",
-]
+    "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "check", "doctor", "estimate",
+    "export", "export_source", "generate", "infer", "layers", "load_ipython_extension", "new", "operation",
+    "profile", "replace_conv2d", "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer",
+    "variants",
+]  # fmt: skip
 
 # Imported on first use, so that `kernellab --help` does not wait for NumPy.
 _MODULES = {
     "Operation": "variants",
     "Tensor": "variants",
-    "operation": "variants.operation",
     "TunedLayer": "kernellab.export.layer",
     "UserError": "variants",
     "export_source": "kernellab.export.cuda_file",
+    "load_ipython_extension": "kernellab.notebook",
+    "operation": "variants.operation",
     "replace_conv2d": "kernellab.pytorch.conv2d",
+    "tune": "kernellab.one_call",
     "tuned_layer": "kernellab.export.layer",
 }
 

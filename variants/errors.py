@@ -10,6 +10,10 @@ from traceback import extract_tb
 class UserError(Exception):
     """A mistake that the user can mend. The message names the cause and the fix."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows."""
+        return [f"UserError: {self}"]
+
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "unknown name": the nearest known name, or all of them."""

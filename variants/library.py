@@ -1,6 +1,5 @@
 """Finding variants: the built-in ones by name, and a user's own by path."""
 
-import json
 import re
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,7 @@ from variants.errors import UserError, suggestion
 from variants.header import read_variant
 from variants.operation import Operation
 from variants.operations import OPERATIONS, known_operation
-from variants.text import HEADER, is_file, read_text
+from variants.text import is_file
 from variants.variant import Variant
 
 SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
@@ -71,25 +70,3 @@ def _not_found(path: Path, op: str) -> str:
             return f"{path.name} is a {other} variant. Give a {other} layer or, to `new`, --op {other}."
     own_files = [file.name for file in Path().glob("*.cu*") if SUFFIX.search(file.name)]
     return f"Unknown variant {path.name!r}. {suggestion(path.name, [*names, *own_files])}"
-
-
-def copy_variant(parent: Variant, target: Path) -> Path:
-    """Writes a working copy of `parent`, for a user to change, and returns its path."""
-    if not (name := SUFFIX.sub("", target.name)):
-        raise UserError("Give the new variant a name, as in `new mine`.")
-    path = target.with_name(name + (".cu.j2" if parent.path.suffix == ".j2" else ".cu"))
-    lineage = {"idea": f"A copy of {parent.name}. Say here what you changed.", "parent": parent.name}
-
-    def adopt(header: re.Match[str]) -> str:
-        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in lineage.items()]
-        rest = re.sub(r"(?m)^[ \t]*(idea|parent)\s*=.*\n", "", header[1].lstrip())
-        return f"/* kernellab\n{''.join(lines)}{rest}*/"
-
-    text = HEADER.sub(adopt, read_text(parent.path), count=1)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
-    return path

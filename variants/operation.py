@@ -261,7 +261,7 @@ def operation(
         _require_sense(defined)
         file = Path(defined.function.__code__.co_filename)
         is_module = file.stem == function.__name__ == function.__module__.rpartition(".")[2]
-        usual = {
+        usual: dict[str, Any] = {
             "example": defined.defaults,
             "max_terms": np.inf,
             "work": flops or 0,

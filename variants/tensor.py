@@ -63,7 +63,7 @@ class Tensor:
     ) -> None:
         dtype = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
         if len(sizes) == 1 and isinstance(sizes[0], tuple | list):
-            sizes = sizes[0]
+            sizes = tuple(sizes[0])
         if dtype not in (None, *DTYPES, *INTEGERS):
             raise UserError(f"A tensor cannot be {dtype}. {suggestion(str(dtype), [*DTYPES, *INTEGERS])}")
         nouns = {1: ["element"], 2: ["row", "column"]}.get(len(sizes))

@@ -2,7 +2,10 @@
 
 import json
 import sys
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TextIO
 
 from rich import box
 from rich.console import Console, JustifyMethod
@@ -12,11 +15,23 @@ from reports.table import Table
 
 PIPE_WIDTH = 160
 
+_stdout: ContextVar[TextIO | None] = ContextVar("stdout", default=None)
+
+
+@contextmanager
+def printing_to(file: TextIO | None) -> Iterator[None]:
+    """In place of stdout."""
+    token = _stdout.set(file)
+    try:
+        yield
+    finally:
+        _stdout.reset(token)
+
 
 def console(stderr: bool = False) -> Console:
-    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if is_terminal else PIPE_WIDTH
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+    file = sys.stderr if stderr else _stdout.get() or sys.stdout
+    width = None if file.isatty() else PIPE_WIDTH
+    return Console(file=file, markup=False, highlight=False, emoji=False, width=width, force_jupyter=False)
 
 
 def say(text: str = "", style: str = "", stderr: bool = False) -> None:
@@ -24,7 +39,7 @@ def say(text: str = "", style: str = "", stderr: bool = False) -> None:
 
 
 def print_json(values: dict[str, Any]) -> None:
-    say(json.dumps(values))
+    print(json.dumps(values))
 
 
 def print_table(table: Table) -> None:

@@ -2,14 +2,13 @@
 
 from dataclasses import asdict
 
-from kernellab.cli.console import print_json, say
+from kernellab.cli.console import say
+from kernellab.result import Result
 from reports.estimates import WhatIf
 from reports.wording import duration, times
 
 
-def show_what_if(answer: WhatIf, as_json: bool) -> None:
-    if as_json:
-        return print_json(asdict(answer))
+def show_what_if(answer: WhatIf) -> Result:
     place = f"{'recorded ' * answer.recorded}on the {answer.gpu}"
     say(
         f"{answer.workload} at batch {answer.batch}, stage {answer.stage}, {place}: "
@@ -21,4 +20,4 @@ def show_what_if(answer: WhatIf, as_json: bool) -> None:
     say(f"With {answer.part} {answer.speedup:g}× as fast it would take {outcome}.", "bold")
     if answer.limit:
         say(f"No speedup of {answer.part} alone can give more than {times(answer.limit)}.")
-    return None
+    return Result(asdict(answer))

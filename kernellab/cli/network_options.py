@@ -1,6 +1,6 @@
 """From the text of the options that are about networks to the lab's own types."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
 from experiments.networks.training import TrainingOptions
 from experiments.networks.workloads import Workload, workloads_of
-from kernellab.cli.options import positive_number, required, whole_number
+from kernellab.cli.options import Number, listed, positive_number, required, whole_number
+from kernellab.commands import File, Variants
 from tuner import Store
-from variants import Problem, UserError, load_variant
+from variants import Problem, UserError, Variant, load_variant
 
 
-def path(text: str) -> Path | None:
+def path(text: File) -> Path | None:
     return Path(text).expanduser() if text else None
 
 
@@ -29,13 +30,13 @@ def refuse_beside_net(net: str, **others: object) -> None:
         raise UserError(f"--{given[0]} is for one layer, and cannot go with --net.")
 
 
-def workloads(net: str, batch: str, precision: str, dtype: str, layout: str) -> list[Workload]:
+def workloads(net: str, batch: Number, precision: str, dtype: str, layout: str) -> list[Workload]:
     if dtype.lower() not in ("", "float32") or layout.lower() not in ("", "nchw"):
         raise UserError("The labs' networks are NCHW float32. --dtype and --layout go with --layer.")
     return workloads_of(network(net), whole_number(batch, "--batch"), _precision(precision))
 
 
-def problems(net: str, batch: str, precision: str, dtype: str, layout: str) -> list[Problem]:
+def problems(net: str, batch: Number, precision: str, dtype: str, layout: str) -> list[Problem]:
     """Empty where no network is named."""
     return (
         [
@@ -49,16 +50,18 @@ def problems(net: str, batch: str, precision: str, dtype: str, layout: str) -> l
 
 
 def request(
-    data: str, offset: str, count: str, batch: str, image: str, save_images: str, compare: str
+    data: File, offset: Number, count: Number, batch: Number, image: File, save_images: File, compare: File
 ) -> Request:
-    if image and (count or offset != "0"):
+    if image and (count or str(offset) != "0"):
         raise UserError("--image classifies one picture. Leave out --count and --offset.")
     first = whole_number(offset, "--offset", least=0) or 0
     sizes = whole_number(count, "--count"), whole_number(batch, "--batch")
     return Request(path(data), first, *sizes, path(image), path(save_images), path(compare))
 
 
-def course(data: str, count: str, epochs: str, batch: str, rate: str, seed: str) -> TrainingOptions:
+def course(
+    data: File, count: Number, epochs: Number, batch: Number, rate: Number, seed: Number
+) -> TrainingOptions:
     sizes = whole_number(count, "--count"), whole_number(epochs, "--epochs"), whole_number(batch, "--batch")
     return TrainingOptions(
         path(data), *sizes, positive_number(rate, "--lr"), whole_number(seed, "--seed", least=0) or 0
@@ -66,7 +69,7 @@ def course(data: str, count: str, epochs: str, batch: str, rate: str, seed: str)
 
 
 def backend(
-    results: str, device: str, stage: str = "", has_variant: bool = False
+    results: File, device: str, stage: str = "", has_variant: bool = False
 ) -> AbstractContextManager[Backend]:
     on_cpu = stage.lower() == "cpu" and not device
     return opened(Store(results), "cpu" if on_cpu else device.lower() or None, bool(stage) or has_variant)
@@ -75,18 +78,18 @@ def backend(
 @contextmanager
 def runner(
     net: str,
-    weights: str,
+    weights: File,
     stage: str,
-    variant: Sequence[str] | None,
+    variant: Variants,
     precision: str,
     device: str,
-    results: str,
+    results: File,
     asked: Request,
 ) -> Iterator[Runner]:
     chosen = network(net)
-    if len(variant or ()) > 1:
+    if len(given := listed(variant)) > 1:
         raise UserError("A network takes one --variant.")
-    own = load_variant(variant[0]) if variant else None
+    own = next((each if isinstance(each, Variant) else load_variant(each) for each in given), None)
     values = load_weights(chosen, path(weights))
     with backend(results, device, stage, bool(own)) as where:
         stage = where.stage_for(chosen, stage.lower(), training=False, unfused=bool(own or asked.compare))

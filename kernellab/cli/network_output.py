@@ -13,7 +13,8 @@ from experiments.networks.kernels import Kernel
 from experiments.networks.runner import LayerCost
 from experiments.networks.train_and_test import Trained
 from experiments.stages import Profile
-from kernellab.cli.console import console, print_json, print_table, say
+from kernellab.cli.console import console, print_table, say
+from kernellab.result import Result
 from reports.table import Column, Table, three_digits
 
 ORIGINS = {
@@ -25,15 +26,12 @@ ORIGINS = {
 SHOWN_POINTS = 24
 
 
-def show_inference(result: Inference, as_json: bool) -> bool:
-    """Returns False if a layer differs from its dump."""
+def show_inference(result: Inference) -> Result:
+    """It is not ok if a layer differs from its dump."""
     runner, count = result.runner, len(result.predictions)
     backend = "CPU" if runner.stage == "cpu" else runner.backend.name
     if result.warning:
         say(result.warning, "yellow", stderr=True)
-    if as_json:
-        print_json(_inference_as_json(result, backend))
-        return result.first_differing is None
     names = CLASS_NAMES[runner.network.data_set]
     say(
         f"{runner.network.name} in {runner.precision} on the {backend}, stage {runner.stage}: {result.source}"
@@ -64,7 +62,8 @@ def show_inference(result: Inference, as_json: bool) -> bool:
             else "Every layer matches.",
             "bold",
         )
-    return result.first_differing is None
+    data = _inference_as_json(result, backend)
+    return Result(data, data["layers"], ok=result.first_differing is None)
 
 
 def _score(result: Inference) -> float:
@@ -152,7 +151,7 @@ def training_progress() -> Iterator[Any]:
             bar.stop()
 
 
-def show_training(trained: Trained, as_json: bool) -> None:
+def show_training(trained: Trained) -> Result:
     training, recipe = trained.training, trained.training.recipe
     backend = "CPU" if training.stage == "cpu" else trained.backend
     step_us = training.seconds * 1e6 * recipe.batch / training.seen
@@ -162,25 +161,14 @@ def show_training(trained: Trained, as_json: bool) -> None:
         "step_us": training.step_us,
     }
     kernels = [{"part": kernel.call.part, **_kernel_row(kernel)} for kernel in training.kernels]
-    if as_json:
-        about = {
-            "net": training.network.name,
-            "device": backend,
-            "stage": training.stage,
-            "count": training.count,
-            "kernels": kernels,
-        }
-        results = {
-            "curve": training.curve,
-            "test_accuracy": trained.test_accuracy,
-            "weights": str(trained.saved_to),
-        }
-        return print_json(
-            about
-            | results
-            | {"total_s": trained.total_s, "cpu_step_us": trained.cpu_step_us}
-            | (times if trained.is_timed else {})
-        )
+    data: dict[str, Any] = {"net": training.network.name, "device": backend, "stage": training.stage}
+    data |= {
+        "count": training.count,
+        "kernels": kernels,
+        "curve": training.curve,
+        "test_accuracy": trained.test_accuracy,
+    }
+    data |= {"weights": str(trained.saved_to), "total_s": trained.total_s, "cpu_step_us": trained.cpu_step_us}
     epochs = f"{recipe.epochs} epoch{'s' * (recipe.epochs > 1)} of {training.count:,} images"
     say(
         f"{training.network.name} on the {backend}, stage {training.stage}: "
@@ -203,13 +191,12 @@ def show_training(trained: Trained, as_json: bool) -> None:
     if trained.is_timed:
         beside = f", and {three_digits(trained.cpu_step_us)} µs on the CPU" if trained.cpu_step_us else ""
         say(f"A step takes {three_digits(step_us)} µs{beside}. An epoch takes {times['epoch_s']:.3g} s.")
-    return say(f"The whole command took {trained.total_s:.3g} s. The weights are in {trained.saved_to}.")
+    say(f"The whole command took {trained.total_s:.3g} s. The weights are in {trained.saved_to}.")
+    points = [{"images": seen, "error": error} for seen, error in curve]
+    return Result(data | (times if trained.is_timed else {}), points)
 
 
-def show_profiles(profiles: Sequence[Profile], is_recorded: bool, as_json: bool) -> None:
-    if as_json:
-        records = [[r.to_json() for r in (*(s.record for s in p.stages), p.peer) if r] for p in profiles]
-        return print_json({"recorded": is_recorded, "profiles": records})
+def show_profiles(profiles: Sequence[Profile], is_recorded: bool) -> Result:
     for profile in profiles:
         peer_us = profile.peer and profile.peer.time_us
         rows = [
@@ -257,4 +244,5 @@ def show_profiles(profiles: Sequence[Profile], is_recorded: bool, as_json: bool)
             *(Column(stage.name, stage.name, "number") for stage in profile.stages),
         ]
         print_table(Table("", "Each part alone, in µs", columns, list(parts.values())))
-    return None
+    records = [[r.to_json() for r in (*(s.record for s in p.stages), p.peer) if r] for p in profiles]
+    return Result({"recorded": is_recorded, "profiles": records}, [row for rows in records for row in rows])

@@ -1,54 +1,80 @@
-"""From the text of the command line's options to the lab's own types."""
+"""From a command's options, which the command line gives as text, to the lab's own types."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from experiments.layers import find_problem
+from kernellab import cuda_text
+from kernellab.commands import Layer, Variants
 from tuner import Judge, Plan
 from tuner.devices.cuda.card import local_architecture
-from variants import Config, Problem, Source, UserError, Variant, load_variant, render
+from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render
 from variants.cards import Architecture
+from variants.operation import OWN
+
+Number = str | float | None
+Settings = str | Mapping[str, object]
 
 
-def required(text: str, option: str) -> str:
-    if not text:
+def required(text: object, option: str) -> str:
+    if text in ("", None):
         raise UserError(f"Give {option}.")
-    return text
+    return str(text)
 
 
-def whole_number(text: str, option: str, least: int = 1) -> int | None:
+def whole_number(text: Number, option: str, least: int = 1) -> int | None:
     """None if the option was not given."""
-    if text == "":
+    if text in ("", None):
         return None
     try:
-        if (number := int(text)) >= least:
+        if (number := int(str(text))) >= least:
             return number
     except ValueError:
         pass
     raise UserError(f"{option} must be a whole number, at least {least}, not {text!r}.")
 
 
-def positive_number(text: str, option: str) -> float | None:
-    if text == "":
+def positive_number(text: Number, option: str) -> float | None:
+    if text in ("", None):
         return None
     try:
-        if 0 < (number := float(text)) < math.inf:
+        if 0 < (number := float(str(text))) < math.inf:
             return number
     except ValueError:
         pass
     raise UserError(f"{option} must be a number above 0, not {text!r}.")
 
 
-def problem(layer: str, batch: str, precision: str, dtype: str = "", layout: str = "") -> Problem:
-    name = required(layer, "a layer, as in --layer conv1. `layers` lists them")
-    return find_problem(name, whole_number(batch, "--batch"), precision.lower(), dtype, layout)
+def problem(layer: Layer, batch: Number, precision: str, dtype: str = "", layout: str = "") -> Problem:
+    advice = "a layer, as in --layer conv1. `layers` lists them"
+    if callable(layer) and not isinstance(layer, Operation):
+        raise UserError("A function becomes a layer with @kernellab.operation(...) above it.")
+    named = layer if isinstance(layer, Operation) else required(layer, advice)
+    if isinstance(named, Operation):
+        OWN[named.name] = named  # it, and not a later one of the same name
+    return find_problem(named, whole_number(batch, "--batch"), precision.lower(), dtype, layout)
 
 
-def variants(names: Sequence[str] | None, for_problem: Problem) -> list[Variant]:
-    return [load_variant(name, for_problem.operation.name) for name in dict.fromkeys(names or ())]
+def listed(given: "Variants | None") -> list[str | Path | Variant]:
+    return list(dict.fromkeys([given] if isinstance(given, str | Path | Variant) else given or ()))
 
 
-def config(text: str, chosen: Sequence[Variant], for_problem: Problem, arch: Architecture) -> Config | None:
+def variants(given: "Variants | None", for_problem: Problem, results: Path | None = None) -> list[Variant]:
+    chosen: list[Variant] = []
+    saved: list[Path] = []
+    for each in listed(given):
+        if cuda_text.is_cuda_text(each):
+            saved.append(each := cuda_text.save(str(each), for_problem.operation, results, saved))
+        chosen.append(each if isinstance(each, Variant) else load_variant(each, for_problem.operation.name))
+    return chosen
+
+
+def config(
+    text: Settings, chosen: Sequence[Variant], for_problem: Problem, arch: Architecture
+) -> Config | None:
+    text = text if isinstance(text, str) else ",".join(f"{name}={value}" for name, value in text.items())
     if not text:
         return None
     if len(chosen) != 1:
@@ -58,7 +84,7 @@ def config(text: str, chosen: Sequence[Variant], for_problem: Problem, arch: Arc
     return variant.parse_config(text, default or variant.first_values)
 
 
-def one_variant(names: Sequence[str] | None, for_problem: Problem) -> Variant:
+def one_variant(names: Variants, for_problem: Problem) -> Variant:
     if len(chosen := variants(names, for_problem)) != 1:
         raise UserError("Give one variant, as in --variant naive. `variants` lists them.")
     return chosen[0]
@@ -72,12 +98,14 @@ def target(text: str) -> Architecture:
     return architecture(text) or local_architecture()
 
 
-def source(for_problem: Problem, names: Sequence[str] | None, config_text: str, arch_text: str) -> Source:
+def source(for_problem: Problem, names: Variants, config_text: Settings, arch_text: str) -> Source:
     variant, arch = one_variant(names, for_problem), target(arch_text)
     return render(variant, for_problem, config(config_text, [variant], for_problem, arch), arch)
 
 
-def plan(trials: str, seconds: str, seed: str, sampler: str, storage: str, cold: bool = False) -> Plan:
+def plan(
+    trials: Number, seconds: Number, seed: Number, sampler: str, storage: str, cold: bool = False
+) -> Plan:
     return Plan(
         trials=whole_number(trials, "--trials"),
         seconds=positive_number(seconds, "--seconds"),
@@ -88,8 +116,10 @@ def plan(trials: str, seconds: str, seed: str, sampler: str, storage: str, cold:
     )
 
 
-def judge(device: str, gpus: str = "0", arch: str = "", timeout: str = "") -> Judge:
-    indices = [whole_number(gpu, "Each of --gpus", least=0) or 0 for gpu in gpus.replace(",", " ").split()]
+def judge(device: str, gpus: object = "0", arch: str = "", timeout: Number = None) -> Judge:
+    indices = [
+        whole_number(gpu, "Each of --gpus", least=0) or 0 for gpu in re.findall(r"[^][(), ]+", str(gpus))
+    ]
     return Judge(
         device.lower() or None, indices or [0], architecture(arch), positive_number(timeout, "--timeout")
     )

@@ -3,33 +3,29 @@
 from collections.abc import Iterable, Sequence
 
 from experiments.reproduce import AGREEMENT, Comparison
-from kernellab.cli.console import print_json, print_table, say
+from kernellab.cli.console import print_table, say
+from kernellab.result import Result
 from reports.counters import counters_table
 from reports.table import Column, Table
 from reports.tables import transfers_table
 from tuner import Record
 
 
-def show_profile(
-    trips: Sequence[Record], counted: Sequence[Record] | str, is_recorded: bool, as_json: bool
-) -> None:
+def show_profile(trips: Sequence[Record], counted: Sequence[Record] | str, is_recorded: bool) -> Result:
     """`counted` is a sentence if counters were asked for and could not be had."""
     tables = {"results": transfers_table(trips)}
     if counted and not isinstance(counted, str):
         tables["counters"] = counters_table(counted)
     note = counted if isinstance(counted, str) else ""
-    if as_json:
-        rows = {
-            key: [{c.key: row.get(c.key) for c in t.columns} for row in t.rows] for key, t in tables.items()
-        }
-        return print_json({"recorded": is_recorded, **rows, "note": note})
+    rows = {key: [{c.key: row.get(c.key) for c in t.columns} for row in t.rows] for key, t in tables.items()}
     for table in tables.values():
         print_table(table)
     origin = " These were recorded, not measured here." * is_recorded
-    return say(f"\nThe kernel of the host-to-host times is {trips[0].variant}.{origin} {note}".rstrip())
+    say(f"\nThe kernel of the host-to-host times is {trips[0].variant}.{origin} {note}".rstrip())
+    return Result({"recorded": is_recorded, **rows, "note": note}, rows["results"])
 
 
-def show_comparisons(comparisons: Iterable[Comparison], as_json: bool) -> None:
+def show_comparisons(comparisons: Iterable[Comparison]) -> Result:
     rows = []
     for comparison in comparisons:
         then, now = comparison.then, comparison.now
@@ -42,8 +38,6 @@ def show_comparisons(comparisons: Iterable[Comparison], as_json: bool) -> None:
             | {key: peer and peer.time_us for key, peer in peers.items()}
             | {"agrees": comparison.agrees, "explanation": comparison.explanation}
         )
-    if as_json:
-        return print_json({"rows": rows})
     titles = {
         "recorded_us": "Recorded µs",
         "new_us": "New µs",
@@ -59,7 +53,8 @@ def show_comparisons(comparisons: Iterable[Comparison], as_json: bool) -> None:
     columns += [Column("change", "Change", "signed-share"), Column("explanation", "Why")]
     cards = " and the ".join(sorted({str(row["recorded_gpu"]) for row in rows}))
     print_table(Table("", f"Recorded on the {cards}, and measured here", columns, rows))
-    return say(
+    say(
         f"\n{sum(bool(row['agrees']) for row in rows)} of {len(rows)} rows agree within {AGREEMENT:.0%}.",
         "bold",
     )
+    return Result({"rows": rows}, rows)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn
 from rich.progress import Progress as Bars
 
-from experiments import peers
+from experiments import peers, tuning
 from experiments.checking import Check
-from experiments.tuning import Result
-from kernellab.cli.console import console, print_json, print_table, say
+from kernellab.cli.console import console, print_table, say
+from kernellab.result import Result
 from reports import tables
 from reports.table import three_digits
-from tuner import Judge, Standings, Status, Verdict
+from tuner import Judge, Record, Standings, Status, Verdict
 from tuner.devices.cuda.card import obstacle
 from tuner.installation import install_command
 from tuner.judge import EMULATOR
@@ -30,36 +30,34 @@ SHOWN_FAILURES = 3  # for each variant
 LOG_EVERY = 25  # trials, where stderr is no terminal
 
 
-def show_check(check: Check, as_json: bool) -> bool:
+def show_check(check: Check) -> Result:
     say(f"Checking {check.problem} on the {check.device}", stderr=True)
     findings, failures = [], Counter[str]()
     for finding in check.findings:
         findings.append(finding)
         failures[finding.variant.name] += finding.verdict.status is not Status.OK
-        _show_finding(finding, explain=failures[finding.variant.name] <= SHOWN_FAILURES, stderr=as_json)
+        _show_finding(finding, explain=failures[finding.variant.name] <= SHOWN_FAILURES)
     failed = failures.total()
-    if as_json:
-        more = {"device": check.device, "skipped": check.skipped, "notes": check.notes}
-        print_json({"ok": not failed, "results": list(map(_finding_as_json, findings)), **more})
-    else:
-        _show_skipped(check.skipped)
-        for note in check.notes:
-            say(note, "dim")
-        say(f"{failed} of {len(findings)} failed." if failed else f"All {len(findings)} are right.", "bold")
-    return not failed
+    _show_skipped(check.skipped)
+    for note in check.notes:
+        say(note, "dim")
+    say(f"{failed} of {len(findings)} failed." if failed else f"All {len(findings)} are right.", "bold")
+    rows = list(map(_finding_as_json, findings))
+    more = {"device": check.device, "skipped": check.skipped, "notes": check.notes}
+    return Result({"ok": not failed, "results": rows, **more}, rows, ok=not failed)
 
 
-def _show_finding(finding: Finding, explain: bool, stderr: bool) -> None:
+def _show_finding(finding: Finding, explain: bool) -> None:
     verdict = finding.verdict
     line = f"{verdict.status:7} {finding.variant.name}  {finding.problem}  {finding.config}".rstrip()
     if verdict.status is not Status.OK:
-        say(line, "bold red", stderr)
+        say(line, "bold red")
     elif facts := ", ".join(_facts(verdict)):
-        say(f"{line}  ({facts})", stderr=stderr)
+        say(f"{line}  ({facts})")
     else:
-        say(line, stderr=stderr)
+        say(line)
     if verdict.message and explain:
-        say(indent(verdict.message, " " * 8), stderr=stderr)
+        say(indent(verdict.message, " " * 8))
 
 
 def _facts(verdict: Verdict) -> Iterator[str]:
@@ -130,22 +128,26 @@ class SweepDisplay:
         self._console.print("Another process is running this sweep into the same folder. Waiting for it.")
 
 
-def show_results(results: Iterable[Result], as_json: bool) -> bool:
-    """Returns whether every variant that was asked for has a right configuration."""
-    shown, is_right = [], True
+def show_results(results: Iterable[tuning.Result]) -> Result:
+    """It is ok if every variant that was asked for has a right configuration."""
+    shown, trials, is_right = [], [], True
     for result in results:
         asked = [row for row in result.standings.rows if row.record.variant in result.asked]
         is_right &= not any(row.is_failure for row in asked)
-        if as_json:
-            shown.append(_result_as_json(result))
-        else:
-            _show_result(result)
-    if as_json:
-        print_json({"ok": is_right, **(shown[0] if len(shown) == 1 else {"layers": shown})})
-    return is_right
+        shown.append(_result_as_json(result))
+        trials += [_trial_row(trial) for row in asked if not row.stale for trial in row.trials]
+        _show_result(result)
+    rows = [{"layer": each["workload"], **row} for each in shown for row in each["results"]]
+    data = {"ok": is_right, **(shown[0] if len(shown) == 1 else {"layers": shown})}
+    return Result(data, rows, is_right, trials)
 
 
-def _result_as_json(result: Result) -> dict[str, Any]:
+def _trial_row(trial: Record) -> dict[str, Any]:
+    outcome = {key: getattr(trial, key) for key in ("time_us", "rel_error", "registers", "message")}
+    return {"variant": trial.variant, **trial.config, "status": trial.status.value, **outcome}
+
+
+def _result_as_json(result: tuning.Result) -> dict[str, Any]:
     standings, ladder = result.standings, tables.ladder_table(result.standings)
     keys = [*(column.key for column in ladder.columns), "message"]
     configs = {row.record.variant: dict(row.record.config) for row in standings.rows}
@@ -155,7 +157,7 @@ def _result_as_json(result: Result) -> dict[str, Any]:
     return {**headline, **origin, "results": rows, "skipped": result.skipped}
 
 
-def _show_result(result: Result) -> None:
+def _show_result(result: tuning.Result) -> None:
     standings = result.standings
     print_table(tables.ladder_table(standings, is_recorded=result.is_recorded))
     print_table(tables.configs_table(standings))
@@ -202,10 +204,8 @@ def _show_skipped(skipped: dict[str, str]) -> None:
         say(f"{first} does not apply: {reason}.{likewise}", "dim")
 
 
-def show_report(written: "Written", as_json: bool) -> None:
-    if as_json:
-        print_json({"recorded": written.is_recorded, "files": list(map(str, written.files))})
-        return
+def show_report(written: "Written") -> Result:
     if written.is_recorded:
         say("You have no times of your own yet, so the report shows the recorded ones that ship.", "yellow")
     say(f"Wrote {written.files[0]}, with {len(written.files) - 1} more files beside it.")
+    return Result({"recorded": written.is_recorded, "files": list(map(str, written.files))})

@@ -1,6 +1,5 @@
 """Estimates, against numbers worked out by hand."""
 
-import json
 import math
 
 import pytest
@@ -133,11 +132,10 @@ def test_what_if(results, question, stage, estimated_us):
 
 
 def test_an_answer_in_words_and_in_json(results, capsys):
-    show_what_if(what_if(results, "lenet5", "conv2", 4, "graph"), as_json=False)
+    show_what_if(what_if(results, "lenet5", "conv2", 4, "graph"))
     words = capsys.readouterr().out
     assert all(fact in words for fact in ("batch 128", "50.0% is conv2", "1.60× overall", "more than 2.00×"))
-    show_what_if(what_if(results, "lenet5", "conv1+pool1+conv2+fc1", 4), as_json=True)
-    answer = json.loads(capsys.readouterr().out)
+    answer = show_what_if(what_if(results, "lenet5", "conv1+pool1+conv2+fc1", 4))
     assert (answer["overall_speedup"], answer["limit"], answer["recorded"]) == (4, None, False)
 
 

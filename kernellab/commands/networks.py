@@ -1,0 +1,46 @@
+"""Commands that run and train the labs' networks."""
+
+import time
+from pathlib import Path
+
+from kernellab.commands import RESULTS, File, Variants, command
+from kernellab.result import Result
+
+
+@command
+def infer(
+    net: str = "", *, data: File = "", weights: File = "", count: int | None = None, offset: int = 0,
+    batch: int | None = None, image: File = "", stage: str = "", variant: Variants = (),
+    precision: str = "fp32", device: str = "", save_images: File = "", compare: File = "",
+    results: File = RESULTS,
+) -> Result:  # fmt: skip
+    """Classify a network's test images, or one picture. Exits with 1 if --compare finds a difference."""
+    from experiments.networks import inference
+    from kernellab.cli import network_options, network_output
+
+    request = network_options.request(data, offset, count, batch, image, save_images, compare)
+    with network_options.runner(net, weights, stage, variant, precision, device, results, request) as runner:
+        return network_output.show_inference(inference.infer(runner, request))
+
+
+@command
+def train(
+    net: str = "", *, data: File = "", weights: File = "", epochs: int | None = None,
+    count: int | None = None, seed: int = 0, lr: float | None = None, batch: int | None = None,
+    stage: str = "", device: str = "", out: File = "", results: File = RESULTS,
+) -> Result:  # fmt: skip
+    """Train a network, test it, and save its weights: to --out, or in the results folder."""
+    began = time.perf_counter()
+    from experiments.networks.train_and_test import train_and_test
+    from kernellab.cli import network_options, network_output
+
+    network = network_options.network(net)
+    course = network_options.course(data, count, epochs, batch, lr, seed)
+    files = Path(out or Path(results) / f"{network.name}.safetensors"), network_options.path(weights)
+    with (
+        network_options.backend(results, device, stage) as backend,
+        network_output.training_progress() as progress,
+    ):
+        chosen = backend.stage_for(network, stage.lower(), training=True)
+        trained = train_and_test(backend, network, chosen, course, *files, began, progress)
+    return network_output.show_training(trained)

@@ -1,0 +1,109 @@
+"""Commands that tune and time."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernellab.commands import RESULTS, File, Layer, Variants, command
+from kernellab.result import Result
+
+
+@command
+def sweep(
+    layer: Layer = "", variant: Variants = (), *, net: str = "", batch: int | None = None,
+    precision: str = "", dtype: str = "", layout: str = "", trials: int | None = None,
+    seconds: float | None = None, seed: int = 0, sampler: str = "model", storage: str = "",
+    cold: bool = False, device: str = "", gpus: str | Sequence[int] = "0", timeout: float | None = None,
+    results: File = RESULTS, t4: File = "",
+) -> Result:  # fmt: skip
+    """Tune a layer, or each kernel of a network. Without a GPU, use recorded times and the emulator."""
+    from experiments import tuning
+    from kernellab.cli import network_options, options, terminal
+    from tuner import Store
+    from variants import Problem
+
+    plan, store = options.plan(trials, seconds, seed, sampler, storage, cold), Store(results)
+    network_options.refuse_beside_net(net, layer=layer, variant=variant, t4=t4)
+    forms = batch, precision, dtype, layout
+    problems = network_options.problems(net, *forms) or [options.problem(layer, *forms)]
+
+    def tuned(problem: Problem) -> tuning.Result:
+        chosen = options.variants(variant, problem, store.folder)
+        with terminal.SweepDisplay(judge, problem) as display:
+            result = tuning.tune(judge, store, problem, chosen, plan, display.update, display.waiting)
+        if t4:
+            tuning.write_trials(Path(t4), result)
+        return result
+
+    with options.judge(device, gpus, timeout=timeout) as judge:
+        return terminal.show_results(map(tuned, problems))
+
+
+@command
+def bench(
+    layer: Layer = "", variant: Variants = (), *, batch: int | None = None, precision: str = "",
+    dtype: str = "", layout: str = "", device: str = "", gpus: str | Sequence[int] = "0",
+    timeout: float | None = None, results: File = RESULTS,
+) -> Result:  # fmt: skip
+    """Time the winners again, beside the vendor's library and the floor; by default, for all swept."""
+    from experiments import tuning
+    from kernellab.cli import options, terminal
+    from tuner import Store
+
+    store, forms = Store(results), (batch, precision, dtype, layout)
+    problems = [options.problem(layer, *forms)] if layer or variant or batch else tuning.swept_problems(store)
+    with options.judge(device, gpus, timeout=timeout) as judge:
+        return terminal.show_results(
+            tuning.bench(judge, store, p, options.variants(variant, p, store.folder)) for p in problems
+        )
+
+
+@command
+def replay(
+    space: File = "", *, trials: int = 100, seed: int = 0, sampler: str = "model", storage: str = "",
+    t4: File = "",
+) -> Result:  # fmt: skip
+    """Run the search over a space that is already measured."""
+    from kernellab.cli import listings, options
+    from tuner import search
+
+    plan = options.plan(trials, None, seed, sampler, storage)
+    measured = search.read_space(Path(options.required(space, "--space FILE")))
+    tried = search.replay(measured, plan.trials or 0, plan.seed, plan.sampler, plan.storage)
+    if t4:
+        search.write_t4(Path(t4), [search.Outcome(config, measured.times_us[config]) for config in tried])
+    return listings.show_replay(measured, tried)
+
+
+@command
+def profile(
+    layer: Layer = "", *, net: str = "", batch: int | None = None, precision: str = "", dtype: str = "",
+    layout: str = "", memory: str = "", counters: bool = False, device: str = "", results: File = RESULTS,
+) -> Result:  # fmt: skip
+    """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
+    from experiments import transfers
+    from experiments.counters import profile_counters
+    from experiments.networks.profile import measured_or_recorded_profiles
+    from kernellab.cli import network_options, network_output, options, profile_output
+    from tuner import Store
+
+    network_options.refuse_beside_net(net, layer=layer, memory=memory, counters=counters)
+    if net:
+        workloads = network_options.workloads(net, batch, precision, dtype, layout)
+        with network_options.backend(results, device) as backend:
+            profiles = measured_or_recorded_profiles(backend, workloads)
+            return network_output.show_profiles(profiles, not backend.card)
+    problem, modes = options.problem(layer, batch, precision, dtype, layout), transfers.memory_modes(memory)
+    with options.judge(device) as judge:
+        trips = transfers.profile_transfers(judge, Store(results), problem, modes)
+        counted = profile_counters(judge, Store(results), problem) if counters else []
+        return profile_output.show_profile(trips, counted, not judge.card)
+
+
+@command
+def reproduce(*, tune: bool = False, results: File = RESULTS) -> Result:
+    """Measure every recorded headline row again on this GPU, and print recorded beside new."""
+    from experiments.reproduce import reproduce
+    from kernellab.cli import network_options, profile_output
+
+    with network_options.backend(results, "") as backend:
+        return profile_output.show_comparisons(reproduce(backend, tune))

@@ -1,0 +1,53 @@
+"""Working files for a user to start from."""
+
+import json
+import keyword
+import re
+from pathlib import Path
+
+from variants.errors import UserError
+from variants.library import SUFFIX
+from variants.text import HEADER, read_text
+from variants.variant import Variant
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def copy_variant(parent: Variant, target: Path) -> Path:
+    """Writes a working copy of `parent`, for a user to change, and returns its path."""
+    if not (name := SUFFIX.sub("", target.name)):
+        raise UserError("Give the new variant a name, as in `new mine`.")
+    path = target.with_name(name + (".cu.j2" if parent.path.suffix == ".j2" else ".cu"))
+    lineage = {"idea": f"A copy of {parent.name}. Say here what you changed.", "parent": parent.name}
+
+    def adopt(header: re.Match[str]) -> str:
+        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in lineage.items()]
+        rest = re.sub(r"(?m)^[ \t]*(idea|parent)\s*=.*\n", "", header[1].lstrip())
+        return f"/* kernellab\n{''.join(lines)}{rest}*/"
+
+    return _write_new(path, HEADER.sub(adopt, read_text(parent.path), count=1))
+
+
+def write_own_operation(target: Path) -> tuple[Path, Path]:
+    """An operation and a kernel for it."""
+    name = re.sub(r"(?i)\.(py|cu)$", "", target.name)
+    paths = target.with_name(f"{name or '_'}.py"), target.with_name(f"{name or '_'}.cu")
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise UserError(
+            f"{name!r} cannot name a function. Use letters, digits and _, as in `new my_norm.py`."
+        )
+    if taken := [path for path in paths if path.exists()]:
+        raise UserError(f"{taken[0]} exists. Choose another name.")
+    for path in paths:
+        _write_new(path, (TEMPLATES / f"own{path.suffix}.txt").read_text().replace("NAME", name))
+    return paths
+
+
+def _write_new(path: Path, text: str) -> Path:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
+    return path
