@@ -22,13 +22,8 @@ class Target:
 
 DEEP_ALEXNET = tuple((f"alexnet.conv{number}", 128) for number in range(2, 6))
 OTHER_CONVOLUTIONS = (
-    ("conv:C=144,H=56,W=56,M=144,K=3,PAD=1,GROUPS=144", 32),
-    ("conv:C=96,H=112,W=112,M=96,K=3,STRIDE=2,PAD=1,GROUPS=96", 32),
-    ("conv:C=96,H=56,W=56,M=96,K=7,PAD=3,GROUPS=96", 32),
-    ("conv:C=256,H=28,W=28,M=256,K=3,PAD=1,GROUPS=32", 32),
-    ("conv:C=256,H=65,W=65,M=256,K=3,PAD=2,DILATION=2", 8),
-    ("conv:C=128,H=17,W=17,M=128,K=1x7,PAD=0x3", 32),
-    ("conv:C=512,H=1,W=500,M=512,K=1x31,PAD=0x15,GROUPS=512", 32),
+    *((name, 32) for name in ("mobilenet.depthwise", "mobilenet.strided", "convnext.depthwise")),
+    *(("resnext.grouped", 32), ("deeplab.dilated", 8), ("inception.1x7", 32), ("conformer.depthwise", 32)),
 )
 TARGETS = (
     Target("AlexNet conv2–5", DEEP_ALEXNET, "tf32", "float32", mean=1.0),

@@ -89,7 +89,7 @@ def _figures(evidence: Evidence, first: Row, layers: pd.DataFrame, place: str) -
             f"The winners and the roofline, {place}. A thin line joins one layer's batches. A fast algorithm "
             "is drawn at the speed of an equivalent direct method, which can be above the roofline."
         )
-        yield Figure(f"roofline-{stem}", caption, figures.roofline(layers, ceilings))
+        yield Figure(f"roofline-{stem}", caption, figures.roofline(in_best_layout(layers), ceilings))
     batches = layers.groupby("label")["batch"].transform("size")
     # Two points make a poor curve, so they are drawn only where there is nothing better.
     if (most := batches.max()) > 1:
