@@ -47,7 +47,7 @@ def export_source(
     environment.filters |= {"number": _number, "data_type": lambda m: data_type(m, source.dtype_of(m.of))}
     types = {DTYPES[name].header for name in DTYPES if name in spelling.dtypes}
     return environment.get_template("file.cu.j2").render(
-        name=re.sub(r"\W", "_", problem.operation.name if ":" in problem.workload else problem.workload),
+        name=_c_name(problem),
         problem=problem,
         choice=choice,
         source=source,
@@ -57,7 +57,7 @@ def export_source(
         weights=[tensor.name for tensor in weights],
         absent=[tensor.name for tensor in weights if is_absent(tensor)],
         outputs=[tensor.name for tensor in problem.with_role("output")],
-        inputs=[tensor.name for tensor in problem.with_role("input")],
+        inputs=[tensor.name for tensor in problem.with_role("input") if not tensor.is_updated],
         maps=maps,
         shared={each.kernel: each.shared for each in sorted(launches, key=lambda e: e.shared) if each.shared},
         check=self_check_of(problem),
@@ -91,6 +91,12 @@ class _Spelling:
             return self.array(argument) if argument else "(void*)nullptr"
         number = _number(packed.item())
         return number if packed.dtype == np.int32 else f"{_c_type(packed.dtype)}({number})"
+
+
+def _c_name(problem: Problem) -> str:
+    """What the launcher's names start with: alexnet_conv3 or, for a bare shape, the operation's name."""
+    is_named = problem.operation.is_built_in and ":" not in problem.workload
+    return re.sub(r"\W", "_", problem.workload if is_named else problem.operation.function.__name__)
 
 
 def _c_type(dtype: np.dtype[Any]) -> str:

@@ -15,7 +15,7 @@ from kernellab.export.libraries import dtype_name, library_of, to_numpy
 from tuner.compile import build
 from tuner.devices.cuda.card import Card, obstacle, visible_cards
 from tuner.verdict import Rejected
-from variants import Problem, UserError, load_variant, render
+from variants import Operation, Problem, UserError, load_variant, render
 from variants.operation import Array
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class TunedLayer:
         self._first, *others = (tensor.name for tensor in problem.with_role("input"))
         self._others = set(others)
         self._outputs = [tensor.name for tensor in problem.with_role("output")]
+        self._fresh = [tensor.name for tensor in problem.with_role("output") if not tensor.is_updated]
 
     def __repr__(self) -> str:
         return f"TunedLayer({self.problem}, {self.choice.variant.name}, {self.choice.config})"
@@ -42,7 +43,8 @@ class TunedLayer:
     def __call__(self, x: Any, out: Any = None, **inputs: Any) -> Any:
         """Queues the layer on the current stream of x's library. Further inputs go by name.
 
-        Returns `out`, or a new array like x. Where there are several outputs, that is a tuple.
+        Returns `out`, or a new array like x. Where there are several outputs, that is a tuple. An input
+        that is updated in place is among those returned, but not in `out`.
         """
         if inputs.keys() != self._others:
             wanted, given = (", ".join(sorted(names)) or "nothing" for names in (self._others, inputs))
@@ -56,22 +58,25 @@ class TunedLayer:
             check_array(label, layout, address, self._layouts[name])
             return address
 
-        for name, array in ((self._first, x), *inputs.items()):
+        arrays = {self._first: x, **inputs}
+        for name, array in arrays.items():
             addresses.append((name, address_of(name, name, array)))
-        outs = [None] * len(self._outputs) if out is None else list(out) if type(out) is tuple else [out]
-        if len(outs) != len(self._outputs):
-            raise UserError(f"out must be a tuple of {', '.join(self._outputs)}.")
-        for index, name in enumerate(self._outputs):
-            if outs[index] is None:
-                outs[index] = library.empty(self._layouts[name])
-                address = library.address(outs[index])
-            else:
-                address = address_of(name, "out", outs[index])
+        if out is None:
+            for name in self._fresh:
+                arrays[name] = library.empty(self._layouts[name])
+                addresses.append((name, library.address(arrays[name])))
+        else:
+            if len(outs := out if isinstance(out, tuple) else (out,)) != len(self._fresh):
+                raise UserError(
+                    f"out must hold {', '.join(self._fresh) or 'nothing: the layer works in place'}."
+                )
+            for name, array in zip(self._fresh, outs, strict=True):
+                arrays[name], address = array, address_of(name, "out", array)
                 for other, start in addresses:
                     check_apart(other, start, self._bytes[other], address, self._bytes[name])
-            addresses.append((name, address))
+                addresses.append((name, address))
         self._launch(addresses, library.current_stream(self.device))
-        return outs[0] if len(outs) == 1 else tuple(outs)
+        return arrays[self._outputs[0]] if len(self._outputs) == 1 else tuple(map(arrays.get, self._outputs))
 
     def validate(self) -> None:
         """Holds the kernel to the float64 reference, on random data. Raises Rejected if it is wrong."""
@@ -79,9 +84,9 @@ class TunedLayer:
 
 
 def tuned_layer(
-    layer: str, weight: Any = None, bias: Any = None, *, batch: int, precision: str | None = None,
-    dtype: Any = None, layout: str | None = None, variant: str | Path | None = None,
-    results: str | Path = "results", **weights: Any,
+    layer: str | Operation, weight: Any = None, bias: Any = None, *, batch: int | None = None,
+    precision: str | None = None, dtype: Any = None, layout: str | None = None,
+    variant: str | Path | None = None, results: str | Path = "results", **weights: Any,
 ) -> TunedLayer:  # fmt: skip
     """The layer's winner, compiled and validated, with a copy of these NumPy, CuPy or PyTorch weights.
 
@@ -89,6 +94,8 @@ def tuned_layer(
     lives on their GPU or, for weights on the host, on the current one.
     """
     problem = find_problem(layer, batch, precision, dtype=dtype and dtype_name(dtype), layout=layout)
+    if not problem.with_role("input"):
+        raise UserError(f"{problem.workload} has no input to be called with. Use `export` for it.")
     in_order = [(None, -1) if array is None else to_numpy(array) for array in (weight, bias)]
     by_name = {name: to_numpy(array) for name, array in weights.items()}
     arrays = checked_weights(problem, [a for a, _ in in_order], {n: a for n, (a, _) in by_name.items()})

@@ -28,7 +28,9 @@ def self_check_of(problem: Problem) -> SelfCheck:
         generator = np.random.default_rng(draw)
         seeds = {tensor.name: draw * len(given) + index for index, tensor in enumerate(given)}
         pools = {
-            t.name: _rounded(problem, t, t.draw(generator, t.shape).ravel()[:POOL]) for t in given if t.draw
+            t.name: _rounded(problem, t, np.broadcast_to(t.draw(generator, t.shape), t.shape).flat[:POOL])
+            for t in given
+            if t.draw
         }
         listed = {name: pool.tolist() for name, pool in pools.items()}
         if twin:
@@ -55,9 +57,12 @@ def _values(tensor: SizedTensor, seed: int, pool: Array | None) -> Array:
 
 
 def _rounded(problem: Problem, tensor: SizedTensor, values: Array) -> Array:
-    return values.astype(problem.dtype_of(tensor)).astype(np.float64)
+    stored = values.astype(problem.dtype_of(tensor))
+    return stored if tensor.is_integer else stored.astype(np.float64)
 
 
 def _sample(output: Array, generator: np.random.Generator) -> list[tuple[int, float]]:
+    if not np.isfinite(output).all():
+        raise UserError("The reference gives NaN or infinity. Give the inputs' Tensor `values=(low, high)`.")
     positions = np.sort(generator.choice(output.size, min(output.size, SAMPLES), replace=False))
     return list(zip(positions.tolist(), np.ravel(output)[positions].astype(float).tolist(), strict=True))

@@ -10,6 +10,7 @@ import pytest
 from experiments import find_problem, tune
 from kernellab import export_source
 from tuner import Judge, Plan, Store
+from tuner.devices.cuda.card import local_architecture
 from tuner.tests.gallery import LAYER, edited
 from variants import Problem, UserError, load_variant
 from variants.problem import OPERATIONS
@@ -21,6 +22,32 @@ EVERY_OPTION = (
     "conv:C=4,H=9,W=11,M=6,K=2x3,STRIDE=2x1,PAD=0x2,DILATION=1x2,GROUPS=2,BIAS=1,RESIDUAL=1,GELU=1,"
     "DTYPE=bfloat16,LAYOUT=nhwc"
 )
+OWN_OPERATION = """
+from kernellab import Tensor, operation
+
+@operation(
+    sizes={"N": 1000},
+    inputs={"total": Tensor("N"), "steps": Tensor("N", dtype="int64", values=(-9, 9))},
+    outputs={"total": Tensor("N"), "signs": Tensor("N", dtype="int8")},
+    scalars={"rate": 0.3},
+)
+def advance(total, steps, rate):
+    return {"total": total + rate * steps, "signs": steps < 0}
+"""
+OWN_KERNEL = """/* kernellab
+op = "advance.py"
+[[launch]]
+kernel = "advance"
+args = ["total", "signs", "steps", "rate", "N"]
+block = [128]
+grid = ["ceil_div(N, 128)"]
+*/
+#include <cstdint>
+__global__ void advance(float* total, int8_t* signs, const int64_t* steps, double rate, size_t count) {
+  const size_t i = blockIdx.x * 128 + threadIdx.x;
+  if (i < count) total[i] += rate * steps[i], signs[i] = steps[i] < 0;
+}
+"""
 C_CALLER = """
 typedef struct gemm_layer gemm_layer;
 int gemm_create(gemm_layer**, const double*, const double*, void*);
@@ -35,6 +62,13 @@ int main(void) {
 def exported(folder, layer, batch, variant=None, precision=None, arch=None):
     problem = find_problem(layer, batch, precision)
     return export_source(problem, folder, variant and load_variant(variant, problem.operation.name), arch)
+
+
+def own_operation(folder):
+    """The layer, its batch and its variant."""
+    (folder / "advance.py").write_text(OWN_OPERATION)
+    (folder / "advance.cu").write_text(OWN_KERNEL)
+    return str(folder / "advance.py"), None, folder / "advance.cu"
 
 
 def example_of(operation):
@@ -56,9 +90,19 @@ def self_check(text, folder):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("layer", ["conv1", EVERY_OPTION, "softmax:N=10"])
+@pytest.mark.parametrize("layer", ["conv1", EVERY_OPTION])
 def test_a_winner_builds_without_warnings(tmp_path, layer):
     assert build(exported(tmp_path, layer, 100), tmp_path).exists()
+
+
+@needs_nvcc
+def test_a_users_operation_is_exported_with_its_own_types(tmp_path):
+    text = exported(tmp_path, *own_operation(tmp_path))
+    assert (
+        "advance_run(const advance_layer* layer, float* total, int8_t* signs, const int64_t* steps," in text
+    )
+    assert "total, signs, steps, double(0.3), uint64_t(1000)" in text
+    assert build(text, tmp_path / "built").exists()
 
 
 @needs_nvcc
@@ -113,9 +157,12 @@ def test_the_self_check_passes(tmp_path):
         ("alexnet.fc7", 128, None, "tf32"),
         (ODD_CONV + ",RELU=1", 3, None, "fp64"),
         (EVERY_OPTION, 3),
+        own_operation(tmp_path),
         ("conv:C=64,H=14,W=14,M=64,K=3,PAD=1,DTYPE=float16,LAYOUT=nhwc", 8),
         *((example_of(operation), 1) for operation in OPERATIONS.values()),
     ]
+    if local_architecture().number == 90:
+        cases.append(("gemm:K=256,N=128,BIAS=1", 64, "wgmma_producer", "tf32"))
     texts = [exported(tmp_path, *case) for case in cases]
     with ThreadPoolExecutor() as threads:
         runs = threads.map(self_check, texts, [tmp_path / str(index) for index in range(len(cases))])

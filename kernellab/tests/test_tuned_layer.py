@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from kernellab import replace_conv2d, tuned_layer
+from kernellab.tests.test_export import own_operation
 from variants import UserError
 
 pytestmark = pytest.mark.gpu
@@ -133,3 +134,12 @@ def test_a_layer_with_a_residual_follows_its_tensors_to_new_addresses(torch, tmp
         sums = torch.conv2d(x.permute(0, 3, 1, 2).double().cpu(), w.double().cpu(), padding=1, groups=groups)
         expected = sums.permute(0, 2, 3, 1) + residual.cpu()
         assert (layer(x, residual=residual).cpu() - expected).norm() < 1e-2 * expected.norm()
+
+
+def test_a_users_operation_updates_its_input_in_place(cupy, tmp_path):
+    path, _, variant = own_operation(tmp_path)
+    total, steps = cupy.ones(1000, "float32"), np.arange(-500, 500)
+    updated, signs = tuned_layer(path, variant=variant, results=tmp_path)(total, steps=cupy.asarray(steps))
+    assert updated is total
+    assert_close(total.get(), 1 + 0.3 * steps)
+    assert (signs.get() == (steps < 0)).all()
