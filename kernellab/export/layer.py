@@ -85,8 +85,8 @@ class TunedLayer:
 
 def tuned_layer(
     layer: str | Operation, weight: Any = None, bias: Any = None, *, batch: int | None = None,
-    precision: str | None = None, dtype: Any = None, layout: str | None = None,
-    variant: str | Path | None = None, results: str | Path = "results", **weights: Any,
+    precision: str | None = None, results: str | Path = "results", dtype: Any = None,
+    layout: str | None = None, variant: str | Path | None = None, **weights: Any,
 ) -> TunedLayer:  # fmt: skip
     """The layer's winner, compiled and validated, with a copy of these NumPy, CuPy or PyTorch weights.
 
