@@ -6,6 +6,7 @@ the same within its time, or use TF32.
 """
 
 import runpy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -78,9 +79,10 @@ def _forms(problem: Problem) -> list[Form]:
 
 
 def _call_own(problem: Problem, peer: Callable[..., Any], tensors: Tensors) -> Any:
+    libraries = {name: sys.modules.get(name) for name in ("torch", "cupy")}  # its file need not import them
     try:
         with blaming_own_code("The peer fails", peer.__code__.co_filename):
-            return problem.operation.call(peer, problem.shape, tensors)
+            return problem.operation.call(peer, problem.shape, libraries | tensors)
     except UserError as error:
         raise RuntimeError(error) from None  # which drops the peer, and keeps the kernels' times
 
