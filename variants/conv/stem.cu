@@ -68,7 +68,8 @@ using Patch = Cell[PLANES][PATCH_H * PATCH_W];
 // [warps' groups of channels][SLICES][DOWN][lanes][the lane's four words].
 __global__ void pack(float* packed, const real* w) {
   const int lane = threadIdx.x, slice = blockIdx.x, tap = slice / PLANES * 4 + lane % 4;
-  store_operands<OPERAND>(packed + (((blockIdx.y * SLICES + slice) * DOWN + threadIdx.y) * 32 + lane) * 4, [&](int i) {
+  const int index = ((blockIdx.y * SLICES + slice) * DOWN + threadIdx.y) * 32 + lane;
+  reinterpret_cast<Piece<OPERAND>*>(packed)[index] = piece_of<OPERAND>([&](int i) {
     const int word = i / (CELL / 2), input = slice % PLANES * CELL + word / 2 * (CELL / 2) + i % (CELL / 2);
     const int output = blockIdx.y * 16 * DOWN + channel_of_row<16 * DOWN, DOWN>(threadIdx.y * 16 + word % 2 * 8 + lane / 4);
     return output < Y_CHANNELS && input < X_CHANNELS && tap < TAPS ? float(w[weight_index(output, input, tap)]) : 0;
@@ -84,8 +85,7 @@ __device__ inline void load_patch(Patch& patch, const real* __restrict__ image, 
 #pragma unroll
     for (int c = 0; c < PLANES * CELL; ++c) {
       const real value = c < X_CHANNELS && row < H && column < W ? image[pixel + c * X_PLANE] : real(0);
-      if constexpr (sizeof(real) == 2) cells[c / CELL].at[c % CELL] = value;
-      else cells[c / CELL].at[c % CELL] = round_to<OPERAND>(value);
+      cells[c / CELL].at[c % CELL] = as_operand<OPERAND>(value);
     }
 #pragma unroll
     for (int plane = 0; plane < PLANES; ++plane)

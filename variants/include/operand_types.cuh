@@ -23,18 +23,28 @@ __device__ inline auto round_to(float value) {
 template <Operand Type>
 using Stored = decltype(round_to<Type>(0));
 
+// A tensor's element as an operand. One of 16 bits is one already.
+template <Operand Type, class Value>
+__device__ inline Stored<Type> as_operand(Value value) {
+  if constexpr (sizeof(Value) == 2) return value;
+  else return round_to<Type>(value);
+}
+
 // `Count` neighbouring values, aligned so that they move in as few instructions as possible.
 template <class Value, int Count>
 struct alignas(Count * sizeof(Value) < 16 ? Count * sizeof(Value) : 16) Run {
   Value at[Count];
 };
 
-// Rounds `value(0)`, `value(1)`, ... into 16 bytes of operands.
+// 16 bytes of operands: what one copy moves, and one row of a core matrix.
+template <Operand Type>
+using Piece = Run<Stored<Type>, 16 / sizeof(Stored<Type>)>;
+
+// Rounds `value(0)`, `value(1)`, ...
 template <Operand Type, class Source>
-__device__ inline void store_operands(void* to, Source value) {
-  constexpr int count = 16 / sizeof(Stored<Type>);
-  Run<Stored<Type>, count> run;
+__device__ inline Piece<Type> piece_of(Source value) {
+  Piece<Type> piece;
 #pragma unroll
-  for (int i = 0; i < count; ++i) run.at[i] = round_to<Type>(value(i));
-  *static_cast<decltype(run)*>(to) = run;
+  for (int i = 0; i < 16 / sizeof(Stored<Type>); ++i) piece.at[i] = round_to<Type>(value(i));
+  return piece;
 }

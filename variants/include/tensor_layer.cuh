@@ -10,15 +10,23 @@
 constexpr Operand OPERAND = operand_of<OPERAND_BYTES, BFLOAT>;
 using LayerOutput = Output<real, Y_CHANNELS, Y_PLANE, BIAS, RESIDUAL, ACTIVATION>;
 
-// A thread writes 16 bytes. Two neighbours fill a 32-byte sector, and a warp reads 16 neighbouring pixels.
+// Two neighbouring threads fill a 32-byte sector, so a warp reads 16 neighbouring pixels. They do up to four sectors.
 __global__ void reorder(float* __restrict__ reordered, const real* __restrict__ x, int pixels) {
-  const unsigned pixel = blockIdx.x * 128 + threadIdx.x / 2, byte = blockIdx.y * 32 + threadIdx.x % 2 * 16;
+  const unsigned pixel = blockIdx.x * 128 + threadIdx.x / 2;
   if (pixel >= pixels) return;
   const real* from = x + size_t(pixel / X_PLANE) * (X_CHANNELS * X_PLANE) + pixel % X_PLANE;
-  store_operands<OPERAND>(reordered + (size_t(pixel) * PIXEL_BYTES + byte) / 4, [&](int i) {
-    const int channel = byte / OPERAND_BYTES + i;
-    return channel < X_CHANNELS ? float(from[channel * X_PLANE]) : 0;
-  });
+  Piece<OPERAND> pieces[4];
+  const auto byte_of = [](int sector) { return blockIdx.y * 128 + sector * 32 + threadIdx.x % 2 * 16; };
+#pragma unroll
+  for (int sector = 0; sector < 4; ++sector)
+    pieces[sector] = piece_of<OPERAND>([&](int i) {
+      const int channel = byte_of(sector) / OPERAND_BYTES + i;
+      return channel < X_CHANNELS ? float(from[channel * X_PLANE]) : 0;
+    });
+#pragma unroll
+  for (int sector = 0; sector < 4; ++sector)
+    if (byte_of(sector) < PIXEL_BYTES)
+      reinterpret_cast<Piece<OPERAND>*>(reordered)[(size_t(pixel) * PIXEL_BYTES + byte_of(sector)) / 16] = pieces[sector];
 }
 
 // Packs the weights as [tiles of channels][Pieces of the sum][BlockChannels rows][16 bytes], with a thread for each
@@ -27,7 +35,7 @@ template <int BlockChannels, int Down, int TapPieces, int Pieces>
 __device__ inline void pack_weights(float* packed, const real* w) {
   const int index = blockIdx.x * BlockChannels + threadIdx.x, piece = blockIdx.x % Pieces, tap = piece / TapPieces;
   const int output = blockIdx.x / Pieces * BlockChannels + channel_of_row<BlockChannels, Down>(threadIdx.x);
-  store_operands<OPERAND>(packed + 4 * size_t(index), [&](int i) {
+  reinterpret_cast<Piece<OPERAND>*>(packed)[index] = piece_of<OPERAND>([&](int i) {
     const int input = piece % TapPieces * (16 / OPERAND_BYTES) + i;
     return output < Y_CHANNELS && input < X_CHANNELS && tap < TAPS ? float(w[weight_index(output, input, tap)]) : 0;
   });

@@ -21,28 +21,32 @@ struct Output {
   const Value *bias, *residual;
   int pixels;
 
-  template <int Count>
-  static constexpr bool is_vector = Plane == 1 && Channels % Count == 0;
-
   static __device__ long long offset(int pixel, int channel) {
     if constexpr (Plane == 1) return (long long)pixel * Channels + channel;
     else return size_t(unsigned(pixel) / Plane) * (Channels * Plane) + unsigned(pixel) % Plane + channel * Plane;
   }
 
   // Past the edges it repeats the last value, which nobody stores. With no branch, all loads can be in flight at once.
+  template <int Count, int Step>
+  static __device__ void add(Run<float, Count>& sum, const Value* channels, int first) {
+    Run<Value, Count> run;
+    if constexpr (Step == 1 && Channels % Count == 0) {
+      run = *reinterpret_cast<const decltype(run)*>(channels + min(first, Channels - Count));
+    } else {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) run.at[i] = channels[min(first + i, Channels - 1) * Step];
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) sum.at[i] += float(run.at[i]);
+  }
+
   template <int Count>
   __device__ Run<float, Count> addends(int pixel, int channel) const {
-    Run<Value, Count> other;
-    pixel = min(pixel, pixels - 1);
-    if constexpr (HasResidual && is_vector<Count>)
-      other = *reinterpret_cast<const decltype(other)*>(residual + offset(pixel, min(channel, Channels - Count)));
-    Run<float, Count> sum = {};
+    Run<float, Count> sum;
 #pragma unroll
-    for (int i = 0; i < Count; ++i) {
-      const int inside = min(channel + i, Channels - 1);
-      if constexpr (HasBias) sum.at[i] = __ldg(bias + inside);
-      if constexpr (HasResidual) sum.at[i] += float(is_vector<Count> ? other.at[i] : residual[offset(pixel, inside)]);
-    }
+    for (float& each : sum.at) each = -0.f;  // the zero that the compiler may leave out of a sum
+    if constexpr (HasBias) add<Count, 1>(sum, bias, channel);
+    if constexpr (HasResidual) add<Count, Plane>(sum, residual + offset(min(pixel, pixels - 1), 0), channel);
     return sum;
   }
 
@@ -51,12 +55,13 @@ struct Output {
     Run<Value, Count> run;
 #pragma unroll
     for (int i = 0; i < Count; ++i) run.at[i] = Value(activate<Kind>(sum.at[i]));
-    if constexpr (is_vector<Count>) {
-      if (pixel < pixels && channel < Channels) *reinterpret_cast<decltype(run)*>(y + offset(pixel, channel)) = run;
+    Value* first = y + offset(pixel, channel);
+    if constexpr (Plane == 1 && Channels % Count == 0) {
+      if (pixel < pixels && channel < Channels) *reinterpret_cast<decltype(run)*>(first) = run;
     } else {
 #pragma unroll
       for (int i = 0; i < Count; ++i)
-        if (pixel < pixels && channel + i < Channels) y[offset(pixel, channel + i)] = run.at[i];
+        if (pixel < pixels && channel + i < Channels) first[i * Plane] = run.at[i];
     }
   }
 };

@@ -49,9 +49,9 @@ template <int TERMS>
 __global__ void __launch_bounds__(256) multiply_by_warpgroups(float* out, const float* in, int rounds) {
   constexpr Operand type = TERMS == 8 ? Operand::tf32 : Operand::fp16;
   constexpr int rows = 64 + 256;
-  __shared__ uint4 operands[8 * rows];
-  for (int i = threadIdx.x; i < 8 * rows; i += 256) store_operands<type>(&operands[i], [&](int k) { return in[8 * i + k]; });
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");  // the tensor cores are to see these stores
+  __shared__ Piece<type> operands[8 * rows];
+  for (int i = threadIdx.x; i < 8 * rows; i += 256) operands[i] = piece_of<type>([&](int k) { return in[8 * i + k]; });
+  publish_stores();
   __syncthreads();
   float sums[1][128] = {};
   pin_registers(sums);
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(256) multiply_by_warpgroups(float* out, const 
   for (int round = 0; round < rounds; round += 8) {
     begin_products();
 #pragma unroll
-    for (const uint4* slice = operands; slice < operands + 8 * rows; slice += 2 * rows)
+    for (const auto* slice = operands; slice < operands + 8 * rows; slice += 2 * rows)
       Wgmma<256>::start<type>(sums[0], plain_descriptor<rows>(slice), plain_descriptor<rows>(slice + 64));
     commit_products();
     wait_for_products<1>();

@@ -48,3 +48,9 @@ __device__ inline void grow_registers() { asm volatile("setmaxnreg.inc.sync.alig
 
 // The shuffle tells the compiler that all lanes agree, so descriptors stay in the warp's uniform registers.
 __device__ inline int warpgroup() { return __shfl_sync(~0u, threadIdx.x / 128, 0); }
+
+// __syncthreads() for one warpgroup.
+__device__ inline void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+
+// A thread that has stored an operand itself calls this before the barrier, or the tensor cores may not see it.
+__device__ inline void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
