@@ -5,7 +5,7 @@ parent = "wgmma_producer"
 include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
 when = [
   "2 * SPLITS <= STEPS and BLOCKS <= 1.5 * SMS  # splitting pays for long sums with too few tiles for the card",
-  "not DONATES and round_up(BLOCK_PIXELS, 8 * SPLITS) * BLOCK_CHANNELS * 4 <= STAGES * STAGE_BYTES",
+  "not DONATES and round_up(BLOCK_PIXELS, 8 * SPLITS) * BLOCK_CHANNELS * 4 < STAGES * STAGE_BYTES",
 ]
 
 [params]
@@ -46,9 +46,8 @@ product(real* y, const __grid_constant__ TensorMap x, const float* packed, const
   };
   split_roles<WARPS, false>(producer, consumer);
 
-  const bool is_consumer = threadIdx.x < 32 * WARPS;
-  sync_cluster<SPLITS>();  // all blocks have finished with their stages
-  if (is_consumer) exchange.send(sums);
-  sync_cluster<SPLITS>();
-  if (is_consumer) exchange.add_and_store(sums, output);
+  exchange.open();
+  if (threadIdx.x >= 32 * WARPS) return;
+  exchange.send(sums);
+  exchange.add_and_store(sums, output);
 }

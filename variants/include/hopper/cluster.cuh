@@ -9,11 +9,12 @@ __device__ inline int cluster_rank() {
   return rank;
 }
 
-// __syncthreads() for a cluster of `Blocks`.
+// Waits for all threads in a cluster of `Blocks`. Between blocks it publishes new barriers, but no ordinary stores,
+// which would take a costly fence.
 template <int Blocks>
 __device__ inline void sync_cluster() {
-  if constexpr (Blocks == 1) __syncthreads();
-  else asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  __syncthreads();
+  if constexpr (Blocks > 1) asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
 // Where block `rank` has what this block has at `local`.
@@ -21,9 +22,4 @@ __device__ inline unsigned address_in_block(const void* local, int rank) {
   unsigned address;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(local)), "r"(rank));
   return address;
-}
-
-__device__ inline void store_in_block(float4* local, int rank, const float* four) {
-  asm volatile("st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address_in_block(local, rank)),
-               "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]) : "memory");
 }

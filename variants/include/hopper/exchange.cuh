@@ -5,21 +5,41 @@
 #include "ring.cuh"
 #include "warp_sums.cuh"
 
-// Block j % Splits adds up the fragments of column j. `inbox` is shared memory that no block of the cluster still uses.
+// Stores 16 bytes in block `rank`, whose barrier counts them.
+__device__ inline void send_to_block(int rank, float4* place, const float* four, Barrier& barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
+               ::"r"(address_in_block(place, rank)), "r"(address_in_block(&barrier, rank)), "f"(four[0]), "f"(four[1]),
+               "f"(four[2]), "f"(four[3]) : "memory");
+}
+
+// Block j % Splits adds up the fragments of column j.
 template <int Splits, int Threads, int Down, int Across>
 struct Exchange {
   float4 inbox[(Across + Splits - 1) / Splits][Splits][Down][Threads];
+  Barrier has_arrived;
+
+  // Every thread calls this, when it has finished with whatever lay in this memory before.
+  __device__ void open() {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+      has_arrived.init(1);
+      has_arrived.arrive_and_expect((Across + Splits - 1 - cluster_rank()) / Splits * sizeof(inbox[0]));
+      publish_barriers();
+    }
+    sync_cluster<Splits>();
+  }
 
   __device__ void send(const WarpSums<Down, Across>& sums) {
 #pragma unroll
     for (int j = 0; j < Across; ++j)
 #pragma unroll
       for (int i = 0; i < Down; ++i)
-        store_in_block(&inbox[j / Splits][cluster_rank()][i][threadIdx.x], j % Splits, &sums.at[i][4 * j]);
+        send_to_block(j % Splits, &inbox[j / Splits][cluster_rank()][i][threadIdx.x], &sums.at[i][4 * j], has_arrived);
   }
 
   template <class Out>
   __device__ void add_and_store(const WarpSums<Down, Across>& sums, const Out& output) {
+    has_arrived.wait(0);
 #pragma unroll
     for (int share = 0; share * Splits < Across; ++share) {
       const int j = share * Splits + cluster_rank();
