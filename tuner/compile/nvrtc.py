@@ -15,6 +15,7 @@ from variants.cards import MAX_THREADS, Architecture
 from variants.source import COMPILER_OPTIONS, FILE_NAME
 
 GENERIC_LAMBDA = re.compile(r"\]\s*\([^()]*\bauto\b")
+LOST_SPEED = re.compile(r"\(C75\d\d\).*\n")  # ptxas has serialized wgmma, or ignored setmaxnreg
 
 
 class CompileError(Exception):
@@ -140,7 +141,7 @@ def _compile(text: str, names: Sequence[str], options: Sequence[str]) -> tuple[b
         "symbols": symbols,
         "usage": _usage(log, ptx.decode(errors="replace")),
         "uses_tensor_cores": uses_tensor_cores(ptx),
-        "log": log.partition("ptxas info")[0],
+        "log": log.partition("ptxas info")[0] + "".join(LOST_SPEED.findall(log)),
     }
     return binary, ptx, json.dumps(report).encode()
 
