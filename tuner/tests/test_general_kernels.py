@@ -8,7 +8,7 @@ import pytest
 from tuner import Status
 from tuner.compile import build
 from variants import Problem, UserError, built_in_variants, load_variant, render
-from variants.cards import HOPPER, Architecture
+from variants.cards import Architecture
 
 CONVOLUTIONS = [
     *("general", "general_tiled", "general_winograd"),
@@ -73,8 +73,6 @@ def test_right_on_random_layers_and_configurations(judge, variant):
     for problem in problems_for(variant, judge.arch, judge.name, draws, bool(judge.card)):
         config = generator.choice(variant.space(problem, judge.arch).candidates)
         sources[f"{problem} {config}"] = render(variant, problem, config, judge.arch)
-    if not judge.card:  # until the emulator has 16-bit types
-        sources = {case: source for case, source in sources.items() if source.problem.dtype == "float32"}
     futures = {case: judge.submit(judge.check, source) for case, source in sources.items()}
     for case, future in futures.items():
         assert future.result().status is Status.OK, f"{case}: {future.result()}"
@@ -90,7 +88,6 @@ def test_every_layer_has_a_tiled_kernel_on_the_oldest_card(op):
 
 
 @each_variant
-def test_compiles_for_its_oldest_card(variant):
-    arch = Architecture.named("sm_80") if variant.name.endswith("_mma") else TURING
-    (problem,) = problems_for(variant, HOPPER, "oldest", 1)
-    assert build(render(variant, problem, arch=arch)).resources.occupancy > 0
+def test_compiles_for_the_oldest_card(variant):
+    (problem,) = problems_for(variant, TURING, "oldest", 1)
+    assert build(render(variant, problem, arch=TURING)).resources.occupancy > 0

@@ -6,7 +6,7 @@ include = ["any_conv.toml"]
 dtype = ["float16", "bfloat16"]
 coarsening = "4 * TILE_H * ACROSS"
 when = [
-  "ARCH >= 80  # these tensor-core instructions came with Ampere",
+  "ARCH >= (80 if BFLOAT else 75)  # older tensor cores lack these instructions",
   "C == GROUPS and M == GROUPS  # each output channel must have one input channel of its own",
   "STRIDE_H == 1 and STRIDE_W == 1 and K_W >= 3  # the matrix is for filters that move one pixel at a time",
   "W % 2 == 0 and W_OUT % 2 == 0  # pixels are copied in pairs",

@@ -7,7 +7,7 @@ dtype = ["float16", "bfloat16"]
 layout = ["nhwc"]
 coarsening = "4 * TILE_H"
 when = [
-  "ARCH >= 80  # these tensor-core instructions came with Ampere",
+  "ARCH >= (80 if BFLOAT else 75)  # older tensor cores lack these instructions",
   "GROUPS > 1 and C == M and GROUP_INPUTS in [1, 2, 4, 8, 16, 32]  # groups must fit the tensor cores' 8 columns",
   "K_H * STEPS <= 32  # a warp's filters must fit in its registers",
   "C % BLOCK_CHANNELS == 0 and BLOCK_CHANNELS % SLAB == 0",

@@ -6,26 +6,8 @@
 #pragma once
 #include "as_floats.cuh"
 #include "async_copy.cuh"
+#include "fragments.cuh"
 #include "mma.cuh"
-
-// Lane i names row i % 16 of a 16 x 16 matrix: its first 8 values if i < 16, and otherwise its last 8.
-__device__ inline void load_left(unsigned (&left)[4], const real* from_shared) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(left[0]), "=r"(left[1]), "=r"(left[2]), "=r"(left[3])
-               : "r"(unsigned(__cvta_generic_to_shared(from_shared))) : "memory");
-}
-
-__device__ inline void multiply(float (&sum)[4], const unsigned (&left)[4], const unsigned (&right)[2]) {
-#if BFLOAT
-  asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
-#else
-  mma_16x8x16(sum, left, right);
-#endif
-}
 
 // A warp's matrices, which are stored as [K_H][STEPS][lane][4]: each lane reads its fragment in one load.
 struct Filter {
@@ -48,7 +30,8 @@ struct Filter {
   }
 };
 
-// `pixels(i, step)` is this lane's address for load_left. Each is loaded once, for all the rows that it is under.
+// `pixels(i, step)` is an address in shared memory: that of row lane % 16 of the matrix, from column lane / 16 * 8 on.
+// Each matrix is loaded once, for all the rows that it is under.
 template <class Pixels>
 __device__ inline void add_rows(float (&sum)[TILE_H][4], const Filter& filter, Pixels pixels) {
 #pragma unroll
@@ -56,12 +39,12 @@ __device__ inline void add_rows(float (&sum)[TILE_H][4], const Filter& filter, P
 #pragma unroll
     for (int step = 0; step < STEPS; ++step) {
       unsigned left[4];
-      load_left(left, pixels(i, step));
+      load_matrices(left, pixels(i, step));
 #pragma unroll
       for (int r = 0; r < TILE_H; ++r) {
         const int below = i - r * STRIDE_H;
         if (below >= 0 && below < REACH_H && below % DILATION_H == 0)
-          multiply(sum[r], left, filter.at[below / DILATION_H][step].at);
+          multiply_fragments<operand_of<2, BFLOAT>>(sum[r], left, filter.at[below / DILATION_H][step].at);
       }
     }
 }
