@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tuner.compile import for_emulator, host_function, includes, nvrtc, signature
+from tuner.compile import for_emulator, host_function, includes, nvrtc, signature, stand_in
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.nvrtc import CompileError, Cubin
 from tuner.compile.screening import screen
-from tuner.verdict import Resources
+from tuner.verdict import Rejected, Resources, Status
 from variants import Source
 from variants.source import FILE_NAME
 
@@ -34,7 +34,7 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     screen(source)
     check_launches(source)
     code = f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}#line 1 "{HEADER_FILE}"\n'
-    if emulated and not source.host:
+    if emulated:
         code = for_emulator.with_distinct_barriers(code)
     text = f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}{code}{signature.probes(source)}'
     options = ["--generate-line-info"] if line_numbers or emulated else []
@@ -44,6 +44,8 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
         else:
             cubin = nvrtc.compile_cubin(text, source.arch, [*source.kernels, *source.constants], options)
     except CompileError as error:
+        if emulated and source.host and (refusal := stand_in.refusal(str(error))):
+            raise Rejected(Status.NOT_CHECKED, refusal) from None
         raise rejection(source, str(error)) from None
     resources = check_resources(source, cubin)
     signature.check_arguments(source, signatures := signature.parameters(source, cubin.ptx))

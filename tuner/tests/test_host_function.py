@@ -3,7 +3,7 @@
 import pytest
 
 from tuner.compile import build
-from tuner.verdict import Rejected
+from tuner.verdict import Rejected, Status
 from variants import Problem, UserError, load_variant, render
 
 TEXT = """/* kernellab
@@ -54,3 +54,17 @@ def test_a_header_has_a_host_function_or_launches(source):
     launch = '[[launch]]\nkernel = "one_row"\nargs = []\nblock = 1\ngrid = 1\n*/'
     with pytest.raises(UserError, match=r"`host` .* Keep one or the other"):
         source("*/", launch)
+
+
+def test_it_is_checked_and_timed(judge, source):
+    verdict = judge.measure(source())
+    assert (verdict.status, verdict.message) == (Status.OK, "")
+    assert bool(verdict.timing) == bool(judge.card)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [("b < B;", "b < B - 1;", Status.WRONG), ("/ T, T>", "/ T, 64 * T>", Status.INVALID)],
+)
+def test_a_mistake_in_host_code_is_found(judge, source, old, new, status):
+    assert judge.check(source(old, new)).status is status

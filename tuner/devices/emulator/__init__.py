@@ -8,6 +8,7 @@ import numpy as np
 
 from tuner.compile import Binary
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
+from tuner.devices.emulator.host_module import HostModule
 from tuner.devices.emulator.module import EmulatedModule
 from variants import Problem
 from variants.operation import Array
@@ -56,7 +57,7 @@ class Emulator(Device):
         return HostBuffer(size, dtype)
 
     def load(self, binary: Binary) -> Module:
-        return EmulatedModule(binary)
+        return HostModule(binary) if binary.source.host else EmulatedModule(binary)
 
     def synchronize(self) -> None:
         """A launch is over when it returns."""

@@ -3,7 +3,8 @@
 import ctypes
 import re
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -46,13 +47,8 @@ class EmulatedModule(Module):
             multiprocessors=MULTIPROCESSORS,
             parameters=self._parameters(kernel, launch, buffers),
         )
-        arrays = {name: buffers[name] for name in launch.arrays}
-        for name, array in arrays.items():
-            place = (array.address, array.address, array.nbytes, array.itemsize)
-            self._library.emu_map(name.encode(), *place, name in read_only)
-        result = self._library.emu_launch(self._handle, kernel, request)
-        for array in arrays.values():
-            self._library.emu_unmap(array.address)
+        with mapped(launch, buffers, read_only):
+            result = self._library.emu_launch(self._handle, kernel, request)
         self._notes = list(dict.fromkeys([*self._notes, *self._text(self._library.emu_notes()).splitlines()]))
         if result:
             raise Rejected(FAILURES[result], self._text(self._library.emu_message()))
@@ -61,16 +57,33 @@ class EmulatedModule(Module):
         return self._notes
 
     def _parameters(self, kernel: bytes, launch: Launch, buffers: Mapping[str, Buffer]) -> bytes:
-        def encode(described: TensorMap) -> bytes:
-            array = buffers[described.of]
-            return encode_tensor_map(described, array.address, np.dtype(array.dtype).name, array.itemsize)
-
         self._library.emu_kernel(self._handle, kernel, layout := EmuKernel())
-        types = self._binary.parameters[launch.kernel]
         packed = b""
-        for index, value in enumerate(pack(launch.args, types, lambda name: buffers[name].address, encode)):
+        for index, value in enumerate(packed_arguments(self._binary, launch, buffers)):
             packed = packed.ljust(layout.offsets[index], b"\0") + value.tobytes()
         return packed
 
     def _text(self, report: bytes) -> str:
         return self._source.locate(report.decode(errors="replace"))
+
+
+def packed_arguments(binary: Binary, launch: Launch, buffers: Mapping[str, Buffer]) -> list[np.generic]:
+    def encode(described: TensorMap) -> bytes:
+        array = buffers[described.of]
+        return encode_tensor_map(described, array.address, np.dtype(array.dtype).name, array.itemsize)
+
+    return pack(launch.args, binary.parameters[launch.kernel], lambda name: buffers[name].address, encode)
+
+
+@contextmanager
+def mapped(launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str]) -> Iterator[None]:
+    """Kernels see only the arrays that the launch is given."""
+    arrays = {name: buffers[name] for name in launch.arrays}
+    for name, array in arrays.items():
+        place = (array.address, array.address, array.nbytes, array.itemsize)
+        library().emu_map(name.encode(), *place, name in read_only)
+    try:
+        yield
+    finally:
+        for array in arrays.values():
+            library().emu_unmap(array.address)

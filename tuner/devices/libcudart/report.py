@@ -3,6 +3,7 @@
 import linecache
 import re
 import subprocess
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ STACK = re.compile(r"<<(at|name) ([0-9a-f,]*)>>")
 ALLOCATED = re.compile(
     r"cuda\w*(?:alloc|Alloc|Register)\w*\s*\(\s*(?:\w+<[^>]*>\(|\([^)]*\))?[\s&(]*([\w.>\[\]-]+)"
 )
+Lines = Callable[[str, int], str]  # the text at a file and line
 
 
 class Report(NamedTuple):
@@ -22,7 +24,7 @@ class Report(NamedTuple):
     notes: list[str]
 
 
-def read_report(path: Path, binary: Path) -> Report:
+def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) -> Report:
     """`binary` is the program or library that made the calls."""
     entries: list[tuple[str, str]] = []
     for entry in path.read_text(encoding="utf-8", errors="replace").split("\0")[:-1]:
@@ -34,14 +36,14 @@ def read_report(path: Path, binary: Path) -> Report:
     report = Report([], [])
     for kind, message in dict.fromkeys(entries):
         if kind == "note":
-            report.notes.append(_in_words(message, binary))
+            report.notes.append(_in_words(message, binary, line_at))
         else:
             status = Status.INVALID if kind == "unnoticed" else Status(kind)
-            report.faults.append(Rejected(status, _in_words(message, binary)))
+            report.faults.append(Rejected(status, _in_words(message, binary, line_at)))
     return report
 
 
-def _in_words(message: str, binary: Path) -> str:
+def _in_words(message: str, binary: Path, line_at: Lines) -> str:
     origins = {}
 
     def spell(stack: re.Match[str]) -> str:
@@ -49,7 +51,7 @@ def _in_words(message: str, binary: Path) -> str:
         place = f"{file}:{number}" if number else "host code"
         if stack[1] == "at":
             return place
-        named = ALLOCATED.search(linecache.getline(file, number))
+        named = ALLOCATED.search(line_at(file, number))
         origins[f"\n{(name := named[1] if named else 'array')} comes from {place}."] = None
         return name
 

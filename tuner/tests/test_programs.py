@@ -1,0 +1,75 @@
+"""Whole programs on the emulator: a right one runs, and each mistake is found at its line."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tuner.programs import LeftOut, build_program, emulate, run_program
+from variants import UserError
+from variants.cards import HOPPER
+
+SOURCE = Path(__file__).with_name("mistakes.cu")
+MISTAKES = {
+    "direction": "destination of cudaMemcpy, values, is device memory.*direction",
+    "long-copy": "values, has 400 bytes, so 400 from offset 4 go past",
+    "small-host": "destination of cudaMemcpy has 40 bytes",
+    "long-symbol": "has 8 bytes, so 12",
+    "long-memset": "has 400 bytes, so 401",
+    "host-read": "accesses values, which is device memory",
+    "plain-free": "pinned. Use cudaFreeHost",
+    "unnoticed": "launch of scale failed.*2000",
+    "much-shared": "50000 bytes of dynamic shared memory",
+    "overrun": r"values\[100\]",
+    "host-pointer": "Argument 1 points to host memory",
+    "race": "(?i)race.*values|values.*race",
+    "assert": "value > 0",
+    "freed-copy": "values, was freed at .*mistakes.cu:63",
+    "freed-read": "pinned, which was freed at .*mistakes.cu:64",
+    "freed-twice": "values, which was freed",
+    "old-stream": "stream was destroyed",
+    "freed-argument": "values.*freed|freed.*values",
+}
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return build_program([SOURCE], [], HOPPER, tmp_path_factory.mktemp("program"))
+
+
+def test_a_right_program_runs(program, capfd):
+    outcome = run_program(program, ["none"])
+    assert (outcome.status, outcome.faults, outcome.notes) == (0, [], [])
+    assert capfd.readouterr().out == "3 1 1 sm_90\n"
+
+
+def test_a_program_that_handles_its_error_keeps_its_status(program):
+    assert run_program(program, ["noticed"]).status == 7
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_is_found_at_its_line(program, mistake):
+    lines = enumerate(SOURCE.read_text().splitlines(), start=1)
+    (number,) = [number for number, line in lines if mistake in line.partition(" // ")[2].split()]
+    outcome = run_program(program, [mistake])
+    (fault,) = outcome.faults
+    assert outcome.status == 1
+    assert re.search(rf"mistakes.cu:{number}\b", fault.message)
+    assert re.search(MISTAKES[mistake], fault.message, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "says"),
+    [
+        ("int main() { cudaDestroyTextureObject(0); }", LeftOut, "textures"),
+        ("#include <cuda.h>\nint main() { cuInit(0); }", LeftOut, "driver API.*cuInit"),
+        ("int main() { cudaGraphicsMapResources(0, 0); }", LeftOut, "graphics"),
+        ("__global__ void a() {}\n__global__ void b() { a<<<1, 1>>>(); }", LeftOut, "dynamic parallelism"),
+        ("void elsewhere();\nint main() { elsewhere(); }", UserError, r"elsewhere\(\).*--source"),
+        ('#include "mine.h"', UserError, "mine.h(?s:.*)--include"),
+    ],
+)
+def test_refusals(code, kind, says, tmp_path):
+    (source := tmp_path / "my program.cu").write_text(code)
+    with pytest.raises(kind, match=says):
+        emulate([source])
