@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import kernellab.export  # noqa: F401  first, since importing it later would replace the function `export`
 from kernellab.commands.kernels import check, doctor, export, generate, layers, new, variants
 from kernellab.commands.networks import infer, train
+from kernellab.commands.programs import emulate
 from kernellab.commands.reporting import estimate, report
 from kernellab.commands.tuning import bench, profile, replay, reproduce, sweep
 from kernellab.result import Result
@@ -26,7 +27,7 @@ __all__ = [
     "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "check", "doctor", "estimate",
     "export", "export_source", "generate", "infer", "layers", "load_ipython_extension", "new", "operation",
     "profile", "replace_conv2d", "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer",
-    "variants",
+    "variants", "emulate",
 ]  # fmt: skip
 
 # Imported on first use, so that `kernellab --help` does not wait for NumPy.

@@ -29,14 +29,11 @@ class Outcome:
     own_status: int  # negative for a signal
     faults: Sequence[Rejected]
     notes: Sequence[str]
+    output: str  # if it was captured
 
     @property
     def status(self) -> int:
         return 1 if self.faults else self.own_status if self.own_status >= 0 else 128 - self.own_status
-
-    @property
-    def ok(self) -> bool:
-        return self.status == 0
 
 
 def emulate(
@@ -44,10 +41,11 @@ def emulate(
     includes: Sequence[Path] = (),
     args: Sequence[str] = (),
     arch: Architecture = HOPPER,
+    **options: Any,
 ) -> Outcome:
-    """Builds and runs a program, which shares this process's input and output."""
+    """Builds and runs a program. `options` are those of `subprocess.run`."""
     with scratch_folder() as folder:
-        return run_program(build_program(sources, includes, arch, folder), args)
+        return run_program(build_program(sources, includes, arch, folder), args, **options)
 
 
 def build_program(
@@ -74,10 +72,10 @@ def build_program(
 
 
 def run_program(program: Path, args: Sequence[str] = (), **options: Any) -> Outcome:
-    """`options` are those of `subprocess.run`."""
     (path := program.with_name("report")).write_bytes(b"")
     done = subprocess.run([program, *args], env={**os.environ, report.VARIABLE: str(path)}, **options)
-    return Outcome(done.returncode, *report.read_report(path, program))
+    output = (done.stdout or b"").decode(errors="replace")
+    return Outcome(done.returncode, *report.read_report(path, program), output)
 
 
 def _explained(log: str) -> UserError:

@@ -59,6 +59,10 @@ HELP = {
     "part": "A layer or function of the network, like conv2.",
     "speedup": "How many times as fast the part would be.",
     "tune": "Run the sweeps again too.",
+    "file": "The .cu file with main().",
+    "source": "Another file of the program. May be given several times.",
+    "include": "A folder of headers. May be given several times.",
+    "args": "The program's arguments, in quotes.",
     "json": "Print one JSON object on stdout.",
 }
 USAGE_ERROR, INTERRUPTED = 2, 130
