@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from variants.operation import operation
 
 __all__ = [
-    "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "check", "doctor", "estimate",
-    "export", "export_source", "generate", "infer", "layers", "load_ipython_extension", "new", "operation",
-    "profile", "replace_conv2d", "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer",
-    "variants", "emulate",
+    "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "check", "doctor", "emulate",
+    "estimate", "export", "export_source", "generate", "infer", "layers", "load_ipython_extension", "new",
+    "operation", "profile", "replace_conv2d", "replay", "report", "reproduce", "sweep", "train", "tune",
+    "tuned_layer", "variants",
 ]  # fmt: skip
 
 # Imported on first use, so that `kernellab --help` does not wait for NumPy.

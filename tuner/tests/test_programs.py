@@ -20,7 +20,7 @@ MISTAKES = {
     "plain-free": "pinned. Use cudaFreeHost",
     "unnoticed": "launch of scale failed.*2000",
     "much-shared": "50000 bytes of dynamic shared memory",
-    "overrun": r"values\[100\]",
+    "overrun": "element 100 of values",
     "host-pointer": "Argument 1 points to host memory",
     "race": "(?i)race.*values|values.*race",
     "assert": "value > 0",

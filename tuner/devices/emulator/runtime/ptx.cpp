@@ -51,7 +51,7 @@ bool is_library(const string& path) {
 class Parser {
  public:
   explicit Parser(const char* text) : at(text) {
-    for (const char* file = text; (file = strstr(file, "\t.file")); ++file) {  // they come last
+    for (const char* file = text; (file = strstr(file, ".file\t")); ++file) {  // they come last
       const u32 number = atoi(file + 6);
       const char* path = strchr(file, '"') + 1;
       if (number >= ptx.files.size()) ptx.files.resize(number + 1);
