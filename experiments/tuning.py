@@ -176,5 +176,9 @@ def _validate_here(live: LiveTrials, winners: Sequence[tuple[Variant, Config]]) 
 
 
 def _card_that_timed(records: Sequence[Record], problem: Problem) -> str | None:
-    """The last one, if there are several."""
-    return next((r.gpu for r in reversed(records) if r.time_us and r.is_about(problem)), None)
+    """Of several, the one that timed the most variants, and then the most configurations."""
+    timed: dict[str, list[str]] = {}
+    for record in records:
+        if record.kind in ("trial", "final") and record.time_us and record.is_about(problem):
+            timed.setdefault(record.gpu, []).append(record.variant)
+    return max(timed, key=lambda gpu: (len(set(timed[gpu])), len(timed[gpu])), default=None)

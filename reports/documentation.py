@@ -14,13 +14,14 @@ from pathlib import Path
 from experiments import recorded as shipped
 from experiments.targets import TARGETS
 from reports import summaries
-from reports.evidence import LAB_BATCH, Evidence
+from reports.evidence import LAB_BATCH, LAB_LAYERS, Evidence
 from reports.figures.ladder import ladder
 from reports.formats import markdown
 from reports.frames import Row, in_best_layout, rows_of
 from reports.sections import layer, method, networks, training
-from reports.table import Column, Table, fingerprint
+from reports.table import Column, Table, fingerprint, three_digits
 from reports.tables import layer_row, problem_row
+from reports.wording import listed, short_card
 from variants import UserError
 from variants.errors import suggestion
 from variants.files import write_output
@@ -60,7 +61,8 @@ def _changes(root: Path) -> Iterator[tuple[Path, bytes]]:
         if (new := EXCERPT.sub(partial(_excerpt, evidence, path), old)) != old:
             yield path, new.encode()
     lab = in_best_layout(evidence.family("lab"))
-    for standings in lab["standings"][lab["batch"] == LAB_BATCH].head(1):
+    first = lab[(lab["batch"] == LAB_BATCH) & (lab["workload"] == LAB_LAYERS[0])]
+    for standings in sorted(first["standings"], key=lambda of_card: -len(of_card.rows))[:1]:
         # Matplotlib's versions draw different bytes, so the figure is judged by the numbers behind it.
         stamp = f"<!-- numbers: {fingerprint(layer.ladder_table(standings).to_csv())} -->".encode()
         if not (root / FIGURE).exists() or stamp not in (root / FIGURE).read_bytes():
@@ -75,26 +77,29 @@ def _excerpt(evidence: Evidence, path: Path, marked: re.Match[str]) -> str:
         raise UserError(f"{path}: the recorded {name!r} has no end. Add <!-- end --> after it.")
     content = EXCERPTS[name](evidence)
     if isinstance(content, Table):
+        content = _naming_cards(content)
         # The blank lines keep the markers out of the table.
         legend = f"\n{markdown.escape(content.legend)}" if content.legend else ""
         content = f"\n{markdown.table(content)}\n{legend}" if content.rows else None
     return f"<!-- recorded: {name} -->\n{content or NOTHING}\n{end}"
 
 
-def _card(evidence: Evidence) -> str:
+def _naming_cards(table: Table) -> Table:
+    """These tables have no title that could name a card for all rows."""
+    columns = [replace(c, title=c.title or "Card") if c.key == "gpu" else c for c in table.columns]
+    return replace(table, columns=columns, rows=[{**r, "gpu": short_card(r["gpu"])} for r in table.rows])
+
+
+def _cards(evidence: Evidence) -> str:
     lines = []
     for gpu in evidence.cards:
+        line = f"{gpu}, {method.software(evidence, gpu)}"
         if ceilings := evidence.ceilings.get(gpu):
-            lines.append(
-                f"{gpu}, {method.software(evidence, gpu)}; measured ceilings of "
-                f"{ceilings.fp32_flops / 1e6:.1f} TFLOP/s in fp32 and {ceilings.memory_bytes / 1e6:.2f} TB/s."
-            )
-        if ceilings and ceilings.tf32_flops and ceilings.fp16_flops:
-            lines.append(
-                f"Its tensor cores reach {ceilings.tf32_flops / 1e6:.0f} TFLOP/s in tf32 and "
-                f"{ceilings.fp16_flops / 1e6:.0f} in fp16."
-            )
-    return markdown.escape(" ".join(lines))
+            rates = {"fp32": ceilings.fp32_flops, "tf32": ceilings.tf32_flops, "fp16": ceilings.fp16_flops}
+            flops = listed(f"{three_digits(rate / 1e6)} in {name}" for name, rate in rates.items() if rate)
+            line += f". Measured ceilings: {ceilings.memory_bytes / 1e6:.2f} TB/s; in TFLOP/s, {flops}"
+        lines.append(f"- {markdown.escape(line)}.")
+    return "\n".join(lines)
 
 
 def _headline(evidence: Evidence) -> Table:
@@ -106,7 +111,7 @@ def _headline(evidence: Evidence) -> Table:
         *map(summaries.network_row, evidence.profiles),
     ]
     goals = [of_target[-1] for of_target in summaries.target_rows(evidence.layers)]
-    shown = [row for row in rows if row["precision"] == "fp32"]
+    shown = sorted((row for row in rows if row["precision"] == "fp32"), key=itemgetter("gpu"))
     shown += [{**row, "note": "stale" * bool(row["stale"])} for row in goals if row.get("is_whole")]
     return replace(_comparison(shown).without("variant", "floor_share", "goal", "layout"), legend=TF32)
 
@@ -117,7 +122,7 @@ def _comparison(rows: Sequence[Row], *always: str) -> Table:
     columns = [replace(c, title="kernellab µs") if c.key == "time_us" else c for c in columns]
     table = Table("", "", [*columns, Column("goal", "Goal", "ratio"), note], rows)
     shown = summaries.with_setting(table).without("spread_us", "rel_error", "tflops").columns
-    return replace(table, columns=[c for c in table.columns if c in shown or c.key in always])
+    return replace(table, columns=[c for c in table.columns if c in shown or c.key in ("gpu", *always)])
 
 
 def _family(name: str, evidence: Evidence, always: Sequence[str] = ()) -> Table:
@@ -143,7 +148,7 @@ def _direct(evidence: Evidence) -> Table:
 
 
 EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
-    "card": _card,
+    "card": _cards,
     "headline": _headline,
     "lab-layers": partial(_family, "lab"),
     "alexnet": partial(_family, "alexnet"),

@@ -63,7 +63,7 @@ def family_rows(evidence: Evidence, family: str) -> list[Row]:
     is_lab, is_alexnet = (layers["workload"].isin(names) for names in (LAB_LAYERS, ALEXNET_CONVS))
     alexnet = sorted([*rows_of(layers[is_alexnet]), *alexnet_means(layers)], key=lambda row: row["batch"])
     rows = [*rows_of(layers[is_lab]), *alexnet, *rows_of(layers[~is_lab & ~is_alexnet])]
-    return sorted(rows, key=setting_order)
+    return sorted(rows, key=lambda row: (setting_order(row), row["gpu"]))
 
 
 def setting_order(row: Row) -> tuple[int, list[str]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments.transfers import PHASES
 from reports.table import Column, Table, fingerprint, slug
-from reports.wording import short_name, tensors_of
+from reports.wording import short_card, short_name, tensors_of
 from tuner import Record, Standings, Status
 from tuner.judge import EMULATOR
 from tuner.results.standings import Standing
@@ -54,7 +54,7 @@ NUMBERS = (
 
 
 def card_slug(gpu: str) -> str:
-    name = gpu.removeprefix("NVIDIA ")
+    name = short_card(gpu)
     return slug(name) if name.replace(" ", "").isalnum() and name.isascii() else slug(name, fingerprint(gpu))
 
 

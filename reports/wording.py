@@ -48,6 +48,10 @@ def naming_variants(text: str, *every: Standings) -> list[str]:
     return naming(text, {row.record.variant for standings in every for row in standings.rows})
 
 
+def short_card(gpu: str) -> str:
+    return gpu.removeprefix("NVIDIA ")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -64,10 +64,11 @@ def test_without_times_the_recorded_ones_are_shown_as_such(shipped):
 
 def test_the_headline_has_each_recorded_problem_once(shipped):
     path = shipped.files[0].parent / "tables" / "headline.csv"
-    keys = [(row["workload"], int(row["batch"]), row["precision"], row["gpu"]) for row in rows_of(path)]
+    keys = [(row["gpu"], int(row["batch"]), row["precision"]) for row in rows_of(path)]
     timed = [record for record in recorded() if record.kind in ("trial", "final", "stage") and record.time_us]
     assert path.read_text().splitlines()[0] == HEADLINE
-    assert sorted(keys) == sorted({(r.workload, r.batch, r.precision, r.gpu) for r in timed})
+    problems = {(r.gpu, r.batch, r.precision, r.layer or r.workload) for r in timed}
+    assert sorted(keys) == sorted(problem[:3] for problem in problems)
 
 
 def test_every_figure_and_table_comes_in_all_its_formats(shipped):

@@ -1,10 +1,14 @@
 """The numbers in the README and the docs are those of the recorded results."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from experiments.recorded import recorded
+from reports import documentation
 from reports.documentation import EXCERPTS, FIGURE, outdated, update
+from reports.evidence import Evidence
 from variants import UserError
 
 
@@ -25,6 +29,26 @@ def test_only_the_marked_text_is_rewritten(tmp_path):
     readme.write_text(text.replace("| conv1 | 1,000 |", "| conv1 | 1,000 | 1", 1))
     (tmp_path / FIGURE).write_text("<svg/>")
     assert outdated(tmp_path) == [readme, tmp_path / FIGURE]
+
+
+def test_every_row_names_its_card(tmp_path, monkeypatch):
+    of_first = [r for r in recorded("final", "peer", "stage", "ceilings") if r.gpu == "NVIDIA H200"]
+    of_first = [r for r in of_first if r.workload in ("", "conv1", "lenet86")]
+    of_second = [
+        replace(r, gpu="NVIDIA X1", run=f"x{r.run}", time_us=r.time_us and 2 * r.time_us)
+        for r in of_first
+        if r.workload != "lenet86"
+    ]
+    monkeypatch.setattr(documentation, "_evidence", lambda: Evidence([*of_first, *of_second], True))
+    names = ("headline", "lab-layers", "direct", "tensor-cores", "networks")
+    (readme := tmp_path / "README.md").write_text(
+        "".join(f"<!-- recorded: {n} --><!-- end -->" for n in names)
+    )
+    update(tmp_path)
+    lines = [line for line in readme.read_text().splitlines() if line.startswith(("| conv1", "| lenet86"))]
+    first, second = ([line for line in lines if f"| {card} |" in line] for card in ("H200", "X1"))
+    assert sorted(first + second) == sorted(lines)
+    assert len(second) == sum(line.startswith("| conv1") for line in first) > 6
 
 
 @pytest.mark.parametrize(
