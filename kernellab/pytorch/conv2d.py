@@ -10,12 +10,11 @@ from typing import Any
 from kernellab.export.arguments import checked_weights
 from kernellab.export.layer import TunedLayer, candidate_layers
 from kernellab.export.libraries import to_numpy
-from kernellab.pytorch.timing import CallTime, time_calls
+from kernellab.pytorch.timing import CallTime, is_faster, time_calls
 from tuner.verdict import Rejected
 from variants import Problem, UserError
 
 KEEP_IT = "Keep PyTorch's own module for this layer."
-MARGIN = 0.95  # a smaller gain could be noise
 
 
 def replace_conv2d(
@@ -51,11 +50,6 @@ def replace_conv2d(
         raise UserError(f"{module} cannot be replaced: {reason}. {advice}")
     warnings.warn(f"{module} is kept: {reason}. {advice}", stacklevel=2)
     return module
-
-
-def is_faster(ours: CallTime, theirs: CallTime) -> bool:
-    """In both ways, since nothing says how the model will be run."""
-    return all(mine < MARGIN * other for mine, other in zip(ours, theirs, strict=True))
 
 
 def sweep_command(problem: Problem, results: str | Path) -> str:

@@ -10,11 +10,20 @@ from experiments.peers import torch_graph
 ROUNDS = 7
 ROUND_US = 2000
 MAX_CALLS = 20  # in a round
+# A smaller gain could be noise. Python's share of a call varies far more from run to run than the device's.
+MARGIN, HOST_MARGIN = 0.95, 0.7
 
 
 class CallTime(NamedTuple):
     graph_us: float  # replayed in a CUDA graph: the device's time alone
     eager_us: float  # called back to back: the longer of the device's time and Python's
+
+
+def is_faster(ours: CallTime, theirs: CallTime) -> bool:
+    """In both ways, since nothing says how the model will be run."""
+    is_host_bound = ours.eager_us > 1.25 * ours.graph_us
+    eager_margin = HOST_MARGIN if is_host_bound else MARGIN
+    return ours.graph_us < MARGIN * theirs.graph_us and ours.eager_us < eager_margin * theirs.eager_us
 
 
 def time_calls(functions: Sequence[Callable[[Any], Any]], x: Any) -> list[CallTime]:
@@ -44,7 +53,7 @@ def time_calls(functions: Sequence[Callable[[Any], Any]], x: Any) -> list[CallTi
             start.record()
             graph.replay()
             stop.record()
-            eager_us = 1e6 * seconds(work) / calls
+            eager_us = 1e6 * min(seconds(work) for _ in range(2)) / calls  # the first warms the CPU's caches
             return CallTime(1000 * start.elapsed_time(stop) / calls, eager_us)
 
         return sample
