@@ -9,14 +9,17 @@ from tuner.results.freshness import Freshness
 from tuner.results.standings import standings_of
 from tuner.sweep.recorder import Recorder
 from tuner.timing.counters import NoCounters, read_counters
-from variants import Problem, render
+from variants import Problem, Variant, render
 
 
-def profile_counters(judge: Judge, store: Store, problem: Problem) -> list[Record] | str:
+def profile_counters(
+    judge: Judge, store: Store, problem: Problem, only: Variant | None = None
+) -> list[Record] | str:
     """The counters, or why there are none. Without a GPU, the user's earlier ones or the recorded ones."""
     own = store.read()
     if not judge.card:
         found = last_counters(own, problem) or last_counters(recorded(), problem)
+        found = [record for record in found if not only or record.variant == only.name]
         return found or f"No counters of {problem} are recorded."
     swept = [
         row.variant
@@ -24,7 +27,8 @@ def profile_counters(judge: Judge, store: Store, problem: Problem) -> list[Recor
         if row.variant and row.time_us
     ]
     candidates = []
-    for variant in {v.name: v for v in (*applicable_variants(problem, judge.arch), *swept)}.values():
+    every = {v.name: v for v in (*applicable_variants(problem, judge.arch), *swept)}
+    for variant in [only] if only else every.values():
         config = variant_choice(variant, problem, judge.arch, own).config
         source = render(variant, problem, config, judge.arch)
         if (verdict := judge.check(source)).status is Status.OK:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from experiments.recorded import recorded
-from experiments.winners import Choice, best_choice
+from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Store, Verdict
 from tuner.compile import Binary
 from tuner.sweep.recorder import Recorder
 from tuner.verdict import Rejected
-from variants import Problem, UserError, render
+from variants import Problem, UserError, Variant, render
 from variants.errors import suggestion
 
 if TYPE_CHECKING:
@@ -47,19 +47,22 @@ def profile_transfers(
     problem: Problem,
     modes: Sequence[str] = EXPLICIT,
     choice: Choice | None = None,
+    variant: Variant | None = None,
 ) -> list[Record]:
-    """Measures the layer with the best kernel known, and stores a record for each kind of memory.
+    """Measures the variant, or else the best kernel known, and stores a record for each kind of memory.
 
     Without a GPU, returns the user's earlier records or the recorded ones.
     """
     if not judge.card:
         for records in (store.read(), recorded()):
-            if found := [
-                r for r in last_transfers(records) if r.is_about(problem) and r.details["memory"] in modes
-            ]:
+            trips = last_transfers([r for r in records if not variant or r.variant == variant.name])
+            if found := [r for r in trips if r.is_about(problem) and r.details["memory"] in modes]:
                 return [record for record in found if record.gpu == found[-1].gpu]
-        raise UserError(f"There is no GPU to profile {problem} on, and no recording of it. See `doctor`.")
+        subject = f"{variant.name} for {problem}" if variant else problem
+        raise UserError(f"There is no GPU to profile {subject} on, and no recording of it. See `doctor`.")
     judge.admit(problem)
+    if variant:
+        choice = variant_choice(variant, problem, judge.arch, store.read())
     choice = choice or best_choice(problem, judge.name, judge.arch, store.read())
     source = render(choice.variant, problem, choice.config, judge.arch)
     try:

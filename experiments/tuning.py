@@ -46,10 +46,14 @@ def tune(
     plan: Plan | None = None,
     on_progress: Callable[[Progress], None] = lambda _: None,
     on_wait: Callable[[], None] = lambda: None,
+    only: bool = False,
 ) -> Result:
-    """Sweeps the variants; by default every built-in one that applies. Run it again, and it resumes."""
+    """Sweeps the variants; by default every built-in one that applies. Run it again, and it resumes.
+
+    The others take part in the final, unless `only` is set.
+    """
     plan, recorder = plan or Plan(), Recorder(judge, store)
-    chosen = _chosen(judge, problem, variants)
+    chosen = _chosen(judge, problem, variants, only)
     asked, skipped = [v.name for v in chosen], {} if variants else reasons_against(problem, judge.arch)
     own = store.read()  # now, so that a damaged folder is refused before any work
     with ExitStack() as locks:
@@ -59,30 +63,34 @@ def tune(
             locks.enter_context(lock)
         if not judge.card:
             result = _tune_without_gpu(recorder, problem, chosen, plan, on_progress)
-            return replace(result, asked=asked, skipped=skipped)
+            return _narrowed(replace(result, asked=asked, skipped=skipped), only)
         assert recorder.ceilings  # measured before the first trial, which is compared with them
         first = {} if plan.cold else {v: known_winners(v, problem, judge.arch, own) for v in chosen}
         run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress)
-        return Result(_final(recorder, problem, chosen, again=False), asked=asked, skipped=skipped)
+        standings = _final(recorder, problem, chosen, again=False, only=only)
+        return _narrowed(Result(standings, asked=asked, skipped=skipped), only)
 
 
-def bench(judge: Judge, store: Store, problem: Problem, variants: Sequence[Variant] = ()) -> Result:
+def bench(
+    judge: Judge, store: Store, problem: Problem, variants: Sequence[Variant] = (), only: bool = False
+) -> Result:
     """Times each variant's winner again, beside the peers. Without a GPU, shows the last such run."""
     recorder = Recorder(judge, store)
-    chosen = _chosen(judge, problem, variants)
+    chosen = _chosen(judge, problem, variants, only)
     asked = [variant.name for variant in chosen]
     if judge.card:
         assert recorder.ceilings
-        return Result(_final(recorder, problem, chosen, again=True), asked=asked)
+        return _narrowed(Result(_final(recorder, problem, chosen, again=True, only=only), asked=asked), only)
     own_variants = [variant for variant in chosen if not variant.is_built_in]
     run_sweep(own_variants, LiveTrials(recorder, problem), Plan(trials=1), {}, lambda _: None)
     own, freshness = store.read(), Freshness(*chosen)
     if gpu := _card_that_timed(own, problem):
-        return Result(standings_of(own, problem, gpu, freshness), is_recorded=True, asked=asked)
+        return _narrowed(Result(standings_of(own, problem, gpu, freshness), True, asked), only)
     gpu = _card_that_timed(recorded(), problem)
     if not gpu and not own_variants:
         raise UserError(f"There is no GPU to time {problem}, and no recording of it. `check` needs neither.")
-    return Result(standings_of([*recorded(), *own], problem, gpu or EMULATOR, freshness), bool(gpu), asked)
+    standings = standings_of([*recorded(), *own], problem, gpu or EMULATOR, freshness)
+    return _narrowed(Result(standings, bool(gpu), asked), only)
 
 
 def swept_problems(store: Store) -> list[Problem]:
@@ -103,7 +111,20 @@ def write_trials(path: Path, result: Result) -> None:
             write_t4(target, [Outcome(record.config, record.time_us, record.to_json()) for record in trials])
 
 
-def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant]) -> list[Variant]:
+def _narrowed(result: Result, only: bool) -> Result:
+    if not only:
+        return result
+    rows = [row for row in result.standings.rows if row.record.variant in result.asked]
+    standings = replace(result.standings, rows=rows)
+    if not standings.winner:  # so nothing of a recorded card is left to compare with
+        gpu = rows[0].record.gpu if rows else standings.gpu
+        return Result(Standings(standings.problem, gpu, rows, (), None, None), asked=result.asked)
+    return replace(result, standings=standings)
+
+
+def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant], only: bool) -> list[Variant]:
+    if only and not variants:
+        raise UserError("--only keeps the variants that you name. Give at least one --variant.")
     if judge.card:
         judge.admit(problem)
     if len({variant.name for variant in variants}) < len(set(variants)):
@@ -113,13 +134,16 @@ def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant]) -> list
     return list(dict.fromkeys(variants)) or required_variants(problem, judge.arch)
 
 
-def _final(recorder: Recorder, problem: Problem, chosen: Sequence[Variant], again: bool) -> Standings:
+def _final(
+    recorder: Recorder, problem: Problem, chosen: Sequence[Variant], again: bool, only: bool
+) -> Standings:
     """Every variant takes part, swept now or not, so that each row can be compared with every other."""
     judge, freshness = recorder.judge, Freshness(*chosen)
     own = recorder.store.read()
     before = standings_of(own, problem, judge.name, freshness)
     earlier = [row.variant for row in before.rows if row.variant and row.time_us]
-    candidates = {v.name: v for v in (*applicable_variants(problem, judge.arch), *earlier, *chosen)}
+    others = [] if only else [*applicable_variants(problem, judge.arch), *earlier]
+    candidates = {variant.name: variant for variant in (*others, *chosen)}
     trials = {variant: fresh_trials(own, problem, judge.name, variant) for variant in candidates.values()}
     fastest = min((r.time_us for records in trials.values() for r in records if r.time_us), default=0)
     finalists: dict[Variant, list[Config]] = {}

@@ -16,7 +16,7 @@ SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 
 @cache
 def built_in_variants(op: str) -> tuple[Variant, ...]:
-    """An operation's variants in reading order: each after its parent, the longest line first."""
+    """An operation's variants in reading order: each after its parent, the longest line in fp32 first."""
     operation = known_operation(op)
     paths = _cuda_files(operation.folder) if operation.is_built_in else []
     variants = [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
@@ -25,13 +25,17 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
         return [variant for variant in variants if variant.parent == parent]
 
     def generations(variant: Variant) -> int:
-        return 1 + max(map(generations, children(variant.name)), default=0)
+        return ("fp32" in variant.precisions) + max(map(generations, children(variant.name)), default=0)
 
     def descendants(parent: str | None) -> list[Variant]:
         ordered = sorted(children(parent), key=generations, reverse=True)
         return [variant for child in ordered for variant in (child, *descendants(child.name))]
 
     return tuple(descendants(None))
+
+
+def has_kernels(op: str, precision: str) -> bool:
+    return any(precision in variant.precisions for variant in built_in_variants(op))
 
 
 def variants_of(operation: Operation) -> tuple[Variant, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ class Precision:
     @property
     def allows_tensor_cores(self) -> bool:
         return self.operand in ("tf32", "fp16", "bf16")
+
+    def as_operands(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Rounded to the nearest number that the tensor cores multiply."""
+        if not self.allows_tensor_cores or self.operand_parts > 1:
+            return values
+        if self.operand == "tf32":  # float32 without its last 13 bits
+            return ((values.view(np.uint32) + 2**12) >> 13 << 13).view(np.float32)
+        return values.astype(np.float16 if self.operand == "fp16" else ml_dtypes.bfloat16).astype(np.float32)
 
     # These three describe the default tensors. A problem's own are `Problem.real`.
     @property

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from experiments.networks.catalogue import Network
 from experiments.networks.executors import Executor, KernelExecutor, NumpyExecutor
-from experiments.networks.kernels import Kernel, build_kernels
-from experiments.networks.lowering import check_stage, stages_of
+from experiments.networks.kernels import Kernel, build_kernels, refuse_unused
+from experiments.networks.lowering import check_stage, inference_schedule, stages_of, training_schedule
 from experiments.networks.schedule import Schedule
 from tuner import Judge, Store
 from tuner.devices.base import Device
@@ -34,6 +34,7 @@ class Backend:
 
     store: Store
     judge: Judge | None = None
+    variants: Sequence[Variant] = ()  # they replace our kernels wherever they apply
 
     @property
     def card(self) -> Card | None:
@@ -62,18 +63,40 @@ class Backend:
     def stage_for(self, network: Network, stage: str | None, training: bool, unfused: bool = False) -> str:
         """The stage that was asked for, or the fastest that can run here."""
         if not stage:
-            return "cpu" if not self.judge else "tuned" if unfused else stages_of(network, training)[-1]
+            stages = stages_of(network, training)
+            if not self.judge:
+                stage = "cpu"
+            elif unfused or self.variants:  # the first that has the variants' operations
+                lower, ops = (
+                    training_schedule if training else inference_schedule,
+                    {v.op for v in self.variants},
+                )
+                used = {
+                    s: {c.problem.operation.name for c in lower(network, s, 1, "fp32").calls} for s in stages
+                }
+                stage = next((s for s in stages[2:] if ops <= used[s]), "tuned")
+            else:
+                stage = stages[-1]
         check_stage(network, stage, training)
+        if stage == "cpu" and self.variants:
+            raise UserError("NumPy cannot run a --variant. Use a GPU, or --device emulator.")
         if stage != "cpu" and not self.judge:
             raise UserError(
                 f"The stage {stage} runs kernels, which NumPy cannot. Use a GPU, or --device emulator."
             )
         return stage
 
-    def kernels(self, schedule: Schedule, stage: str, variant: Variant | None = None) -> list[Kernel]:
+    def refuse_unused(self, *schedules: Schedule) -> None:
+        if self.judge:
+            refuse_unused(self.variants, [call for s in schedules for call in s.calls], self.judge.arch)
+
+    def kernels(
+        self, schedule: Schedule, stage: str, variants: Sequence[Variant] | None = None
+    ) -> list[Kernel]:
         if stage == "cpu" or not self.judge:
             return []
-        return build_kernels(self.judge, schedule, stage, self.store.read(), variant)
+        given = self.variants if variants is None else variants
+        return build_kernels(self.judge, schedule, stage, self.store.read(), given)
 
     def executors(
         self, schedule: Schedule, kernels: Sequence[Kernel], given: Mapping[str, Array], steps: int = 1
@@ -112,12 +135,14 @@ class Backend:
 
 
 @contextmanager
-def opened(store: Store, device: str | None = None, needs_kernels: bool = False) -> Iterator[Backend]:
+def opened(
+    store: Store, device: str | None = None, needs_kernels: bool = False, variants: Sequence[Variant] = ()
+) -> Iterator[Backend]:
     """By default the GPU. Without one it is NumPy or, if kernels are asked for, the emulator."""
     if device not in (None, "cpu", "cuda", "emulator"):
         raise UserError(f"Unknown device {device!r}. Choose from cuda, emulator, cpu.")
-    if device == "cpu" or (device is None and not needs_kernels and not cards()):
-        yield Backend(store)
+    if device == "cpu" or (device is None and not needs_kernels and not variants and not cards()):
+        yield Backend(store, None, variants)
         return
     with Judge(device) as judge:
-        yield Backend(store, judge)
+        yield Backend(store, judge, variants)

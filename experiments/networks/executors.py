@@ -72,6 +72,8 @@ class NumpyExecutor(Executor):
             views[name] = (array if len(array) == size else array[step * size : (step + 1) * size]).reshape(
                 tensor.shape
             )
+            if tensor.role != "output" and len(tensor.shape) > 1:  # not the bias, which is only added
+                views[name] = problem.precision.as_operands(views[name])
         with np.errstate(all="ignore"):  # a training that diverges is reported by its error
             for name, values in problem.operation.reference(problem.shape, views).items():
                 views[name][...] = values

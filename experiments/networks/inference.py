@@ -11,12 +11,17 @@ import numpy as np
 
 from experiments.data import CLASS_NAMES, open_data_set, read_activations, read_picture, save_pictures
 from experiments.data.catalogue import recognised
+from experiments.networks.backend import CPU
 from experiments.networks.catalogue import Network
 from experiments.networks.executors import Executor
+from experiments.networks.kernels import GIVEN
+from experiments.networks.lowering import inference_schedule
 from experiments.networks.runner import LayerCost, Runner
+from tuner import Record
 from tuner.devices.base import wrong_elements
 from variants import UserError
 from variants.operation import Array
+from variants.precision import PRECISIONS
 
 FEW = 20  # images, for which the CPU's prediction is shown as well
 EMULATED_COUNT = 10
@@ -82,6 +87,10 @@ def infer(runner: Runner, request: Request) -> Inference:
     network, images = runner.network, _images(runner, request)
     batch = min(images.total, request.batch or runner.default_batch)
     result = Inference(runner, images.source, request.offset, batch, images.warning)
+    if request.timed:  # the test after a training has no use for its backward kernels
+        runner.backend.refuse_unused(
+            inference_schedule(network, runner.stage, batch, runner.precision, images.side)
+        )
     make, kernels = runner.build(batch, images.side)
     is_scored = request.timed and len(network.batches) > 1 and not request.image and not runner.is_emulated
     scored = {size: runner.build(size) for size in sorted(network.batches) if is_scored}
@@ -97,9 +106,32 @@ def infer(runner: Runner, request: Request) -> Inference:
         result.costs = runner.costs(make, executor, kernels, math.ceil(images.total / batch))
     if images.total <= FEW:
         plain = Request(request.data, request.offset, images.total, image=request.image, timed=False)
-        result.cpu_predictions = infer(replace(runner, stage="cpu", variant=None), plain).predictions
+        result.cpu_predictions = infer(replace(runner, stage="cpu"), plain).predictions
     result.score_us = {size: runner.time_us(*built) for size, built in scored.items()}
+    is_experiment = runner.backend.variants or PRECISIONS[runner.precision].allows_tensor_cores
+    if is_experiment and result.labels:
+        runner.backend.store.append(_record(result))
     return result
+
+
+def _record(result: Inference) -> Record:
+    runner = result.runner
+    given = [cost for cost in result.costs if cost.kernel and cost.kernel.choice.origin == GIVEN]
+    return Record(
+        "inference",
+        CPU if runner.stage == "cpu" else runner.backend.name,
+        arch=runner.backend.judge.arch.number if runner.backend.judge else 0,
+        multiprocessors=runner.backend.judge and runner.backend.judge.arch.multiprocessors,
+        workload=runner.network.name,
+        batch=result.batch,
+        precision=runner.precision,
+        variant=runner.stage,
+        details={
+            "correct": result.correct,
+            "count": len(result.labels),
+            "kernels": [cost.kernel.to_json() for cost in given if cost.kernel],
+        },
+    )
 
 
 def _images(runner: Runner, request: Request) -> _Images:

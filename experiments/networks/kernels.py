@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from experiments.layers import find_problem
 from experiments.networks.schedule import Call, Schedule
 from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Status
 from tuner.compile import Binary
+from tuner.results.freshness import binary_hash
 from tuner.validate.cases import stand_in
 from tuner.verdict import Rejected
 from variants import Problem, UserError, Variant, built_in_variants, render
+from variants.cards import Architecture
+
+GIVEN = "--variant"  # the origin of a choice that the user made
+CHECKED_STEPS = 32  # over more steps, rounding flips some near tie, and elements cannot be compared
 
 
 @dataclass(frozen=True)
@@ -19,29 +25,59 @@ class Kernel:
     choice: Choice
     binary: Binary
 
+    def to_json(self) -> dict[str, Any]:
+        """The fields that identify a trial."""
+        problem, variant, source = self.call.problem, self.choice.variant, self.binary.source
+        return {
+            **{"layer": problem.layer, "batch": problem.batch, "precision": problem.precision.name},
+            **{"variant": variant.name, "path": "" if variant.is_built_in else str(variant.path)},
+            "config": dict(self.choice.config),
+            **{"source_hash": source.digest, "binary_hash": binary_hash(source)},
+        }
+
 
 def named(problem: Problem) -> Problem:
     """With its name in the catalogue, if it has one."""
     return find_problem(problem.layer, problem.batch, problem.precision.name)
 
 
-def build_kernels(
-    judge: Judge, schedule: Schedule, stage: str, own: Sequence[Record], variant: Variant | None = None
-) -> list[Kernel]:
-    """`variant` takes every call that it applies to, once it has passed its check there."""
-    problems = dict.fromkeys(call.problem for call in schedule.calls)
-    reasons = {
-        p: variant.why_not(p, judge.arch) for p in problems if variant and p.operation.name == variant.op
-    }
-    if variant and all(reasons.values()):
-        why = next(iter(reasons.values()), f"this stage has no {variant.op}")
+def comparable(problem: Problem) -> Problem:
+    """The problem that stands for this one in a check or a sweep."""
+    makes_choices = problem.operation.makes_choices
+    return named(problem.at_batch(min(problem.batch, CHECKED_STEPS)) if makes_choices else problem)
+
+
+def assigned(
+    variants: Sequence[Variant], calls: Sequence[Call], arch: Architecture
+) -> dict[Problem, Variant]:
+    """Each call goes to the first variant that applies to it."""
+    problems = [call.problem for call in calls]
+    return {p: variant for variant in reversed(variants) for p in problems if not variant.why_not(p, arch)}
+
+
+def refuse_unused(variants: Sequence[Variant], calls: Sequence[Call], arch: Architecture) -> None:
+    taken = assigned(variants, calls, arch)
+    for variant in (variant for variant in variants if variant not in taken.values()):
+        problems = [call.problem for call in calls if call.problem.operation.name == variant.op]
+        if rival := next((taken[p] for p in problems if not variant.why_not(p, arch)), None):
+            raise UserError(
+                f"{rival.name} takes every layer that {variant.name} applies to. "
+                "Give one --variant for each operation."
+            )
+        why = variant.why_not(problems[0], arch) if problems else f"this stage has no {variant.op}"
         raise UserError(f"{variant.name} applies to no layer of the network: {why}.")
-    choices = {}
-    for problem in problems:
+
+
+def build_kernels(
+    judge: Judge, schedule: Schedule, stage: str, own: Sequence[Record], variants: Sequence[Variant] = ()
+) -> list[Kernel]:
+    """A variant takes the calls that it applies to, once it has passed its check there."""
+    taken, choices = assigned(variants, schedule.calls, judge.arch), {}
+    for problem in dict.fromkeys(call.problem for call in schedule.calls):
         if judge.card:
             judge.admit(named(problem))
-        if variant and problem in reasons and not reasons[problem]:
-            choices[problem] = _checked(judge, named(problem), variant, own)
+        if problem in taken:
+            choices[problem] = _checked(judge, comparable(problem), taken[problem], own)
         else:
             choices[problem] = _built_in(judge, problem, stage, own, schedule.trains)
     sources = {problem: render(c.variant, problem, c.config, judge.arch) for problem, c in choices.items()}
@@ -68,4 +104,4 @@ def _checked(judge: Judge, problem: Problem, variant: Variant, own: Sequence[Rec
     verdict = judge.check(render(variant, case, config, judge.arch))
     if verdict.status is not Status.OK:
         raise UserError(f"{variant.name} on {case}: {verdict.status}. {verdict.message}")
-    return Choice(variant, config, "--variant")
+    return Choice(variant, config, GIVEN)

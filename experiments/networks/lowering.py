@@ -8,6 +8,7 @@ from experiments.networks.layers import Conv, Dense, Dropout, Input, Layer, Pool
 from experiments.networks.schedule import Schedule
 from variants import UserError
 from variants.errors import suggestion
+from variants.precision import PRECISIONS
 
 Placed = Sequence[tuple[Layer, Input]]
 
@@ -29,6 +30,8 @@ def inference_schedule(
     network: Network, stage: str, batch: int, precision: str, side: int | None = None
 ) -> Schedule:
     """Its first call makes the input from pixels, which it resizes if `side` is not the network's own."""
+    if PRECISIONS[precision].allows_tensor_cores and stage in ("naive", "whole"):
+        raise UserError(f"The stage {stage} has no kernels in {precision}. Choose cpu, tuned or fused.")
     schedule, placed = Schedule(batch, precision), network.placed()
     _make_input(schedule, network, side)
     if stage == "whole" and (kernel := network.inference_kernel):
@@ -90,7 +93,9 @@ def _fuse_forward(schedule: Schedule, placed: Placed) -> int:
     """Fuses the first few layers if they fit a pattern, and returns how many."""
     layers, x = [layer for layer, _ in placed], placed[0][1]
     match layers:
-        case [Conv() as first, Relu(), Pool(side=side), *_]:
+        case [Conv() as first, Relu(), Pool(side=side), *_] if (
+            schedule.precision_of("conv_pool") == schedule.precision
+        ):
             count, op, more = 3, "conv_pool", {"POOL": side}
         case [Weighted() as first, Relu(), *_]:
             count, op, more = 2, first.op, {}

@@ -15,7 +15,7 @@ from experiments.peers import has_torch, torch_on
 from experiments.recorded import recorded
 from experiments.stages import Profile, profiles
 from tuner import Record, Status, Verdict
-from tuner.results.freshness import Freshness, binary_hash
+from tuner.results.freshness import Freshness
 from tuner.sweep.recorder import Recorder
 from tuner.timing.peer import PEER_ERRORS, dropped
 from tuner.verdict import Timing
@@ -44,7 +44,11 @@ def profile_network(backend: Backend, workload: Workload) -> list[Record]:
     assert backend.judge
     recorder = Recorder(backend.judge, backend.store)
     assert recorder.ceilings  # for the floor
-    built = {stage: backend.kernels(workload.schedule(stage), stage) for stage in workload.stages}
+    backend.refuse_unused(*map(workload.schedule, workload.stages[2:]))
+    # The naive stage is the baseline, so it keeps its kernels.
+    built = {
+        s: backend.kernels(workload.schedule(s), s, () if s == "naive" else None) for s in workload.stages
+    }
     on_cpu = _cpu_entry(workload)
     with backend.reserved():
         gpu = backend.gpu
@@ -133,21 +137,9 @@ def _details(workload: Workload, entry: _Entry) -> dict[str, Any]:
             call.part, {"name": call.part, "covers": call.covers, "variant": variant, "time_us": 0}
         )
         part["time_us"] = round(part["time_us"] + entry.call_us[index] / steps_in_call, 4)
-    kernels = [
-        {
-            "layer": k.call.problem.layer,
-            "batch": k.call.problem.batch,
-            "variant": k.choice.variant.name,
-            "path": "" if k.choice.variant.is_built_in else str(k.choice.variant.path),
-            "config": dict(k.choice.config),
-            "source_hash": k.binary.source.digest,
-            "binary_hash": binary_hash(k.binary.source),
-        }
-        for k in entry.kernels
-    ]
     return {
         "parts": list(parts.values()),
-        "kernels": kernels,
+        "kernels": [kernel.to_json() for kernel in entry.kernels],
         "flops": workload.flops,
         "bytes": workload.least_bytes,
         **entry.details,
@@ -159,6 +151,8 @@ def measured_or_recorded_profiles(backend: Backend, workloads: Sequence[Workload
     if backend.card:
         records = [record for workload in workloads for record in profile_network(backend, workload)]
         return list(profiles(records, Freshness()))
+    if backend.variants:
+        raise UserError("A profile of your kernels needs a GPU. Without one, `infer` and `train` check them.")
     wanted = {(workload.name, workload.batch, workload.precision) for workload in workloads}
     for records in (backend.store.read(), recorded()):
         if found := [

@@ -12,7 +12,6 @@ from experiments.networks.executors import Executor, KernelExecutor, NumpyExecut
 from experiments.networks.kernels import Kernel
 from experiments.networks.lowering import inference_schedule
 from experiments.networks.parameters import Weights, to_buffers
-from variants import Variant
 
 CPU_BATCH = 100  # NumPy gains nothing from more
 
@@ -34,7 +33,6 @@ class Runner:
     weights: Weights
     stage: str
     precision: str = "fp32"
-    variant: Variant | None = None
 
     @property
     def is_emulated(self) -> bool:
@@ -47,7 +45,7 @@ class Runner:
     def build(self, batch: int, side: int | None = None) -> tuple[Callable[[], Executor], list[Kernel]]:
         """A factory of executors, and the kernels that they run."""
         schedule = inference_schedule(self.network, self.stage, batch, self.precision, side)
-        kernels = self.backend.kernels(schedule, self.stage, self.variant)
+        kernels = self.backend.kernels(schedule, self.stage)
         # Random pixels until real ones come, because a card can run faster on zeros.
         pixels = np.random.default_rng(0).integers(
             256, size=schedule.calls[0].problem.tensors["x"].shape, dtype=np.uint8

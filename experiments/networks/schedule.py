@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from variants import Problem
+from variants.library import has_kernels
 from variants.operation import Shape
+from variants.precision import PRECISIONS
 
 # These hold a slice for each step, where every other buffer is used whole by each.
 STREAMS = ("pixels", "labels", "key", "errors")
@@ -31,9 +33,14 @@ class Schedule:
         """Several parts mean that the call fuses them. `shape` may give a B of its own."""
         covers = (parts,) if isinstance(parts, str) else tuple(parts)
         name = "+".join(covers) if len(covers) <= 3 else f"{covers[0]} to {covers[-1]}"
-        problem = Problem.of(op, {"B": self.batch, **shape}, self.precision)
+        problem = Problem.of(op, {"B": self.batch, **shape}, self.precision_of(op))
         assert buffers.keys() == problem.tensors.keys(), f"{op} takes {list(problem.tensors)}"
         self.calls.append(Call(name, covers, problem, buffers))
+
+    def precision_of(self, op: str) -> str:
+        """An operation that has no use for tensor cores stays in fp32."""
+        is_idle = PRECISIONS[self.precision].allows_tensor_cores and not has_kernels(op, self.precision)
+        return "fp32" if is_idle else self.precision
 
     def function(self, layer: str, function: str) -> str:
         """A part's name. Inference has only one function for each layer."""

@@ -92,6 +92,8 @@ def train(
     batch = count if is_persistent else recipe.batch
     steps = count // batch
     schedule = training_schedule(network, stage, batch, "fp32", side)
+    if stage != "cpu":
+        backend.refuse_unused(schedule)
     training = Training(network, stage, recipe, count, backend.kernels(schedule, stage))
     with backend.reserved():
         at_once = min(steps, steps_at_once(stage, batch))

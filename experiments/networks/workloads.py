@@ -12,7 +12,7 @@ from experiments.networks import clock
 from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.catalogue import Network
 from experiments.networks.executors import Executor, NumpyExecutor
-from experiments.networks.kernels import named
+from experiments.networks.kernels import comparable
 from experiments.networks.lowering import inference_schedule, stages_of, training_schedule
 from experiments.networks.parameters import initial_weights, to_buffers, weight_sizes
 from experiments.networks.pytorch import TorchNetwork
@@ -26,8 +26,6 @@ from variants.problem import PRECISIONS
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
     from tuner.timing.graphs import Replay
-
-CHECKED_STEPS = 32  # over more steps, rounding flips some near tie, and elements cannot be compared
 
 
 @dataclass(frozen=True)
@@ -88,11 +86,7 @@ class Workload(ABC):
     def problems(self) -> list[Problem]:
         """Everything that its stages with tuned kernels call: what `sweep --net` tunes."""
         calls = [call for stage in self.stages[2:] for call in self.schedule(stage).calls]
-        problems = dict.fromkeys(call.problem for call in calls)
-        return [
-            named(p.at_batch(min(p.batch, CHECKED_STEPS)) if p.operation.makes_choices else p)
-            for p in problems
-        ]
+        return list(map(comparable, dict.fromkeys(call.problem for call in calls)))
 
     @cached_property
     def _reference(self) -> NumpyExecutor:

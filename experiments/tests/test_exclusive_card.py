@@ -1,6 +1,7 @@
 """A faked card in exclusive-process mode. A context is a file named after the process that holds it."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -92,7 +93,7 @@ def test_infer_checks_a_variant_at_every_batch_before_it_opens_the_card(backend,
     )
     monkeypatch.setattr(Runner, "time_us", lambda *args: 1.0)
     weights = initial_weights(network, np.random.default_rng(0))
-    runner = Runner(backend, network, weights, "naive", variant=load_variant("naive"))
+    runner = Runner(replace(backend, variants=[load_variant("naive")]), network, weights, "naive")
     assert list(inference.infer(runner, inference.Request()).score_us) == [1, 128]
 
 

@@ -15,7 +15,7 @@ from experiments.networks.runner import Runner
 from kernellab.cli.commands import program
 from tuner import Store
 from variants import Problem, UserError, load_variant
-from variants.library import copy_variant
+from variants.starters import copy_variant
 
 FIRST_TEN = [3, 1, 8, 0, 4, 5, 9, 6, 3, 1]
 COURSE_FILES = {
@@ -39,12 +39,10 @@ def stages_with_marks(network):
 def classify(test_data, tmp_path):
     """Runs a network on its course's weights."""
 
-    def run(network, device, stage, precision="fp32", variant=None, **request):
+    def run(network, device, stage, precision="fp32", variants=(), **request):
         weights, folder = COURSE_FILES[network.name]
-        with opened(Store(tmp_path), device) as backend:
-            runner = Runner(
-                backend, network, load_weights(network, test_data / weights), stage, precision, variant
-            )
+        with opened(Store(tmp_path), device, variants=variants) as backend:
+            runner = Runner(backend, network, load_weights(network, test_data / weights), stage, precision)
             return infer(runner, Request(**{"data": test_data / folder, "timed": False} | request))
 
     return run
@@ -111,7 +109,7 @@ def test_dumps_match_and_the_first_that_does_not_is_named(classify, test_data, t
 
 def test_a_user_s_convolution_is_checked_and_then_used(classify, tmp_path):
     path = copy_variant(load_variant("naive"), tmp_path / "mine.cu")
-    result = classify(LENET5, "emulator", "naive", variant=load_variant(path), count=2, timed=True)
+    result = classify(LENET5, "emulator", "naive", variants=[load_variant(path)], count=2, timed=True)
     assert [cost.part for cost in result.costs if cost.kernel.choice.variant.name == "mine"] == [
         "conv1",
         "conv2",
@@ -119,7 +117,7 @@ def test_a_user_s_convolution_is_checked_and_then_used(classify, tmp_path):
     assert result.predictions == result.cpu_predictions == FIRST_TEN[:2]
     path.write_text(path.read_text().replace("filter[p * K + q]", "filter[q * K + p]"))
     with pytest.raises(UserError, match=r"mine on .*: wrong"):
-        classify(LENET5, "emulator", "naive", variant=load_variant(path), count=2)
+        classify(LENET5, "emulator", "naive", variants=[load_variant(path)], count=2)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ HELP = {
     "seed": "Seeds the random choices.",
     "sampler": "model, tpe, random or exhaustive.",
     "storage": "A postgresql:// URL or a journal file, to share the search with other machines.",
+    "only": "Leave out every variant that --variant does not name.",
     "cold": "Do not start from the winners of other sweeps.",
     "t4": "Also write the trials to this T4 file.",
     "space": "A Kernel Tuner cache file or a T4 file.",

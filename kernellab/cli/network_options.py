@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+from experiments.layers import find_problem
 from experiments.networks.backend import Backend, opened
 from experiments.networks.catalogue import NETWORKS, Network, find_network
 from experiments.networks.inference import Request
@@ -11,10 +12,13 @@ from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
 from experiments.networks.training import TrainingOptions
 from experiments.networks.workloads import Workload, workloads_of
+from kernellab.cli import options
 from kernellab.cli.options import Number, listed, positive_number, required, whole_number
 from kernellab.commands import File, Variants
 from tuner import Store
-from variants import Problem, UserError, Variant, load_variant
+from variants import Problem, UserError, Variant, built_in_variants
+from variants.operations import OPERATIONS
+from variants.precision import PRECISIONS
 
 
 def path(text: File) -> Path | None:
@@ -33,7 +37,7 @@ def refuse_beside_net(net: str, **others: object) -> None:
 def workloads(net: str, batch: Number, precision: str, dtype: str, layout: str) -> list[Workload]:
     if dtype.lower() not in ("", "float32") or layout.lower() not in ("", "nchw"):
         raise UserError("The labs' networks are NCHW float32. --dtype and --layout go with --layer.")
-    return workloads_of(network(net), whole_number(batch, "--batch"), _precision(precision))
+    return workloads_of(network(net), whole_number(batch, "--batch"), _precision(precision, "fp32", "fp64"))
 
 
 def problems(net: str, batch: Number, precision: str, dtype: str, layout: str) -> list[Problem]:
@@ -68,11 +72,20 @@ def course(
     )
 
 
+def variants(given: Variants, results: File) -> list[Variant]:
+    """A name is that of a convolution or, failing that, of another operation's variant."""
+    ops = ["conv", *OPERATIONS] if given else []
+    built_in = {variant.name: variant for op in reversed(ops) for variant in built_in_variants(op)}
+    named = [built_in.get(each, each) if isinstance(each, str) else each for each in listed(given)]
+    return options.variants(named, find_problem("conv1"), Path(results))
+
+
 def backend(
-    results: File, device: str, stage: str = "", has_variant: bool = False
+    results: File, device: str, stage: str = "", variant: Variants = ()
 ) -> AbstractContextManager[Backend]:
     on_cpu = stage.lower() == "cpu" and not device
-    return opened(Store(results), "cpu" if on_cpu else device.lower() or None, bool(stage) or has_variant)
+    where = "cpu" if on_cpu else device.lower() or None
+    return opened(Store(results), where, bool(stage), variants(variant, results))
 
 
 @contextmanager
@@ -87,18 +100,16 @@ def runner(
     asked: Request,
 ) -> Iterator[Runner]:
     chosen = network(net)
-    if len(given := listed(variant)) > 1:
-        raise UserError("A network takes one --variant.")
-    own = next((each if isinstance(each, Variant) else load_variant(each) for each in given), None)
-    values = load_weights(chosen, path(weights))
-    with backend(results, device, stage, bool(own)) as where:
-        stage = where.stage_for(chosen, stage.lower(), training=False, unfused=bool(own or asked.compare))
-        if own and stage == "cpu":
-            raise UserError("NumPy cannot run a --variant. Use a GPU, or --device emulator.")
-        yield Runner(where, chosen, values, stage, _precision(precision), own)
+    values, arithmetic = load_weights(chosen, path(weights)), _precision(precision, *PRECISIONS)
+    with backend(results, device, stage, variant) as where:
+        unfused = bool(asked.compare) or PRECISIONS[arithmetic].allows_tensor_cores
+        stage = where.stage_for(chosen, stage.lower(), training=False, unfused=unfused)
+        yield Runner(where, chosen, values, stage, arithmetic)
 
 
-def _precision(name: str) -> str:
-    if name.lower() not in ("", "fp32", "fp64"):
-        raise UserError(f"Networks run in fp32 or fp64, not {name!r}.")
-    return name.lower() or "fp32"
+def _precision(name: str, *allowed: str) -> str:
+    if (chosen := name.lower() or "fp32") not in allowed:
+        raise UserError(
+            f"With this command, a network's --precision is one of {', '.join(allowed)}, not {name!r}."
+        )
+    return chosen

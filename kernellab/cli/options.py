@@ -84,8 +84,8 @@ def config(
     return variant.parse_config(text, default or variant.first_values)
 
 
-def one_variant(names: Variants, for_problem: Problem) -> Variant:
-    if len(chosen := variants(names, for_problem)) != 1:
+def one_variant(names: Variants, for_problem: Problem, results: Path | None = None) -> Variant:
+    if len(chosen := variants(names, for_problem, results)) != 1:
         raise UserError("Give one variant, as in --variant naive. `variants` lists them.")
     return chosen[0]
 

@@ -27,7 +27,7 @@ def infer(
 def train(
     net: str = "", *, data: File = "", weights: File = "", epochs: int | None = None,
     count: int | None = None, seed: int = 0, lr: float | None = None, batch: int | None = None,
-    stage: str = "", device: str = "", out: File = "", results: File = RESULTS,
+    stage: str = "", device: str = "", out: File = "", results: File = RESULTS, variant: Variants = (),
 ) -> Result:  # fmt: skip
     """Train a network, test it, and save its weights: to --out, or in the results folder."""
     began = time.perf_counter()
@@ -38,7 +38,7 @@ def train(
     course = network_options.course(data, count, epochs, batch, lr, seed)
     files = Path(out or Path(results) / f"{network.name}.safetensors"), network_options.path(weights)
     with (
-        network_options.backend(results, device, stage) as backend,
+        network_options.backend(results, device, stage, variant) as backend,
         network_output.training_progress() as progress,
     ):
         chosen = backend.stage_for(network, stage.lower(), training=True)

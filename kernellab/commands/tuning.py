@@ -13,7 +13,7 @@ def sweep(
     precision: str = "", dtype: str = "", layout: str = "", trials: int | None = None,
     seconds: float | None = None, seed: int = 0, sampler: str = "model", storage: str = "",
     cold: bool = False, device: str = "", gpus: str | Sequence[int] = "0", timeout: float | None = None,
-    results: File = RESULTS, t4: File = "",
+    results: File = RESULTS, t4: File = "", only: bool = False,
 ) -> Result:  # fmt: skip
     """Tune a layer, or each kernel of a network. Without a GPU, use recorded times and the emulator."""
     from experiments import tuning
@@ -29,7 +29,7 @@ def sweep(
     def tuned(problem: Problem) -> tuning.Result:
         chosen = options.variants(variant, problem, store.folder)
         with terminal.SweepDisplay(judge, problem) as display:
-            result = tuning.tune(judge, store, problem, chosen, plan, display.update, display.waiting)
+            result = tuning.tune(judge, store, problem, chosen, plan, display.update, display.waiting, only)
         if t4:
             tuning.write_trials(Path(t4), result)
         return result
@@ -42,7 +42,7 @@ def sweep(
 def bench(
     layer: Layer = "", variant: Variants = (), *, batch: int | None = None, precision: str = "",
     dtype: str = "", layout: str = "", device: str = "", gpus: str | Sequence[int] = "0",
-    timeout: float | None = None, results: File = RESULTS,
+    timeout: float | None = None, results: File = RESULTS, only: bool = False,
 ) -> Result:  # fmt: skip
     """Time the winners again, beside the vendor's library and the floor; by default, for all swept."""
     from experiments import tuning
@@ -53,7 +53,7 @@ def bench(
     problems = [options.problem(layer, *forms)] if layer or variant or batch else tuning.swept_problems(store)
     with options.judge(device, gpus, timeout=timeout) as judge:
         return terminal.show_results(
-            tuning.bench(judge, store, p, options.variants(variant, p, store.folder)) for p in problems
+            tuning.bench(judge, store, p, options.variants(variant, p, store.folder), only) for p in problems
         )
 
 
@@ -78,6 +78,7 @@ def replay(
 def profile(
     layer: Layer = "", *, net: str = "", batch: int | None = None, precision: str = "", dtype: str = "",
     layout: str = "", memory: str = "", counters: bool = False, device: str = "", results: File = RESULTS,
+    variant: Variants = (),
 ) -> Result:  # fmt: skip
     """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
     from experiments import transfers
@@ -89,13 +90,14 @@ def profile(
     network_options.refuse_beside_net(net, layer=layer, memory=memory, counters=counters)
     if net:
         workloads = network_options.workloads(net, batch, precision, dtype, layout)
-        with network_options.backend(results, device) as backend:
+        with network_options.backend(results, device, variant=variant) as backend:
             profiles = measured_or_recorded_profiles(backend, workloads)
             return network_output.show_profiles(profiles, not backend.card)
     problem, modes = options.problem(layer, batch, precision, dtype, layout), transfers.memory_modes(memory)
+    chosen = options.one_variant(variant, problem, Path(results)) if variant else None
     with options.judge(device) as judge:
-        trips = transfers.profile_transfers(judge, Store(results), problem, modes)
-        counted = profile_counters(judge, Store(results), problem) if counters else []
+        trips = transfers.profile_transfers(judge, Store(results), problem, modes, variant=chosen)
+        counted = profile_counters(judge, Store(results), problem, chosen) if counters else []
         return profile_output.show_profile(trips, counted, not judge.card)
 
 
