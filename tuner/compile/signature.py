@@ -14,6 +14,7 @@ from variants.source import Launch
 
 MARK = "kernellab: "
 TENSOR_MAP_BYTES = 128
+CONSTANT_TOO_SMALL = re.compile(r"bytes, more than \S+ holds\.")
 
 # It goes above the source, out of reach of the source's macros. A kind is NumPy's letter for the type.
 HELPERS = """\

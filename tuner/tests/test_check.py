@@ -97,3 +97,9 @@ def test_options_vary_independently():
     assert len({(shape["BIAS"], shape["RELU"]) for shape in shapes}) == 4
     assert len({(shape["STRIDE"] > 1, shape["PAD"] > 0) for shape in shapes}) == 4
     assert {shape["K"] % 2 for shape in shapes} == {0, 1}
+
+
+def test_a_constant_array_of_fixed_size_rules_out_larger_shapes(emulator, tmp_path):
+    path, _ = edited(tmp_path, [("mask[WEIGHTS]", "mask[54]")], "tiled.cu")
+    findings = list(check_variants(emulator, LAYER, [load_variant(path)], thorough=False))
+    assert {finding.verdict.status for finding in findings} == {Status.OK}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from tuner.compile.signature import CONSTANT_TOO_SMALL
 from tuner.judge import Judge
 from tuner.validate.cases import AFFORDABLE_FLOPS, QUICK_FLOPS, Case, awkward_cases, covering_configs
 from tuner.validate.shrink import Shrinker
@@ -69,6 +70,8 @@ def _further_findings(
     for case, verdict in _in_order(judge, verdict_of, cases):
         if case.problem != layer and has_failed:
             return
+        if case.problem != layer and CONSTANT_TOO_SMALL.search(verdict.message):
+            continue  # the array's size rules the shape out, as `when` would
         has_failed |= verdict.status is not Status.OK
         if case.problem != layer and verdict.status in SHRUNK:
             shrinker = Shrinker(variant, judge.arch, Case(layer, first.config), verdict_of)
