@@ -79,9 +79,11 @@ def packed_arguments(binary: Binary, launch: Launch, buffers: Mapping[str, Buffe
 def mapped(launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str]) -> Iterator[None]:
     """Kernels see only the arrays that the launch is given."""
     arrays = {name: buffers[name] for name in launch.arrays}
+    # A network updates its weights in place, by giving one buffer as an input and as an output.
+    written = {array.address for name, array in arrays.items() if name not in read_only}
     for name, array in arrays.items():
         place = (array.address, array.address, array.nbytes, array.itemsize)
-        library().emu_map(name.encode(), *place, name in read_only)
+        library().emu_map(name.encode(), *place, array.address not in written)
     try:
         yield
     finally:
