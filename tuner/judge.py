@@ -121,7 +121,7 @@ class Judge:
         except Rejected as rejected:
             return self._contest_without_failing(sources, peers, rejected)
         for index, verdict in zip(right, timed, strict=False):
-            verdicts[index] = replace(verdict, resources=verdicts[index].resources)
+            verdicts[index] = replace(verdict, resources=verdicts[index].resources or verdict.resources)
         return verdicts + timed[len(right) :]
 
     def on_gpu(self, function: Callable[..., T], *args: Any, seconds: float = SET_UP_SECONDS) -> T:
@@ -167,7 +167,7 @@ class Judge:
             verdict = judge(binary)
         except Rejected as rejected:
             verdict = Verdict(rejected.status, rejected.message)
-        return replace(verdict, resources=binary.resources if binary else None)
+        return replace(verdict, resources=verdict.resources or (binary.resources if binary else None))
 
     def _run(self, problem: Problem, weight: int, job: Callable[..., T], *args: Any) -> T:
         with self._runner(problem, weight) as call:

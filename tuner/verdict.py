@@ -1,8 +1,9 @@
 """What is said of one configuration: a status, and for a right one its error, resources and time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -59,3 +60,4 @@ class Verdict:
     rel_error: float | None = None
     resources: Resources | None = None
     timing: Timing | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)  # a course file's class, times and notes

@@ -1,9 +1,11 @@
 """Finding variants: the built-in ones by name, and a user's own by path."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from variants.course import is_course_file, read_course_file
 from variants.errors import UserError, suggestion
 from variants.header import read_variant
 from variants.operation import Operation
@@ -62,6 +64,9 @@ def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     path, name = path.resolve(), SUFFIX.sub("", path.name)
     if name in built_in and built_in[name].path == path:
         return built_in[name]
+    if is_course_file(path):
+        file = read_course_file(path)
+        return replace(file, name=f"{name} (own)") if file.name in built_in else file
     return read_variant(path, f"{name} (own)" if name in built_in else name, False, known_operation(op))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from variants.arguments import Argument, array_of
 from variants.cards import HOPPER, Architecture
+from variants.course import METHOD, CourseFile
 from variants.errors import UserError
 from variants.expression import Expression
 from variants.precision import numpy_type
@@ -59,6 +60,8 @@ class Source:
     launches: tuple[Launch, ...]  # once for each input: this is what is timed
     workspace_dtypes: Mapping[str, str] = field(default_factory=dict)  # where they are not the tensors'
     zeroed: tuple[str, ...] = ()  # workspaces that start as zeros
+    course: bool = False  # a course file, which runs as a program of its own
+    confined: bool = False  # a stranger's
 
     @cached_property
     def text(self) -> str:
@@ -143,6 +146,11 @@ def render(
         subject = f"{variant.name} with {config}" if config else variant.name
         raise UserError(f"{subject} does not apply to {problem}: {reason}.")
     config = config or variant.default_config(problem, arch)
+    if isinstance(variant, CourseFile):
+        sizes = (problem.shape[name] for name in ("B", "M", "C", "H", "W", "K", "STRIDE"))
+        call = Launch(METHOD, ("y", "x", "w", *sizes), (), ())
+        lines = variant.lines(config)
+        return Source(problem, arch, lines, {}, (), (call,), course=True, confined=bool(variant.root))
     scope = variant.scope(problem, config, arch)
     scope.update({name: scope[name] for name in variant.derived})  # for a template to see
     code = variant.body.lines(scope)

@@ -37,11 +37,16 @@ class Line(NamedTuple):
 
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UserError(f"{path} is larger than 1 MiB, the limit for a variant's files.")
-        return as_input(path).read_text(encoding="utf-8-sig")
+        return re.sub(r"\r\n?", "\n", read_bytes(path).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UserError(f"{path} is larger than 1 MiB, the limit for a variant's files.")
+        return as_input(path).read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
 

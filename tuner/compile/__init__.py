@@ -11,6 +11,7 @@ from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.nvrtc import CompileError, Cubin
 from tuner.compile.screening import screen
+from tuner.course import build as course
 from tuner.verdict import Rejected, Resources, Status
 from variants import Source
 from variants.source import FILE_NAME
@@ -22,6 +23,7 @@ class Binary:
     cubin: Cubin
     resources: Resources | None  # unknown for a host function
     parameters: Mapping[str, tuple[np.dtype[Any] | None, ...]]  # of each kernel; None for all but scalars
+    precision: str = ""  # a course file's own class, whatever the problem's
 
     @property
     def identity(self) -> str:
@@ -32,6 +34,9 @@ class Binary:
 def build(source: Source, emulated: bool = False, line_numbers: bool = False) -> Binary:
     """Raises Rejected if the source does not compile or could not be launched."""
     screen(source)
+    if source.course:
+        program = course.compile_program(source, emulated)
+        return Binary(source, program, None, {}, course.precision_of(source, program))
     check_launches(source)
     code = f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}#line 1 "{HEADER_FILE}"\n'
     if emulated:

@@ -44,11 +44,20 @@ def version(emulated: bool) -> str:
 
 
 def compile_objects(
-    sources: Sequence[Path], folder: Path, arch: Architecture, emulated: bool, options: Sequence[str] = ()
+    sources: Sequence[Path],
+    folder: Path,
+    arch: Architecture,
+    emulated: bool,
+    options: Sequence[str] = (),
+    prefix: Sequence[str] = (),
 ) -> dict[Path, str]:
-    """Each object file, with what the compiler printed."""
+    """Each object file, with what the compiler printed. `prefix` is a command that runs the compiler."""
     number = "90a" if arch.number == 90 else arch.number
-    command = [*_command(emulated), f"-gencode=arch=compute_{number},code=[sm_{number},compute_{number}]"]
+    command = [
+        *prefix,
+        *_command(emulated),
+        f"-gencode=arch=compute_{number},code=[sm_{number},compute_{number}]",
+    ]
     objects = [folder / f"{index}.o" for index in range(len(sources))]
 
     def compile_one(source: Path, target: Path) -> str:
@@ -58,14 +67,20 @@ def compile_objects(
         return dict(zip(objects, pool.map(compile_one, sources, objects), strict=True))
 
 
-def link(objects: Sequence[Path], target: Path, emulated: bool, options: Sequence[str] = ()) -> None:
+def link(
+    objects: Sequence[Path],
+    target: Path,
+    emulated: bool,
+    options: Sequence[str] = (),
+    prefix: Sequence[str] = (),
+) -> None:
     """For the emulator, CUDA's runtime is left out: `options` name its stand-in."""
     (exports := objects[0].with_name("exports")).write_text(EXPORTS)
     libraries = Path(program(emulated)).parents[1] / "lib"
     runtime = ["--cudart=none", "--cudadevrt=none"] if emulated else [f"-L{libraries}"]
     linker = ["--no-device-link", "-Xlinker=--no-undefined", f"-Xlinker=--version-script={exports}"]
     host.run_compiler(
-        [*_command(emulated), *runtime, *linker, *map(str, objects), *options, "-o", str(target)]
+        [*prefix, *_command(emulated), *runtime, *linker, *map(str, objects), *options, "-o", str(target)]
     )
 
 

@@ -19,7 +19,7 @@ class Program:
         self.binary = binary
         self.source = source = binary.source
         self._device = device
-        self._module = device.load(binary)
+        self.module = device.load(binary)
         self._given = {
             tensor.name for tensor in source.problem.with_role("input", "weight") if not tensor.is_updated
         }
@@ -50,17 +50,17 @@ class Program:
         try:
             yield
         except Rejected as rejected:
-            lines = [rejected.message, *self._module.notes()[:SHOWN_NOTES]]
+            lines = [rejected.message, *self.module.notes()[:SHOWN_NOTES]]
             raise Rejected(rejected.status, "\n".join(lines)) from None
 
     def _launch(self, launch: Launch, buffers: Buffers, read_only: set[str]) -> None:
         for name in launch.clear:
             buffers[name].clear()
-        self._module.launch(launch, buffers, read_only)
+        self.module.launch(launch, buffers, read_only)
 
     def _fill_constants(self, launch: Launch, buffers: Buffers) -> None:
         for symbol, name in launch.constants:
-            self._module.set_constant(symbol, buffers[name])
+            self.module.set_constant(symbol, buffers[name])
 
     def _allocate(self, names: list[str]) -> dict[str, Buffer]:
         source = self.source

@@ -138,7 +138,12 @@ def about(problem: Problem) -> dict[str, Any]:
 
 def outcome_of(verdict: Verdict) -> dict[str, Any]:
     """The fields of a record that hold a verdict, to six significant digits."""
-    values = {"status": verdict.status, "message": verdict.message, "rel_error": verdict.rel_error}
+    values: dict[str, Any] = {
+        "status": verdict.status,
+        "message": verdict.message,
+        "rel_error": verdict.rel_error,
+    }
+    values |= {"details": verdict.details} if verdict.details else {}
     for part in (verdict.resources, verdict.timing):
         values |= asdict(part) if part else {}
     return {key: _rounded(value) if isinstance(value, float) else value for key, value in values.items()}

@@ -21,6 +21,8 @@ class Tolerance:
 
     @staticmethod
     def of(problem: Problem, binary: Binary | None = None) -> "Tolerance":
+        if binary and binary.precision:
+            problem = problem.in_form(binary.precision, None, None)
         norm = problem.tolerance
         if binary and problem.precision.operand_bytes == 2 and HALF_SUM.search(binary.cubin.ptx):
             # Each addition is rounded, so the error grows as the square root of their number.

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuner.compile import Binary, for_emulator, nvrtc
+from tuner.course import judging
 from tuner.devices.base import Device
 from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
@@ -77,6 +78,9 @@ def memory_needed(problem: Problem) -> int:
 
 def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
     validator = _validator(card, binary.source.problem)
+    if binary.source.course:
+        with _blaming_the_kernel():
+            return judging.judge(validator, binary, varied=varied)
     with _blaming_the_kernel(), (program := Program(validator.device, binary)).explaining():
         validator.reset()
         program.run(buffers := program.bind(validator.tensors))
@@ -89,6 +93,8 @@ def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
 
 def measure(card: Card, binary: Binary, best_us: float | None) -> Verdict:
     with _blaming_the_kernel():
+        if binary.source.course:
+            return judging.judge(_validator(card, binary.source.problem), binary, timed=True)
         return _timer(card, binary.source.problem).measure(binary, best_us)
 
 
@@ -96,7 +102,10 @@ def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Seq
     with _blaming_the_kernel():
         if peers:
             _first_launch_us(card)  # before any of them has run here
-        return _timer(card, problem).contest(binaries, peers)
+        ours = [binary for binary in binaries if not binary.source.course]
+        timed = iter(_timer(card, problem).contest(ours, peers) if ours or peers else [])
+    # A course file has a process of its own, so it cannot take turns with the others.
+    return [*(measure(card, b, None) if b.source.course else next(timed) for b in binaries), *timed]
 
 
 def launch_slowdown(card: Card) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from tuner.compile import Binary, nvrtc
+from tuner.course.process import on_card
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.cuda import tensor_maps
 from tuner.devices.cuda.card import Card
@@ -181,7 +182,9 @@ class Gpu(Device):
         memory = cupy.cuda.Memory(size * np.dtype(dtype).itemsize)
         return CudaBuffer(self, size, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
-    def load(self, binary: Binary) -> CudaModule:
+    def load(self, binary: Binary) -> Module:
+        if binary.source.course:
+            return on_card(binary, self.card.index)
         return HostModule(binary) if binary.source.host else CudaModule(binary.cubin, binary.parameters)
 
     def synchronize(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tuner.compile import Binary
+from tuner.course.process import CourseModule
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.emulator.host_module import HostModule
 from tuner.devices.emulator.module import EmulatedModule
@@ -57,6 +58,8 @@ class Emulator(Device):
         return HostBuffer(size, dtype)
 
     def load(self, binary: Binary) -> Module:
+        if binary.source.course:
+            return CourseModule(binary, None)
         return HostModule(binary) if binary.source.host else EmulatedModule(binary)
 
     def synchronize(self) -> None:

@@ -1,0 +1,114 @@
+"""A course file's verdict and times. Its output is compared here, in another process than its own."""
+
+import re
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tuner.compile import Binary
+from tuner.course.build import calls_cublas
+from tuner.course.process import METHODS, CourseModule
+from tuner.devices.program import Program
+from tuner.validate.validator import Validator
+from tuner.verdict import Rejected, Resources, Status, Timing, Verdict
+from variants.cards import MAX_THREADS
+
+PLAIN_RUNS, TRACED_RUNS = 5, 3
+SAMPLING_S = 0.5  # for each of the two. A slow file gets fewer runs
+
+
+def judge(validator: Validator, binary: Binary, timed: bool = False, varied: bool = False) -> Verdict:
+    program, buffers = Program(validator.device, binary), validator.tensors
+    module, (launch,) = program.module, binary.source.launches
+    assert isinstance(module, CourseModule)
+    try:
+        with program.explaining():
+            validator.reset()
+            module.load(launch, buffers)
+            reply = module.run()
+            module.fetch(buffers["y"])
+            error = validator.verify(buffers, validator.first, program)
+            if varied:
+                error = max(error, validator.rerun(program, buffers, varied))
+    except Rejected as rejected:
+        refusals = module.refusals
+        module.close()
+        if refusals and rejected.status is Status.WRONG:
+            raise Rejected(Status.INVALID, f"{refusals[0]}\n{rejected.message}") from None
+        raise
+    details = {"precision": binary.precision, "notes": _notes(binary, reply) + module.refusals[:1]}
+    verdict = Verdict(Status.OK, rel_error=error, details=details)
+    return _timed(verdict, validator, program, module) if timed else verdict
+
+
+def _timed(verdict: Verdict, validator: Validator, program: Program, module: CourseModule) -> Verdict:
+    """On new inputs, whose last output is checked as well."""
+    source, buffers = program.source, validator.tensors
+    buffers["x"].copy_from(validator.second.given["x"])
+    module.load(source.launches[0], buffers)
+    # cuBLAS launches out of the harness's sight, and a reset destroys its events.
+    can_trace = not calls_cublas(source) and "cudaDeviceReset" not in source.text
+    plain = _sample(module, PLAIN_RUNS, traced=False)
+    traced = _sample(module, TRACED_RUNS, traced=True) if can_trace else plain
+    module.fetch(buffers["y"])
+    try:
+        validator.verify(buffers, validator.second, program)
+    except Rejected as rejected:
+        module.close()
+        raise Rejected(
+            rejected.status, f"Right at first, but not when called again. {rejected.message}"
+        ) from None
+    op_us, layer_us = plain["phase_us"][:, 1], plain["phase_us"].sum(axis=1)
+    if not all(((times >= 0) & (times < 1e9)).all() for times in (plain["phase_us"], traced["kernel_us"])):
+        raise Rejected(Status.CRASH, "It overwrites the harness's times.")
+    details: dict[str, Any] = {
+        **verdict.details,
+        "op_time_us": round(float(np.median(op_us)), 2),
+        "layer_time_us": round(float(np.median(layer_us)), 2),
+        "methods_us": np.median(plain["phase_us"], axis=0).round(2).tolist(),
+    }
+    samples_us = traced["kernel_us"]
+    if not samples_us.all():
+        is_all_in_op = plain["launches"][0, 1] + calls_cublas(source) and not plain["launches"][0, ::2].any()
+        name, samples_us = ("Op Time", op_us) if is_all_in_op else ("Layer Time", layer_us)
+        details["notes"] = [
+            *details["notes"],
+            f"Its kernels could not be timed alone, so its {name} stands in.",
+        ]
+    timing = Timing.of(samples_us.tolist())
+    return replace(verdict, resources=_resources(program.binary, traced[-1]), timing=timing, details=details)
+
+
+def _sample(module: CourseModule, most: int, traced: bool) -> np.ndarray[Any, Any]:
+    replies, deadline = [], time.monotonic() + SAMPLING_S
+    while not replies or (len(replies) < most and time.monotonic() < deadline):
+        replies.append(module.run(traced))
+    return np.array(replies)
+
+
+def _resources(binary: Binary, reply: np.void) -> Resources | None:
+    threads, registers, shared = (int(reply[name]) for name in ("threads", "registers", "shared_bytes"))
+    if not 0 < threads <= MAX_THREADS or min(registers, shared) < 0:
+        return None
+    spilled = max(map(int, re.findall(r"(\d+) bytes spill stores", binary.cubin.log)), default=0)
+    occupancy = binary.source.arch.occupancy(threads, registers, shared)
+    return Resources(threads, registers, shared, spilled, occupancy)
+
+
+def _notes(binary: Binary, reply: np.void) -> list[str]:
+    """What a reader of its Op Time should know."""
+    launches = dict(zip(METHODS, reply["launches"].tolist(), strict=True))
+    notes = [
+        f"{method} launches {count:,} kernel{'s' * (count > 1)}, which Op Time leaves out."
+        for method, count in launches.items()
+        if count > 0 and method != METHODS[1]
+    ]
+    if calls_cublas(binary.source):
+        notes.append("It calls cuBLAS, so part of the work is not its own.")
+    elif not any(launches.values()):
+        notes.append("It launches no kernel: the host does the work.")
+    elif not launches[METHODS[1]]:
+        notes.append(f"{METHODS[1]} launches nothing, so its Op Time says nothing. Compare Layer Times.")
+    return notes

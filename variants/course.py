@@ -1,0 +1,148 @@
+"""A course's `new-forward.cu` as a variant. It has no header, and brings its own host code."""
+
+import codecs
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from variants.errors import UserError, suggestion
+from variants.expression import Expression
+from variants.operations import find_operation
+from variants.space import Config, Value
+from variants.text import HEADER, Body, Line, is_file, read_bytes
+from variants.variant import Variant
+
+INTERFACE = Path(__file__).parent / "include" / "course" / "gpu-new-forward.h"
+METHOD = "conv_forward_gpu"
+SIGNS = re.compile(rf'GPUInterface\s*::\s*{METHOD}|#\s*include\s*"[^"]*{re.escape(INTERFACE.name)}"')
+PRECISIONS = ("fp32", "tf32x3", "tf32", "fp16", "bf16")  # from the strictest. Its own is known once compiled
+DEFINITION = re.compile(
+    r"""^\s*(?: \#\s*define\s+(?P<macro>\w+)\s+
+              | (?:static\s+)?const(?:expr)?\s[\w\s]*?(?P<constant>\w+)\s*=\s* )
+        (?P<value>[^\s;/](?:[^;/\\]|/(?![/*]))*?) \s*(?:;|//|/\*|$)""",
+    re.VERBOSE,
+)
+BLOCK_COMMENT = re.compile(r"//[^\n]*|(/\*.*?\*/)", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class CourseFile(Variant):
+    """A configuration gives some of its `#define`s other values. The empty one is the file as it is."""
+
+    root: Path | None = None  # set for a stranger's file, which is confined and may include only from there
+
+    def offers(self, config: Config) -> bool:
+        return config.keys() <= set(self._definitions.values())
+
+    def in_order(self, config: Config) -> Config:
+        return config
+
+    def parse_config(self, text: str, default: Config) -> Config:
+        params = self.with_params([part for part in text.split(",") if part.strip()], "--config").params
+        return Config({name: values[0] for name, values in params.items()})
+
+    def with_params(self, options: Sequence[str], flag: str = "--param") -> "CourseFile":
+        """From texts like `TILE_WIDTH=8,16,32`."""
+        params: dict[str, list[Value]] = {}
+        known = list(dict.fromkeys(self._definitions.values()))
+        for option in options:
+            name, _, listed = (part.strip() for part in option.partition("="))
+            if not re.fullmatch(r"\w+", name) or not re.fullmatch(
+                r"[\w.+*()<>, -]*\w[\w.+*()<>, -]*", listed
+            ):
+                raise UserError(f"{flag} takes a name and its values, like TILE_WIDTH=16, not {option!r}.")
+            if name not in known:
+                raise UserError(f"{self.name} has no #define {name}. {suggestion(name, known) * bool(known)}")
+            values = filter(None, map(str.strip, listed.split(",")))
+            params.setdefault(name, []).extend(
+                int(v) if re.fullmatch(r"[1-9]\d*|0", v) else v for v in values
+            )
+        return replace(self, params={n: tuple(dict.fromkeys(v)) for n, v in params.items()}, _spaces={})
+
+    def lines(self, config: Mapping[str, Value]) -> list[Line]:
+        changes = self.changed_lines(config)
+        return [changes.get(line, line) for line in self._lines]
+
+    def changed_lines(self, config: Mapping[str, Value]) -> dict[Line, Line]:
+        changes = {}
+        for line, name in self._definitions.items():
+            if name in config and (found := DEFINITION.match(line.text)):
+                start, end = found.span("value")
+                changes[line] = line._replace(text=f"{line.text[:start]}{config[name]}{line.text[end:]}")
+        return changes
+
+    @cached_property
+    def _lines(self) -> list[Line]:
+        """`matmul.h` brings the `matmul.cu` beside it, as the course's build does."""
+        lines = self.body.lines({})
+        included = dict.fromkeys(Path(line.file) for line in lines if line.file != str(self.path))
+        for path in (header.with_suffix(".cu") for header in included):
+            if path not in included and is_file(path) and not SIGNS.search(_read(path, self.root)):
+                lines += _body(path, self.root).lines({})
+        return lines
+
+    @cached_property
+    def _definitions(self) -> dict[Line, str]:
+        """The lines that define a macro, or a constant outside any function, each with its name."""
+        text = "\n".join(line.text for line in self._lines)
+        code = BLOCK_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text).split("\n")
+        found = ((line, DEFINITION.match(text)) for line, text in zip(self._lines, code, strict=True))
+        return {
+            line: match["macro"] or match["constant"]
+            for line, match in found
+            if match and (match["macro"] or not line.text[0].isspace())
+        }
+
+
+def is_course_file(path: Path) -> bool:
+    text = _read(path)
+    return not HEADER.search(text) and bool(SIGNS.search(text))
+
+
+def read_course_file(path: Path, name: str = "", root: Path | None = None) -> CourseFile:
+    return CourseFile(
+        name=name or _name(path),
+        path=path,
+        is_built_in=False,
+        operation=find_operation("conv"),
+        idea="A course file",
+        is_direct=True,
+        saving=None,
+        parent=None,
+        precisions=PRECISIONS,
+        dtypes=["float32"],
+        layouts=["nchw"],
+        supports=frozenset(),
+        params={},
+        define=(),
+        derived={},
+        when=[Expression("PAD == 0  # the course's interface has no padding", str(path))],
+        workspaces={},
+        prepare=(),
+        launches=(),
+        coarsening=None,
+        loads={},
+        body=_body(path, root),
+        root=root,
+    )
+
+
+def _name(path: Path) -> str:
+    """With its folders, since most such files have the same name."""
+    start = Path.cwd() if path.is_relative_to(Path.cwd()) else path.parent.parent
+    return str(path.relative_to(start).with_suffix(""))
+
+
+def _body(path: Path, root: Path | None) -> Body:
+    return Body(path, _read(path, root), [INTERFACE.parent], partial(_read, root=root))
+
+
+def _read(path: Path, root: Path | None = None) -> str:
+    """Comments come in many encodings, and a compiler takes them all."""
+    if root and path != INTERFACE and not path.resolve().is_relative_to(root):
+        raise UserError(f"{path.name} is outside the submission's own folder, so it is not read.")
+    raw = read_bytes(path)
+    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return re.sub(r"\r\n?", "\n", raw.decode(encoding, "replace"))
