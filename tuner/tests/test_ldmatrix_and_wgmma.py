@@ -15,7 +15,7 @@ VARIANTS = [
     *(load_variant(name, "gemm") for name in SHARED_NAMES),
     *(
         load_variant(name, "conv")
-        for name in [*SHARED_NAMES, "wgmma", "wgmma_multicast", "stem", "wgmma_stem"]
+        for name in [*SHARED_NAMES, "wgmma", "wgmma_pipelined", "stem", "wgmma_stem"]
     ),
 ]
 NUMBERS = [("float16", "fp16"), ("bfloat16", "bf16"), ("float32", "tf32"), ("float32", "fp16")]
@@ -72,7 +72,6 @@ def test_right_on_random_layers_and_configurations(judge, variant):
     ("name", "layer"),
     [
         ("wgmma_producer", "conv:C=72,H=47,W=47,M=8,K=1,RESIDUAL=1"),
-        ("wgmma_multicast", "conv:C=72,H=47,W=47,M=8,K=1,RESIDUAL=1"),
         ("wgmma_stem", "conv:C=3,H=130,W=3,M=8,K=2"),
     ],
 )

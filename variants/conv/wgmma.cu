@@ -5,48 +5,40 @@ parent = "ldmatrix"
 include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
 
 [derived]
-BLOCKS = "TILES"
-DONATES = "0"
-THREADS = "32 * WARPS"
+STAGES = "1"
+PERSISTS = "0"
+PRODUCERS = "0"
 */
-// Implicit GEMM with a block for each tile. No thread works out an address or loads an operand: thread 0 asks TMA for
-// each step, STAGES - 1 steps ahead, and a barrier for each stage says when the bytes have arrived.
+// Implicit GEMM, with a block for each tile of output channels by pixels. A step of the sum is one tap of the filter,
+// for up to 128 bytes of input channels. No thread works out an operand's address, and none loads one.
 #include "hopper/layer.cuh"
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
   const LayerOutput output = {y, bias, residual, pixels};
-  extern __shared__ Stage stages[];
-  Barrier* full = reinterpret_cast<Barrier*>(stages + STAGES);
+  extern __shared__ Stage stages[];  // one step's pixels and weights
+  Stage& stage = stages[0];
+  Barrier& full = *reinterpret_cast<Barrier*>(stages + 1);  // counts the bytes that TMA delivers
   if (threadIdx.x == 0) {
-    for (int i = 0; i < STAGES; ++i) full[i].init(1);
+    full.init(1);
     publish_barriers();
   }
   __syncthreads();
 
-  const Tile tile = tile_at(blockIdx.x);
-  const auto fetch = [&](int step) {
-    if (threadIdx.x > 0 || step >= STEPS) return;
-    Barrier& barrier = full[step % STAGES];
-    barrier.arrive_and_expect(Tile::stage_bytes(step));
-    copy_pixels(stages[step % STAGES], x, tile, step, barrier);
-    copy_weights(stages[step % STAGES], packed, tile, step, barrier);
-  };
-  for (int step = 0; step < STAGES - 1; ++step) fetch(step);
-
-  Tile::Sums sums = tile.zeros();
-  sums.start(output);
+  const Tile tile(blockIdx.x);
+  Sums sums = tile.start(output);
   const int group = warpgroup();
-  pin_registers(sums.at);
-  int step = 0;
-#pragma unroll 1
-  for (; step < STEPS && full[step % STAGES].ends_in_time(step / STAGES); ++step) {
-    Tile::multiply(sums, stages[step % STAGES], step, group);
-    wait_for_products<1>();
-    __syncthreads();  // everyone has finished the step before this one, so its stage is free
-    fetch(step + STAGES - 1);
+  for (int step = 0; step < STEPS; ++step) {
+    if (threadIdx.x == 0) {
+      full.arrive_and_expect(stage_bytes(step));
+      tile.copy_pixels(stage, x, step, full);
+      tile.copy_weights(stage, packed, step, full);
+    }
+    full.wait(step);  // the operands have arrived
+    start_products(sums, stage, step, group);
+    finish_products(sums);
+    __syncthreads();  // every warpgroup has finished with the stage
   }
-  Tile::finish(sums, step < STEPS);
   sums.store(output);
 }

@@ -19,35 +19,46 @@ BLOCKS = "SPLITS * TILES"
 // blocks, whose stages then serve to exchange the partial sums.
 #include "hopper/exchange.cuh"
 #include "hopper/layer.cuh"
+#include "hopper/ring.cuh"
 
 __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(SPLITS)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
   const LayerOutput output = {y, bias, residual, pixels};
-  if (threadIdx.x == 32 * WARPS) prefetch(x);
   auto& ring = Ring<Stage, STAGES>::open(WARPS);
-  auto& exchange = reinterpret_cast<Exchange<SPLITS, 32 * WARPS, DOWN, BLOCK_PIXELS / 8>&>(ring.stages);
-  const Tile tile = tile_at(blockIdx.x / SPLITS);
-  const int first = cluster_rank() * STEPS / SPLITS, last = (cluster_rank() + 1) * STEPS / SPLITS;
   unsigned turn = 0;
 
-  Tile::Sums sums = tile.zeros();
+  const Tile tile(blockIdx.x / SPLITS);
+  const int first = cluster_rank() * STEPS / SPLITS, last = (cluster_rank() + 1) * STEPS / SPLITS;
+  Sums sums = tile.zeros();
+
   const auto producer = [&] {
-#pragma unroll 1
-    for (int step = first; step < last; ++step)
-      ring.fill(turn++, Tile::stage_bytes(step), [&](Stage& stage, Barrier& full) {
-        copy_pixels(stage, x, tile, step, full);
-        copy_weights(stage, packed, tile, step, full);
-      });
+#pragma unroll 4  // or small tiles would wait for this one thread
+    for (int step = first; step < last; ++step, ++turn) {
+      auto [stage, full] = ring.wait_until_empty(turn);
+      full.arrive_and_expect(stage_bytes(step));
+      tile.copy_pixels(stage, x, step, full);
+      tile.copy_weights(stage, packed, step, full);
+    }
   };
   const auto consumer = [&] {
-    if (cluster_rank() == 0) sums.start(output);
-    consume<Tile>(sums, ring, turn, first, last);
+    const int group = warpgroup();
+    pin_registers(sums.at);
+    int step = first;
+#pragma unroll 1
+    for (; step < last; ++step, ++turn) {
+      if (!ring.try_wait_until_full(turn)) break;
+      start_products(sums, ring.stage(turn), step, group);
+      wait_for_products<1>();  // all but this step's
+      if (step > first) ring.release(turn - 1);
+    }
+    finish_products(sums, /* timed out: */ step < last);
   };
   split_roles<WARPS, false>(producer, consumer);
 
+  auto& exchange = reinterpret_cast<Exchange<SPLITS, 32 * WARPS, DOWN, BLOCK_PIXELS / 8>&>(ring.stages);
   exchange.open();
-  if (threadIdx.x >= 32 * WARPS) return;
+  if (threadIdx.x >= 32 * WARPS) return;  // the producer has no sums
   exchange.send(sums);
   exchange.add_and_store(sums, output);
 }

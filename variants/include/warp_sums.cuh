@@ -73,6 +73,7 @@ struct WarpSums {
   float at[Down][4 * Across] = {};
   int first_channel, first_pixel;  // of this lane
 
+  WarpSums() = default;
   __device__ WarpSums(int warp_channel, int warp_pixel)
       : first_channel(warp_channel + threadIdx.x % 32 / 4 * RUN), first_pixel(warp_pixel + threadIdx.x % 4 * 2) {}
 

@@ -1,7 +1,7 @@
 // An mbarrier: a counter in shared memory that both threads and the copy engine signal. A phase ends when all its
 // arrivals have come, and all the bytes that they announced. Then the next phase begins.
 #pragma once
-#include "cluster.cuh"
+#include "shared_address.cuh"
 
 struct Barrier {
   unsigned long long state;
@@ -12,11 +12,6 @@ struct Barrier {
 
   __device__ void arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
-  }
-
-  // Arrives at the same barrier in another block of the cluster.
-  __device__ void arrive_in_block(int rank) {
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(this, rank)) : "memory");
   }
 
   __device__ void arrive_and_expect(int bytes) {
@@ -32,8 +27,8 @@ struct Barrier {
     return ended;
   }
 
-  // Gives up after about a second, so that a miscounted barrier cannot hang the card.
-  __device__ bool ends_in_time(unsigned phase) {
+  // Waits for the phase to end. Gives up after about a second, so that a miscounted barrier cannot hang the card.
+  __device__ bool try_wait(unsigned phase) {
     if (has_ended(phase)) return true;
     const long long deadline = clock64() + 2'000'000'000;
     while (clock64() < deadline)
@@ -41,9 +36,9 @@ struct Barrier {
     return false;
   }
 
-  // Not for use while a wgmma is in flight: see WarpgroupTile::finish.
+  // Traps where that gives up. Not for use while a wgmma is in flight: see finish_products in layer.cuh.
   __device__ void wait(unsigned phase) {
-    if (!ends_in_time(phase)) __trap();
+    if (!try_wait(phase)) __trap();
   }
 };
 

@@ -9,12 +9,11 @@ __device__ inline int cluster_rank() {
   return rank;
 }
 
-// Waits for all threads in a cluster of `Blocks`. Between blocks it publishes new barriers, but no ordinary stores,
+// Waits for all threads of the cluster. Between blocks it publishes new barriers, but no ordinary stores,
 // which would take a costly fence.
-template <int Blocks>
 __device__ inline void sync_cluster() {
   __syncthreads();
-  if constexpr (Blocks > 1) asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
 // Where block `rank` has what this block has at `local`.

@@ -2,7 +2,8 @@
 // exchange their sums through shared memory, so that each adds up and stores a share of the pixels. The order of the
 // additions is fixed, and no partial sum goes to global memory.
 #pragma once
-#include "ring.cuh"
+#include "barrier.cuh"
+#include "cluster.cuh"
 #include "warp_sums.cuh"
 
 // Stores 16 bytes in block `rank`, whose barrier counts them.
@@ -15,7 +16,8 @@ __device__ inline void send_to_block(int rank, float4* place, const float* four,
 // Block j % Splits adds up the fragments of column j.
 template <int Splits, int Threads, int Down, int Across>
 struct Exchange {
-  float4 inbox[(Across + Splits - 1) / Splits][Splits][Down][Threads];
+  static constexpr int SHARES = (Across + Splits - 1) / Splits;
+  float4 inbox[SHARES][Splits][Down][Threads];
   Barrier has_arrived;
 
   // Every thread calls this, when it has finished with whatever lay in this memory before.
@@ -26,7 +28,7 @@ struct Exchange {
       has_arrived.arrive_and_expect((Across + Splits - 1 - cluster_rank()) / Splits * sizeof(inbox[0]));
       publish_barriers();
     }
-    sync_cluster<Splits>();
+    sync_cluster();
   }
 
   __device__ void send(const WarpSums<Down, Across>& sums) {
@@ -37,15 +39,21 @@ struct Exchange {
         send_to_block(j % Splits, &inbox[j / Splits][cluster_rank()][i][threadIdx.x], &sums.at[i][4 * j], has_arrived);
   }
 
+  // Adds bias and residual too, whose loads overlap the wait for the others' sums.
   template <class Out>
   __device__ void add_and_store(const WarpSums<Down, Across>& sums, const Out& output) {
+    WarpSums<Down, 1> totals[SHARES];
+#pragma unroll
+    for (int share = 0; share < SHARES; ++share) {
+      totals[share].first_channel = sums.first_channel;
+      totals[share].first_pixel = sums.pixel(2 * (share * Splits + cluster_rank()));
+      totals[share].start(output);
+    }
     has_arrived.wait(0);
 #pragma unroll
-    for (int share = 0; share * Splits < Across; ++share) {
-      const int j = share * Splits + cluster_rank();
-      if (j >= Across) break;
-      WarpSums<Down, 1> total(0, 0);
-      total.first_channel = sums.first_channel, total.first_pixel = sums.pixel(2 * j);
+    for (int share = 0; share < SHARES; ++share) {
+      if (share * Splits + cluster_rank() >= Across) break;
+      auto& total = totals[share];
 #pragma unroll
       for (int sender = 0; sender < Splits; ++sender)
 #pragma unroll

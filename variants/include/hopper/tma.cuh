@@ -8,9 +8,6 @@ struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
-// The engine reads a map from memory at its first use. This starts that early.
-__device__ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
-
 // True in one lane of a warp. Unlike a test of the lane's number, it lets the compiler know that there is only one.
 __device__ inline bool is_elected() {
   unsigned elected;
@@ -22,16 +19,6 @@ __device__ inline bool is_elected() {
 __device__ inline void copy_bytes(void* to, const void* from, int bytes, Barrier& barrier) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
                ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(&barrier)) : "memory");
-}
-
-// The same run, read once and delivered to all `Blocks` of the cluster. Each block's own barrier counts it.
-template <int Blocks>
-__device__ inline void multicast_bytes(void* to, const void* from, int bytes, Barrier& barrier) {
-  constexpr unsigned short all_blocks = (1 << Blocks) - 1;
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-               " [%0], [%1], %2, [%3], %4;"
-               ::"r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(&barrier)), "h"(all_blocks)
-               : "memory");
 }
 
 // The tile of a matrix that starts at `row` and `column`.
