@@ -13,7 +13,7 @@ from cupy.cuda import driver, runtime
 from tuner.compile import Binary
 from tuner.devices.cuda import tensor_maps
 from tuner.devices.cuda.card import Card
-from tuner.devices.cuda.device import MAX_DYNAMIC_SHARED_SIZE_BYTES, CudaModule, Gpu
+from tuner.devices.cuda.device import CudaModule, Gpu
 from tuner.devices.program import Program
 from tuner.validate.validator import Validator
 from variants.arguments import pack
@@ -62,9 +62,8 @@ class Launcher(Program):
             self._buffers = self.bind({name: gpu.upload(values) for name, values in weights.items()})
             gpu.synchronize()
             module, launches = cast(CudaModule, self._module), self.source.launches
-            for launch in sorted((*self.source.prepare, *launches), key=lambda launch: launch.shared):
-                function = module.function(launch.kernel).ptr
-                driver.funcSetAttribute(function, MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared)
+            for launch in launches:
+                module.allow_shared(launch.kernel, launch.shared)
         self._card, self._binary, self._lock = card, binary, threading.Lock()
         of_a_call = {t.name: ctypes.c_uint64() for t in self.source.problem.with_role("input", "output")}
         self._addresses = {name: ctypes.c_uint64(b.address) for name, b in self._buffers.items()} | of_a_call

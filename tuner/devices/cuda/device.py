@@ -67,11 +67,13 @@ class CudaModule(Module):
         self, kernel: str, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], shared: int = 0
     ) -> None:
         """Launches on CuPy's current stream."""
-        function = self.function(kernel)
-        if shared > self._shared_allowed.get(kernel, 0):
-            driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
-            self._shared_allowed[kernel] = shared
-        function(tuple(grid), tuple(block), tuple(args), shared_mem=shared)
+        self.allow_shared(kernel, shared)
+        self.function(kernel)(tuple(grid), tuple(block), tuple(args), shared_mem=shared)
+
+    def allow_shared(self, kernel: str, nbytes: int) -> None:
+        if nbytes > self._shared_allowed.get(kernel, 0):
+            driver.funcSetAttribute(self.function(kernel).ptr, MAX_DYNAMIC_SHARED_SIZE_BYTES, nbytes)
+            self._shared_allowed[kernel] = nbytes
 
     def function(self, kernel: str) -> Any:
         if kernel not in self._functions:
