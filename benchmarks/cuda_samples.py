@@ -17,11 +17,10 @@ from variants import UserError
 from variants.cards import HOPPER
 
 PASSED, OUT_OF_SCOPE, NO_SELF_CHECK = "passed", "out of scope", "no self-check"
-NEEDS = {
+NEEDS = {  # what a build would not show
     "matrixMulDynlinkJIT": "the driver API",
-    "simpleMPI": "MPI",
-    "simpleP2P": "two devices",
-    "streamOrderedAllocationP2P": "two devices",
+    r"simpleMPI|\w+IPC\w*|EGLStream\w+": "several processes",
+    r"\w+P2P": "two devices",
 }
 UNCHECKED = r"clock|simple(Attributes|CooperativeGroups|Printf)|binaryPartitionCG|\w+TensorCoreGemm"
 # The samples' own options, where the default is a long timing run.
@@ -39,8 +38,9 @@ MUST_PRINT = {"fp16ScalarProduct": "PASSED", "radixSortThrust": "Test passed", "
 
 def score(sample: Path, common: Path, seconds: float) -> tuple[str, str]:
     """The result, and its cause."""
-    if sample.name in NEEDS:
-        return OUT_OF_SCOPE, NEEDS[sample.name]
+    for names, need in NEEDS.items():
+        if re.fullmatch(names, sample.name):
+            return OUT_OF_SCOPE, need
     if re.fullmatch(UNCHECKED, sample.name):
         return NO_SELF_CHECK, ""
     listed = re.search(r"add_executable\(\S+([^)]*)\)", (sample / "CMakeLists.txt").read_text())[1].split()
