@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,12 +57,18 @@ def build_program(
             raise UserError(f"There is no file {source}.")
         if source.suffix not in SUFFIXES:
             raise UserError(f"{source} is no source file. Its name must end in one of {', '.join(SUFFIXES)}.")
+        if re.search(rb"/\*\s*kernellab\s+\w+\s*=", source.read_bytes()):
+            raise UserError(f"{source} is a variant, not a whole program. Give it to `check`.")
     for include in includes:
         if not include.is_dir():
             raise UserError(f"There is no folder {include}.")
     unique = list(dict.fromkeys(source.absolute() for source in sources))
     threads = ["-Xcompiler=-fopenmp"] * any(b"omp.h" in source.read_bytes() for source in unique)
-    options = [*threads, *(f"-I{include.absolute()}" for include in includes)]
+    options = [
+        f"--pre-include={stand_in.PRELUDE}",
+        *threads,
+        *(f"-I{include.absolute()}" for include in includes),
+    ]
     (start := folder / "start.c").write_text(stand_in.START)
     try:
         objects = nvcc.compile_objects([start, *unique], folder, arch, True, options)
@@ -75,7 +82,10 @@ def run_program(program: Path, args: Sequence[str] = (), **options: Any) -> Outc
     (path := program.with_name("report")).write_bytes(b"")
     done = subprocess.run([program, *args], env={**os.environ, report.VARIABLE: str(path)}, **options)
     output = (done.stdout or b"").decode(errors="replace")
-    return Outcome(done.returncode, *report.read_report(path, program), output)
+    faults, notes = report.read_report(path, program)
+    if done.returncode < 0:
+        notes.append(f"The program was ended by a signal: {signal.strsignal(-done.returncode)}.")
+    return Outcome(done.returncode, faults, notes, output)
 
 
 def _explained(log: str) -> UserError:

@@ -8,6 +8,7 @@ from variants.cards import Architecture
 
 FOLDER = Path(__file__).parents[1] / "devices" / "libcudart"
 PARTS = "faults.h", "allocations.h", "streams.h", "modules.h", "copies.h", "device.h", "launches.h"
+PRELUDE = FOLDER / "prelude.h"
 # malloc, new and their opposites, as the linker spells them
 WRAPPED = "malloc calloc realloc free _Znwm _Znam _ZdlPv _ZdlPvm _ZdaPv _ZdaPvm"
 START = (
@@ -58,4 +59,6 @@ def refusal(log: str) -> str | None:
     for pattern, feature in LEFT_OUT.items():
         if used := [name for name in names if re.match(pattern, name)]:
             return f"The emulator leaves out {feature}, and this code uses {', '.join(used[:3])}. Use a GPU."
+    if "Unresolved extern function" in log:
+        return f"A kernel calls {names[0]}, which its file does not define. Device code is not linked here."
     return None

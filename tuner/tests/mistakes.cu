@@ -10,11 +10,19 @@ __managed__ int answer;
 
 __global__ void scale(float* values, int count) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i < count) values[i] *= factors[1];  // overrun host-pointer freed-argument
+  if (i < count) values[i] *= factors[1];  // overrun host-pointer local-pointer freed-argument
   if (i == 0) answer = ++launches;
 }
 
 __global__ void race(float* values) { values[0] = threadIdx.x; }  // race
+
+__global__ void diverge(float* values) {
+  if (threadIdx.x < 32)
+    __syncthreads();
+  else
+    __syncthreads();  // barrier
+  values[threadIdx.x] = 0;
+}
 
 __global__ void insist(int value) { assert(value > 0); }  // assert
 
@@ -36,6 +44,7 @@ int main(int, char** arguments) {
   if (mistake == "direction") cudaMemcpy(values, host.data(), bytes, cudaMemcpyDeviceToHost);  // direction
   if (mistake == "long-copy") cudaMemcpy(values + 1, pinned, bytes, cudaMemcpyHostToDevice);   // long-copy
   if (mistake == "small-host") cudaMemcpy(small.data(), values, bytes, cudaMemcpyDeviceToHost);  // small-host
+  if (mistake == "small-local") cudaMemcpy(values, given, bytes, cudaMemcpyHostToDevice);      // small-local
   if (mistake == "long-symbol") cudaMemcpyToSymbol(factors, given, sizeof given);              // long-symbol
   if (mistake == "long-memset") cudaMemset(values, 0, bytes + 1);                              // long-memset
   if (mistake == "host-read") printf("%f", values[3]);                                         // host-read
@@ -44,6 +53,9 @@ int main(int, char** arguments) {
   if (mistake == "much-shared") scale<<<1, 32, 50000>>>(values, count);                        // much-shared
   if (mistake == "overrun") scale<<<4, 32>>>(values, count + 1);
   if (mistake == "host-pointer") scale<<<1, 32>>>(host.data(), 1);
+  if (mistake == "local-pointer") scale<<<1, 32>>>((float*)given, 1);
+  if (mistake == "barrier") diverge<<<1, 64>>>(values);
+  if (mistake == "abort") abort();
   if (mistake == "race") race<<<2, 64>>>(values);
   if (mistake == "assert") insist<<<1, 1>>>(0);
   if (mistake == "noticed") {
@@ -51,6 +63,9 @@ int main(int, char** arguments) {
     return cudaGetLastError() != cudaSuccess && cudaGetLastError() == cudaSuccess ? 7 : 0;
   }
 
+  float rows[10][10];
+  ::cudaMemcpy(rows[0], values, sizeof rows, cudaMemcpyDeviceToHost);
+  cudaMemcpy((std::pair<float, float>*)values, &rows, sizeof rows, cudaMemcpyHostToDevice);
   scale<<<4, 32, 0, stream>>>(values, count);
   cudaMemcpyAsync(pinned, values, bytes, cudaMemcpyDeviceToHost, stream);
   cudaEventRecord(done, stream);

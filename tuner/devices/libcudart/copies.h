@@ -64,6 +64,14 @@ char* within_symbol(const char* call, const void* symbol, size_t bytes, size_t o
 
 }  // namespace
 
+// What prelude.h makes of cudaMemcpy. A size that the compiler does not know is SIZE_MAX.
+API kernellab_copy(void* to, size_t to_size, const void* from, size_t from_size, size_t bytes, cudaMemcpyKind kind) {
+  for (auto [role, size, side] : {std::tuple("destination", to_size, kind & 1), {"source", from_size, kind >> 1}})
+    if (bytes > size && side != ON_DEVICE)
+      stop(text(here(), ": The ", role, " of cudaMemcpy has ", size, " bytes, so ", bytes, " go past its end."));
+  return cudaMemcpy(to, from, bytes, kind);
+}
+
 API cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   return copy(__func__, to, bytes, from, bytes, bytes, 1, kind);
 }

@@ -71,10 +71,14 @@ Refusal examine(const Kernel& kernel, const Configuration& launch) {
 
 // The commonest cause of a stray access.
 string host_pointers(const EmuKernel& description, void** arguments) {
-  for (unsigned i = 0; i < description.parameter_count; ++i)
-    if (description.sizes[i] == sizeof(void*))
-      if (const Allocation* memory = allocation_at(*(void**)arguments[i]); memory && memory->kind == HEAP)
-        return text("\nArgument ", i + 1, " points to host memory, which a kernel cannot access.");
+  for (unsigned i = 0; i < description.parameter_count; ++i) {
+    if (description.sizes[i] != sizeof(void*)) continue;
+    const uint64_t address = *(uint64_t*)arguments[i];
+    const Allocation* memory = allocation_at((void*)address);
+    const bool is_mapped = !msync((void*)(address & -getpagesize()), 1, MS_ASYNC);  // as the stack and globals are
+    if (memory ? memory->kind == HEAP : is_mapped && !emu_storage(address, 1))
+      return text("\nArgument ", i + 1, " points to host memory, which a kernel cannot access.");
+  }
   return "";
 }
 
@@ -85,11 +89,10 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
   const Kernel& kernel = found->second;
   if (const Refusal refusal = examine(kernel, launch); refusal.error) {
     // The functions that launch return their error. <<<...>>> only leaves it for cudaGetLastError.
-    if (!launch.place.empty()) {
-      launch_failed = true;
-      report("unnoticed", text(launch.place, ": The launch of ", name_of(kernel), " failed: ", refusal.why,
-                               ". The program never asked cudaGetLastError."));
-    }
+    const bool is_returned = launch.place.empty();
+    launch_failed |= !is_returned;
+    report(is_returned ? "note" : "unnoticed",
+           text(is_returned ? here() : launch.place, ": The launch of ", name_of(kernel), " failed: ", refusal.why, "."));
     return fail(refusal.error);
   }
   const EmuKernel description = describe(kernel);

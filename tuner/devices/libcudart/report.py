@@ -30,16 +30,20 @@ def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) ->
     for entry in path.read_text(encoding="utf-8", errors="replace").split("\0")[:-1]:
         kind, _, message = entry.partition("\t")
         if kind == "noticed":
-            entries = [earlier for earlier in entries if earlier[0] != "unnoticed"]
+            entries = [("note" if was == "unnoticed" else was, text) for was, text in entries]
         else:
             entries.append((kind, message))
     report = Report([], [])
     for kind, message in dict.fromkeys(entries):
+        text = _in_words(message, binary, line_at)
         if kind == "note":
-            report.notes.append(_in_words(message, binary, line_at))
+            report.notes.append(text)
+        elif kind == "unnoticed":
+            report.faults.append(
+                Rejected(Status.INVALID, f"{text} Nothing called cudaGetLastError after it.")
+            )
         else:
-            status = Status.INVALID if kind == "unnoticed" else Status(kind)
-            report.faults.append(Rejected(status, _in_words(message, binary, line_at)))
+            report.faults.append(Rejected(Status(kind), text))
     return report
 
 
@@ -65,6 +69,6 @@ def _own_line(binary: Path, offsets: str) -> tuple[str, int]:
     lines = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
     for file, number in re.findall(r"^(.+):([1-9]\d*)", lines, re.MULTILINE):
         in_library = any(map(Path(file).resolve().is_relative_to, (nvcc.headers().resolve(), "/usr/include")))
-        if not in_library and not file.endswith(".stub.c"):
+        if not in_library and not file.endswith((".stub.c", "/prelude")):
             return file, int(number)
     return "", 0
