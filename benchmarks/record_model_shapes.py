@@ -1,12 +1,11 @@
 """Records the grouped, dilated and 1×K layers: `python benchmarks/record_model_shapes.py FOLDER`.
 
 Each gets a short sweep of the kernels that are made for it, and then a final of all that apply. A few sweeps
-run at once to keep the compilers busy; they take turns on the GPU. Like any sweep, it resumes.
+run at once, since PyTorch is slow to load; they take turns on the GPU. Like any sweep, it resumes.
 """
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
 from multiprocessing import get_context
 
 from experiments import find_problem, tune
@@ -15,7 +14,7 @@ from tuner import Judge, Plan, Store
 from tuner.sweep.recorder import Recorder
 from variants import load_variant
 
-AT_ONCE, TRIALS = 3, 16
+AT_ONCE, TRIALS = 4, 16
 SWEEPS = [
     ("deeplab.dilated", "float32", "nchw", "general_winograd"),
     ("inception.1x7", "float32", "nchw", "general_winograd"),
@@ -37,14 +36,10 @@ SWEEPS = [
 ]
 
 
-@cache
-def judge() -> Judge:
-    return Judge("cuda")
-
-
 def record(folder: str, layer: str, dtype: str, layout: str, variant: str) -> None:
     problem = find_problem(layer, dtype=dtype, layout=layout)
-    result = tune(judge(), Store(folder), problem, [load_variant(variant, "conv")], Plan(trials=TRIALS))
+    with Judge("cuda") as judge:
+        result = tune(judge, Store(folder), problem, [load_variant(variant, "conv")], Plan(trials=TRIALS))
     print(f"{layer}, {dtype}, {layout}: {summary(result.standings)}", flush=True)
 
 
