@@ -14,7 +14,7 @@ from tuner import Judge, Plan, Store
 from tuner.sweep.recorder import Recorder
 from variants import load_variant
 
-AT_ONCE, TRIALS = 4, 16
+AT_ONCE, TRIALS = 4, 24
 SWEEPS = [
     ("deeplab.dilated", "float32", "nchw", "general_winograd"),
     ("inception.1x7", "float32", "nchw", "general_winograd"),

@@ -5,7 +5,7 @@ parent = "general"
 include = ["any_conv.toml"]
 dtype = ["float32", "float16", "bfloat16"]
 layout = ["nhwc"]
-precision = ["fp32", "tf32x3", "tf32", "fp16"]
+precision = ["fp32", "tf32x3", "tf32", "fp16", "bf16"]
 coarsening = "VECTOR * TILE_H * TILE_W"
 when = [
   "C == GROUPS and M == GROUPS  # each output channel must have one input channel of its own",

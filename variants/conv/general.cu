@@ -5,7 +5,7 @@ parent = "naive"
 supports = ["rectangular", "DILATION", "GROUPS", "epilogue"]
 dtype = ["float32", "float16", "bfloat16"]
 layout = ["nchw", "nhwc"]
-precision = ["fp32", "fp64", "tf32x3", "tf32", "fp16"]
+precision = ["fp32", "fp64", "tf32x3", "tf32", "fp16", "bf16"]
 define = [
   "C", "H", "W", "M", "H_OUT", "W_OUT", "GROUPS", "K_H", "K_W", "STRIDE_H", "STRIDE_W", "PAD_H", "PAD_W",
   "DILATION_H", "DILATION_W", "NHWC", "REAL_BYTES", "BFLOAT", "ACTIVATION", "RESIDUAL",

@@ -4,7 +4,7 @@ idea = "One thread for each output element of any dense layer: every dtype, and 
 parent = "coalesced"
 supports = ["epilogue"]
 dtype = ["float32", "float16", "bfloat16"]
-precision = ["fp32", "fp64", "tf32x3", "tf32", "fp16"]
+precision = ["fp32", "fp64", "tf32x3", "tf32", "fp16", "bf16"]
 define = ["K", "N", "REAL_BYTES", "BFLOAT", "ACTIVATION", "RESIDUAL"]
 
 [params]

@@ -16,7 +16,7 @@ struct alignas(COUNT * sizeof(Value) < 16 ? COUNT * sizeof(Value) : 16) Aligned 
 };
 
 // Two 16-bit elements travel in one word, the first in its low half.
-#if BFLOAT
+#if REAL_BYTES == 2 && BFLOAT
 __device__ inline float widen(unsigned short bits) { return __uint_as_float(unsigned(bits) << 16); }
 __device__ inline unsigned round_pair(float first, float second) {
   const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
