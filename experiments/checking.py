@@ -6,10 +6,18 @@ from itertools import islice
 
 from experiments.winners import reasons_against, required_variants
 from tuner import Judge, Status, check_variants
-from tuner.validate.cases import AFFORDABLE_FLOPS, awkward_cases, emulated_batch, stand_in
+from tuner.validate.cases import (
+    AFFORDABLE_FLOPS,
+    QUICK_FLOPS,
+    awkward_cases,
+    emulated_batch,
+    halved,
+    stand_in,
+)
 from tuner.validate.check import Finding
 from tuner.validate.real_size import hold_to_limits, index_warning
 from tuner.validate.sanitize import sanitize, sanitizer_path
+from tuner.validate.shapes import Shapes
 from variants import Config, Problem, Variant, render
 from variants.cards import Architecture
 
@@ -62,6 +70,10 @@ def _emulated(
     small = emulated_batch(problem)
     if any(variant.why_not(small, arch, config) for variant in variants):
         small = problem
+    if small.cost > QUICK_FLOPS and not problem.operation.is_built_in:
+        chosen = variants or required_variants(problem, arch)
+        shapes = Shapes(small, lambda other: not any(v.why_not(other, arch, config) for v in chosen))
+        return halved(shapes) or small
     if small.cost <= AFFORDABLE_FLOPS or len(variants) != 1 or variants[0].why_not(problem, arch, config):
         return small
     return stand_in(variants[0], problem, config or variants[0].default_config(problem, arch), arch) or small

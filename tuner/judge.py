@@ -79,7 +79,7 @@ class Judge:
             raise UserError(f"{problem} is too large for the emulator. Use a smaller --batch, or a GPU.")
 
     def compile(self, source: Source, line_numbers: bool = False) -> Binary:
-        seconds = self.timeout or COMPILE_SECONDS
+        seconds = self.timeout or COMPILE_SECONDS * _load()
         with self._compilers.borrow() as worker:
             try:
                 worker.call(SET_UP_SECONDS, jobs.set_up_compiler, not self.card)
@@ -181,7 +181,7 @@ class Judge:
         """A worker with the problem set up, and its card reserved. `weight` scales the time allowed."""
         self.admit(problem)
         rate = GPU_FLOPS if self.card else EMULATOR_FLOPS
-        seconds = (self.timeout or RUN_SECONDS + problem.cost / rate) * max(1, weight / 3)
+        seconds = (self.timeout or (RUN_SECONDS + problem.cost / rate) * _load()) * max(1, weight / 3)
         with self._runners.borrow() as worker:
             card = self._card_of[worker]
             if card:  # slow, and no reason to keep others off the card
@@ -192,6 +192,11 @@ class Judge:
                 # A vendor's library can leave every later launch of its process some 0.4 µs slower.
                 if peers and _call(worker, SET_UP_SECONDS, jobs.launch_slowdown, card) > MOST_SLOWDOWN:
                     worker.stop()
+
+
+def _load() -> float:
+    """How many times as long work takes because the machine is busy, which is no fault of a kernel."""
+    return max(1, os.getloadavg()[0] / (os.cpu_count() or 1))
 
 
 def _call(worker: Worker, seconds: float, job: Callable[..., T], card: Card | None, *args: Any) -> T:

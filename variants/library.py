@@ -1,6 +1,7 @@
 """Finding variants: the built-in ones by name, and a user's own by path."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -21,10 +22,16 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
     """An operation's variants in reading order: each after its parent, the longest line in fp32 first."""
     operation = known_operation(op)
     paths = _cuda_files(operation.folder) if operation.is_built_in else []
-    variants = [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
+    return _in_reading_order(
+        [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
+    )
+
+
+def _in_reading_order(variants: Sequence[Variant]) -> tuple[Variant, ...]:
+    names = {variant.name for variant in variants}
 
     def children(parent: str | None) -> list[Variant]:
-        return [variant for variant in variants if variant.parent == parent]
+        return [v for v in variants if (v.parent if v.parent in names else None) == parent]
 
     def generations(variant: Variant) -> int:
         return ("fp32" in variant.precisions) + max(map(generations, children(variant.name)), default=0)
@@ -33,7 +40,7 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
         ordered = sorted(children(parent), key=generations, reverse=True)
         return [variant for child in ordered for variant in (child, *descendants(child.name))]
 
-    return tuple(descendants(None))
+    return tuple(dict.fromkeys([*descendants(None), *variants]))  # with any that are their own ancestors
 
 
 def has_kernels(op: str, precision: str) -> bool:
@@ -41,16 +48,18 @@ def has_kernels(op: str, precision: str) -> bool:
 
 
 def variants_of(operation: Operation) -> tuple[Variant, ...]:
-    """The default ones: those built in or, beside a user's operation, the files that name it."""
+    """The default ones: those built in or, for `name.py`, the files beside it and in `name/` that name it."""
     if not operation.path:
         return built_in_variants(operation.name)
-    names_it = re.compile(rf"""^\s*op\s*=\s*["'](\./)?{re.escape(operation.name)}["']""", re.MULTILINE)
-    beside = _cuda_files(operation.path.parent)
-    return tuple(load_variant(path) for path in beside if names_it.search(path.read_text("utf-8", "replace")))
+    names_it = re.compile(rf"""^\s*op\s*=\s*["'](\.\.?/)?{re.escape(operation.name)}["']""", re.MULTILINE)
+    paths = [*_cuda_files(operation.path.parent), *_cuda_files(operation.folder)]
+    return _in_reading_order(
+        [load_variant(p) for p in paths if names_it.search(p.read_text("utf-8", "replace"))]
+    )
 
 
 def _cuda_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if SUFFIX.search(path.name))
+    return sorted(path for path in folder.glob("*") if SUFFIX.search(path.name))
 
 
 def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
@@ -67,7 +76,9 @@ def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     if is_course_file(path):
         file = read_course_file(path)
         return replace(file, name=f"{name} (own)") if file.name in built_in else file
-    return read_variant(path, f"{name} (own)" if name in built_in else name, False, known_operation(op))
+    variant = read_variant(path, name, False, known_operation(op))
+    is_taken = name in [other.name for other in built_in_variants(variant.operation.name)]
+    return replace(variant, name=f"{name} (own)") if is_taken else variant
 
 
 def _not_found(path: Path, op: str) -> str:

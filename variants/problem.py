@@ -152,8 +152,9 @@ class Problem:
 
     @property
     def cost(self) -> int:
-        """For choosing what to emulate: in FLOPs, counting an element in memory as 10 of them."""
-        return self.flops + 10 * sum(tensor.size for tensor in self.tensors.values())
+        """For choosing what to emulate: in FLOPs, with an allowance for each element in memory."""
+        each = 10 if self.operation.is_built_in else 100  # a user's need not declare its FLOPs
+        return self.flops + each * sum(tensor.size for tensor in self.tensors.values())
 
     def dtype_of(self, tensor: SizedTensor) -> type[np.generic]:
         return tensor.dtype or self.real.numpy

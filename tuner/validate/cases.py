@@ -73,12 +73,26 @@ def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architect
     few_images, shapes = emulated_batch(problem), shapes_for(variant, problem, arch, config)
     if few_images.cost <= QUICK_FLOPS and not variant.why_not(few_images, arch, config):
         return few_images
+    if not problem.operation.is_built_in:
+        return halved(shapes)
     small = shapes.nearest(
         {name: min(problem.shape[name], EMULATED_BATCH if name == "B" else 19) for name in shapes.extents}
     )
     if small.cost > QUICK_FLOPS:
         small = shapes.nearest(dict.fromkeys(shapes.extents, 3), small)
     return small if small.cost <= AFFORDABLE_FLOPS else None
+
+
+def halved(shapes: Shapes) -> Problem | None:
+    """The layer with its largest size halved until it is quick, so that it still spans many blocks."""
+    problem = shapes.layer
+    while shapes.extents and problem.cost > QUICK_FLOPS / 4:
+        largest = max(shapes.extents, key=problem.shape.__getitem__)
+        smaller = shapes.nearest({largest: problem.shape[largest] // 2 | 1}, problem)
+        if smaller.cost >= problem.cost:
+            break
+        problem = smaller
+    return problem if problem.cost <= AFFORDABLE_FLOPS else None
 
 
 def _forms(variant: Variant, layer: Problem) -> Iterator[Problem]:
