@@ -13,7 +13,7 @@ import pytest
 
 from kernellab.cli.commands import namespace
 from tuner import Store
-from tuner.results.freshness import Freshness
+from tuner.results.freshness import Freshness, binary_hash
 from variants import Problem, load_variant, render
 from variants.cards import HOPPER
 from variants.released import ROOT, released_files
@@ -68,7 +68,8 @@ def test_copy_of_a_released_variant_gives_the_same_code(record, tmp_path):
     (path := tmp_path / f"copy{''.join(built_in.path.suffixes)}").write_text(released_files()[built_in.path])
     copy = load_variant(path, problem.operation.name)
     config = copy.in_order(record.config)
-    assert render(copy, problem, config).digest == render(built_in, problem, config).digest
+    then, now = (render(variant, problem, config) for variant in (copy, built_in))
+    assert then.digest == now.digest or binary_hash(then) == binary_hash(now) != ""
     assert copy.supports == built_in.supports
 
 

@@ -1,5 +1,5 @@
-// A convolution seen as a matrix product: rows are maps, columns are the pixels of all images,
-// and k runs over the filter's taps with the channel changing fastest.
+// A convolution as a GEMM. Rows are output channels, columns are the output pixels of all images,
+// and k runs over the filter's taps with the input channel changing fastest.
 #pragma once
 #include "tile_product.cuh"
 
@@ -11,29 +11,30 @@ __global__ void pack(real* packed, const real* w) {
   if (k < STEPS * DEPTH) packed[i] = m < M && k < TERMS ? w[(m * C + k % C) * K * K + k / C] : 0;
 }
 
-// The tile of this block. Maps change fastest, so blocks that need the same pixels run together.
-__device__ inline int first_map() { return blockIdx.x % (M_PADDED / BLOCK_ROWS) * BLOCK_ROWS; }
+// The tile of this block. Rows change fastest, so blocks that need the same pixels run together.
+__device__ inline int first_row() { return blockIdx.x % (M_PADDED / BLOCK_ROWS) * BLOCK_ROWS; }
 __device__ inline unsigned first_column() { return blockIdx.x / (M_PADDED / BLOCK_ROWS) * BLOCK_COLS; }
+__device__ inline int first_map() { return first_row(); }  // its name in copies of version 0.1's variants
 
 __device__ inline void fetch_weights(Stage& stage, const real* packed, int step) {
-  copy_rows<BLOCK_ROWS>(stage.left, packed + (step * DEPTH * M_PADDED + first_map()), M_PADDED);
+  copy_rows<BLOCK_ROWS>(stage.left, packed + (step * DEPTH * M_PADDED + first_row()), M_PADDED);
 }
 
 #include "window.cuh"
 
-// Calls `write(place in y, map, value)` for each of the thread's outputs that exists.
+// Calls `write(element of y, output channel, value)` for each of the thread's outputs that exists.
 template <class Write>
 __device__ inline void for_each_output(real* y, int B, const real (&sum)[TILE_ROWS][TILE_COLS], Write write) {
 #pragma unroll
   for (int j = 0; j < TILE_COLS; ++j) {
     const unsigned column = first_column() + column_of(j);
-    const int map = first_map() + row_of(0);
-    real* place = y + size_t(column / PIXELS) * (M * PIXELS) + (map * PIXELS + column % PIXELS);
+    const int first_m = first_row() + row_of(0);
+    real* output = y + size_t(column / PIXELS) * (M * PIXELS) + (first_m * PIXELS + column % PIXELS);
 #pragma unroll
     for (int i = 0; i < TILE_ROWS; ++i) {
       const int below = i / 4 * 4 * THREADS_DOWN + i % 4;
-      if (column < unsigned(B) * PIXELS && (M == M_PADDED || map + below < M))
-        write(place[below * PIXELS], map + below, sum[i][j]);
+      if (column < unsigned(B) * PIXELS && (M == M_PADDED || first_m + below < M))
+        write(output[below * PIXELS], first_m + below, sum[i][j]);
     }
   }
 }

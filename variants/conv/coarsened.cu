@@ -48,7 +48,7 @@ conv(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ 
 
   const Tile tile(TILE_H, BLOCK_X, H, W, K);
   const int row = tile.top + threadIdx.y * COARSEN, column = tile.left + threadIdx.x;
-  if (tile.b >= B) return;  // threads beyond the map's edge stay, to help with the copy
+  if (tile.b >= B) return;  // threads beyond the output's edge stay, to help with the copy
 
   real sum[COARSEN];
 #pragma unroll

@@ -8,7 +8,7 @@ when = [
   "STRIDE == 1 and K >= 3  # the transforms compute every position, and a smaller filter has nothing to save",
   "C >= 7  # only many channels repay the transforms",
   "EXTENT <= 32  # an image and its padding on one side must fit in one transform of 32 x 32",
-  # Every plane pays for the padding, so tiles must fit the product. The smallest are for small products only.
+  # Every plane pays for the padding, so tiles must fit the GEMM. The smallest are for small GEMMs only.
   "(BLOCK_ROWS == 32) == (TILE_ROWS == 4) == (M <= 32)",
   "(BLOCK_COLS == 32) == (TILE_COLS == 4) == (B <= 32) and COLUMNS <= max(1.35 * B, round_up(B, 64))",
   "C_PADDED <= max(1.35 * C, round_up(C, 8))",
@@ -16,7 +16,7 @@ when = [
 
 [params]
 IMAGES = [16, 32, 8]        # that a block transforms together
-BLOCK_ROWS = [128, 64, 32]  # the rest are the product's
+BLOCK_ROWS = [128, 64, 32]  # the rest are the GEMM's
 BLOCK_COLS = [64, 128, 32]
 TILE_ROWS = [8, 16, 4]
 TILE_COLS = [8, 4]
@@ -43,7 +43,8 @@ SAVING = "H_OUT * W_OUT * K * K / POINTS"
 //   p0 = F.im * (X.re + X.im)     p1 = (F.re + F.im) * X.re     p2 = (F.re - F.im) * X.im
 //   F * X = (p1 - p0) + i (p2 + p0)
 //
-// Each of the three is a point of the product, whose columns are the images. A point's matrix is a plane.
+// Each of the three is a point: it has a GEMM over the input channels, whose columns are the images. A point's
+// matrix is called a plane. The three launches are those of winograd.cu, with whole images for tiles.
 #include "fft_line.cuh"
 #include "transformed.cuh"
 
@@ -83,7 +84,7 @@ __device__ inline Complex response(const real* taps, int u, int v) {
   return {real(re / (SIDE * SIDE)), real(im / (SIDE * SIDE))};
 }
 
-// A thread takes the filter of one map and one channel.
+// A thread takes the filter of one output and one input channel.
 __global__ void transform_filters(real* __restrict__ filters, const real* __restrict__ w) {
   const int m = blockIdx.x * blockDim.x + threadIdx.x, c = blockIdx.y;
 #pragma unroll 1
@@ -149,7 +150,7 @@ transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) 
   }
 }
 
-// transform_inputs backwards, for one map of IMAGES images. What lies beyond H_OUT x W_OUT is dropped.
+// transform_inputs backwards, for one output channel of IMAGES images. What lies beyond H_OUT x W_OUT is dropped.
 __global__ void __launch_bounds__(TRANSFORM_THREADS, TRANSFORM_RESIDENT)
 transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias, int B) {
   using Output = Picture<H_OUT, W_OUT>;

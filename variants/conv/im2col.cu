@@ -1,6 +1,6 @@
 /* kernellab
 op = "conv"
-idea = "Write every window out as a column of a matrix; the layer is then one tiled matrix product."
+idea = "Write every window out as a column of a matrix; the layer is then one tiled GEMM."
 parent = "naive"
 supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "as_product.toml"]
@@ -22,6 +22,15 @@ block = ["THREADS"]
 grid = ["TILES"]
 shared = "SHARED_BYTES"
 */
+// An output is the dot product of a filter with the window of pixels under it. Write each window as a column,
+// and the layer is y = weights * matrix. With one channel and K = 2:
+//
+//   a b c        a b d e
+//   d e f   ->   b c e f        one column for each output pixel,
+//   g h i        d e g h        one row for each tap and input channel
+//                e f h i
+//
+// A GEMM reuses its operands well whatever the layer's shape. The price is writing and reading the matrix.
 #include "as_product.cuh"
 
 // A thread writes DEPTH rows of one column. The matrix is K * K times as large as x.

@@ -39,7 +39,7 @@ conv(real* y, const real* x, const real* w, const real* bias,
 
   const Tile tile(BLOCK_Y, BLOCK_X, H, W, K);
   const int row = tile.top + threadIdx.y, column = tile.left + threadIdx.x;
-  if (tile.b >= B) return;  // threads beyond the map's edge stay, to help with the copy
+  if (tile.b >= B) return;  // threads beyond the output's edge stay, to help with the copy
 
   real sum = bias[tile.m];
   for (int c = 0; c < C; ++c) {

@@ -1,6 +1,6 @@
 /* kernellab
 op = "conv"
-idea = "Too few tiles to fill the card? Split the channels and taps over blocks, which add to y atomically."
+idea = "Split-K, for too few tiles to fill the card: blocks share a tile's sum, and add to y atomically."
 parent = "implicit"
 supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "as_product.toml", "gather.toml"]
@@ -21,6 +21,10 @@ grid = ["TILES", "SPLITS"]
 shared = "SHARED_BYTES"
 clear = ["y"]
 */
+// At a small batch the GEMM has fewer tiles than the card has multiprocessors, but k is long. So SPLITS blocks
+// compute the same tile, each over its own range of k:
+//
+//   k:  | blockIdx.y = 0 | blockIdx.y = 1 | ... | SPLITS - 1 |      y = 0, then y += each block's sum
 #include "gather.cuh"
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)

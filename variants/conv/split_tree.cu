@@ -1,6 +1,6 @@
 /* kernellab
 op = "conv"
-idea = "The same split without atomics: blocks write partial sums, and a second kernel adds them as a tree."
+idea = "Split-K without atomics: blocks write partial sums, and a second kernel adds them as a tree."
 parent = "split_atomic"
 supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "as_product.toml", "gather.toml"]
@@ -28,6 +28,8 @@ args = ["y", "partial", "bias", "B", "COLUMNS"]
 block = [256]
 grid = ["ceil_div(M * COLUMNS, 256)"]
 */
+// Each split writes its own copy of the GEMM's result, `partial[split]`. That costs a workspace and a launch, but
+// the sums are added in a fixed order, and ReLU can be applied to the total.
 #include "gather.cuh"
 #include "split_sum.cuh"
 
@@ -36,7 +38,7 @@ conv(real* __restrict__ partial, const real* __restrict__ x, const real* __restr
   real sum[TILE_ROWS][TILE_COLS] = {};
   const int split = blockIdx.y;
   implicit_product(sum, x, packed, B, split * STEPS / SPLITS, (split + 1) * STEPS / SPLITS);
-  write_partial(partial + (split * M_PADDED + first_map()) * columns + first_column(), columns, sum);
+  write_partial(partial + (split * M_PADDED + first_row()) * columns + first_column(), columns, sum);
 }
 
 __global__ void add_splits(real* __restrict__ y, const real* __restrict__ partial, const real* __restrict__ bias,

@@ -1,6 +1,6 @@
 /* kernellab
 op = "conv"
-idea = "The implicit product on tensor cores: operands are rounded or split, and a warp multiplies whole tiles."
+idea = "Implicit GEMM on tensor cores: operands are rounded or split, and a warp multiplies whole tiles."
 parent = "implicit"
 supports = ["BIAS", "RELU"]
 include = ["as_product.toml", "tensor_product.toml", "gather.toml"]
@@ -18,13 +18,15 @@ block = ["THREADS"]
 grid = ["TILES"]
 shared = "SHARED_BYTES"
 */
-// As in as_product.cuh, rows are maps, columns are the pixels of all images, and k runs over the filter's taps with
-// the channel changing fastest.
+// The GEMM of implicit.cu, with the same gather. Only the main loop differs: a warp multiplies 16 x 8 tiles with
+// mma.sync, where each thread multiplied its own. x stays float in shared memory and is rounded as it is read;
+// the weights are rounded once, by `pack`.
 #include "tensor_product.cuh"
 
 constexpr int PIXELS = H_OUT * W_OUT, TERMS = C * K * K;
 
 #include "window.cuh"
+#include "window_gather.cuh"
 
 __global__ void pack(float* packed, const float* w) {
   pack_weights(packed, [&](int m, int k) { return m < M && k < TERMS ? w[(m * C + k % C) * K * K + k / C] : 0; });
@@ -33,25 +35,9 @@ __global__ void pack(float* packed, const float* w) {
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
      const float* __restrict__ bias, int B) {
-  Window windows[BLOCK_COLS / LANES];
-#pragma unroll
-  for (int j = 0; j < BLOCK_COLS / LANES; ++j)
-    windows[j] = Window(x, first_column() + j * LANES + threadIdx.x % LANES, B);
-
-  // The gather of gather.cuh, into this product's wider rows.
-  const auto gather = [&](int step, Stage& stage) {
-    constexpr int rows = DEPTH / (THREADS / LANES);
-    const unsigned top = threadIdx.x / LANES * rows, first_k = step * DEPTH + top;
-#pragma unroll
-    for (int i = 0; i < rows; ++i) {
-      const unsigned k = C % rows ? first_k + i : first_k;
-      const int tap = k / C, c = k % C, further = C % rows ? 0 : i * (H * W);
-#pragma unroll
-      for (int j = 0; j < BLOCK_COLS / LANES; ++j)
-        copy_async<4>(&stage.right[top + i][j * LANES + threadIdx.x % LANES], windows[j].at(tap, c) + further,
-                      (TERMS % DEPTH == 0 || k < TERMS) && windows[j].has(tap));
-    }
-  };
+  Windows windows;
+  find_windows(windows, x, B);
+  const auto gather = [&](int step, Stage& stage) { gather_windows(stage, windows, step); };
   tensor_product(packed, gather, [&](int m, unsigned column, float sum) {
     if (column < unsigned(B) * PIXELS && (M == M_PADDED || m < M))
       y[size_t(column / PIXELS) * (M * PIXELS) + column % PIXELS + m * PIXELS] = activate(sum + bias[m]);

@@ -1,13 +1,13 @@
-// Which outputs a block computes: a tile of one map of one image.
+// Which outputs a block computes: a tile of one output channel of one image.
 #pragma once
 #include "common.cuh"
 
 struct Tile {
-  int b, m;           // the image and the map
+  int b, m;           // the image and the output channel
   int top, left;      // the tile's first output
-  int h_out, w_out;   // the size of the whole map
+  int h_out, w_out;   // the size of the whole output channel
 
-  // blockIdx.x counts tiles and then maps; y and z count images, since each stops at 65,535.
+  // blockIdx.x counts tiles and then channels; y and z count images, since each stops at 65,535.
   __device__ Tile(int rows, int columns, int H, int W, int filter_size) {
     h_out = (H + 2 * PAD - filter_size) / STRIDE + 1;
     w_out = (W + 2 * PAD - filter_size) / STRIDE + 1;

@@ -1,4 +1,5 @@
-// The input pixels under one output pixel's filter.
+// The input pixels under one output pixel's filter: one column of the im2col matrix.
+// A tap is a position in the filter, p * K + q.
 struct Window {
   const real* corner;
   int top, left;

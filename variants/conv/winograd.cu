@@ -1,18 +1,18 @@
 /* kernellab
 op = "conv"
-idea = "Fewer multiplications: transform tiles and filters, multiply point by point, and transform back."
+idea = "Winograd: transform tiles and filters, do one small GEMM at each point, and transform back."
 parent = "im2col"
 supports = ["BIAS", "RELU"]
 include = ["tile_product.toml", "transformed.toml"]
 when = [
   "STRIDE == 1 and K in [3, 5]  # the transforms are for small filters that move one pixel at a time",
-  "C >= (4 if K == 3 else 7) and M >= 8  # only many channels and maps repay the transforms",
+  "C >= (4 if K == 3 else 7) and M >= 8  # only many input and output channels repay the transforms",
   "SIDE <= 8 and PIECES <= 16  # more points or channels would lose too much to rounding",
 ]
 
 [params]
 TILE = [5, 4, 3, 2]     # a tile is TILE x TILE outputs
-BLOCK_ROWS = [128, 64]  # the rest are the product's
+BLOCK_ROWS = [128, 64]  # the rest are the GEMM's
 BLOCK_COLS = [64, 128]
 TILE_ROWS = [8, 16]
 TILE_COLS = [8]
@@ -36,12 +36,21 @@ INPUT_BYTES = "(BANDS * TILE + (K - 1) * (ceil_div(BANDS, TILES_DOWN) + 1)) * W 
 OUTPUT_BYTES = "BANDS * TILE * W_OUT * REAL_BYTES"
 SAVING = "H_OUT * W_OUT * K * K / (TILES_DOWN * TILES_ACROSS * POINTS)"
 */
-// A tile of outputs takes POINTS multiplications for each channel and map, not TILE * TILE * K * K.
-// The columns of the product are the tiles of all images.
+// Winograd's F(TILE x TILE, K x K). After a linear transform of the pixels and of the filter, a tile of outputs
+// takes one multiplication at each of SIDE x SIDE points, not TILE * TILE * K * K: for F(4 x 4, 3 x 3), 36 and
+// not 144. The transforms are shared by all channels, and the sum over input channels is a GEMM at each point:
+//
+//   w --transform_filters--> filters[point][c][m] ----+
+//                                                     +--multiply_points--> products[point][m][tile]
+//   x --transform_inputs---> inputs[point][c][tile] --+                        |
+//                                                     y <--transform_outputs---+
+//
+// A GEMM's columns are the tiles of all images. winograd_matrices.cuh derives the transforms, and
+// transformed.cuh has the GEMMs.
 #include "transformed.cuh"
 #include "winograd_matrices.cuh"
 
-// Think of one channel of all the images as one tall picture. A band is a row of tiles across it.
+// One channel of all the images, stacked, is the tall image. A band is a row of tiles across it.
 // A block of a transform takes BANDS bands, so its pixels are consecutive, and so are its columns.
 // The pixels pass through shared memory, because neighbouring threads' tiles start TILE pixels apart.
 struct Bands {
@@ -53,13 +62,13 @@ struct Bands {
 __device__ inline int image_of(unsigned band) { return band / TILES_DOWN; }
 __device__ inline int top_of(unsigned band) { return band % TILES_DOWN * TILE; }
 
-// Where pixel i of the tall picture of channel c lies in a tensor [B, CHANNELS, PIXELS].
+// Where pixel i of the tall image of channel c lies in a tensor [B, CHANNELS, PIXELS].
 template <int CHANNELS, int PIXELS>
 __device__ inline unsigned in_tensor(unsigned i, int c) {
   return i + (i / PIXELS * (CHANNELS - 1) + c) * PIXELS;
 }
 
-// A thread takes the filter of one map and one channel.
+// A thread takes the filter of one output and one input channel.
 __global__ void transform_filters(real* filters, const real* w) {
   const int m = blockIdx.x * blockDim.x + threadIdx.x, c = blockIdx.y;
   Matrix<double, K, K> taps = {};
@@ -74,7 +83,7 @@ __global__ void transform_filters(real* filters, const real* w) {
 // A thread takes the pixels of one tile in one channel.
 __global__ void __launch_bounds__(TRANSFORM_THREADS)
 transform_inputs(real* __restrict__ inputs, const real* __restrict__ x, int B) {
-  extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
+  extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall image
   const Bands bands(B);
   const int c = blockIdx.y;
   const auto start_of_row = [](int band, int row) {
@@ -107,11 +116,11 @@ transform_inputs(real* __restrict__ inputs, const real* __restrict__ x, int B) {
   }
 }
 
-// A thread takes the points of one tile in one map. Asking for few resident blocks leaves it the
+// A thread takes the points of one tile in one output channel. Asking for few resident blocks leaves it the
 // registers to start all its loads at once.
 __global__ void __launch_bounds__(TRANSFORM_THREADS, 1)
 transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias, int B) {
-  extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
+  extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall image
   const Bands bands(B);
   const int m = blockIdx.y;
   const real offset = bias[m];

@@ -43,6 +43,9 @@ args = ["y", "partial", "bias", "B"]
 block = [256]
 grid = ["ceil_div(B * N_PADDED, 256)"]
 */
+// `registers` waits for each tile to arrive before it multiplies. Here tile_product.cuh keeps STAGES - 1 steps in
+// flight, and this file says only where a step comes from and where the sums go. With few tiles, SPLITS blocks
+// share each tile's range of k (split-K), and `add_splits` adds their partial sums.
 #include "split_sum.cuh"
 
 // Pads w with zeros to whole tiles, so that its copies need no tests.

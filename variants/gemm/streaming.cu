@@ -1,6 +1,6 @@
 /* kernellab
 op = "gemm"
-idea = "For a few rows, time is the weights' trip from memory: stream them once, and serve every row on the way."
+idea = "With few rows, reading the weights is the whole cost: read each once, and use it for every row."
 parent = "coalesced"
 supports = ["BIAS", "RELU"]
 precision = ["fp32", "fp64"]

@@ -39,7 +39,7 @@ block = ["THREADS"]
 grid = ["BLOCKS_DOWN * ceil_div(B, BLOCK_COLS)"]
 shared = "SHARED_BYTES"
 */
-// The product is worked out transposed. That makes the weights its left operand, which is the larger fragment and
+// The GEMM is computed transposed. That makes the weights its left operand, which is the larger fragment and
 // can be laid out once.
 #include "tensor_product.cuh"
 

@@ -1,8 +1,5 @@
-// Copies from global to shared memory that pass through no register and do not hold the thread up.
-// The emulator brings its own version of these three functions.
+// cp.async: copies from global to shared memory that use no register and do not stall the thread.
 #pragma once
-
-#ifndef KERNELLAB_EMULATOR
 
 // Starts to copy 4, 8 or 16 bytes, or to write zeros if the source is not `valid`.
 template <int BYTES>
@@ -35,5 +32,3 @@ __device__ inline void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 #endif
 }
-
-#endif

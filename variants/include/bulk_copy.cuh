@@ -1,8 +1,5 @@
-// Hopper's copy engine: one instruction moves a whole run of memory while the block computes.
-// The emulator brings its own version.
+// A bulk copy by Hopper's TMA: one instruction moves a contiguous range while the block computes.
 #pragma once
-
-#ifndef KERNELLAB_EMULATOR
 
 // It lives in shared memory. One thread starts it and waits for it; the others see the data after a barrier.
 struct BulkCopy {
@@ -26,5 +23,3 @@ struct BulkCopy {
                    : "=r"(done) : "r"(barrier) : "memory");
   }
 };
-
-#endif

@@ -1,9 +1,6 @@
 // The blocks of a cluster run side by side and can write to each other's shared memory. In each round,
-// every block sends COUNT vectors to every block, and then waits for its own mail.
-// The emulator brings its own version of this file.
+// every block sends COUNT vectors to every block, and then waits for those sent to it.
 #pragma once
-
-#ifndef KERNELLAB_EMULATOR
 
 // The block's dynamic shared memory. A kernel in a cluster keeps all its shared data here.
 template <class Memory>
@@ -16,10 +13,10 @@ __device__ inline void cluster_barrier() {
   asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
 }
 
-// A block can be a round ahead of another but never two, so two trays are enough.
+// A block can be a round ahead of another but never two, so two buffers are enough.
 template <int BLOCKS, int COUNT>
 struct Mailbox {
-  float4 trays[2][BLOCKS][COUNT];
+  float4 buffers[2][BLOCKS][COUNT];
   unsigned long long arrived[2];
 
   // For all threads of the cluster, before the first round.
@@ -31,12 +28,12 @@ struct Mailbox {
   }
 
   __device__ void send(int round, int to_block, int slot, float4 value) {
-    asm volatile("{ .reg .u32 tray, arrived;\n"
-                 "mapa.shared::cluster.u32 tray, %0, %2;\n"
+    asm volatile("{ .reg .u32 buffer, arrived;\n"
+                 "mapa.shared::cluster.u32 buffer, %0, %2;\n"
                  "mapa.shared::cluster.u32 arrived, %1, %2;\n"
                  "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
-                 " [tray], {%3, %4, %5, %6}, [arrived]; }"
-                 ::"r"(address(&trays[round & 1][blockIdx.x][slot])), "r"(address(&arrived[round & 1])), "r"(to_block),
+                 " [buffer], {%3, %4, %5, %6}, [arrived]; }"
+                 ::"r"(address(&buffers[round & 1][blockIdx.x][slot])), "r"(address(&arrived[round & 1])), "r"(to_block),
                  "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w) : "memory");
   }
 
@@ -48,7 +45,7 @@ struct Mailbox {
                    ::"r"(counter), "n"(BLOCKS * COUNT * 16) : "memory");
     for (const long long start = clock64(); !has_arrived(counter, round / 2 & 1);)
       if (clock64() - start > 1LL << 32) __trap();  // some block did not send: fail, and do not hang the card
-    return trays[round & 1][0];
+    return buffers[round & 1][0];
   }
 
   __device__ static bool has_arrived(unsigned counter, int parity) {
@@ -60,5 +57,3 @@ struct Mailbox {
 
   __device__ static unsigned address(const void* shared) { return __cvta_generic_to_shared(shared); }
 };
-
-#endif

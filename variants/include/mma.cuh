@@ -1,5 +1,5 @@
 // The tensor cores' product of tf32 or fp16 numbers. Both have 10 of float's 23 fraction bits; tf32 has its
-// range too, while fp16 ends at 65,504. The emulator brings its own version of the functions that hold PTX.
+// range too, while fp16 ends at 65,504.
 //
 // A whole warp works out sum[16][8] += left[16][8] * right[8][8], and each lane holds a fragment of each
 // matrix. The lanes are 8 groups of 4 members, and lane 4 * g + m holds, in this order:
@@ -13,8 +13,6 @@
 
 __device__ inline int lane_group() { return threadIdx.x % 32 / 4; }
 __device__ inline int lane_member() { return threadIdx.x % 4; }
-
-#ifndef KERNELLAB_EMULATOR
 
 // The nearest tf32 number. Ties go away from zero.
 __device__ inline float round_to_tf32(float value) {
@@ -49,5 +47,3 @@ __device__ inline void mma_16x8x16(float (&sum)[4], const unsigned (&left)[4], c
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
       : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
 }
-
-#endif

@@ -1,4 +1,4 @@
-// A dense layer's gradient as a tiled product whose sum runs over the batch. Both x and dy already have
+// A dense layer's gradient as a tiled GEMM whose sum runs over the batch. Both x and dy already have
 // the batch as their rows, so neither is transposed. The bias is one more row of weights, whose input is 1.
 #pragma once
 #include "tile_product.cuh"

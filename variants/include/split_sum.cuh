@@ -1,4 +1,4 @@
-// A reduction split SPLITS ways: each block leaves a partial sum, and a second kernel adds them.
+// Split-K: each block leaves a partial sum, and a second kernel adds them.
 #pragma once
 #include "tile_product.cuh"
 

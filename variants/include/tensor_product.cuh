@@ -1,4 +1,4 @@
-// tile_product.cuh for tensor cores: sum[row][column] += weights[row][k] * right[k][column].
+// A pipelined GEMM on tensor cores: sum[row][column] += weights[row][k] * right[k][column].
 //
 // A block owns BLOCK_ROWS x BLOCK_COLS outputs, and each of its warps DOWN x ACROSS tiles of 16 x 8. A step of
 // DEPTH along k is SLICES slices of 8 words. mma.cuh shows which values of a tile each lane holds.
@@ -39,7 +39,7 @@ __device__ inline void pack_weights(float* packed, Weight weight) {
         word_of(part, [&](int i) { return weight(row, term_of(slice, word, i)); });
 }
 
-// The block's place in the product, and the warp's place in the block.
+// The block's place in the GEMM, and the warp's place in the block.
 __device__ inline int first_row() { return blockIdx.x % BLOCKS_DOWN * BLOCK_ROWS; }
 __device__ inline unsigned first_column() { return blockIdx.x / BLOCKS_DOWN * BLOCK_COLS; }
 __device__ inline int warp_row() { return threadIdx.x / 32 / (BLOCK_COLS / WARP_COLS) * WARP_ROWS; }

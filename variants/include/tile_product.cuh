@@ -1,7 +1,10 @@
-// The inner loop of every fast matrix product here: sum[i][j] += left[k][i] * right[k][j].
+// The main loop of a pipelined GEMM: sum[i][j] += left[k][i] * right[k][j].
 //
-// A block owns BLOCK_ROWS x BLOCK_COLS outputs and walks along k in steps of DEPTH. While it
-// multiplies one step, the next STAGES - 1 are on their way into shared memory.
+// A block owns BLOCK_ROWS x BLOCK_COLS outputs, and a thread TILE_ROWS x TILE_COLS of them, in registers. The block
+// walks along k in steps of DEPTH. Shared memory is a ring of STAGES steps, so copies overlap the arithmetic:
+//
+//   copy       0  1  2  3  4  5
+//   multiply         0  1  2  3  4  5        with STAGES = 3, and one barrier for each step
 #pragma once
 #include "async_copy.cuh"
 #include "common.cuh"
@@ -9,7 +12,7 @@
 constexpr int THREADS_ACROSS = BLOCK_COLS / TILE_COLS, THREADS_DOWN = BLOCK_ROWS / TILE_ROWS;
 
 struct alignas(16) Stage {
-  real left[DEPTH][BLOCK_ROWS + 4];  // 4 more, so that copies that transpose meet no bank twice
+  real left[DEPTH][BLOCK_ROWS + 4];  // 4 more, so that copies that transpose have no bank conflicts
   real right[DEPTH][BLOCK_COLS];
 };
 

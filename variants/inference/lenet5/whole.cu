@@ -10,7 +10,7 @@ when = [
 
 [params]
 THREADS = [416, 320, 512, 608, 800]
-MAPS1 = [3, 1, 2, 6]  # maps for each thread in conv1,
+MAPS1 = [3, 1, 2, 6]  # output channels for each thread in conv1,
 MAPS2 = [1, 2, 4]     # and in conv2
 STAGED = [1, 0]       # whether fc1's weights go to shared memory while the convolutions run
 
@@ -81,7 +81,7 @@ __global__ void pack(Front* front, const real* w1, const real* w2, const real* b
   if (i < 10) front->bias5[i] = bias5[i];
 }
 
-// A 5 x 5 convolution, ReLU and 2 x 2 pooling. A thread takes one pooled pixel of MAPS maps.
+// A 5 x 5 convolution, ReLU and 2 x 2 pooling. A thread takes one pooled pixel of MAPS output channels.
 template <int M, int C, int SIDE, int MAPS>
 __device__ inline void conv_pool(real* out, const real* in, const real* filters, const real* bias) {
   constexpr int pooled = (SIDE - 4) / 2, pitch = (25 * MAPS + 3) / 4 * 4;

@@ -19,13 +19,13 @@ __global__ void grad_input(real* __restrict__ dx, const real* __restrict__ dy, c
   if (b >= B) return;
   real sum = 0;
   for (int m = 0; m < M; ++m) {
-    const real* map = dy + (b * M + m) * H_OUT * W_OUT;
+    const real* channel = dy + (b * M + m) * H_OUT * W_OUT;
     const real* filter = w + (size_t(m) * C + c) * K * K;
     for (int p = 0; p < K; ++p)
       for (int q = 0; q < K; ++q) {
         const unsigned down = row - p, across = column - q;  // where that output's filter began
         if (down % STRIDE == 0 && across % STRIDE == 0 && down < H_OUT * STRIDE && across < W_OUT * STRIDE)
-          sum += map[size_t(down / STRIDE) * W_OUT + across / STRIDE] * filter[p * K + q];
+          sum += channel[size_t(down / STRIDE) * W_OUT + across / STRIDE] * filter[p * K + q];
       }
   }
   dx[i] = sum;

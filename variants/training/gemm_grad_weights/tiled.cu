@@ -1,6 +1,6 @@
 /* kernellab
 op = "gemm_grad_weights"
-idea = "Register tiles and a pipeline, as in the forward product."
+idea = "Register tiles and a pipeline, as in the forward GEMM."
 parent = "naive"
 include = ["tile_product.toml", "outer_tiled.toml"]
 
