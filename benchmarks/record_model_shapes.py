@@ -28,11 +28,6 @@ SWEEPS = [
     ("convnext.depthwise", "float16", "nchw", "depthwise_mma"),
     ("resnext.grouped", "float16", "nhwc", "grouped_mma"),
     ("conformer.depthwise", "float16", "nchw", "depthwise_mma"),
-    ("mobilenet.depthwise", "float32", "nhwc", "depthwise"),
-    ("mobilenet.strided", "float32", "nhwc", "depthwise"),
-    ("resnext.grouped", "float32", "nhwc", "grouped_nhwc"),
-    ("mobilenet.depthwise", "float16", "nchw", "grouped"),
-    ("mobilenet.strided", "float16", "nchw", "grouped"),
 ]
 
 
