@@ -28,7 +28,6 @@ PROBLEMS = [
     *(find_problem(name, 128, "tf32", layout="nhwc") for name in DEEP),
     find_problem("alexnet.conv3", 1, dtype="float16", layout="nhwc"),
     find_problem("alexnet.conv3", 128, dtype="bfloat16", layout="nhwc"),
-    find_problem("alexnet.conv3", 128, dtype="float16", layout="nchw"),
 ]
 LARGE_FLOPS = 10**10
 

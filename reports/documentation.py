@@ -31,6 +31,15 @@ EXCERPT = re.compile(
     r"<!-- recorded: ([a-z0-9-]+) -->(?:(?:(?!<!-- recorded: ).)*?(<!-- end -->))?", re.DOTALL
 )
 NOTHING = "Nothing has been recorded."
+TENSOR_CORE_RUNGS = [
+    "ldmatrix",
+    "wgmma",
+    "wgmma_pipelined",
+    "wgmma_producer",
+    "wgmma_split",
+    "stem",
+    "wgmma_stem",
+]
 TF32 = (
     "In fp32, TF32 is off on both sides. That is not PyTorch's default, which lets cuDNN use TF32: "
     "compare a default PyTorch convolution with the tf32 row."
@@ -147,6 +156,16 @@ def _direct(evidence: Evidence) -> Table:
     return _comparison(list(map(layer_row, only_direct)))
 
 
+def _tensor_core_ladder(evidence: Evidence) -> Table:
+    """A row for each float16 layer that `ldmatrix` was timed on, and a column for each variant."""
+    layers = [s for s in evidence.standings if s.problem.dtype == "float16" and s.row("ldmatrix")]
+    times = [{row.record.variant: row.time_us for row in standings.rows} for standings in layers]
+    rungs = [Column(name, name, "number") for name in TENSOR_CORE_RUNGS]
+    subject = [Column("workload", "Layer"), Column("batch", "Batch", "count"), Column("gpu", "Card")]
+    rows = [{**layer_row(standings), **of_layer} for standings, of_layer in zip(layers, times, strict=True)]
+    return Table("", "", [*subject, *rungs, Column("peer_us", "Peer", "number")], rows)
+
+
 EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "card": _cards,
     "headline": _headline,
@@ -154,6 +173,7 @@ EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "alexnet": partial(_family, "alexnet"),
     "other-shapes": partial(_family, "other"),
     "tensor-cores": partial(_family, "tensor-cores", always=["precision", "rel_error"]),
+    "tensor-core-ladder": _tensor_core_ladder,
     "targets": _targets,
     "direct": _direct,
     "networks": networks.summary,

@@ -4,6 +4,7 @@ import pytest
 
 from tuner.timing.ceilings import Ceilings, measure_ceilings
 from variants import Problem
+from variants.precision import PRECISIONS
 
 FC7 = Problem.parse("gemm:K=4096,N=4096", 1)  # nearly all of its traffic is reading
 
@@ -22,6 +23,12 @@ def test_kernel_that_reads_at_the_read_only_rate_is_not_called_impossible():
 def test_writes_keep_the_rate_of_a_copy():
     outer_product = Problem.parse("gemm:K=1,N=4096", 4096)
     assert t4(read_bytes=280e3).memory_us(outer_product) == outer_product.bytes_moved / 230e3
+
+
+def test_every_class_has_a_floor():
+    ceilings = t4(tf32_flops=30e6, fp16_flops=60e6)
+    floors = {name: ceilings.floor_of(120e6, 0, name) for name in PRECISIONS}
+    assert floors == {"fp32": 15, "fp64": 480, "tf32x3": 12, "tf32": 4, "fp16": 2, "bf16": 2}
 
 
 @pytest.mark.gpu

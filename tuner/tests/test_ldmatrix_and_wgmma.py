@@ -90,6 +90,33 @@ def test_persistent_blocks_are_right_over_several_tiles(judge, name, layer):
     assert verdict.status is Status.OK, verdict
 
 
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "advice"),
+    [
+        ("wgmma", "full.wait(step);", "", "wait on the copy's mbarrier"),
+        ("wgmma", "__syncthreads();  // every", "//", "race"),
+        ("wgmma", "stage_bytes(step)", "stage_bytes(step) + 16", "deadlock"),
+        ("wgmma_pipelined", "wait_for_products<1>();", "", "wgmma.wait_group is missing"),
+        ("wgmma_producer", "if (!ring.try_wait_until_full(turn)) break;", "", "wait on the copy's mbarrier"),
+        ("wgmma_producer", "if (step > 0) ring.release(turn - 1);", "", "deadlock"),
+    ],
+)
+def test_emulator_names_a_missing_wait(emulator, tmp_path, name, right, wrong, advice):
+    text = load_variant(name, "conv").path.read_text()
+    assert text.count(right) == 1
+    (path := tmp_path / "mine.cu").write_text(text.replace(right, wrong))
+    # Two warpgroups, and more steps than stages.
+    problem = Problem.parse("conv:C=16,H=3,W=4,M=128,K=3x5,PAD=1x2", 1, dtype="float16", layout="nhwc")
+    verdict = emulator.check(render(load_variant(str(path)), problem))
+    assert verdict.status is Status.WRONG
+    assert advice in verdict.message
+
+
+def test_compiler_does_not_serialize_the_products_of_a_split_with_a_bias():
+    problem = Problem.parse("gemm:K=4096,N=4096,BIAS=1", 128, dtype="float16")
+    assert "C75" not in build(render(load_variant("wgmma_split", "gemm"), problem)).cubin.log
+
+
 def test_tiles_are_narrowed_until_whole_waves_are_full():
     variant = load_variant("wgmma_producer", "conv")
     problem = Problem.parse("conv:C=384,H=13,W=13,M=256,K=3,PAD=1", 128, dtype="float16", layout="nhwc")

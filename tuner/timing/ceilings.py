@@ -34,6 +34,11 @@ class Ceilings:
     fp16_flops: float | None = None
     read_bytes: float | None = None  # by a kernel that only reads; None in older records
 
+    @property
+    def bf16_flops(self) -> float | None:
+        """Tensor cores multiply both 16-bit formats at one rate."""
+        return self.fp16_flops
+
     def floor_of(self, flops: float, bytes_moved: float, precision: str) -> float:
         numbers = PRECISIONS[precision]
         rate = getattr(self, f"{numbers.operand}_flops") or math.inf
