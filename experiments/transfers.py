@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from experiments.recorded import recorded
@@ -67,7 +68,10 @@ def profile_transfers(
     source = render(choice.variant, problem, choice.config, judge.arch)
     try:
         chunk = render(choice.variant, _chunk(judge, problem, choice), choice.config, judge.arch)
-        measured = judge.on_gpu(_measure, judge.compile(source), judge.compile(chunk), modes)
+        if source.course:
+            measured = [_of_methods(judge.measure(source))]
+        else:
+            measured = judge.on_gpu(_measure, judge.compile(source), judge.compile(chunk), modes)
     except Rejected as rejected:
         raise UserError(f"{choice.variant.name} fails on {problem} ({rejected}) Run `check`.") from None
     recorder, run = Recorder(judge, store), secrets.token_hex(4)
@@ -87,6 +91,17 @@ def _chunk(judge: Judge, problem: Problem, choice: Choice) -> Problem:
     return next(
         (part for part in parts if not choice.variant.why_not(part, judge.arch, choice.config)), problem
     )
+
+
+def _of_methods(verdict: Verdict) -> tuple[Verdict, dict[str, Any]]:
+    """A course file makes its own copies: its prolog counts as the upload, and its epilog as the download."""
+    if not verdict.timing:
+        raise Rejected(verdict.status, verdict.message)
+    phases = dict(zip(("upload_us", "kernel_us", "download_us"), verdict.details["methods_us"], strict=True))
+    whole = replace(
+        verdict.timing, time_us=verdict.details["layer_time_us"], spread_us=verdict.details["layer_spread_us"]
+    )
+    return replace(verdict, timing=whole), {"memory": "pageable", **phases}
 
 
 def _measure(

@@ -24,6 +24,7 @@ from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import LiveTrials, RecordedTrials, fresh_trials
 from variants import Config, Problem, UserError, Variant, render
+from variants.course import CourseFile
 
 FINALISTS, NEAR_WINNER_FINALISTS = 2, 6
 NEAR = 1.1
@@ -107,7 +108,8 @@ def write_trials(path: Path, result: Result) -> None:
     for row in result.standings.rows:
         if row.variant and row.record.variant in result.asked:
             trials = [] if row.stale else row.trials
-            target = path.with_name(f"{row.record.variant}-{path.name}") if len(result.asked) > 1 else path
+            name = row.record.variant.replace("/", "-")
+            target = path.with_name(f"{name}-{path.name}") if len(result.asked) > 1 else path
             write_t4(target, [Outcome(record.config, record.time_us, record.to_json()) for record in trials])
 
 
@@ -149,7 +151,9 @@ def _final(
     finalists: dict[Variant, list[Config]] = {}
     for variant, records in trials.items():
         best, row = ranked(records), before.row(variant.name)
-        if again and row and row.time_us:
+        if again and isinstance(variant, CourseFile):
+            configs = [Config()]  # the file as it is
+        elif again and row and row.time_us:
             configs = [row.record.config]
         elif records:
             count = NEAR_WINNER_FINALISTS if best and (best[0].time_us or 0) <= NEAR * fastest else FINALISTS

@@ -57,7 +57,7 @@ def known_winners(
 
 def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]) -> Choice:
     """The best that is known of this variant, or its default."""
-    if winners := known_winners(variant, problem, arch, own):
+    if variant.params and (winners := known_winners(variant, problem, arch, own)):
         return Choice(variant, winners[0], "results")
     return Choice(variant, variant.default_config(problem, arch), "default")
 

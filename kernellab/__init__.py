@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import kernellab.export  # noqa: F401  first, since importing it later would replace the function `export`
+from kernellab.commands.grading import grade
 from kernellab.commands.kernels import check, doctor, export, generate, layers, new, variants
 from kernellab.commands.networks import infer, train
 from kernellab.commands.programs import emulate
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "check", "doctor", "emulate",
-    "estimate", "export", "export_source", "generate", "infer", "layers", "load_ipython_extension", "new",
+    "estimate", "export", "export_source", "generate", "grade",
+    "infer", "layers", "load_ipython_extension", "new",
     "operation", "profile", "replace_conv2d", "replay", "report", "reproduce", "sweep", "train", "tune",
     "tuned_layer", "variants",
 ]  # fmt: skip

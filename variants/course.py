@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,6 +13,8 @@ from variants.operations import find_operation
 from variants.space import Config, Value
 from variants.text import HEADER, Body, Line, is_file, read_bytes
 from variants.variant import Variant
+
+MayRead = Callable[[Path], bool] | None
 
 INTERFACE = Path(__file__).parent / "include" / "course" / "gpu-new-forward.h"
 METHOD = "conv_forward_gpu"
@@ -31,7 +33,7 @@ BLOCK_COMMENT = re.compile(r"//[^\n]*|(/\*.*?\*/)", re.DOTALL)
 class CourseFile(Variant):
     """A configuration gives some of its `#define`s other values. The empty one is the file as it is."""
 
-    root: Path | None = None  # set for a stranger's file, which is confined and may include only from there
+    may_read: MayRead = None  # set for a stranger's file, which is also built and run confined
 
     def offers(self, config: Config) -> bool:
         return config.keys() <= set(self._definitions.values())
@@ -79,8 +81,8 @@ class CourseFile(Variant):
         lines = self.body.lines({})
         included = dict.fromkeys(Path(line.file) for line in lines if line.file != str(self.path))
         for path in (header.with_suffix(".cu") for header in included):
-            if path not in included and is_file(path) and not SIGNS.search(_read(path, self.root)):
-                lines += _body(path, self.root).lines({})
+            if path not in included and is_file(path) and not SIGNS.search(_read(path, self.may_read)):
+                lines += _body(path, self.may_read).lines({})
         return lines
 
     @cached_property
@@ -101,7 +103,7 @@ def is_course_file(path: Path) -> bool:
     return not HEADER.search(text) and bool(SIGNS.search(text))
 
 
-def read_course_file(path: Path, name: str = "", root: Path | None = None) -> CourseFile:
+def read_course_file(path: Path, name: str = "", may_read: MayRead = None) -> CourseFile:
     return CourseFile(
         name=name or _name(path),
         path=path,
@@ -124,8 +126,8 @@ def read_course_file(path: Path, name: str = "", root: Path | None = None) -> Co
         launches=(),
         coarsening=None,
         loads={},
-        body=_body(path, root),
-        root=root,
+        body=_body(path, may_read),
+        may_read=may_read,
     )
 
 
@@ -135,14 +137,16 @@ def _name(path: Path) -> str:
     return str(path.relative_to(start).with_suffix(""))
 
 
-def _body(path: Path, root: Path | None) -> Body:
-    return Body(path, _read(path, root), [INTERFACE.parent], partial(_read, root=root))
+def _body(path: Path, may_read: MayRead) -> Body:
+    return Body(path, _read(path, may_read), [INTERFACE.parent], partial(_read, may_read=may_read))
 
 
-def _read(path: Path, root: Path | None = None) -> str:
+def _read(path: Path, may_read: MayRead = None) -> str:
     """Comments come in many encodings, and a compiler takes them all."""
-    if root and path != INTERFACE and not path.resolve().is_relative_to(root):
-        raise UserError(f"{path.name} is outside the submission's own folder, so it is not read.")
+    if may_read and path != INTERFACE and not may_read(path):
+        raise UserError(
+            f"{path.name} is not a source file in the submission's own folder, so it is not read."
+        )
     raw = read_bytes(path)
     encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     return re.sub(r"\r\n?", "\n", raw.decode(encoding, "replace"))

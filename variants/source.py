@@ -150,7 +150,7 @@ def render(
         sizes = (problem.shape[name] for name in ("B", "M", "C", "H", "W", "K", "STRIDE"))
         call = Launch(METHOD, ("y", "x", "w", *sizes), (), ())
         lines = variant.lines(config)
-        return Source(problem, arch, lines, {}, (), (call,), course=True, confined=bool(variant.root))
+        return Source(problem, arch, lines, {}, (), (call,), course=True, confined=bool(variant.may_read))
     scope = variant.scope(problem, config, arch)
     scope.update({name: scope[name] for name in variant.derived})  # for a template to see
     code = variant.body.lines(scope)

@@ -20,6 +20,7 @@ HELP = {
     "layer": "A name from `layers`, a shape like conv:C=3,H=224,W=160,M=32,K=3, or an operation's .py file.",
     "variant": "A name from `variants`, or the path of your own .cu file. May be given several times.",
     "config": "Parameter values, like BLOCK_X=32,BLOCK_Y=8.",
+    "param": "Values for a course file's #define, like TILE_WIDTH=8,16,32. May be given several times.",
     "batch": "Images, or rows, in one call.",
     "precision": "fp32, fp64 or, with tensor cores, tf32x3, tf32, fp16 or bf16; by default, that of --dtype.",
     "dtype": "Of the tensors: float32, float16 or bfloat16.",
@@ -64,6 +65,9 @@ HELP = {
     "source": "Another file of the program. May be given several times.",
     "include": "A folder of headers. May be given several times.",
     "args": "The program's arguments, in quotes.",
+    "folder": "The folder of the submissions.",
+    "pattern": "Which files are submissions, like 'custom/new-forward.cu'. By default, every course file.",
+    "unconfined": "Run the submissions with all your rights, where they cannot be confined.",
     "json": "Print one JSON object on stdout.",
 }
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -137,7 +141,20 @@ def _run_tools(*commands: list[str]) -> Result:
     return Result({}, ok=not any(statuses))
 
 
+def with_repeated_flags(words: list[str]) -> list[str]:
+    """A shell makes `--variant *.cu` into one flag and many files. Each gets a flag of its own."""
+    repeated: list[str] = []
+    for word in words:
+        follows_variant = repeated[-2:-1] == ["--variant"] and word.lower().endswith((".cu", ".cu.j2"))
+        repeated += ["--variant", word] if follows_variant and not word.startswith("-") else [word]
+    return repeated
+
+
 class Kernellab(Program):
+    def normalize_argv(self, argv: list[str] | None) -> None:
+        super().normalize_argv(argv)
+        self.argv = with_repeated_flags(self.argv)
+
     def parse_tasks(self) -> None:
         """An unknown command or option is a mistake like any other, where invoke would exit with 1."""
         try:

@@ -3,15 +3,18 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from glob import glob
 from pathlib import Path
 
 from experiments.layers import find_problem
 from kernellab import cuda_text
-from kernellab.commands import Layer, Variants
+from kernellab.commands import Layer, Params, Variants
 from tuner import Judge, Plan
 from tuner.devices.cuda.card import local_architecture
 from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render
 from variants.cards import Architecture
+from variants.course import CourseFile
 from variants.operation import OWN
 
 Number = str | float | None
@@ -58,7 +61,14 @@ def problem(layer: Layer, batch: Number, precision: str, dtype: str = "", layout
 
 
 def listed(given: "Variants | None") -> list[str | Path | Variant]:
-    return list(dict.fromkeys([given] if isinstance(given, str | Path | Variant) else given or ()))
+    """With patterns such as `m3/*/m3-forward.cu` replaced by the files that they match."""
+    each = [given] if isinstance(given, str | Path | Variant) else given or ()
+    return list(dict.fromkeys(match for one in each for match in _matches(one) or [one]))
+
+
+def _matches(given: str | Path | Variant) -> list[str | Path | Variant]:
+    is_pattern = isinstance(given, str) and "*" in given and not cuda_text.is_cuda_text(given)
+    return [*sorted(glob(str(Path(str(given)).expanduser()), recursive=True))] if is_pattern else []  # noqa: PTH207
 
 
 def variants(given: "Variants | None", for_problem: Problem, results: Path | None = None) -> list[Variant]:
@@ -68,7 +78,32 @@ def variants(given: "Variants | None", for_problem: Problem, results: Path | Non
         if cuda_text.is_cuda_text(each):
             saved.append(each := cuda_text.save(str(each), for_problem.operation, results, saved))
         chosen.append(each if isinstance(each, Variant) else load_variant(each, for_problem.operation.name))
-    return chosen
+    paths = {variant.name: {v.path for v in chosen if v.name == variant.name} for variant in chosen}
+    return [
+        replace(v, name=str(v.path.with_suffix("")))
+        if isinstance(v, CourseFile) and len(paths[v.name]) > 1
+        else v
+        for v in chosen
+    ]
+
+
+def with_params(chosen: Sequence[Variant], given: Params | None) -> Sequence[Variant]:
+    if isinstance(given, Mapping):
+        given = [f"{name}={','.join(map(str, values))}" for name, values in given.items()]
+    if not given:
+        return chosen
+    if not any(isinstance(variant, CourseFile) for variant in chosen):
+        raise UserError("--param tunes a course file's #defines. A header lists its values under [params].")
+    texts = [given] if isinstance(given, str) else given
+    return [v.with_params(texts) if isinstance(v, CourseFile) else v for v in chosen]
+
+
+def refuse_course_files(chosen: Sequence[Variant], command: str) -> None:
+    for file in (variant for variant in chosen if isinstance(variant, CourseFile)):
+        raise UserError(
+            f"{file.name} is a course file, which runs as a program of its own, and `{command}` cannot take "
+            "one. `infer`, `bench` and `profile --layer` can."
+        )
 
 
 def config(

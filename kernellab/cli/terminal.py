@@ -10,6 +10,7 @@ from rich.progress import Progress as Bars
 
 from experiments import peers, tuning
 from experiments.checking import Check
+from kernellab.cli import course_output
 from kernellab.cli.console import console, print_table, say
 from kernellab.result import Result
 from reports import tables
@@ -61,6 +62,8 @@ def _show_finding(finding: Finding, explain: bool) -> None:
 
 
 def _facts(verdict: Verdict) -> Iterator[str]:
+    if precision := verdict.details.get("precision"):
+        yield f"compiles to {precision}"
     if verdict.rel_error is not None:
         yield f"error {verdict.rel_error:.1e}"
     if used := verdict.resources:
@@ -78,6 +81,7 @@ def _finding_as_json(finding: Finding) -> dict[str, Any]:
         "message": verdict.message,
         "layer": problem.workload,
         "batch": problem.batch,
+        "precision": problem.precision.name,
         "rel_error": verdict.rel_error,
         **(vars(verdict.resources) if verdict.resources else {}),
     }
@@ -152,6 +156,7 @@ def _result_as_json(result: tuning.Result) -> dict[str, Any]:
     keys = [*(column.key for column in ladder.columns), "message"]
     configs = {row.record.variant: dict(row.record.config) for row in standings.rows}
     rows = [{key: r.get(key) for key in keys} | {"config": configs.get(r["variant"])} for r in ladder.rows]
+    rows = [row | course_output.course_facts(standings.row(str(row["variant"]))) for row in rows]
     headline = next(iter(tables.headline_rows([standings])), about(standings.problem))
     origin = {"gpu": standings.gpu, "recorded": result.is_recorded}
     return {**headline, **origin, "results": rows, "skipped": result.skipped}
@@ -161,6 +166,7 @@ def _show_result(result: tuning.Result) -> None:
     standings = result.standings
     print_table(tables.ladder_table(standings, is_recorded=result.is_recorded))
     print_table(tables.configs_table(standings))
+    course_output.show_course_times(standings)
     say()
     _show_skipped(result.skipped)
     for row in standings.rows:
@@ -182,6 +188,7 @@ def _show_result(result: tuning.Result) -> None:
     say(summary(standings), "bold")
     if standings.winner and not result.is_recorded and not standings.peers and not peers.has_torch():
         say(f"To time cuDNN and cuBLAS too: `{install_command('peers')}`", "dim")
+    course_output.show_lines_to_paste(standings)
 
 
 def summary(standings: Standings) -> str:

@@ -4,7 +4,7 @@ A command prints as it goes, and returns a Result. Its heavy imports wait until 
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from inspect import signature
 from io import StringIO
@@ -21,6 +21,7 @@ P = ParamSpec("P")
 File: TypeAlias = str | Path
 Layer: TypeAlias = "str | Path | Operation"  # a name, a shape, a .py file, or an operation
 Variants: TypeAlias = "File | Variant | Sequence[File | Variant]"  # names, paths or CUDA texts
+Params: TypeAlias = str | Sequence[str] | Mapping[str, Sequence[object]]  # "TILE=8,16", or {"TILE": [8, 16]}
 
 RESULTS = "results"
 COMMANDS: dict[str, Callable[..., Result]] = {}

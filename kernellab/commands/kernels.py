@@ -67,14 +67,14 @@ def check(
     arch: str = "", timeout: float | None = None, sanitize: bool = False,
 ) -> Result:  # fmt: skip
     """Compile and validate, on several configurations and awkward shapes. Exits 1 unless all is right."""
-    from experiments.checking import check_layer
+    from experiments.course.checking import check_with_files
     from kernellab.cli import options, terminal
 
     problem = options.problem(layer, batch, precision, dtype, layout)
     chosen = options.variants(variant, problem)
     with options.judge(device, arch=arch, timeout=timeout) as judge:
         wanted = options.config(config, chosen, problem, judge.arch)
-        return terminal.show_check(check_layer(judge, problem, chosen, wanted, sanitize, bool(batch)))
+        return terminal.show_check(check_with_files(judge, problem, chosen, wanted, sanitize, bool(batch)))
 
 
 @command
@@ -88,5 +88,6 @@ def export(
 
     problem = options.problem(layer, batch, precision, dtype, layout)
     chosen = options.one_variant(variant, problem) if variant else None
+    options.refuse_course_files([chosen] if chosen else [], "export")
     text = export_source(problem, Path(results), chosen, options.architecture(arch))
     return listings.save_export(text, problem, out)

@@ -32,7 +32,7 @@ def train(
     """Train a network, test it, and save its weights: to --out, or in the results folder."""
     began = time.perf_counter()
     from experiments.networks.train_and_test import train_and_test
-    from kernellab.cli import network_options, network_output
+    from kernellab.cli import network_options, network_output, options
 
     network = network_options.network(net)
     course = network_options.course(data, count, epochs, batch, lr, seed)
@@ -41,6 +41,7 @@ def train(
         network_options.backend(results, device, stage, variant) as backend,
         network_output.training_progress() as progress,
     ):
+        options.refuse_course_files(backend.variants, "train")
         chosen = backend.stage_for(network, stage.lower(), training=True)
         trained = train_and_test(backend, network, chosen, course, *files, began, progress)
     return network_output.show_training(trained)

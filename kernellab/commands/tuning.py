@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernellab.commands import RESULTS, File, Layer, Variants, command
+from kernellab.commands import RESULTS, File, Layer, Params, Variants, command
 from kernellab.result import Result
 
 
@@ -13,21 +13,23 @@ def sweep(
     precision: str = "", dtype: str = "", layout: str = "", trials: int | None = None,
     seconds: float | None = None, seed: int = 0, sampler: str = "model", storage: str = "",
     cold: bool = False, device: str = "", gpus: str | Sequence[int] = "0", timeout: float | None = None,
-    results: File = RESULTS, t4: File = "", only: bool = False,
+    results: File = RESULTS, t4: File = "", only: bool = False, param: Params = (),
 ) -> Result:  # fmt: skip
     """Tune a layer, or each kernel of a network. Without a GPU, use recorded times and the emulator."""
     from experiments import tuning
+    from experiments.course.checking import by_class
     from kernellab.cli import network_options, options, terminal
     from tuner import Store
-    from variants import Problem
+    from variants import Problem, Variant
 
     plan, store = options.plan(trials, seconds, seed, sampler, storage, cold), Store(results)
-    network_options.refuse_beside_net(net, layer=layer, variant=variant, t4=t4)
+    network_options.refuse_beside_net(net, layer=layer, variant=variant, t4=t4, param=param)
     forms = batch, precision, dtype, layout
     problems = network_options.problems(net, *forms) or [options.problem(layer, *forms)]
 
-    def tuned(problem: Problem) -> tuning.Result:
-        chosen = options.variants(variant, problem, store.folder)
+    given = options.with_params(options.variants(variant, problems[0], store.folder), param)
+
+    def tuned(problem: Problem, chosen: Sequence[Variant]) -> tuning.Result:
         with terminal.SweepDisplay(judge, problem) as display:
             result = tuning.tune(judge, store, problem, chosen, plan, display.update, display.waiting, only)
         if t4:
@@ -35,7 +37,9 @@ def sweep(
         return result
 
     with options.judge(device, gpus, timeout=timeout) as judge:
-        return terminal.show_results(map(tuned, problems))
+        return terminal.show_results(
+            tuned(*each) for p in problems for each in by_class(judge, p, given).items()
+        )
 
 
 @command
@@ -46,6 +50,7 @@ def bench(
 ) -> Result:  # fmt: skip
     """Time the winners again, beside the vendor's library and the floor; by default, for all swept."""
     from experiments import tuning
+    from experiments.course.checking import by_class
     from kernellab.cli import options, terminal
     from tuner import Store
 
@@ -53,7 +58,9 @@ def bench(
     problems = [options.problem(layer, *forms)] if layer or variant or batch else tuning.swept_problems(store)
     with options.judge(device, gpus, timeout=timeout) as judge:
         return terminal.show_results(
-            tuning.bench(judge, store, p, options.variants(variant, p, store.folder), only) for p in problems
+            tuning.bench(judge, store, *each, only)
+            for p in problems
+            for each in by_class(judge, p, options.variants(variant, p, store.folder)).items()
         )
 
 
@@ -83,6 +90,7 @@ def profile(
     """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
     from experiments import transfers
     from experiments.counters import profile_counters
+    from experiments.course.checking import in_own_class
     from experiments.networks.profile import measured_or_recorded_profiles
     from kernellab.cli import network_options, network_output, options, profile_output
     from tuner import Store
@@ -91,11 +99,13 @@ def profile(
     if net:
         workloads = network_options.workloads(net, batch, precision, dtype, layout)
         with network_options.backend(results, device, variant=variant) as backend:
+            options.refuse_course_files(backend.variants, "profile --net")
             profiles = measured_or_recorded_profiles(backend, workloads)
             return network_output.show_profiles(profiles, not backend.card)
     problem, modes = options.problem(layer, batch, precision, dtype, layout), transfers.memory_modes(memory)
     chosen = options.one_variant(variant, problem, Path(results)) if variant else None
     with options.judge(device) as judge:
+        problem = in_own_class(judge, problem, chosen) if chosen else problem
         trips = transfers.profile_transfers(judge, Store(results), problem, modes, variant=chosen)
         counted = profile_counters(judge, Store(results), problem, chosen) if counters else []
         return profile_output.show_profile(trips, counted, not judge.card)

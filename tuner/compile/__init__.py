@@ -1,7 +1,8 @@
 """Source to binary: a cubin for the GPU, and the PTX behind it for the emulator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Binary:
     resources: Resources | None  # unknown for a host function
     parameters: Mapping[str, tuple[np.dtype[Any] | None, ...]]  # of each kernel; None for all but scalars
     precision: str = ""  # a course file's own class, whatever the problem's
+    libraries: Sequence[Path] = ()  # that a course file's program loads
 
     @property
     def identity(self) -> str:
@@ -36,7 +38,14 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     screen(source)
     if source.course:
         program = course.compile_program(source, emulated)
-        return Binary(source, program, None, {}, course.precision_of(source, program))
+        return Binary(
+            source,
+            program,
+            None,
+            {},
+            course.precision_of(source, program),
+            course.libraries(source, emulated),
+        )
     check_launches(source)
     code = f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}#line 1 "{HEADER_FILE}"\n'
     if emulated:

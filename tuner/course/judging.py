@@ -15,6 +15,8 @@ from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Resources, Status, Timing, Verdict
 from variants.cards import MAX_THREADS
 
+Replies = np.ndarray[Any, Any]  # of the type process.REPLY
+
 PLAIN_RUNS, TRACED_RUNS = 5, 3
 SAMPLING_S = 0.5  # for each of the two. A slow file gets fewer runs
 
@@ -31,7 +33,7 @@ def judge(validator: Validator, binary: Binary, timed: bool = False, varied: boo
             module.fetch(buffers["y"])
             error = validator.verify(buffers, validator.first, program)
             if varied:
-                error = max(error, validator.rerun(program, buffers, varied))
+                error = max(error, validator.rerun(program, buffers))
     except Rejected as rejected:
         refusals = module.refusals
         module.close()
@@ -50,8 +52,8 @@ def _timed(verdict: Verdict, validator: Validator, program: Program, module: Cou
     module.load(source.launches[0], buffers)
     # cuBLAS launches out of the harness's sight, and a reset destroys its events.
     can_trace = not calls_cublas(source) and "cudaDeviceReset" not in source.text
-    plain = _sample(module, PLAIN_RUNS, traced=False)
-    traced = _sample(module, TRACED_RUNS, traced=True) if can_trace else plain
+    plain = sample(module)
+    traced = sample(module, TRACED_RUNS, traced=True) if can_trace else plain
     module.fetch(buffers["y"])
     try:
         validator.verify(buffers, validator.second, program)
@@ -60,15 +62,10 @@ def _timed(verdict: Verdict, validator: Validator, program: Program, module: Cou
         raise Rejected(
             rejected.status, f"Right at first, but not when called again. {rejected.message}"
         ) from None
-    op_us, layer_us = plain["phase_us"][:, 1], plain["phase_us"].sum(axis=1)
     if not all(((times >= 0) & (times < 1e9)).all() for times in (plain["phase_us"], traced["kernel_us"])):
         raise Rejected(Status.CRASH, "It overwrites the harness's times.")
-    details: dict[str, Any] = {
-        **verdict.details,
-        "op_time_us": round(float(np.median(op_us)), 2),
-        "layer_time_us": round(float(np.median(layer_us)), 2),
-        "methods_us": np.median(plain["phase_us"], axis=0).round(2).tolist(),
-    }
+    op_us, layer_us = plain["phase_us"][:, 1], plain["phase_us"].sum(axis=1)
+    details = {**verdict.details, **host_times(plain)}
     samples_us = traced["kernel_us"]
     if not samples_us.all():
         is_all_in_op = plain["launches"][0, 1] + calls_cublas(source) and not plain["launches"][0, ::2].any()
@@ -81,7 +78,18 @@ def _timed(verdict: Verdict, validator: Validator, program: Program, module: Cou
     return replace(verdict, resources=_resources(program.binary, traced[-1]), timing=timing, details=details)
 
 
-def _sample(module: CourseModule, most: int, traced: bool) -> np.ndarray[Any, Any]:
+def host_times(replies: Replies) -> dict[str, Any]:
+    methods_us = np.median(replies["phase_us"], axis=0).round(2).tolist()
+    layer = Timing.of(replies["phase_us"].sum(axis=1).tolist())
+    return {
+        "op_time_us": methods_us[1],
+        "layer_time_us": round(layer.time_us, 2),
+        "layer_spread_us": round(layer.spread_us, 2),
+        "methods_us": methods_us,
+    }
+
+
+def sample(module: CourseModule, most: int = PLAIN_RUNS, traced: bool = False) -> Replies:
     replies, deadline = [], time.monotonic() + SAMPLING_S
     while not replies or (len(replies) < most and time.monotonic() < deadline):
         replies.append(module.run(traced))

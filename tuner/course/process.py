@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from tuner.compile import Binary
-from tuner.course import build, confine
+from tuner.course import confine
 from tuner.devices.base import Buffer, Module
 from tuner.devices.libcudart import report
 from tuner.verdict import Rejected, Status
@@ -110,7 +110,7 @@ class CourseModule(Module):
         if self._gpu:
             visible = os.environ.get("CUDA_VISIBLE_DEVICES")
             environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[self._gpu] if visible else str(self._gpu)
-        readable = [program, *build.libraries(source, self._gpu is None)]
+        readable = [program, *self.binary.libraries]
         # Twice as much may be reserved, as the stacks of threads are.
         prefix = confine.prefix(scratch, readable, 2 * memory, [self._report]) * source.confined
         self._channel, theirs = socket.socketpair()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
@@ -44,6 +45,7 @@ STALLS = {
 STALL_METRIC = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
 SHOWN_STALLS = 3
 SECONDS = 600
+MOST_LAUNCHES = 20  # of a course file, which may make one for each image
 
 
 class NoCounters(Exception):
@@ -58,12 +60,18 @@ def read_counters(judge: Judge, binaries: Sequence[Binary]) -> list[dict[str, An
     """One dictionary for each binary. They must all be of one problem."""
     if not ncu_path():
         raise NoCounters("Nsight Compute (ncu) is not installed; it comes with the CUDA Toolkit.")
-    if any(binary.source.host for binary in binaries):
+    if len(binaries) > 1 and any(binary.source.course for binary in binaries):
+        return [counters for binary in binaries for counters in read_counters(judge, [binary])]
+    if any(binary.source.host and not binary.source.course for binary in binaries):
         raise NoCounters("Counters are read for a header's launches, and a host function names none.")
     try:
         output = judge.under_tool(SECONDS, _run_ncu, binaries)
     except (TimeoutError, WorkerDied):
         raise NoCounters(f"Nsight Compute did not end within {SECONDS} s.") from None
+    if binaries and binaries[0].source.course:  # only its run tells what it launches
+        count = len(set(re.findall(r'(?m)^"(\d+)"', output)))
+        (counters,) = parse(output, [count or 1])
+        return [{key: value for key, value in counters.items() if key not in TOTALS or count < MOST_LAUNCHES}]
     return parse(output, [len(binary.source.launches) for binary in binaries])
 
 
@@ -122,6 +130,8 @@ def launch_each(card: Card, binaries: Sequence[Binary]) -> None:
 def _run_ncu(card: Card, binaries: Sequence[Binary]) -> str:
     metrics = [DURATION, *TOTALS.values(), *SHARES.values(), *map(STALL_METRIC.format, STALLS)]
     options = ["--clock-control", "none", "--profile-from-start", "off", "--csv", "--print-units", "base"]
+    if any(binary.source.course for binary in binaries):
+        options += ["--target-processes", "all", "--launch-count", str(MOST_LAUNCHES)]
     names = ",".join(metrics)
     if card.arch.number >= 120:  # the RTX 50 series has other names for these
         names = names.replace("dram__bytes_", "dram__bytes_op_")

@@ -1,0 +1,1 @@
+"""Courses: checking a student's file as it is, and grading a class."""

@@ -1,0 +1,153 @@
+"""`grade`: every submission on every layer. What has been judged is kept, so a second run resumes."""
+
+import hashlib
+import json
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from experiments.course.checking import in_own_class, judge_batches
+from experiments.course.submissions import read_submission
+from tuner import Judge, Status
+from tuner.validate.cases import emulated_batch
+from tuner.validate.check import Finding
+from variants import Config, Problem, UserError
+from variants.course import INTERFACE, CourseFile, read_course_file
+from variants.files import check_output
+from variants.text import Line
+
+JOURNAL = "judged.jsonl"
+HIDDEN_BY_A_CARD = Status.WRONG, Status.CRASH, Status.INVALID  # it does not say on which line
+
+
+@dataclass(frozen=True)
+class Grade:
+    """One submission on one layer."""
+
+    submission: str
+    layer: str
+    batch: int
+    status: str
+    precision: str = ""
+    rel_error: float | None = None
+    op_time_us: float | None = None
+    layer_time_us: float | None = None
+    message: str = ""  # the first fault
+    kernel_time_us: float | None = None
+    right_at: Sequence[int] = ()  # batches
+    notes: Sequence[str] = ()
+    place: str = ""  # the first line that the message names
+    code: Sequence[tuple[int, str]] = field(default_factory=list)  # that line, between its neighbours
+    timeout_s: float = 0  # the --timeout that it ran out of
+
+
+def graded_problems(judge: Judge, problems: Sequence[Problem], keep_batch: bool) -> list[Problem]:
+    chosen = [problem if judge.card or keep_batch else emulated_batch(problem) for problem in problems]
+    for problem in chosen:
+        if reason := read_course_file(INTERFACE).why_not(problem, judge.arch):
+            raise UserError(f"A course file cannot run {problem}: {reason}.")
+        judge.admit(problem)
+    return list(dict.fromkeys(chosen))
+
+
+class Grader:
+    def __init__(
+        self,
+        judge: Judge,
+        emulator: Judge,
+        folder: Path,
+        problems: Sequence[Problem],
+        out: Path,
+        confined: bool,
+    ) -> None:
+        """`emulator` looks for the lines of the faults that a card has found."""
+        self._judge, self._emulator, self._folder = judge, emulator, folder
+        self._problems, self._confined = problems, confined
+        self._turn, self._writing = threading.Lock(), threading.Lock()
+        self._journal = out / JOURNAL
+        check_output(self._journal)
+        self._known: dict[str, Grade] = {}
+        for line in self._journal.read_bytes().splitlines() if self._journal.exists() else ():
+            with suppress(ValueError, TypeError):  # a line that was cut short is judged again
+                key, values = json.loads(line)
+                grade = Grade(**values)
+                if grade.status != Status.TIMEOUT or grade.timeout_s >= (judge.timeout or 0):
+                    self._known[key] = grade
+
+    def grade(self, submissions: Sequence[Path]) -> Iterator[list[Grade]]:
+        """Each submission's grades, as soon as it has them."""
+        futures = [self._judge.submit(self._grade, path, submissions) for path in submissions]
+        return (future.result() for future in as_completed(futures))
+
+    def _grade(self, path: Path, every: Sequence[Path]) -> list[Grade]:
+        name, failure = str(path.relative_to(self._folder)), Status.COMPILE_ERROR
+        try:
+            file = read_submission(path, name, every, self._confined)
+            keys = [self._key(file, problem) for problem in self._problems]
+            failure = Status.NOT_CHECKED  # from here on it is the machine's, so it is not kept
+            if missing := {
+                key: p for key, p in zip(keys, self._problems, strict=True) if key not in self._known
+            }:
+                self._judge_anew(file, missing)
+        except UserError as error:
+            message = self._relative(str(error))
+            return [Grade(name, p.workload, p.batch, failure.value, message=message) for p in self._problems]
+        return [self._known[key] for key in keys]
+
+    def _judge_anew(self, file: CourseFile, problems: dict[str, Problem]) -> None:
+        in_own_class(self._judge, self._problems[0], file)  # compiles while another has the card
+        found: dict[str, list[Finding]] = {}
+        with self._turn if self._judge.card else nullcontext():  # so that one process serves all its layers
+            for key, problem in problems.items():
+                earlier = next(
+                    (f for f in found.values() if f[0].verdict.status is Status.COMPILE_ERROR), None
+                )
+                found[key] = earlier or list(judge_batches(self._judge, problem, file, Config(), timed=True))
+        for key, findings in found.items():
+            self._known[key] = grade = self._summary(file, problems[key], findings)
+            with self._writing, self._journal.open("a") as journal:
+                journal.write("\n" + json.dumps([key, asdict(grade)]))
+
+    def _summary(self, file: CourseFile, problem: Problem, findings: Sequence[Finding]) -> Grade:
+        first, last = findings[0].verdict, findings[-1]
+        status, message = last.verdict.status, last.verdict.message
+        was_built = status not in (Status.COMPILE_ERROR, Status.NOT_CHECKED)
+        grade = Grade(
+            *(file.name, problem.workload, problem.batch, status.value),
+            precision=last.problem.precision.name if was_built else "",
+            right_at=[finding.problem.batch for finding in findings if finding.verdict.status is Status.OK],
+            notes=[self._relative(note) for note in first.details.get("notes", ())],
+        )
+        if status is Status.OK:
+            times = {key: first.details.get(key) for key in ("op_time_us", "layer_time_us")}
+            kernel_us = first.timing.time_us if first.timing else None
+            return replace(grade, rel_error=first.rel_error, kernel_time_us=kernel_us, **times)
+        if len(findings) > 1:
+            message = f"Right at batch {problem.batch}, but not at {last.problem.batch}. {message}"
+        if self._judge.card and status in HIDDEN_BY_A_CARD:
+            *_, again = judge_batches(self._emulator, emulated_batch(problem), file, Config())
+            if again.verdict.status in HIDDEN_BY_A_CARD and _first_line(file, again.verdict.message):
+                message += f"\nOn the emulator, at batch {again.problem.batch}: {again.verdict.message}"
+        if line := _first_line(file, message):
+            near = [n for n in file.lines({}) if n.file == line.file and abs(n.number - line.number) <= 2]
+            place = self._relative(f"{line.file}:{line.number}")
+            grade = replace(grade, place=place, code=[(n.number, n.text[:200]) for n in near])
+        return replace(grade, message=self._relative(message), timeout_s=self._judge.timeout or 0)
+
+    def _key(self, file: CourseFile, problem: Problem) -> str:
+        code = [(line.text, line.number) for line in file.lines({})]
+        judged_by = self._judge.name, self._judge.arch.number, self._confined
+        return hashlib.sha256(repr((file.name, code, str(problem), judged_by)).encode()).hexdigest()[:24]
+
+    def _relative(self, message: str) -> str:
+        return message.replace(f"{self._folder}/", "")
+
+
+def _first_line(file: CourseFile, message: str) -> Line | None:
+    lines = {(line.file, str(line.number)): line for line in file.lines({})}
+    files = "|".join({re.escape(name) for name, _ in lines})
+    return next((lines[place] for place in re.findall(rf"({files}):(\d+)", message) if place in lines), None)
