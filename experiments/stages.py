@@ -84,7 +84,7 @@ def profiles(records: Sequence[Record], freshness: Freshness) -> Iterator[Profil
     ceilings = {r.gpu: Ceilings(**r.details) for r in records if r.kind == "ceilings"}
     for (workload, batch, precision, gpu), run in sorted(last_runs.items()):
         of_run = [record for record in records if record.run == run]
-        stages = [Stage(r, not _is_fresh(r, freshness)) for r in of_run if r.kind == "stage"]
+        stages = [Stage(r, not runs_as_recorded(r, freshness)) for r in of_run if r.kind == "stage"]
         peer = next((record for record in of_run if record.kind == "peer"), None)
         work, limits = stages[0].record.details, ceilings.get(gpu)
         floor_us = limits.floor_of(work["flops"], work["bytes"], precision) if limits else None
@@ -100,7 +100,8 @@ def trainings(records: Sequence[Record]) -> list[Record]:
     return list({(r.workload, r.variant, r.gpu): r for r in records if r.kind == "training"}.values())
 
 
-def _is_fresh(stage: Record, freshness: Freshness) -> bool:
+def runs_as_recorded(stage: Record, freshness: Freshness) -> bool:
+    """Whether all the kernels of a stage, an inference or a training are fresh."""
     kernels = stage.details["kernels"]
     return all(
         freshness.is_fresh(replace(stage, **kernel | {"config": Config(kernel["config"])}))

@@ -1,18 +1,25 @@
 """Measurements in; tables, figures and documents out. Nothing here runs a kernel."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from reports.report import Written
+    from variants import Variant
 
 __all__ = ["write_report"]
 
 
 def write_report(
-    out: Path, results: Path, layer: str = "", net: str = "", notes: Path | None = None
-) -> "Written":
-    """Writes the report on `results` into `out`. `layer` and `net` narrow it; `notes` is your own text."""
+    out: Path, results: Path, layer: str = "", net: str = "", notes: Path | None = None,
+    variants: "Sequence[Variant]" = (), baseline: "Variant | None" = None, title: str = "", author: str = "",
+) -> "Written":  # fmt: skip
+    """Writes the report on `results` into `out`. `layer` and `net` narrow it; `notes` is your own text.
+
+    With `variants` it is about those alone, each beside `baseline`.
+    """
     from reports.report import write  # Matplotlib and Typst take a second to import
 
-    return write(Path(out), Path(results), layer, net, Path(notes) if notes else None)
+    files = Path(out), Path(results)
+    return write(*files, layer, net, Path(notes) if notes else None, variants, baseline, title, author)

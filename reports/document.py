@@ -1,10 +1,12 @@
 """What a report says, apart from how it looks. Every string is plain text; each format escapes it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reports.table import Table
 from tuner.installation import program
+
+MOST_FINDINGS = 5  # on the first page
 
 
 class Code(str):
@@ -48,7 +50,7 @@ class Listing:
 class Figure:
     name: str  # of its files
     caption: str
-    images: Mapping[str, bytes]  # by suffix: svg, pdf and png
+    images: Mapping[str, bytes]  # by suffix, the best first: svg, pdf and png, or the one of a user's picture
 
 
 Block = Paragraph | Heading | Bullets | Listing | Figure | Table
@@ -66,6 +68,9 @@ class Document:
     subtitle: str
     sections: Sequence[Section]
     attachments: Sequence[Table]  # written as files, but too long to read
+    author: str = ""
+    has_contents: bool = True
+    diffs: Mapping[str, str] = field(default_factory=dict)  # by file name
 
     @property
     def figures(self) -> list[Figure]:
@@ -79,7 +84,7 @@ class Document:
         """With its number, as in "Figure 3. ..."."""
         names = [other.name for other in self._blocks() if isinstance(other, type(block))]
         text = block.caption if isinstance(block, Figure) else f"{block.title}. {block.legend}".strip()
-        return f"{type(block).__name__} {names.index(block.name) + 1}. {text}"
+        return f"{type(block).__name__} {names.index(block.name) + 1}. {text.removeprefix('.')}".strip()
 
     def _blocks(self) -> Iterator[Block]:
         return (block for section in self.sections for block in section.blocks)

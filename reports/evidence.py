@@ -12,7 +12,7 @@ from experiments.layers import CATALOGUE, catalogue_order, find_problem
 from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS, find_network
 from experiments.networks.workloads import workloads_of
-from experiments.stages import STAGES, Profile, profiles, trainings
+from experiments.stages import STAGES, Profile, profiles, runs_as_recorded, trainings
 from experiments.transfers import last_transfers
 from reports.frames import Row, frame_of
 from reports.tables import layer_row, problem_row
@@ -89,6 +89,13 @@ class Evidence:
         return sorted(
             found, key=lambda r: (_network_order(r.workload), (*STAGES, r.variant).index(r.variant))
         )
+
+    @cached_property
+    def inferences(self) -> list[Record]:
+        """The last fresh one of each network, precision, device and set of variants."""
+        runs = (r for r in self.records if r.kind == "inference" and self._is_of_wanted_network(r))
+        fresh = (record for record in runs if runs_as_recorded(record, self.freshness))
+        return list({(r.workload, r.precision, r.gpu, variants_in(r)): r for r in fresh}.values())
 
     @cached_property
     def ceilings(self) -> dict[str, Ceilings]:
@@ -191,7 +198,7 @@ def gather(results: Path, layer: str = "", net: str = "") -> Evidence:
     own = Store(results).read()
     if any(map(_is_timed_on_a_card, own)):
         return Evidence(own, results.resolve() == shipped.FOLDER.resolve(), problem, network)
-    without_card = [record for record in own if record.gpu in (EMULATOR, CPU)]
+    without_card = [record for record in own if record.gpu in (EMULATOR, CPU) or record.kind == "inference"]
     return Evidence([*shipped.recorded(), *without_card], True, problem, network)
 
 
@@ -203,6 +210,10 @@ def networks_using(layer: str) -> frozenset[str]:
 @cache
 def _layers_of(net: str) -> frozenset[str]:
     return frozenset(p.layer for workload in workloads_of(NETWORKS[net]) for p in workload.problems())
+
+
+def variants_in(inference: Record) -> str:
+    return ", ".join(dict.fromkeys(kernel["variant"] for kernel in inference.details["kernels"]))
 
 
 def network_of(workload: str) -> str:

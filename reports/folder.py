@@ -34,7 +34,7 @@ def replace_files(out: Path, files: Mapping[str, bytes]) -> list[Path]:
     for name in (MANIFEST, *files):
         check_output(out / name)
     with writing(out):
-        for path in (*out.glob("figures/*"), *out.glob("tables/*")):
+        for path in (*out.glob("figures/*"), *out.glob("tables/*"), *out.glob("diffs/*")):
             name = path.relative_to(out).as_posix()
             is_left_over = name in earlier and name not in files and path.is_file()
             if is_left_over and _digest(path.read_bytes()) == earlier[name]:
@@ -42,6 +42,7 @@ def replace_files(out: Path, files: Mapping[str, bytes]) -> list[Path]:
         manifest = {name: _digest(content) for name, content in files.items()}
         write_output(out / MANIFEST, json.dumps(manifest, indent=1).encode())
         for name, content in files.items():
+            (out / name).parent.mkdir(exist_ok=True)
             write_output(out / name, content)
     return [out / name for name in files]
 

@@ -1,16 +1,20 @@
-"""The user's own text, in Markdown: headings, lists, code and bold. The rest stays text."""
+"""The user's own text, in Markdown: headings, lists, code, bold, tables and pictures. The rest stays text."""
 
 import re
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from reports.document import Block, Bullets, Code, Heading, Listing, Paragraph, Section, Strong
+from reports.document import Block, Bullets, Code, Figure, Heading, Listing, Paragraph, Section, Strong
 from reports.folder import writing
+from reports.pictures import read_picture
+from reports.table import Column, Table, slug
 from variants import UserError
 from variants.files import as_input
 
@@ -20,12 +24,16 @@ TEMPLATE = """\
 Your own text for the report goes here. kernellab never overwrites this file.
 
 Text under a heading that names a section, such as "## Findings" or "## conv1 at batch 1000", closes that
-section. All other text makes a section called Notes. Lists, `code`, **bold** and fenced code work.
+section. All other text makes a section called Notes. Lists, `code`, **bold**, fenced code, tables and
+pictures, as in ![A caption](timeline.png), work.
 -->
 """
 COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+WEB = re.compile(r"[a-z]{2,}:|//", re.IGNORECASE)
+UNSHOWN = re.compile(r"!\[.*\]\(|<img\b")
+PICTURE_ADVICE = "Save it beside the notes, and write ![A caption](<its name.png>) in a paragraph."
 # What a report cannot show stays text.
-MARKDOWN = MarkdownIt("commonmark").disable(["link", "image", "reference", "autolink", "html_inline"])
+MARKDOWN = MarkdownIt("commonmark").enable("table").disable(["link", "reference", "autolink", "html_inline"])
 
 
 def read_notes(given: Path | None, out: Path) -> list[Block]:
@@ -36,20 +44,30 @@ def read_notes(given: Path | None, out: Path) -> list[Block]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is larger than 1 MiB, the limit for notes.")
-        return parse(as_input(path).read_text(encoding="utf-8-sig"))
+        return parse(as_input(path).read_text(encoding="utf-8-sig"), path.parent)
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     except OSError as error:
         raise UserError(f"Cannot read the notes in {path}: {error.strerror}.") from None
 
 
-def parse(text: str) -> list[Block]:
-    return list(_blocks(SyntaxTreeNode(MARKDOWN.parse(text))))
+def parse(text: str, folder: Path = Path()) -> list[Block]:
+    """Pictures are looked for from `folder`."""
+    blocks = enumerate(_blocks(SyntaxTreeNode(MARKDOWN.parse(text)), folder), start=1)
+    return [
+        replace(b, name=slug("notes", n, b.name)) if isinstance(b, Figure | Table) else b for n, b in blocks
+    ]
 
 
-def with_notes(sections: Sequence[Section], notes: Sequence[Block]) -> list[Section]:
+def with_notes(
+    sections: Sequence[Section],
+    notes: Sequence[Block],
+    other_titles: Mapping[str, Sequence[str]] | None = None,
+) -> list[Section]:
     """Each note closes the section that its heading names. The others follow the first section."""
     added: dict[str, list[Block]] = {section.title.casefold(): [] for section in sections}
+    for title, others in (other_titles or {}).items():
+        added |= {other.casefold(): added[title.casefold()] for other in others}
     target = loose = added["notes"] = []
     for block in notes:
         if isinstance(block, Heading):
@@ -62,28 +80,72 @@ def with_notes(sections: Sequence[Section], notes: Sequence[Block]) -> list[Sect
     return [first, *[Section("Notes", loose)] * bool(loose), *rest]
 
 
-def _blocks(parent: SyntaxTreeNode) -> Iterator[Block]:
+def _blocks(parent: SyntaxTreeNode, folder: Path) -> Iterator[Block]:
     for node in parent.children:
         match node.type:
             case "heading":
                 yield Heading("".join(_spans(node)))
             case "paragraph":
-                yield Paragraph(*_spans(node))
+                yield from _paragraph(node, folder)
+            case "table":
+                yield _table(node)
             case "fence" | "code_block":
                 yield Listing(node.content.splitlines())
             case "html_block":
-                yield from [Paragraph(text)] if (text := COMMENT.sub("", node.content).strip()) else []
+                yield from _as_text([COMMENT.sub("", node.content).strip()])
             case "bullet_list" | "ordered_list":
-                yield from _list(node)
+                yield from _list(node, folder)
             case _:
-                yield from _blocks(node)
+                yield from _blocks(node, folder)
 
 
-def _list(node: SyntaxTreeNode) -> Iterator[Block]:
+def _paragraph(node: SyntaxTreeNode, folder: Path) -> Iterator[Block]:
+    """Its pictures follow it. One on the web stays text, since a report fetches nothing."""
+    (inline,) = node.children
+    pictures = [
+        child for child in inline.children if child.type == "image" and not WEB.match(_address(child))
+    ]
+    inline.children = [child for child in inline.children if child not in pictures]
+    yield from _as_text(list(_spans(node)))
+    for picture in pictures:
+        path = folder / Path(_address(picture).replace("\\", "/")).expanduser()
+        yield Figure(path.stem, picture.content, read_picture(path))
+
+
+def _as_text(spans: Sequence[str]) -> Iterator[Paragraph]:
+    if left := [span for span in spans if not isinstance(span, Code) and UNSHOWN.search(span)]:
+        warnings.warn(f"A picture in the notes stays text: {left[0]:.80}. {PICTURE_ADVICE}", stacklevel=1)
+    if "".join(spans).strip():
+        yield Paragraph(*spans)
+
+
+def _address(picture: SyntaxTreeNode) -> str:
+    return unquote(str(picture.attrs["src"]))
+
+
+def _table(node: SyntaxTreeNode) -> Table:
+    head, *body = (row.children for part in node.children for row in part.children)
+    columns = [
+        Column(
+            f"column_{number}",
+            "".join(_spans(cell)) or " ",
+            "right" if "right" in str(cell.attrs) else "text",
+        )
+        for number, cell in enumerate(head, start=1)
+    ]
+    # A space keeps an empty column from being hidden.
+    rows = [
+        {c.key: "".join(_spans(cell)) or " " for c, cell in zip(columns, row, strict=True)}
+        for row in body or [head]
+    ]
+    return Table("", "", columns, rows)
+
+
+def _list(node: SyntaxTreeNode, folder: Path) -> Iterator[Block]:
     """A numbered item becomes a paragraph with its number. What is nested in an item follows it."""
     bullets: list[Paragraph] = []
     for number, item in enumerate(node.children, start=int(node.attrs.get("start", 1))):
-        rest = list(_blocks(item))
+        rest = list(_blocks(item, folder))
         first = rest.pop(0) if rest and isinstance(rest[0], Paragraph) else Paragraph()
         assert isinstance(first, Paragraph)
         if node.type == "ordered_list":
@@ -101,6 +163,8 @@ def _spans(parent: SyntaxTreeNode) -> Iterator[str]:
         match node.type:
             case "code_inline":
                 yield Code(node.content)
+            case "image":
+                yield f"![{node.content}]({_address(node)})"
             case "softbreak" | "hardbreak":
                 yield " "
             case "strong" if node.markup == "**":

@@ -1,15 +1,17 @@
 """From a results folder to the files of a report."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reports import folder
+from reports import folder, own
 from reports.document import Document
 from reports.evidence import gather
 from reports.formats import latex, markdown, templates
 from reports.notes import read_notes
 from reports.sections import compose
+from variants import UserError, Variant
 from variants.files import protecting_inputs
 
 
@@ -17,14 +19,46 @@ from variants.files import protecting_inputs
 class Written:
     files: list[Path]  # report.html first
     is_recorded: bool  # whether the times are those that ship with kernellab
+    warnings: Sequence[str] = ()  # about what could not be shown
+    commands: Sequence[str] = ()  # that would fill the gaps in a report on the user's kernels
 
 
 @protecting_inputs()
-def write(out: Path, results: Path, layer: str, net: str, notes: Path | None) -> Written:
-    evidence = gather(results, layer, net)
-    folder.prepare(out)
-    document = compose(evidence, read_notes(notes, out))
-    return Written(folder.replace_files(out, dict(_files(document))), evidence.is_recorded)
+def write(
+    out: Path, results: Path, layer: str, net: str, notes: Path | None,
+    variants: Sequence[Variant], baseline: Variant | None, title: str, author: str,
+) -> Written:  # fmt: skip
+    if baseline and not variants:
+        raise UserError("--baseline is what your kernels are compared with. Name those with --variant.")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        if variants:
+            study = own.gather(results, variants, baseline, layer, net)
+            folder.prepare(out)
+            document, is_recorded, commands = own.compose(study, read_notes(notes, out)), False, study.gaps()
+        else:
+            evidence = gather(results, layer, net)
+            folder.prepare(out)
+            document, is_recorded, commands = (
+                compose(evidence, read_notes(notes, out)),
+                evidence.is_recorded,
+                [],
+            )
+    document = replace(document, title=title or document.title, author=author)
+    said = _warnings(document, [str(each.message) for each in caught if each.category is UserWarning])
+    return Written(folder.replace_files(out, dict(_files(document))), is_recorded, list(said), commands)
+
+
+def _warnings(document: Document, raised: Sequence[str]) -> Iterator[str]:
+    if samples := templates.without_font(document):
+        yield (
+            f"No font on this machine has all of {', '.join(samples)}, so report.pdf shows boxes for those. "
+            "Install one that does, such as Noto, or print report.html."
+        )
+    unshown = (
+        "The figures' font lacks a letter of a name, and shows a box for it. Use Latin, Greek or Cyrillic."
+    )
+    yield from dict.fromkeys(unshown if "missing from" in message else message for message in raised)
 
 
 def _files(document: Document) -> Iterator[tuple[str, bytes]]:
@@ -37,3 +71,5 @@ def _files(document: Document) -> Iterator[tuple[str, bytes]]:
     for table in document.tables:
         yield f"tables/{table.name}.csv", table.to_csv().encode()
         yield f"tables/{table.name}.tex", latex.render(table).encode()
+    for name, text in document.diffs.items():
+        yield f"diffs/{name}", text.encode()

@@ -83,7 +83,7 @@ class Body:
     def __init__(
         self, path: Path, text: str, shared_folders: list[Path], read: Callable[[Path], str] = read_text
     ) -> None:
-        self._path, self._text, self._read = path, text, read
+        self._path, self._text, self.read = path, text, read
         self._shared_folders = shared_folders
         self._find: Callable[[str, Path], tuple[Path, str] | None] = cache(self._find_afresh)
 
@@ -120,7 +120,7 @@ class Body:
 
     def _find_afresh(self, name: str, beside: Path) -> tuple[Path, str] | None:
         path = find_file(name, [beside, *self._shared_folders])
-        return (path.resolve(), without_header(self._read(path))) if path else None
+        return (path.resolve(), without_header(self.read(path))) if path else None
 
     @cached_property
     def _template(self) -> Template:

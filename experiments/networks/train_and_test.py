@@ -11,6 +11,7 @@ from experiments.data import open_data_set, write_weights
 from experiments.networks.backend import Backend
 from experiments.networks.catalogue import Network
 from experiments.networks.inference import Request, infer
+from experiments.networks.kernels import GIVEN
 from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
 from experiments.networks.training import Training, TrainingOptions, train
@@ -81,12 +82,15 @@ def _record(trained: Trained, backend: Backend) -> Record:
         "epoch_s": round(training.seconds / recipe.epochs, 5),
         "total_s": round(trained.total_s, 2),
         "step_us": [(step, round(us, 3)) for step, us in training.step_us[::every]],
+        "kernels": [kernel.to_json() for kernel in training.kernels if kernel.choice.origin == GIVEN],
     }
     driver = backend.card.driver if backend.card else ""
     return Record(
         "training",
         trained.backend,
         driver,
+        arch=backend.card.arch.number if backend.card else 0,
+        multiprocessors=backend.card.arch.multiprocessors if backend.card else None,
         workload=training.network.name,
         batch=recipe.batch,
         precision="fp32",

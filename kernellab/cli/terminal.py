@@ -214,5 +214,10 @@ def _show_skipped(skipped: dict[str, str]) -> None:
 def show_report(written: "Written") -> Result:
     if written.is_recorded:
         say("You have no times of your own yet, so the report shows the recorded ones that ship.", "yellow")
+    for warning in written.warnings:
+        say(warning, "yellow")
+    if written.commands:
+        say("\n  ".join(["To add what is missing or stale, run", *written.commands]))
     say(f"Wrote {written.files[0]}, with {len(written.files) - 1} more files beside it.")
-    return Result({"recorded": written.is_recorded, "files": list(map(str, written.files))})
+    advice = {"warnings": list(written.warnings), "commands": list(written.commands)}
+    return Result({"recorded": written.is_recorded, "files": list(map(str, written.files))} | advice)

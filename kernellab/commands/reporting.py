@@ -1,9 +1,13 @@
 """Commands that only read results."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kernellab.commands import RESULTS, File, Layer, command
+from kernellab.commands import RESULTS, File, Layer, Variants, command
 from kernellab.result import Result
+
+if TYPE_CHECKING:
+    from variants import Variant
 
 
 @command
@@ -23,13 +27,21 @@ def estimate(
 
 @command
 def report(
-    out: File = "report", *, layer: Layer = "", net: str = "", notes: File = "", results: File = RESULTS
-) -> Result:
-    """Write the lab report from your results or, if you have none, the recorded ones."""
-    from kernellab.cli import terminal
+    out: File = "report", *, layer: Layer = "", net: str = "", variant: Variants = (), baseline: File = "",
+    title: str = "", author: str = "", notes: File = "", results: File = RESULTS,
+) -> Result:  # fmt: skip
+    """Write the lab report: on the kernels that you name, or on all your results, or on the recorded ones."""
+    from kernellab.cli import network_options, options, terminal
     from reports import write_report
 
+    def load(given: Variants) -> "list[Variant]":
+        if layer:
+            return options.variants(given, options.problem(layer, None, ""), Path(results))
+        return network_options.variants(given, results)
+
     name = str(getattr(layer, "name", layer) if callable(layer) else layer)
+    kernels = load(variant), next(iter(load(baseline or ())), None)
+    files = Path(out), Path(results)
     return terminal.show_report(
-        write_report(Path(out), Path(results), name, net, Path(notes) if notes else None)
+        write_report(*files, name, net, network_options.path(notes), *kernels, title, author)
     )

@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
@@ -54,8 +53,7 @@ def styled(draw: Callable[Arguments, Canvas]) -> Callable[Arguments, Images]:
 
     @wraps(draw)
     def images(*args: Arguments.args, **options: Arguments.kwargs) -> Images:
-        with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
+        with matplotlib.style.context(["default", SETTINGS]):
             return _save(draw(*args, **options))
 
     return images

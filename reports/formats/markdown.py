@@ -23,7 +23,7 @@ ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\r
 
 
 def render(document: Document) -> str:
-    pieces = [f"# {escape(document.title)}", escape(document.subtitle)]
+    pieces = [f"# {escape(document.title)}", *map(escape, filter(None, [document.author, document.subtitle]))]
     for section in document.sections:
         pieces += [f"## {escape(section.title)}", *(_block(block, document) for block in section.blocks)]
     return "\n\n".join(pieces) + "\n"
@@ -62,7 +62,8 @@ def _block(block: Block, document: Document) -> str:
             fence = _fence_around(code, least=3)
             return f"{fence}{'diff' * block.is_diff}\n{code}\n{fence}"
         case Figure():
-            return f"![{block.name}](figures/{block.name}.svg)\n\n*{escape(document.caption(block))}*"
+            file = f"figures/{block.name}.{next(iter(block.images))}"
+            return f"![{block.name}]({file})\n\n*{escape(document.caption(block))}*"
         case Table():
             return f"*{escape(document.caption(block))}*\n\n{table(block)}"
 

@@ -1,10 +1,10 @@
-// The look of report.pdf. templates.py hands over the content; the fonts are those built into Typst.
+// The look of report.pdf. templates.py hands over the content; the main fonts are built into Typst.
 #let report = json(bytes(sys.inputs.report))
 #let faint = rgb("#59626c")
 #let tint = rgb("#f4f6f8")
 #let rows-kept-together = 24
 
-#set document(title: report.title, date: none)
+#set document(title: report.title, author: report.author, date: none)
 #set page(paper: "a4", margin: (x: 2cm, y: 2cm), numbering: "1")
 #set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", hyphenate: false)
 #set heading(numbering: (..levels) => if levels.pos().len() == 1 { numbering("1", ..levels) })
@@ -59,6 +59,12 @@
   )
 }
 
+// A user's picture keeps its own size, up to the text's width and 10 cm of height.
+#let show-picture(it) = layout(room => {
+  let size = measure(image(it.file))
+  image(it.file, width: calc.min(size.width, room.width, 10cm * (size.width / size.height)), alt: it.caption)
+})
+
 #let show-block(it) = {
   if it.kind == "heading" { heading(level: 2, breakable(it.text, 60)) }
   if it.kind == "paragraph" {
@@ -73,17 +79,18 @@
   }
   if it.kind == "figure" {
     block(breakable: false, above: 1.2em, below: 1.4em, {
-      image(bytes(it.svg), format: "svg", width: 100%, alt: it.caption)
+      if it.is_own { show-picture(it) } else { image(it.file, width: 100%, alt: it.caption) }
       block(above: 0.5em, caption(it.caption))
     })
   }
 }
 
 #text(size: 20pt, weight: "bold", report.title)
+#if report.author != "" { block(above: 1em, text(size: 12pt, report.author)) }
 #block(above: 1em, text(fill: faint, report.subtitle))
 
 #for (index, section) in report.sections.enumerate() {
   heading(section.title)
   for it in section.blocks { show-block(it) }
-  if index == 0 { block(breakable: false, above: 2em, outline(depth: 1)) }
+  if index == 0 and report.has_contents { block(breakable: false, above: 2em, outline(depth: 1)) }
 }

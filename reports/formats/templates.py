@@ -1,35 +1,92 @@
 """HTML by Jinja and PDF by Typst. Both templates get the same plain data, never markup."""
 
 import json
+import shutil
+import unicodedata
 from base64 import b64encode
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import typst
 from jinja2 import Environment, FileSystemLoader
+from matplotlib import get_data_path
 
 from reports.document import Block, Bullets, Document, Figure, Heading, Listing, Notice, Paragraph
-from reports.table import Table, slug
+from reports.table import Table, fingerprint, slug
 
 FOLDER = Path(__file__).parent
+FONTS = [Path(get_data_path()) / "fonts" / "ttf"]  # DejaVu adds scripts to Typst's and the system's fonts
+SHOWN_CHARACTERS = 8
 
 
 def html(document: Document) -> str:
     """One file that needs nothing beside it: no scripts, and the styles and figures inside."""
     jinja = Environment(loader=FileSystemLoader(FOLDER), autoescape=True, trim_blocks=True)
-    return jinja.get_template("report.html.j2").render(_content(document), base64=b64encode)
+    return jinja.get_template("report.html.j2").render(
+        _content(document), base64=b64encode, files=_pictures(document)
+    )
 
 
 def pdf(document: Document) -> bytes:
-    return typst.compile(str(FOLDER / "report.typ"), sys_inputs={"report": json.dumps(_content(document))})
+    with TemporaryDirectory() as folder:
+        for name, content in _pictures(document).items():
+            Path(folder, name).write_bytes(content)
+        template, inputs = (
+            shutil.copy(FOLDER / "report.typ", folder),
+            {"report": json.dumps(_content(document))},
+        )
+        return typst.compile(template, font_paths=FONTS, sys_inputs=inputs)
+
+
+def without_font(document: Document) -> list[str]:
+    """The characters that the PDF cannot show: a few for each script."""
+    scripts: dict[str, str] = {}
+    for character in sorted(set(json.dumps(_content(document), ensure_ascii=False))):
+        if not character.isascii() and character.isprintable():
+            is_letter = unicodedata.category(character)[0] in "LM"
+            script = unicodedata.name(character, "?").split()[0] if is_letter else ""
+            scripts[script] = scripts.get(script, "") + character
+    return [text[:SHOWN_CHARACTERS] for text in scripts.values() if not _has_font(text)]
+
+
+def _has_font(text: str) -> bool:
+    """PDF/A refuses a character that no font has, where a plain PDF draws an empty box."""
+    page = b"#set document(date: datetime(year: 2000, month: 1, day: 1))\n#sys.inputs.text"
+    try:
+        typst.compile(page, font_paths=FONTS, sys_inputs={"text": " ".join(text)}, pdf_standards=["a-2b"])
+    except typst.TypstError:
+        return False
+    return True
+
+
+def is_drawable(svg: bytes) -> bool:
+    try:
+        typst.compile({"main.typ": b'#image("it.svg")', "it.svg": svg})
+    except (typst.TypstError, RuntimeError):
+        return False
+    return True
+
+
+def _pictures(document: Document) -> dict[str, bytes]:
+    return {_file_of(figure): next(iter(figure.images.values())) for figure in document.figures}
+
+
+def _file_of(figure: Figure) -> str:
+    return f"{figure.name}.{next(iter(figure.images))}"
 
 
 def _content(document: Document) -> dict[str, Any]:
     sections = [
-        {"title": s.title, "anchor": slug(s.title), "blocks": [_block(block, document) for block in s.blocks]}
+        {
+            "title": s.title,
+            "anchor": slug(s.title) or fingerprint(s.title),
+            "blocks": [_block(block, document) for block in s.blocks],
+        }
         for s in document.sections
     ]
-    return {"title": document.title, "subtitle": document.subtitle, "sections": sections}
+    front = {key: getattr(document, key) for key in ("title", "subtitle", "author", "has_contents")}
+    return {**front, "sections": sections}
 
 
 def _block(block: Block, document: Document) -> dict[str, Any]:
@@ -43,7 +100,12 @@ def _block(block: Block, document: Document) -> dict[str, Any]:
         case Listing():
             return {"kind": "listing", "lines": [(block.kind_of(line), line) for line in block.lines]}
         case Figure():
-            return {"kind": "figure", "caption": document.caption(block), "svg": block.images["svg"].decode()}
+            return {
+                "kind": "figure",
+                "caption": document.caption(block),
+                "file": _file_of(block),
+                "is_own": len(block.images) == 1,
+            }
         case Table():
             return {
                 "kind": "table",

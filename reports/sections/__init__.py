@@ -1,8 +1,20 @@
 """The report's sections. Each module writes its own, and its findings for the first page."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from operator import itemgetter
 
-from reports.document import Block, Bullets, Document, Notice, Section, missing
+from reports.document import (
+    MOST_FINDINGS,
+    Block,
+    Bullets,
+    Document,
+    Figure,
+    Notice,
+    Paragraph,
+    Section,
+    missing,
+)
 from reports.evidence import Evidence, network_of
 from reports.notes import with_notes
 from reports.sections import appendix, layer, method, networks, overview, sources, training, transfers
@@ -14,10 +26,14 @@ MOST_COMMANDS = 2
 
 
 def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
+    body = [section for part in PARTS for section in part.sections(evidence)]
+    main = [block for section in body for block in section.blocks if isinstance(block, Figure)][:1]
+    first, further = _ranked_findings(evidence)
     sections = [
-        Section("Findings", list(_findings(evidence))),
+        Section("Findings", [*main, *_findings(evidence, first)]),
         method.section(evidence),
-        *(section for part in PARTS for section in part.sections(evidence)),
+        *(replace(section, blocks=[b for b in section.blocks if b not in main]) for section in body),
+        *[Section("Further findings", [Bullets(further)])] * bool(further),
         *sources.sections(evidence),
         *appendix.sections(evidence),
     ]
@@ -36,7 +52,14 @@ def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
     )
 
 
-def _findings(evidence: Evidence) -> Iterator[Block]:
+def _ranked_findings(evidence: Evidence) -> tuple[list[Paragraph], list[Paragraph]]:
+    """Those for the first page, where every part has its first before any has its second; and the rest."""
+    every = [numbered for part in PARTS for numbered in enumerate(part.findings(evidence))]
+    chosen = sorted(every, key=itemgetter(0))[:MOST_FINDINGS]
+    return [pair[1] for pair in every if pair in chosen], [pair[1] for pair in every if pair not in chosen]
+
+
+def _findings(evidence: Evidence, findings: Sequence[Paragraph]) -> Iterator[Block]:
     if evidence.is_recorded:
         trained = any(map(evidence.is_own, evidence.trainings))
         yield Notice(
@@ -44,7 +67,7 @@ def _findings(evidence: Evidence) -> Iterator[Block]:
             "Your training on the CPU stands beside them. " * trained,
             "Your own times take their place once you have swept a layer on a GPU.",
         )
-    if findings := [finding for part in PARTS for finding in part.findings(evidence)]:
+    if findings:
         yield Bullets(findings)
     else:
         yield Notice(

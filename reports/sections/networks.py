@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
+from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS
 from experiments.stages import STAGES, Profile, Stage
 from reports import stage_tables
 from reports.document import Block, Bullets, Code, Figure, Heading, Paragraph, Section, Strong, missing
 from reports.estimates.amdahl import profiled_us, steps_of
-from reports.evidence import Evidence, network_of
+from reports.evidence import Evidence, network_of, variants_in
 from reports.figures.networks import amdahl_curves, time_by_part
 from reports.summaries import network_row, results_table
-from reports.table import Table
+from reports.table import Column, Table
 from reports.wording import duration, listed, naming, times
 
 ESTIMATES = (
@@ -42,7 +43,32 @@ def parts_tables(evidence: Evidence) -> list[Table]:
     return [stage_tables.parts_table(profile, _name(profile, evidence)) for profile in evidence.profiles]
 
 
+def _accuracy(evidence: Evidence) -> Table:
+    titles = {
+        "workload": "Network",
+        "precision": "Precision",
+        "gpu": "Device",
+        "variant": "Stage",
+        "own": "With",
+    }
+    columns = [Column(*pair) for pair in titles.items()]
+    columns += [Column("count", "Images", "count"), Column("accuracy", "Accuracy %", "precise")]
+    rows = [
+        run.to_json()
+        | dict(
+            run.details, own=variants_in(run), accuracy=100 * run.details["correct"] / run.details["count"]
+        )
+        for run in evidence.inferences
+    ]
+    legend = "On the CPU, NumPy rounds the operands as tensor cores do." * any(
+        row["gpu"] == CPU for row in rows
+    )
+    return Table("accuracy", "Accuracy on the test images", columns, rows, legend)
+
+
 def _blocks(evidence: Evidence) -> Iterator[Block]:
+    if evidence.inferences:
+        yield _accuracy(evidence)
     if evidence.profiles:
         built = {stage.name for profile in evidence.profiles for stage in profile.stages}
         yield Paragraph("A network is built in stages, and each is profiled:")

@@ -44,6 +44,27 @@ def test_findings_come_from_the_records():
     ) in markdown.render(story(records))
 
 
+def test_a_report_opens_with_its_main_figure_and_five_findings():
+    swept = [kernel("naive", 5, find_problem(f"gemm:K={k},N=8"), "trial") for k in range(1, 5)]
+    document = story([*swept, kernel("naive", 600), made_up.training("persistent", 3)])
+    figure, findings = document.sections[0].blocks
+    assert figure.name.startswith("ladder-conv1")
+    assert [item.spans[0][:8] for item in findings.items] == [
+        "conv1 at",
+        *["gemm:K=4", "gemm:K=3", "gemm:K=2"],
+        "Training",
+    ]
+    assert "gemm:K=1,N=8 at batch 1.**" in markdown.render(document).partition("## Further findings")[2]
+
+
+def test_accuracy_on_tensor_cores_is_shown():
+    details = {"correct": 871, "count": 1000, "kernels": []}
+    run = made_up.record("inference", workload="lenet86", precision="tf32", variant="tuned", details=details)
+    assert table(story([run]), "accuracy").cells == [
+        ["lenet86", "tf32", "Test Card", "tuned", "1,000", "87.10"]
+    ]
+
+
 def test_the_ladder_marks_what_is_scaled_unswept_and_stale():
     baseline = replace(peer(1e6), kind="baseline", variant="C loop", message="timed at batch 39 and scaled")
     swept = [kernel("naive", 610, kind="trial"), kernel("naive", 600)]

@@ -1,0 +1,56 @@
+"""The figure that opens a report on a user's own kernels."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.figure import Figure as Canvas
+
+from reports.figures import style
+from reports.figures.style import BLUE, INK, PALETTE, clipped, styled
+from reports.frames import Row
+from reports.table import three_digits
+from reports.wording import times
+
+HATCHES = ("", "////", "....", "xxxx")
+
+
+@styled
+def summed_times(sums: Sequence[Row], references: Mapping[str, float], quantity: str) -> Canvas:
+    """A bar for each kernel, with a part for each layer."""
+    canvas, (axes,) = style.panels(1.15 + 1.5 * style.ROW * len(sums))
+    layers, ends = sums[0]["layers"], [0.0] * len(sums)
+    for index, layer in enumerate(layers):
+        widths = [row.get(f"{layer} us", 0) for row in sums]
+        look = {"color": PALETTE[index % len(PALETTE)], "hatch": HATCHES[index % len(HATCHES)]}
+        axes.barh(range(len(sums)), widths, 0.65, left=ends, edgecolor="white", label=layer, **look)
+        ends = [end + width for end, width in zip(ends, widths, strict=True)]
+    for position, (row, end) in enumerate(zip(sums, ends, strict=True)):
+        label = f"{three_digits(end)} µs" + " without the other layers" * (not row["sum_us"])
+        gain = f", {times(row['speedup'])}" if row["speedup"] else ""
+        style.write_beside(axes, label + gain, max(end, *references.values(), 0), position)
+    for label, time_us in references.items():
+        axes.axvline(time_us, color=INK, ls="--", lw=1, label=f"{label}, {three_digits(time_us)} µs")
+    style.name_rows(axes, [_name(row, sums) for row in sums])
+    axes.set(
+        xlim=(0, 1.25 * max(*ends, *references.values(), 0)), xlabel=f"{quantity} in µs; shorter is better"
+    )
+    axes.xaxis.set_major_formatter("{x:,.10g}")
+    style.legend(canvas, style.entries_of(axes))
+    return canvas
+
+
+@styled
+def errors(rows: Sequence[Row]) -> Canvas:
+    """For kernels that have no time yet."""
+    canvas, (axes,) = style.panels(1 + style.ROW * len(rows))
+    found, allowed = [row["rel_error"] for row in rows], [row["record"].problem.tolerance for row in rows]
+    axes.plot(found, range(len(rows)), "o", color=BLUE, label="Error")
+    axes.plot(allowed, range(len(rows)), "|", color=INK, markersize=11, label="Tolerance")
+    style.name_rows(axes, [f"{_name(row, rows)}, {clipped(row['label'])}" for row in rows])
+    axes.set(xscale="log", xlabel="Relative error against the float64 reference")
+    axes.xaxis.set_major_formatter("{x:.0e}")
+    style.legend(canvas, style.entries_of(axes))
+    return canvas
+
+
+def _name(row: Row, every: Sequence[Row]) -> str:
+    return clipped(row["variant"]) + f" ({row['precision']})" * any(r["precision"] != "fp32" for r in every)

@@ -1,0 +1,74 @@
+"""A kernel's code, as a difference from its baseline's."""
+
+import difflib
+from collections.abc import Iterator
+from itertools import accumulate, groupby
+
+from reports.document import Block, Code, Listing, Paragraph
+from reports.table import slug
+from reports.wording import counted
+from variants import Variant
+from variants.course import INTERFACE
+from variants.text import INCLUDE, is_file, without_header
+
+CONTEXT = 2
+MOST_ROWS, ROW_LENGTH = 110, 120  # a page and a quarter
+
+
+def diff_name(kernel: Variant, number: int) -> str:
+    return f"{slug(number, kernel.name)}.diff"
+
+
+def diff(kernel: Variant, baseline: Variant | None) -> list[str]:
+    names = baseline.name if baseline else "/dev/null", kernel.name
+    old = _code(baseline) if baseline else []
+    return list(difflib.unified_diff(old, _code(kernel), *names, n=CONTEXT, lineterm=""))
+
+
+def blocks(kernel: Variant, baseline: Variant | None, number: int) -> Iterator[Block]:
+    lines = ["@@" if line.startswith("@@") else line for line in diff(kernel, baseline)[3:]]
+    if not baseline:
+        yield Paragraph("It has no baseline, so this is all of it:")
+        lines = _code(kernel)
+    elif lines:
+        added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+        yield Paragraph(
+            "From ", Code(baseline.name), f", it adds {counted(added, 'line')} and removes {removed}:"
+        )
+    else:
+        yield Paragraph("Its code is that of ", Code(baseline.name), ".")
+    if len(shown := _fitting(lines)) < len(lines) and baseline:
+        lines = list(_without_long_removals(lines))
+        shown = _fitting(lines)
+    if shown:
+        yield Listing(shown, is_diff=bool(baseline))
+    if rest := len(lines) - len(shown):
+        yield Paragraph(
+            f"The whole diff, with {counted(rest, 'more line')}, is in ",
+            Code(f"diffs/{diff_name(kernel, number)}"),
+            ".",
+        )
+
+
+def _fitting(lines: list[str]) -> list[str]:
+    rows = accumulate(1 + len(line) // ROW_LENGTH for line in lines)
+    return lines[: sum(used <= MOST_ROWS for used in rows)]
+
+
+def _without_long_removals(lines: list[str]) -> Iterator[str]:
+    """Where room is short, the new code matters more."""
+    for is_removed, group in groupby(lines, key=lambda line: line.startswith("-")):
+        run = list(group)
+        yield from [f"@@ {len(run)} lines removed"] if is_removed and len(run) > CONTEXT else run
+
+
+def _code(kernel: Variant) -> list[str]:
+    """With the files that it includes from beside it. Blank lines and an editor's spacing make no change."""
+    text = kernel.body.read(kernel.path)
+    lines = without_header(text).splitlines()
+    names = [] if kernel.is_built_in else [found[1] for found in map(INCLUDE.match, lines) if found]
+    headers = [kernel.path.parent / name for name in names if name != INTERFACE.name]
+    for path in dict.fromkeys(file for header in headers for file in (header, header.with_suffix(".cu"))):
+        if is_file(path) and path != kernel.path:
+            lines += [f"// ---- {path.name}", *kernel.body.read(path).splitlines()]
+    return [line.rstrip().expandtabs(4) for line in lines if line.strip()]

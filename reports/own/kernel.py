@@ -1,0 +1,159 @@
+"""One kernel's section: its change, then its estimate, measurement, profile and accuracy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from reports.counters import counters_table, limit_by_counters
+from reports.document import Block, Bullets, Code, Heading, Paragraph
+from reports.frames import Row, rows_of
+from reports.own import code
+from reports.own.study import Study
+from reports.summaries import SUBJECT_COLUMNS, with_setting
+from reports.table import Column, Table, slug
+from reports.tables import transfers_table
+from reports.wording import counted, duration, listed, times
+from tuner.judge import EMULATOR
+from variants import Variant
+
+MOST_CONFIGS, MOST_ADVICE, LONGEST_MESSAGE, LONGEST_CONFIG = 6, 3, 400, 24
+COLUMNS = (
+    *SUBJECT_COLUMNS,
+    Column("config", "With"),
+    Column("status", "Verdict"),
+    Column("rel_error", "Error", "error"),
+    Column("floor_us", "Floor", "number"),
+    Column("predicted_us", "Predicted", "number"),
+    Column("time_us", "Device time", "number"),
+    Column("spread_us", "±", "number"),
+    Column("op_us", "Op Time", "number"),
+    Column("layer_us", "Layer Time", "number"),
+    Column("speedup", "Over baseline", "ratio"),
+    *(Column(key, "") for key in ("registers", "shared_bytes", "spill_bytes", "occupancy")),
+)
+
+
+def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
+    rows, stem = study.rows(kernel), slug(number, kernel.name)
+    if kernel.launches and kernel.idea:
+        yield Paragraph(kernel.idea)
+    yield from code.blocks(kernel, study.baselines.get(kernel), number)
+    if not rows:
+        yield Paragraph("It has no results for a layer.")
+    else:
+        yield Heading("Estimate and measurement")
+        table = with_setting(Table(f"times-{stem}", "Times in µs", COLUMNS, rows))
+        hidden = {
+            "op_us": all(row["op_us"] == row["time_us"] for row in rows),
+            "config": any(len(row["config"]) > LONGEST_CONFIG for row in rows),  # the profile has it
+        }
+        yield table.without(*filter(hidden.get, hidden))
+        yield from _messages(rows)
+    right = [row for row in rows if row["is_right"]]
+    # The largest batch stands for all.
+    main = [row for row in right if row["batch"] == right[-1]["batch"]]
+    if estimates := [sentence for row in main for sentence in _estimate(row)]:
+        yield Paragraph(" ".join(estimates))
+    yield from _sweep(main, stem)
+    if profile := list(_profile(study, kernel, right, stem)):
+        yield from (Heading("Profile"), *profile)
+    if claims := [*_errors(right), *accuracies(study, kernel)]:
+        yield from (Heading("Accuracy"), Paragraph(" ".join(f"It {claim}." for claim in claims)))
+
+
+def accuracies(study: Study, kernel: Variant) -> list[str]:
+    """Each follows "It", with the most images first."""
+    inferences = sorted(study.network_runs(kernel, "inference"), key=lambda run: -run.details["count"])
+    return [
+        f"gives {run.workload} an accuracy of {run.details['correct'] / run.details['count']:.2%} "
+        f"on {counted(run.details['count'], 'image')}" + ", on the emulator" * (run.gpu == EMULATOR)
+        for run in inferences
+    ] + [
+        f"trains {run.workload} to {run.details['test_accuracy']:.2%} "
+        f"in {counted(run.details['epochs'], 'epoch')}"
+        for run in study.network_runs(kernel, "training")
+    ]
+
+
+def _messages(rows: Sequence[Row]) -> Iterator[Paragraph]:
+    """What the judge said: faults, what the emulator ran, and work outside the timed method."""
+    said = [row["record"].message for row in rows if not row["stale"] and not row["op_us"]]
+    said += [note for row in rows if not row["stale"] for note in row["record"].details.get("notes", ())]
+    said += ["A stale result is of the file before its last change."] * any(row["stale"] for row in rows)
+    return (
+        Paragraph(text[:LONGEST_MESSAGE]) for text in list(dict.fromkeys(filter(None, said)))[:MOST_ADVICE]
+    )
+
+
+def _estimate(row: Row) -> Iterator[str]:
+    if row["predicted_us"]:
+        gain = f", {times(row['predicted_speedup'])} its baseline's speed" if row["predicted_speedup"] else ""
+        yield (
+            f"For {row['workload']} on the {row['predicted_gpu']}, the prediction is "
+            f"{duration(row['predicted_us'])}{gain}, limited by {row['prediction']['limit']}."
+        )
+    if row["predicted_speedup"] and row["device_speedup"]:
+        yield f"In device time the measured speedup is {times(row['device_speedup'])}."
+    elif row["time_us"] and row["floor_us"]:
+        yield f"On {row['workload']} it reaches {row['floor_us'] / row['time_us']:.1%} of the floor."
+
+
+def _sweep(rows: Sequence[Row], stem: str) -> Iterator[Table]:
+    """The fastest configurations, with a column for each parameter that varies and for each layer."""
+    trials = [(row["label"], trial) for row in rows for trial in row["trials"] if trial.time_us]
+    configs = list(dict.fromkeys(trial.config for _, trial in trials if trial.config))
+    if len(configs) < 2:
+        return
+    cells = [(configs.index(t.config), f"{label} us", t.time_us) for label, t in trials if t.config]
+    wide = pd.DataFrame(cells).pivot_table(index=0, columns=1, values=2, aggfunc="min", sort=False)
+    params = pd.DataFrame(map(dict, configs), dtype=object)
+    params = params.loc[:, params.nunique(dropna=False) > 1]
+    fastest = (wide / wide.min()).min(axis=1).sort_values(kind="stable").index[:MOST_CONFIGS]
+    columns = [Column(str(name), str(name)) for name in params]
+    columns += [Column(str(key), str(key).removesuffix(" us"), "number") for key in wide]
+    some = f"The {len(fastest)} fastest of" if len(fastest) < len(configs) else "All"
+    title = f"{some} {len(configs)} configurations: device time in µs at batch {rows[0]['batch']:,}"
+    yield Table(f"sweep-{stem}", title, columns, rows_of(params.join(wide).loc[fastest]))
+
+
+def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> Iterator[Block]:
+    """Of each layer, at the largest batch that has one."""
+    counters = {r.layer: r for row in rows for r in study.latest("counters", row)}
+    last = {row["layer"]: row for row in rows}.values()
+    facts = []
+    for row in last:
+        used = row["record"]
+        claims = [f"{used.registers} registers", f"{used.shared_bytes or 0:,} B of shared memory"] * bool(
+            used.registers
+        )
+        claims += [f"{used.spill_bytes} B of spills"] * bool(used.spill_bytes)
+        claims += [f"an occupancy of {used.occupancy:.0%}"] if used.occupancy else []
+        sentences = [f"It has {listed(claims)}."] if claims else []
+        if counted_here := counters.get(row["layer"]):
+            sentences.append(f"By the counters, its limit is {limit_by_counters(counted_here)}.")
+        sentences += [
+            f"Counted: {line}" for line in (row.get("prediction") or {}).get("advice", ())[:MOST_ADVICE]
+        ]
+        if sentences:
+            config = [" with ", Code(row["config"])] * bool(row["config"])
+            facts.append(Paragraph(row["workload"], *config, f". {' '.join(sentences)}"))
+    for run in study.network_runs(kernel, "stage"):
+        spent_us = sum(part["time_us"] for part in run.details["parts"] if part["variant"] == kernel.name)
+        place = f"{run.workload} at batch {run.batch:,}, stage {run.variant}"
+        facts.append(Paragraph(f"{place}. It takes {duration(spent_us)} of {duration(run.time_us or 0)}."))
+    yield from [Bullets(facts)] * bool(facts)
+    if counters:
+        records = [replace(record, variant=str(record.problem)) for record in counters.values()]
+        table = counters_table(records, f"counters-{stem}")
+        columns = [Column("variant", "Layer"), *table.columns[1:]]
+        yield replace(table, title=f"Nsight Compute's counters on the {records[0].gpu}", columns=columns)
+    trips = {row["layer"]: found for row in rows if (found := study.latest("transfer", row, "memory"))}
+    if trips:
+        yield transfers_table([trip for found in trips.values() for trip in found], f"transfers-{stem}")
+
+
+def _errors(rows: Sequence[Row]) -> Iterator[str]:
+    if worst := max(rows, key=lambda row: row["rel_error"] or 0, default=None):
+        error, tolerance = worst["rel_error"] or 0, worst["record"].problem.tolerance
+        yield f"has an error of at most {error:.1e}, where {worst['precision']} allows {tolerance:g}"

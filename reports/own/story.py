@@ -1,0 +1,144 @@
+"""The document: the main figure and findings, a section for each kernel, the summed times, the method."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+
+from reports.document import MOST_FINDINGS, Block, Bullets, Code, Document, Figure, Paragraph, Section, Strong
+from reports.evidence import Evidence
+from reports.figures import own as figures
+from reports.frames import Row, rows_of
+from reports.notes import with_notes
+from reports.own import code, kernel
+from reports.own.study import Study
+from reports.sections.method import software
+from reports.summaries import with_setting
+from reports.table import Column, Table
+from reports.wording import duration, listed, naming, short_card, times
+from tuner.judge import EMULATOR
+
+MOST_LAYER_COLUMNS = 6
+METHOD = {
+    "Right first.": "Every output is compared with a float64 reference before a kernel is timed, on random "
+    "inputs. The error is in relative norm, and each precision has its own tolerance.",
+    "Device time": "is that of the kernels alone. It is a median, and ± is the interquartile range.",
+    "Op Time and Layer Time.": "For a course file they go by the host's clock: Op Time is conv_forward_gpu "
+    "and a synchronization, and Layer Time is all three methods. "
+    "For any other kernel, Op Time is its device time.",
+    "The estimate": "comes from the instructions that a few blocks execute on the emulator, and the card's "
+    "ceilings. It uses no time of this kernel. The floor is the longer of the arithmetic and of moving every "
+    "byte once, each at its ceiling.",
+}
+
+
+def compose(study: Study, notes: Sequence[Block]) -> Document:
+    sums, cards = study.sums(), sorted(set(study.results.dropna(subset="op_us")["gpu"]))
+    numbered = list(enumerate(study.variants, start=1))
+    sections = [
+        Section("Findings", [*_main_figure(study), Bullets(list(_findings(study)))]),
+        *(Section(variant.name, list(kernel.blocks(study, variant, n))) for n, variant in numbered),
+        *([Section("Summed Op Times", list(_sums(study, sums)))] if sums else []),
+        Section("Method", list(_method(study, cards))),
+    ]
+    diffs = {code.diff_name(v, n): code.diff(v, study.baselines.get(v)) for n, v in numbered}
+    return Document(
+        title="Kernel report",
+        subtitle=f"Measured on the {listed(cards)}" if cards else "Not timed on a GPU",
+        sections=with_notes(sections, notes, {v.name: [v.name + v.path.suffix] for v in study.variants}),
+        attachments=[],
+        has_contents=False,
+        diffs={name: "".join(f"{line}\n" for line in lines) for name, lines in diffs.items()},
+    )
+
+
+def _main_case(sums: Sequence[Row]) -> list[Row]:
+    """The batch and card with the most times, and then the largest batch."""
+    cases = [
+        [row for row in sums if (row["batch"], row["gpu"]) == (one["batch"], one["gpu"])] for one in sums
+    ]
+    return max(cases, key=lambda rows: (sum(len(r["problems"]) for r in rows), rows[0]["batch"]), default=[])
+
+
+def _reference(study: Study, case: Sequence[Row]) -> tuple[float, str] | None:
+    whole = next((row for row in case if row["sum_us"]), None)
+    return study.reference(whole["problems"], whole["gpu"]) if whole else None
+
+
+def _place(row: Row) -> str:
+    return f"{listed(row['layers'])} at batch {row['batch']:,} on the {row['gpu']}"
+
+
+def _main_figure(study: Study) -> Iterator[Figure]:
+    """Measured times; else predicted ones; else the errors."""
+    right = [row for row in rows_of(study.results) if row["is_right"] and row["rel_error"]]
+    if case := _main_case(study.sums()):
+        ours = _reference(study, case)
+        line = {"kernellab's best": ours[0]} if ours and ours[1] == case[0]["gpu"] else {}
+        caption = f"The Op Time of {_place(case[0])}, and each kernel's speedup over its baseline."
+        yield Figure("op-times", caption, figures.summed_times(case, line, "Op Time"))
+    elif case := _main_case(study.sums("predicted_us")):
+        caption = f"The predicted time of {_place(case[0])}. Nothing here was measured."
+        yield Figure("predicted-times", caption, figures.summed_times(case, {}, "Predicted time"))
+    elif right:
+        shown = list({(row["variant"], row["label"]): row for row in right}.values())
+        yield Figure(
+            "errors", "Each kernel's error on the emulator, which has no times.", figures.errors(shown)
+        )
+
+
+def _findings(study: Study) -> Iterator[Paragraph]:
+    """One for each kernel or, if they are too many, for those that are not right and then the fastest."""
+    case = _main_case(study.sums())
+    totals = {row["variant"]: row for row in case if row["sum_us"]}
+    found = []
+    for variant in study.variants:
+        rows, total, baseline = study.rows(variant), totals.get(variant.name), study.baselines.get(variant)
+        failures = [row for row in rows if not row["is_right"]]
+        claims = [
+            f"is {row['status']} on {row['workload']} at batch {row['batch']:,}" for row in failures[:1]
+        ]
+        if total:
+            gain = (
+                f", {times(total['speedup'])} the speed of {baseline.name}"
+                if total["speedup"] and baseline
+                else ""
+            )
+            claims.append(f"takes {duration(total['sum_us'])} in {total['precision']}{gain}")
+        elif not failures:
+            is_emulated = all(row["gpu"] == EMULATOR for row in rows)
+            claims.append(
+                "has no results" if not rows else "is right on the emulator" if is_emulated else "is right"
+            )
+        claims += kernel.accuracies(study, variant)[:1]
+        text = naming(f" {'; it '.join(claims)}.", [baseline.name] if baseline else [])
+        found.append((not failures, total["sum_us"] if total else inf, Paragraph(Code(variant.name), *text)))
+    chosen = sorted(found, key=lambda entry: entry[:2])[:MOST_FINDINGS]
+    return (entry[2] for entry in found if entry in chosen)
+
+
+def _sums(study: Study, sums: Sequence[Row]) -> Iterator[Block]:
+    layers = list(dict.fromkeys(layer for row in sums for layer in row["layers"]))
+    columns = [
+        *(Column("variant", "Kernel"), Column("batch", "Batch", "count")),
+        *(Column("precision", "Precision"), Column("gpu", "Card")),
+        *(Column(f"{name} us", name * (len(layers) <= MOST_LAYER_COLUMNS), "number") for name in layers),
+        *(Column("sum_us", "Sum", "number"), Column("speedup", "Over baseline", "ratio")),
+    ]
+    legend = "A kernel has a sum only if it was timed on every layer." * any(
+        not row["sum_us"] for row in sums
+    )
+    yield with_setting(Table("summed-op-times", "Op Times in µs", columns, sums, legend))
+    if ours := _reference(study, case := _main_case(sums)):
+        first = next(row for row in case if row["sum_us"])
+        other = ", which is another card" * (ours[1] != first["gpu"])
+        yield Paragraph(
+            f"For reference, kernellab's best for {listed(first['layers'])} at batch {first['batch']:,} "
+            f"takes {duration(ours[0])} of device time in {first['precision']} "
+            f"on the {short_card(ours[1])}{other}."
+        )
+
+
+def _method(study: Study, cards: Sequence[str]) -> Iterator[Block]:
+    evidence = Evidence(study.records, is_recorded=False)
+    for gpu in cards:
+        yield Paragraph(Strong(f"{gpu}:"), f" {software(evidence, gpu) or 'no versions were recorded'}.")
+    yield Bullets([Paragraph(Strong(term), f" {text}") for term, text in METHOD.items()])

@@ -1,0 +1,244 @@
+"""What the records say of the kernels that a report is about."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from experiments.layers import catalogue_order, find_problem
+from experiments.networks.catalogue import find_network
+from experiments.recorded import recorded
+from experiments.stages import runs_as_recorded
+from reports.evidence import networks_using
+from reports.frames import Row, frame_of, groups, rows_of
+from reports.tables import problem_row
+from reports.wording import options_for
+from tuner import Record, Standings, Status, Store
+from tuner.installation import program
+from tuner.judge import EMULATOR
+from tuner.results.freshness import Freshness
+from tuner.results.standings import all_standings, standings_of
+from variants import Problem, Variant, built_in_variants
+
+CASE = ["layer", "batch", "gpu"]  # a kernel and its baseline are compared where these agree
+KEYS = ("variant", "layer", "op_us", "predicted_us", "is_right")
+
+
+@dataclass(frozen=True)
+class Study:
+    variants: Sequence[Variant]
+    baselines: dict[Variant, Variant]  # a kernel may have none
+    records: Sequence[Record]  # those of a studied kernel have its name
+
+    @cached_property
+    def kernels(self) -> list[Variant]:
+        """With the baselines first."""
+        others = [one for one in self.baselines.values() if one not in self.variants]
+        return list(dict.fromkeys([*others, *self.variants]))
+
+    @cached_property
+    def freshness(self) -> Freshness:
+        return Freshness(*self.kernels)
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """A row for each kernel, problem and card. A stale or emulated one stays only for want of a time."""
+        every = frame_of((row for kernel in self.kernels for row in self._rows(kernel)), *KEYS)
+        worth = every["op_us"].notna() * 2 + ~every["stale"].astype(bool)
+        kept = every[worth == worth.groupby([every[key] for key in ("variant", *CASE[:2])]).transform("max")]
+        rows = rows_of(kept)
+        return frame_of(({**row, **self._speedups(row, rows)} for row in rows), *KEYS)
+
+    def rows(self, kernel: Variant) -> list[Row]:
+        return list(rows_of(self.results[self.results["variant"] == kernel.name]))
+
+    def latest(self, kind: str, row: Row, *details: str) -> list[Record]:
+        """The row's fresh records of another kind: the last for each card, and value of these details."""
+        problem = row["record"].problem
+        mine = (r for r in self.records if (r.kind, r.variant) == (kind, row["variant"]))
+        fresh = (r for r in mine if (r.layer, r.batch) == (problem.layer, problem.batch))
+        fresh = (r for r in fresh if row["gpu"] in (r.gpu, EMULATOR) and self.freshness.is_fresh(r))
+        return list({(r.gpu, *map(r.details.get, details)): r for r in fresh}.values())
+
+    def network_runs(self, kernel: Variant, kind: str) -> list[Record]:
+        """The last inferences, trainings or stages that used the kernel as it is now."""
+        runs = [
+            record
+            for record in self.records
+            if record.kind == kind
+            and any(
+                _is_of(kernel, used["variant"], used.get("path", ""))
+                for used in record.details.get("kernels", ())
+            )
+        ]
+        fresh = (record for record in runs if runs_as_recorded(record, Freshness()))
+        return list(
+            {
+                (r.workload, r.gpu, r.precision, r.details.get("count"), r.batch, r.variant): r for r in fresh
+            }.values()
+        )
+
+    def reference(self, problems: Sequence[Problem], gpu: str) -> tuple[float, str] | None:
+        """The summed time of the best built-in kernels, and its card: this one, where it has them all."""
+        built_in = [record for record in (*recorded("final"), *self.records) if not record.path]
+        for card in dict.fromkeys([gpu, *(record.gpu for record in recorded("final"))]):
+            winners = [standings_of(built_in, problem, card, Freshness()).winner for problem in problems]
+            if all(times := [(winner and winner.time_us) or 0 for winner in winners]):
+                return sum(times), card
+        return None
+
+    def gaps(self) -> list[str]:
+        """The commands that would add what the report lacks."""
+        return [f"{program()} {gap}" for gap in dict.fromkeys(g for k in self.kernels for g in self._gaps(k))]
+
+    def _gaps(self, kernel: Variant) -> Iterator[str]:
+        named = (
+            f"--variant {shlex.quote(kernel.name if kernel.is_built_in else os.path.relpath(kernel.path))}"
+        )
+        rows = self.rows(kernel)
+        every = [*rows_of(self.results)[::-1], *rows]  # its own precision, or else the baseline's
+        cases = {(row["layer"], row["batch"]): row["record"].problem for row in every}
+        done = {(row["layer"], row["batch"]) for row in rows if not row["stale"]}
+        for case, problem in cases.items():
+            if case not in done and problem.operation.name == kernel.op:
+                yield f"sweep {options_for(problem)} {named} --only"
+        if not cases:
+            yield f"sweep --layer LAYER {named} --only"
+        if kernel not in self.variants:
+            return
+        for row in [row for row in rows if row["is_right"]][-1:]:
+            options = options_for(row["record"].problem)
+            if not row["predicted_us"] and kernel.launches:
+                yield f"predict {options} {named}"
+            if row["op_us"] and not self.latest("counters", row):
+                yield f"profile {options} {named} --counters"
+            nets = sorted(networks_using(row["layer"]))
+            if nets and not (self.network_runs(kernel, "inference") or self.network_runs(kernel, "training")):
+                yield f"infer --net {nets[0]} {named}"
+
+    def _rows(self, kernel: Variant) -> Iterator[Row]:
+        mine = [r for r in self.records if r.kind in ("ceilings", "peer") or r.variant == kernel.name]
+        for standings in sorted(all_standings(mine, self.freshness), key=_order):
+            if standings.problem.operation.name == kernel.op:
+                row = self._row(standings)
+                predictions = [r for r in self.latest("prediction", row) if r.config == row["record"].config]
+                yield row | next((_predicted(record) for record in predictions[-1:]), {})
+
+    def _row(self, standings: Standings) -> dict[str, Any]:
+        (standing,) = standings.rows
+        record, time_us = standing.record, standing.time_us
+        clocks = record.details if time_us else {}
+        return {
+            **record.to_json(),
+            **problem_row(standings.problem),
+            "time_us": time_us,
+            "spread_us": time_us and record.spread_us,
+            "op_us": clocks.get("op_time_us", time_us),
+            "layer_us": clocks.get("layer_time_us"),
+            "floor_us": standings.floor_us,
+            "config": str(record.config),
+            "status": "stale" if standing.stale else record.status.value,
+            "is_right": not standing.stale and record.status is Status.OK,
+            **{"stale": standing.stale, "record": record, "trials": standing.trials},
+        }
+
+    def _speedups(self, row: Row, rows: Sequence[Row]) -> Row:
+        """Over the baseline on the same layer and card, in the same precision if it has that."""
+        baseline = next((b.name for kernel, b in self.baselines.items() if kernel.name == row["variant"]), "")
+        same = [r for r in rows if r["variant"] == baseline and all(r[key] == row[key] for key in CASE)]
+        before = max(same, key=lambda other: other["precision"] == row["precision"], default={})
+        pairs = {"speedup": "op_us", "device_speedup": "time_us", "predicted_speedup": "predicted_us"}
+        found = {name: before.get(key) and row[key] and before[key] / row[key] for name, key in pairs.items()}
+        is_one_card = before.get("predicted_gpu") == row.get("predicted_gpu")
+        return (
+            found
+            | {"baseline_us": before.get("op_us")}
+            | ({} if is_one_card else {"predicted_speedup": None})
+        )
+
+    def sums(self, key: str = "op_us") -> list[Row]:
+        """For each batch, card, kernel and precision: each layer's time and, if it has them all, the sum."""
+        card = "gpu" if key == "op_us" else "predicted_gpu"
+        timed, rows = self.results.dropna(subset=key), []
+        for _, case in (
+            groups(timed.sort_values("batch", kind="stable"), ["batch", card]) if len(timed) else ()
+        ):
+            layers = list(dict.fromkeys(case["label"]))
+            for first, mine in groups(case, ["variant", "precision"]):
+                total = mine[key].sum() if len(mine) == len(layers) else None
+                before = mine["baseline_us"].sum() if mine["baseline_us"].notna().all() else None
+                rows.append(
+                    {name: first[name] for name in ("variant", "precision", "batch")}
+                    | {
+                        "gpu": first[card],
+                        "layers": layers,
+                        "sum_us": total,
+                        "speedup": total and before and before / total,
+                    }
+                    | {"problems": [record.problem for record in mine["record"]]}
+                    | {f"{label} us": us for label, us in zip(mine["label"], mine[key], strict=True)}
+                )
+        return rows
+
+
+def gather(
+    results: Path, variants: Sequence[Variant], baseline: Variant | None, layer: str, net: str
+) -> Study:
+    kernels = _named_apart([*variants, *[baseline] * bool(baseline)])  # type: ignore[list-item]
+    mine = list(dict.fromkeys(kernels[variant.path] for variant in variants))
+    baselines = {v: kernels[baseline.path] if baseline else _parent(v, mine) for v in mine}
+    study = Study(mine, {v: b for v, b in baselines.items() if b and b is not v and b.op == v.op}, [])
+    shape, network = layer and find_problem(layer).shape_text, net and find_network(net).name
+    records = []
+    for record in Store(results).read():
+        if record.layer and shape and record.problem.shape_text != shape:
+            continue
+        if network and network not in (
+            networks_using(record.layer) if record.layer else record.workload or network
+        ):
+            continue
+        owner = next((k for k in study.kernels if _is_of(k, record.variant, record.path)), None)
+        if owner and record.layer:
+            records.append(replace(record, variant=owner.name))
+        elif not record.path:
+            records.append(record)
+    # A built-in baseline has been timed on layers that the report is not about.
+    names = {variant.name for variant in mine}
+    cases = {(record.layer, record.batch) for record in records if record.variant in names}
+    return replace(study, records=[r for r in records if not r.layer or (r.layer, r.batch) in cases])
+
+
+def _is_of(kernel: Variant, name: str, path: str) -> bool:
+    """By its file or, in results that come from another machine, by its name."""
+    if kernel.is_built_in or not path:
+        return kernel.is_built_in and not path and name == kernel.name
+    return Path(path) == kernel.path or (not Path(path).exists() and name == kernel.name)
+
+
+def _named_apart(variants: Sequence[Variant]) -> dict[Path, Variant]:
+    """Files with one name get their folders' names too."""
+    by_path = {variant.path: variant for variant in variants}
+    names = [variant.name for variant in by_path.values()]
+    common = os.path.commonpath([path.parent for path in by_path])
+    return {
+        path: replace(v, name=str(path.parent.relative_to(common) / v.name)) if names.count(v.name) > 1 else v
+        for path, v in by_path.items()
+    }
+
+
+def _parent(variant: Variant, others: Sequence[Variant]) -> Variant | None:
+    return next((v for v in (*others, *built_in_variants(variant.op)) if v.name == variant.parent), None)
+
+
+def _predicted(record: Record) -> dict[str, Any]:
+    details = record.details
+    return {"predicted_us": details["time_us"], "predicted_gpu": record.gpu, "prediction": details}
+
+
+def _order(standings: Standings) -> tuple[object, ...]:
+    return standings.problem.batch, catalogue_order(standings.problem), standings.gpu
