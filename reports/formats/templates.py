@@ -1,7 +1,6 @@
 """HTML by Jinja and PDF by Typst. Both templates get the same plain data, never markup."""
 
 import json
-import shutil
 import unicodedata
 from base64 import b64encode
 from pathlib import Path
@@ -16,7 +15,7 @@ from reports.document import Block, Bullets, Document, Figure, Heading, Listing,
 from reports.table import Table, fingerprint, slug
 
 FOLDER = Path(__file__).parent
-FONTS = [Path(get_data_path()) / "fonts" / "ttf"]  # DejaVu adds scripts to Typst's and the system's fonts
+FONT = Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")  # has scripts that Typst's own fonts lack
 SHOWN_CHARACTERS = 8
 
 
@@ -29,14 +28,16 @@ def html(document: Document) -> str:
 
 
 def pdf(document: Document) -> bytes:
+    files = {"main.typ": (FOLDER / "report.typ").read_bytes(), **_pictures(document)}
+    return _compile(files, sys_inputs={"report": json.dumps(_content(document))})
+
+
+def _compile(files: dict[str, bytes], **options: Any) -> bytes:
     with TemporaryDirectory() as folder:
-        for name, content in _pictures(document).items():
+        for name, content in {**files, FONT.name: FONT.read_bytes()}.items():
             Path(folder, name).write_bytes(content)
-        template, inputs = (
-            shutil.copy(FOLDER / "report.typ", folder),
-            {"report": json.dumps(_content(document))},
-        )
-        return typst.compile(template, font_paths=FONTS, sys_inputs=inputs)
+        made: bytes = typst.compile(str(Path(folder, "main.typ")), font_paths=[folder], **options)
+    return made
 
 
 def without_font(document: Document) -> list[str]:
@@ -54,7 +55,7 @@ def _has_font(text: str) -> bool:
     """PDF/A refuses a character that no font has, where a plain PDF draws an empty box."""
     page = b"#set document(date: datetime(year: 2000, month: 1, day: 1))\n#sys.inputs.text"
     try:
-        typst.compile(page, font_paths=FONTS, sys_inputs={"text": " ".join(text)}, pdf_standards=["a-2b"])
+        _compile({"main.typ": page}, sys_inputs={"text": " ".join(text)}, pdf_standards=["a-2b"])
     except typst.TypstError:
         return False
     return True
@@ -62,8 +63,8 @@ def _has_font(text: str) -> bool:
 
 def is_drawable(svg: bytes) -> bool:
     try:
-        typst.compile({"main.typ": b'#image("it.svg")', "it.svg": svg})
-    except (typst.TypstError, RuntimeError):
+        _compile({"main.typ": b'#image("it.svg")', "it.svg": svg})
+    except typst.TypstError:
         return False
     return True
 
