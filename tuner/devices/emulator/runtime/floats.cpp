@@ -65,13 +65,23 @@ u64 element(const Instruction& i, Type type, u64 bits) {
   return i.flushes && type.is_float() ? flush_subnormal(type, bits & type.mask()) : bits & type.mask();
 }
 
-u64 arithmetic(const Instruction& i, u64 a, u64 b, u64 c, u64) {
+u64 calculate_element(const Instruction& i, u64 a, u64 b, u64 c) {
   const auto calculator = i.type.bits == 16 ? calculate_16_bits : i.type.bits == 32 ? calculate_rounding<float> : calculate_rounding<double>;
+  if (i.flushes && i.type.bits == 64) a &= ~0ull << 32;  // these approximations read only the upper half
+  if (i.mode == DIV && fabs(value_of(i.type, b)) > 0x1p126 && i.statement->has("approx")) return bits_of(as<float>(a) * copysignf(0, as<float>(b)));
+  const u64 result = calculator(i, a, b, c), sign = 1ull << (i.type.bits - 1);
+  if (!i.flushes || i.mode < MUL || i.mode > DIV || flush_subnormal(i.type, (result & ~sign) - 1)) return result;
+  // What reaches the least normal number only by a subnormal's coarser rounding is flushed too.
+  const auto twice = [&](u64 bits) { return round_to(i.type, 2 * value_of(i.type, bits)); };
+  return (calculator(i, twice(a), b, twice(c)) & ~sign) < twice(result & ~sign) ? result & sign : result;
+}
+
+u64 arithmetic(const Instruction& i, u64 a, u64 b, u64 c, u64) {
   u64 result = 0;
   for (int shift = 0; shift < i.type.bits * i.type.count; shift += i.type.bits) {
     const u64 x = element(i, i.type, a >> shift), y = element(i, i.type, b >> shift);
     const bool keeps_nan = i.option && isunordered(value_of(i.type, x), value_of(i.type, y));
-    result |= element(i, i.type, limit(i, keeps_nan ? round_to(i.type, NAN) : calculator(i, x, y, element(i, i.type, c >> shift)))) << shift;
+    result |= element(i, i.type, limit(i, keeps_nan ? round_to(i.type, NAN) : calculate_element(i, x, y, element(i, i.type, c >> shift)))) << shift;
   }
   return result;
 }
@@ -98,6 +108,7 @@ u64 convert_element(const Instruction& i, u64 bits) {
   const Type to = i.type, from = i.source;
   if (i.flushes && from.family == Type::F32) bits = flush_subnormal(from, bits);
   long double value = from.is_float() ? (long double)value_of(from, bits) : from.is_signed() ? (long double)from.extend(bits) : bits & from.mask();
+  if (i.rounding == NEAREST_AWAY && value != value) return bits & ~0x1fff;  // to TF32, which cuts a NaN short
   if (i.mode) value = round_to_whole(value, i.rounding);
   if (to.is_float()) {
     const u64 result = limit(i, round_to(to, value, i.rounding, i.option));

@@ -11,14 +11,17 @@ constexpr int MOST_COLUMNS = 256, KEPT_BITS = 25, NO_EXPONENT = -400;
 // and each 8 rows and few columns of a matrix take one register, or two numbers of a sum, in every lane.
 template <class Visit> void for_elements(const Matrix& matrix, Role role, Warp& warp, const Operand& fragment, Visit visit) {
   const int bits = matrix.type.bits, per_register = bits < 32 ? 32 / bits : 1, run = role == SUM ? 2 : per_register;
-  const int pieces = matrix.rows * matrix.columns / (32 * run), down = matrix.rows / (role == RIGHT ? 4 * run : 8);
+  // A right factor lies like a left one, transposed, and wmma's m8n32 is m32n8 transposed.
+  const bool is_wide = matrix.columns == 32 && (role == RIGHT || (role == SUM && matrix.rows == 8)), is_transposed = role == RIGHT || is_wide;
+  const int height = (is_transposed ? matrix.columns : matrix.rows) / 8, across = (is_transposed ? matrix.rows : matrix.columns) / (4 * run);
+  const int down = height > 1 && (role != RIGHT || is_wide) ? 2 : 1;
   for (int index = 0; index < int(fragment.slots.size()) * per_register; ++index) {
-    const int piece = index / run % pieces, top = piece % down, left = piece / down, shift = index % per_register * bits, within = index % run;
+    const int piece = index / run % (height * across), shift = index % per_register * bits, within = index % run;
+    const int top = piece % down + piece / (down * across) * down, left = piece / down % across;
     u64* lanes = warp[fragment[index / per_register]];
     for (int lane = 0; lane < 32; ++lane) {
-      const int group = lane / 4, along = lane % 4 * run + within;
-      if (role == RIGHT) visit(lanes[lane], shift, top * 4 * run + along, left * 8 + group);
-      else visit(lanes[lane], shift, top * 8 + group, left * 4 * run + along);
+      const int row = top * 8 + lane / 4, column = (left * 4 + lane % 4) * run + within;
+      visit(lanes[lane], shift, is_transposed ? column : row, is_transposed ? row : column);
     }
   }
 }
@@ -116,7 +119,7 @@ void scatter_sum(Matrix& matrix, Type type, Warp& warp, const Operand& fragment,
   matrix.type = type;
   for_elements(matrix, SUM, warp, fragment, [&](u64& word, int shift, int row, int column) {
     const double value = matrix.at(row, column);
-    if (type.family == Type::F32) word = bits_of(float(value));
+    if (type.family == Type::F32) word = value == value ? bits_of(float(value)) : 0x7fffffff;
     else if (type.is_float()) insert(word, shift, type, round_to(type, value));
     else word = !saturates ? i64(value) : value > INT32_MAX ? INT32_MAX : value < INT32_MIN ? INT32_MIN : i64(value);
   });
