@@ -6,7 +6,6 @@ import tomllib
 import pytest
 
 from tuner import Status, check_variants
-from tuner.compile import nvrtc
 from tuner.tests.gallery import FOLDER, LAYER, edited
 from variants import Problem, load_variant, render
 
@@ -22,8 +21,6 @@ CASES = [
 @pytest.mark.parametrize(("judge", "name"), CASES, indirect=["judge"])
 def test_fault_is_caught_and_explained(judge, name, tmp_path):
     fault = FAULTS[name] | (FAULTS[name].get("gpu", {}) if judge.card else {})
-    if fault.get("needs_nvrtc") and not nvrtc.version():
-        pytest.skip("NVRTC is not installed")
     path, place = edited(tmp_path, fault["edits"], fault.get("base", "plain.cu"), fault.get("file"))
     problem = Problem.parse(fault.get("layer", LAYER), fault.get("batch", 2))
 

@@ -54,7 +54,7 @@ void arrive(Warp& warp, const Instruction& i, Lanes lanes) {
          ". That is a divergent barrier: every thread must reach the same __syncthreads().");
   if (expected != barrier.expected)
     fail(warp, first, EMU_WRONG, format("comes to barrier %u at %s with another count of threads than at %s.", number, place_of(i).c_str(), place_of(other).c_str()));
-  if (expected) release(warp, lanes, barrier.released);
+  if (expected) release(warp, lanes, barrier.released), warp.block->fenced.join(warp.view.fenced);
   FOR_LANES(lane, i.mode >= COUNT ? lanes : 0) ++barrier.voters, barrier.votes += (warp[i.e][lane] & 1) ^ i.operands.back().negated;
   if (i.mode != ARRIVE) warp.suspend(lanes, i), barrier.waiting[warp.index] |= lanes;
   barrier.partial[warp.index] |= lanes, ++launch.progress;

@@ -14,6 +14,8 @@ template <class Visit> void for_registers(const Statement& s, Visit visit) {
       if (term.kind == Term::REGISTER) visit(term.index, index == 0 && has_one);
 }
 
-// For each statement, whether it reads a flag that a thread waits for, or what a compare-and-swap will expect.
-vector<char> find_polls(const Function&);
+// A poll reads a flag that a thread waits for, or what a compare-and-swap will expect.
+// A ticket is an atomic that tells a thread its turn, such as that it is the last.
+struct Purpose { bool polls = false, is_ticket = false; };
+vector<Purpose> find_purposes(const Function&);  // of each statement
 void defer_speculated_loads(Program&, const Function&, u32 entry);

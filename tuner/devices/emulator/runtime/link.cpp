@@ -153,10 +153,11 @@ class Linker {
     Routine routine{&function, u32(program.code.size()), program.slots, 0};
     assign_slots(function);
     routine.slots = program.slots - routine.first_slot;
-    const vector<char> polls = find_polls(function);
+    const vector<Purpose> purposes = find_purposes(function);
     for (size_t index = 0; index < function.body.size(); ++index) {
       Instruction& i = program.code.emplace_back();
-      i.site = program.code.size() - 1, i.target = routine.entry, i.polls = polls[index];
+      i.site = program.code.size() - 1, i.target = routine.entry;
+      i.polls = purposes[index].polls, i.is_ticket = purposes[index].is_ticket;
       decode(i, function.body[index]);
     }
     defer_speculated_loads(program, function, routine.entry);

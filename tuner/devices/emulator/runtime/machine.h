@@ -40,7 +40,7 @@ struct Instruction {
   Handler run = nullptr;
   u32 guard = 0, d = 0, a = 0, b = 0, c = 0, e = 0;  // the first slot of each operand
   bool guard_negated = false;
-  bool polls = false;  // a load or atomic whose value decides a branch, or is what a compare-and-swap expects
+  bool polls = false, is_ticket = false;  // see dataflow.h
   bool is_shared = false, flushes = false, saturates = false, relu = false;
   bool releases = false, is_block_scoped = false;
   Kind kind = READ;
@@ -50,6 +50,7 @@ struct Instruction {
   u32 site = 0, target = 0, accumulator = 0;
   u32 choice = 0;  // the predicate that keeps or drops a speculated load's value
   bool keeps_if = false, is_speculated = false;
+  u8 unused_elements = 0;  // of a vector load, a bit for each
   Scalar scalar = nullptr;
   Handler wrapped = nullptr;  // what a checking or waiting handler runs in the end
   vector<Operand> operands;

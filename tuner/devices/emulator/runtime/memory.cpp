@@ -36,7 +36,9 @@ template <class T> void load(Warp& warp, const Instruction& i, Lanes lanes) {
   const char* acquired = nullptr;
   FOR_LANES(lane, lanes) {
     const char* from = cursor.seek(lane);
-    if (cursor.is_watched() && !i.is_speculated) {
+    if (cursor.is_watched() && i.unused_elements) {
+      FOR_LANES(index, ~i.unused_elements & ((1 << count) - 1)) record(warp, lane, i, *cursor.region, cursor.address + index * sizeof(T), sizeof(T), READ);
+    } else if (cursor.is_watched() && !i.is_speculated) {
       record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, i.kind);
       if (i.kind == STRONG_READ && from != acquired) acquire(warp, acquired = from);
     }
@@ -58,7 +60,7 @@ template <class T> void store(Warp& warp, const Instruction& i, Lanes lanes) {
     char* to = cursor.seek(lane);
     if (cursor.region) {
       record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, i.kind, 0, values);
-      if (i.kind == STRONG_WRITE) publish(warp, to);
+      if (i.kind == STRONG_WRITE) publish(warp, to, i.kind);
       cursor.wrote(lane), ++launch.progress;
     }
     for (size_t index = 0; index < slots.size(); ++index) memcpy(to + index * sizeof(T), values + index, sizeof(T));
@@ -75,7 +77,7 @@ void atomic(Warp& warp, const Instruction& i, Lanes lanes) {
     char* at = cursor.seek(lane);
     if (!cursor.region) fail(warp, lane, EMU_CRASH, "uses an atomic at " + place_of(i) + " on a local variable.");
     record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, ATOMIC);
-    if (at != met) publish(warp, met = at), i.d != DROPPED ? acquire(warp, at) : void();
+    if (at != met) publish(warp, met = at, ATOMIC), i.d != DROPPED ? acquire(warp, at) : void();
     for (size_t index = 0; index < count; ++index, at += size) {
       u64 old = 0;
       memcpy(&old, at, size);

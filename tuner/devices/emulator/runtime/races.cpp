@@ -3,7 +3,7 @@
 namespace {
 
 constexpr size_t MOST_ENTRIES = 1024;   // beyond this, the older half counts as known to all
-constexpr size_t MOST_CELLS = 1 << 26;  // 1.5 GiB
+constexpr size_t MOST_CELLS = 3 << 24;  // 1.5 GiB
 
 vector<u64> agents;  // by epoch
 size_t cell_count;
@@ -46,7 +46,8 @@ void report(const Attempt& mine, Access other) {
   const Instruction& theirs = launch.program->code[other.site];
   const u64 index = agents[other.epoch] % AGENTS;
   const bool same_block = is_from(*mine.warp.block, other), same_warp = agents[other.epoch] == mine.warp.view.agent;
-  const bool both_strong = is_strong(mine.kind) && is_strong(other.kind);
+  const auto is_peek = [](const Instruction& i, int other_kind) { return other_kind == ATOMIC && i.statement->has("volatile"); };
+  const bool both_strong = (is_strong(mine.kind) && is_strong(other.kind)) || is_peek(mine.instruction, other.kind) || is_peek(theirs, mine.kind);
   if (both_strong && (same_block || !(mine.instruction.is_block_scoped || theirs.is_block_scoped))) return;
   if (same_warp && !launch.warp_race.empty()) return;
   const string what = format("%s %s at %s", VERBS[mine.kind], mine.region.element(mine.address, mine.instruction).c_str(), place_of(mine.instruction).c_str());
@@ -56,10 +57,12 @@ void report(const Attempt& mine, Access other) {
                 place_of(theirs).c_str(), writes(other.kind) ? "writing" : "reading", missing_wait(index)));
   const bool same_place = theirs.statement->position == mine.instruction.statement->position;
   const char* advice = both_strong ? "an atomic of block scope does not hold against other blocks"
+      : same_place && mine.kind == WRITE && other.kind == WRITE ? "give each element to one thread, or use atomicAdd"
       : !same_block && mine.region.space == Region::SHARED ? "a barrier for the cluster is missing between them"
-      : !same_block && !same_place ? "blocks run in any order. Use atomicAdd, another launch, or __threadfence() before a flag"
-      : same_place && !(same_warp && mine.kind != WRITE) ? "give each element to one thread, or use atomicAdd"
-      : same_warp ? "a warp's lanes need not run in step, so __syncwarp() is missing between them"
+      : !same_block ? "blocks run in any order. Use atomicAdd, another launch, or __threadfence() before a flag"
+      : same_warp && !(same_place && mine.kind == WRITE) ? "a warp's lanes need not run in step, so __syncwarp() is missing between them"
+      : same_warp ? "__syncwarp() is missing between them, or atomicAdd if they share the element"
+      : same_place ? "__syncthreads() is missing between them, or atomicAdd if they share the element"
       : !mine.warp.block->mbarriers.empty() ? "a barrier, or a wait on an mbarrier, is missing between them"
       : "a barrier, __syncthreads(), is missing between them";
   const string who = same_warp && other.lane == mine.lane ? "another thread" : "thread " + thread_name(32 * index + other.lane);
@@ -78,7 +81,6 @@ void check_proxy_fence(const Attempt& mine, Access write) {
                 mine.region.element(mine.address, mine.instruction).c_str(), place_of(mine.instruction).c_str(), place_of(theirs).c_str()));
 }
 
-// Keeps the first access that nothing has overtaken, and the latest.
 inline void remember(const Warp& warp, Cell& cell, Access mine) {
   for (Access& other : cell.others)
     if (other.epoch == mine.epoch && other.kind == mine.kind) {
@@ -87,7 +89,9 @@ inline void remember(const Warp& warp, Cell& cell, Access mine) {
     }
   const Access first = cell.others[0];
   const bool is_overtaken = !first.epoch || ((first.kind == mine.kind || first.epoch < warp.block->synced) && is_ordered(warp, mine.lane, first));
-  cell.others[!is_overtaken] = mine;
+  Access& replaced = cell.others[!is_overtaken];
+  if (replaced.epoch && replaced.kind != mine.kind) cell.others[2] = replaced;
+  replaced = mine;
 }
 
 inline void check(const Attempt& attempt, Cell& cell, Access mine, bool changes) {
@@ -99,10 +103,11 @@ inline void check(const Attempt& attempt, Cell& cell, Access mine, bool changes)
     if (writes(mine.kind) ? changes || (agents[write.epoch] % AGENTS >= 32 && mine.epoch == warp.view.epoch) : !wrote_the_same) report(attempt, write);
   }
   for (const Access other : cell.others)
-    if ((other.kind == ATOMIC || (changes && writes(mine.kind))) && !is_ordered(warp, attempt.lane, other)) report(attempt, other);
+    if ((writes(other.kind) || (changes && writes(mine.kind))) && !is_ordered(warp, attempt.lane, other)) report(attempt, other);
   if (mine.kind == WRITE || mine.kind == STRONG_WRITE) {
     cell.write = mine, cell.write.is_repeated = !after_write;
-    if (changes && mine.kind == WRITE) cell.others[0] = cell.others[1] = {};
+    if (changes && mine.kind == WRITE) cell.others[0] = cell.others[1] = cell.others[2] = {};
+    else if (mine.kind == STRONG_WRITE && write.kind == WRITE && after_write) cell.others[2] = write;
     return;
   }
   if (attempt.region.space == Region::SHARED) {
@@ -110,6 +115,9 @@ inline void check(const Attempt& attempt, Cell& cell, Access mine, bool changes)
       note_unset(warp, attempt.lane, attempt.instruction, &attempt.region, attempt.address);
     else if (mine.epoch != warp.view.epoch && write.epoch) check_proxy_fence(attempt, write);
   }
+  if (attempt.instruction.is_ticket)  // it has seen the atomics before it, so what follows it follows them
+    for (Access& other : cell.others)
+      if (other.kind == ATOMIC) other = {};
   remember(warp, cell, mine);
 }
 
@@ -246,8 +254,9 @@ void fence(Warp& warp, Lanes lanes, bool is_block_scoped) {
   release(warp, lanes, is_block_scoped ? warp.view.fenced_in_block : warp.view.fenced);
 }
 
-void publish(Warp& warp, const void* storage) {
+void publish(Warp& warp, const void* storage, Kind kind) {
   const View& view = warp.view;
+  if (kind != ATOMIC) published.erase(storage);
   if (view.fenced.is_empty() && view.fenced_in_block.is_empty() && warp.block->fenced.is_empty()) return;
   Published& place = published[storage];
   if (place.block != warp.block->serial) place.to_block = {}, place.block = warp.block->serial;

@@ -1,7 +1,7 @@
 // Finds data races by the happens-before order of CUDA's memory model, whatever order the threads ran in.
 //
 // An agent is a warp, or a unit that works asynchronously. Its life is cut into epochs at each synchronization.
-// Each piece of memory remembers its last write and two later accesses, by epoch and lane.
+// Each piece of memory remembers its last write and three other accesses, by epoch and lane.
 #pragma once
 #include "ptx.h"
 
@@ -14,7 +14,8 @@ enum Kind : u8 { READ, STRONG_READ, WRITE, STRONG_WRITE, ATOMIC };
 enum Agent : u64 { BULK_STORES = 32, PRODUCTS = 64, COPIES = 96, MBARRIERS = 128, WHOLE_BLOCK = 1023, AGENTS };
 
 struct Access { u64 epoch : 32, site : 22, lane : 5, kind : 3, several_lanes : 1, is_repeated : 1; };
-struct Cell { Access write, others[2]; };
+// `others` are the first access that nothing has overtaken, the latest, and one that another kind has replaced.
+struct Cell { Access write, others[3]; };
 
 // A page's cells are as wide as the narrowest access to it so far.
 struct Page { vector<Cell> cells; u32 shift = 4; };
@@ -63,5 +64,6 @@ void sync_block(Block&);
 void release(Warp&, Lanes, Knowledge& into);
 void fence(Warp&, Lanes, bool is_block_scoped);
 // A strong write passes on what its thread has fenced, and a strong read of the same place learns it.
-void publish(Warp&, const void* storage);
+// A store replaces what others have passed on, and an atomic adds to it.
+void publish(Warp&, const void* storage, Kind);
 void acquire(Warp&, const void* storage);
