@@ -8,7 +8,8 @@ import pytest
 from tuner import Status
 from tuner.compile import build
 from variants import Problem, UserError, built_in_variants, load_variant, render
-from variants.cards import Architecture
+from variants.cards import ARCHITECTURES, Architecture
+from variants.precision import PRECISIONS
 
 CONVOLUTIONS = [
     *("general", "general_tiled", "general_winograd"),
@@ -19,6 +20,17 @@ VARIANTS = [load_variant(name, "conv") for name in CONVOLUTIONS]
 VARIANTS += [load_variant(name, "gemm") for name in PRODUCTS]
 TURING = Architecture.named("sm_75")
 EMULATED_DRAWS, GPU_DRAWS = 2, 12
+NUMBER_TYPES = [*((name, None) for name in PRECISIONS), ("fp16", "float16"), ("bf16", "bfloat16")]
+# Each is at a limit of what a layer may be, in another way.
+EXTREMES = [
+    ("conv:C=1,H=1,W=1,M=1,K=1,GELU=1", "bf16"),
+    ("conv:C=2,H=1,W=2,M=3,K=4x6,PAD=5x3,STRIDE=3x1,RESIDUAL=1,HARDSWISH=1,LAYOUT=nhwc", "fp64"),
+    ("conv:C=2,H=3,W=3,M=2,K=1,PAD=1000000000,STRIDE=1000000000,BIAS=1,RELU6=1,DTYPE=float16", None),
+    ("conv:C=2,H=3,W=3,M=4,K=3,PAD=999999999,DILATION=999999999,GROUPS=2,DTYPE=bfloat16,LAYOUT=nhwc", None),
+    ("conv:C=3,H=40,W=40,M=6,K=40x39,GROUPS=3,SILU=1", "tf32"),
+    ("conv:C=2048,H=8,W=8,M=2,K=8,DTYPE=float16", None),
+    ("gemm:K=1,N=1,RESIDUAL=1,RELU6=1,DTYPE=bfloat16", None),
+]
 
 each_variant = pytest.mark.parametrize(
     "variant", VARIANTS, ids=lambda variant: f"{variant.op}-{variant.name}"
@@ -85,6 +97,22 @@ def test_every_layer_has_a_tiled_kernel_on_the_oldest_card(op):
     for problem in itertools.islice(random_problems(op, "every layer"), 200):
         assert not load_variant("general", op).why_not(problem, TURING)
         assert any(not variant.why_not(problem, TURING) for variant in tiled), problem
+
+
+@pytest.mark.parametrize(("precision", "dtype"), NUMBER_TYPES)
+def test_the_largest_layers_have_a_kernel_in_every_number_type_on_every_card(precision, dtype):
+    layers = ["conv:C=4,H=65536,W=65536,M=4,K=1,GROUPS=2", "gemm:K=131072,N=131072,GELU=1"]
+    for layer in [*layers, layers[0] + ",LAYOUT=nhwc"]:
+        problem = Problem.parse(layer, 1, precision, dtype=dtype)
+        general = load_variant("general", problem.operation.name)
+        assert not any(general.why_not(problem, arch) for arch in ARCHITECTURES if arch.number >= 75)
+
+
+@pytest.mark.parametrize(("layer", "precision"), EXTREMES)
+def test_general_is_right_at_the_limits_on_the_oldest_card(emulator, layer, precision):
+    problem = Problem.parse(layer, 2, precision)
+    verdict = emulator.check(render(load_variant("general", problem.operation.name), problem, arch=TURING))
+    assert verdict.status is Status.OK, verdict.message
 
 
 @each_variant

@@ -17,6 +17,11 @@ def pairs(low, high):
     return st.tuples(st.integers(low, high), st.integers(low, high))
 
 
+def random_arrays(problem):
+    generator = np.random.default_rng(0)
+    return {t.name: 2 * generator.normal(size=t.shape) for t in problem.with_role("input", "weight")}
+
+
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(
     image=pairs(1, 12), channels=pairs(1, 3), groups=st.integers(1, 3), k=pairs(1, 4), stride=pairs(1, 5),
@@ -36,8 +41,7 @@ def test_convolution_against_pytorch(
     problem = Problem.parse(
         f"{text}BIAS=1,RESIDUAL={residual}{f',{activation}=1' * bool(activation)}", 2, layout=layout
     )
-    generator = np.random.default_rng(0)
-    arrays = {t.name: 2 * generator.normal(size=t.shape) for t in problem.with_role("input", "weight")}
+    arrays = random_arrays(problem)
 
     def nchw(array):
         return torch.tensor(array.copy()).permute((0, 3, 1, 2) if layout == "nhwc" else (0, 1, 2, 3))
@@ -50,6 +54,25 @@ def test_convolution_against_pytorch(
     assert ours.shape == problem.tensors["y"].shape
     np.testing.assert_allclose(nchw(ours), y, atol=1e-12)
     assert problem.flops == 2 * y.numel() * weights[0][0].numel()
+
+
+def test_an_image_of_one_row_is_conv1d():
+    torch = pytest.importorskip("torch")
+    problem = Problem.parse("conv:C=4,H=1,W=20,M=6,K=1x5,STRIDE=1x2,PAD=0x3,DILATION=1x2,GROUPS=2,BIAS=1", 2)
+    arrays = random_arrays(problem)
+    x, w, bias = (torch.tensor(arrays[name]) for name in ("x", "w", "bias"))
+    y = torch.conv1d(x.squeeze(2), w.squeeze(2), bias, stride=2, padding=3, dilation=2, groups=2)
+    np.testing.assert_allclose(problem.reference(arrays)["y"].squeeze(2), y, atol=1e-12)
+
+
+@pytest.mark.parametrize("activation", TORCH_NAMES)
+def test_dense_layer_against_pytorch(activation):
+    torch = pytest.importorskip("torch")
+    problem = Problem.parse(f"gemm:K=7,N=9,BIAS=1,RESIDUAL=1,{activation}=1", 5)
+    arrays = random_arrays(problem)
+    x, w, bias, residual = (torch.tensor(arrays[name]) for name in ("x", "w", "bias", "residual"))
+    y = getattr(torch.nn.functional, TORCH_NAMES[activation])(torch.addmm(bias, x, w) + residual)
+    np.testing.assert_allclose(problem.reference(arrays)["y"], y, atol=1e-12)
 
 
 @pytest.mark.parametrize(
