@@ -127,17 +127,19 @@ void copy_bulk(Warp& warp, const Instruction& i, Lanes lanes) {
   }
 }
 
-// st.async and red.async
-void store_remotely(Warp& warp, const Instruction& i, Lanes lanes) {
+// st.async and red.async. The lanes that name one mbarrier share an epoch, which keeps its knowledge short.
+void store_remotely(Warp& warp, const Instruction& i, Lanes all) {
   const u32 size = i.type.bytes(), bytes = size * i.operands[1].slots.size();
-  FOR_LANES(lane, lanes) {
-    char values[32];
-    for (u32 index = 0; index < bytes / size; ++index) memcpy(values + index * size, &warp[i.operands[1][index]][lane], size);
-    Mbarrier& barrier = mbarrier_at(warp, lane, i, address_in(warp, lane, i.operands[2], i.is_shared));
+  for_mbarriers(warp, i, all, i.operands[2], [&](Mbarrier& barrier, Lanes lanes) {
     const u32 epoch = new_epoch(barrier.agent);
-    land(warp, lane, i, address_in(warp, lane, i.operands[0], i.is_shared), values, bytes, epoch);
-    complete_bytes(warp, lane, barrier, bytes, epoch);
-  }
+    release(warp, lanes, barrier.arriving), barrier.arriving.add(barrier.agent, epoch + 1);
+    FOR_LANES(lane, lanes) {
+      char values[32];
+      for (u32 index = 0; index < bytes / size; ++index) memcpy(values + index * size, &warp[i.operands[1][index]][lane], size);
+      land(warp, lane, i, address_in(warp, lane, i.operands[0], i.is_shared), values, bytes, epoch);
+      barrier.bytes -= bytes, complete_phase_if_due(barrier);
+    }
+  });
 }
 
 void decode_mbarrier(Instruction& i, const Statement& s) {
