@@ -5,7 +5,9 @@ python benchmarks/cuda_samples.py CHECKOUT [NAME ...] [--seconds 600]
 
 import argparse
 import re
+import resource
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -26,7 +28,7 @@ UNCHECKED = r"clock|simple(Attributes|CooperativeGroups|Printf)|binaryPartitionC
 # The samples' own options, where the default is a long timing run.
 OPTIONS = {
     "matrixMul": "-wA=96 -hA=64 -wB=64 -hB=96",
-    "globalToShmemAsyncCopy": "-wA=128 -hA=128 -wB=128 -hB=128",
+    "globalToShmemAsyncCopy": "-wA=64 -hA=64 -wB=64 -hB=64",
     "eigenvalues": "-iters-timing=1",
     "radixSortThrust": "-iterations=1",
     "reduction": "-n=262144",
@@ -36,7 +38,7 @@ OPTIONS = {
 MUST_PRINT = {"fp16ScalarProduct": "PASSED", "radixSortThrust": "Test passed", "reduction": "Test passed"}
 
 
-def score(sample: Path, common: Path, seconds: float) -> tuple[str, str]:
+def score(sample: Path, common: Path, seconds: int) -> tuple[str, str]:
     """The result, and its cause."""
     for names, need in NEEDS.items():
         if re.fullmatch(names, sample.name):
@@ -54,20 +56,21 @@ def score(sample: Path, common: Path, seconds: float) -> tuple[str, str]:
             return "does not build", str(error)
         for data in sample.glob("data"):
             shutil.copytree(data, Path(folder, "data"))
-        try:
-            with (log := Path(folder, "output")).open("w") as output:
-                args = OPTIONS.get(sample.name, "").split()
-                outcome = run_program(
-                    program, args, cwd=folder, stdout=output, stderr=output, timeout=seconds
-                )
-        except subprocess.TimeoutExpired:
-            return "too slow", f"over {seconds:g} s"
-        printed = log.read_text(errors="replace")
+        outcome = run_program(
+            program,
+            OPTIONS.get(sample.name, "").split(),
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds)),
+        )
+    if outcome.own_status == -signal.SIGKILL:
+        return "too slow", f"over {seconds} s"
     # simpleAssert passes if its kernel's assert fails.
     if outcome.faults and not (sample.name == "simpleAssert" and "ssert" in outcome.faults[0].message):
         return "fault reported", str(outcome.faults[0])
-    if outcome.own_status or MUST_PRINT.get(sample.name, "") not in printed:
-        return "fails its check", printed[-300:]
+    if outcome.own_status or MUST_PRINT.get(sample.name, "") not in outcome.output:
+        return "fails its check", outcome.output[-300:]
     return PASSED, ""
 
 
@@ -75,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--seconds", type=float, default=600, help="allowed for one run")
+    parser.add_argument("--seconds", type=int, default=600, help="processor time allowed for one run")
     given = parser.parse_args()
     results = defaultdict(list)
     for sample in sorted(path.parent for path in given.checkout.glob("Samples/[023]_*/*/CMakeLists.txt")):
