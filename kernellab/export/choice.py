@@ -36,8 +36,11 @@ def choose(
         if failure := recorded_failure(choice, problem, own):
             faults.append(f"{subject} is recorded as {failure.status} in {results}. {failure.message}")
             continue
+        if (source := render(choice.variant, problem, choice.config, arch)).host:
+            faults.append(f"{choice.variant.name} has a host function. Only [[launch]] can be exported.")
+            continue
         try:
-            return choice, build(render(choice.variant, problem, choice.config, arch))
+            return choice, build(source)
         except Rejected as rejected:
             faults.append(f"{subject} cannot run {problem} on {arch}. {rejected.message}")
     raise UserError(faults[0])

@@ -1,10 +1,12 @@
-"""The command `emulate`, on a program in several files."""
+"""Host code through the commands: a program in several files, and a host function."""
 
 import json
 
 import pytest
 
+import kernellab
 from kernellab.cli.commands import program
+from tuner.tests.test_host_function import TEXT as HOST_VARIANT
 
 FILES = {
     "my headers/fill.h": "int filled(int count);\n",
@@ -36,3 +38,8 @@ def test_it_exits_with_the_status_of_the_program(tmp_path, monkeypatch, capfd):
         program.run(["kernellab", "emulate", "main.cpp", *options])
     printed = json.loads(capfd.readouterr().out)
     assert (ending.value.code, printed["output"], printed["faults"]) == (5, "-a b\n", [])
+
+
+def test_a_host_function_is_not_exported(tmp_path):
+    with pytest.raises(kernellab.UserError, match="has a host function"):
+        kernellab.export(layer="gemm:K=20,N=40", variant=HOST_VARIANT, out=tmp_path / "layer.cu")

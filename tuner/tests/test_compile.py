@@ -42,6 +42,11 @@ def kernel(body, above=""):
         ("#include <cuda_fp16.h>", "y[0] = __float2half(y[T]);", "cvt.rn.f16.f32"),
         ('#include "cuda_bf16.h"', "y[0] = __float2bfloat16(y[1]);", "cvt.rn.bf16.f32"),
         ("#include <cooperative_groups.h>", "cooperative_groups::this_thread_block().sync();", "bar"),
+        ("#include <mma.h>", "using namespace nvcuda::wmma; fragment<accumulator, 16, 16, 16, float> f = {};"
+         "y[0] = f.num_elements;", "0f41000000|1090519040"),
+        ("#include <cuda/pipeline>", "__shared__ float s; auto p = cuda::make_pipeline();"
+         "cuda::memcpy_async(&s, y, 4, p);", "cp.async"),
+        ("#include <cub/block/block_reduce.cuh>", "y[0] = cub::BlockReduce<float, T>().Sum(y[1]);", "shfl"),
         ("", "uint a = T; uint32_t b = a; y[b] = -FLT_MAX;", "0fFF7FFFFF|-8388609"),
         ("", "constexpr float top = INFINITY; y[0] = top;", "0f7F800000|2139095040"),
         ("#undef T\n#define T 3\n#include <cstdio>", "static_assert(T == 3); y[0] = 1;", "st.global"),
@@ -50,7 +55,7 @@ def kernel(body, above=""):
         ("#include <cmath>\n#include <algorithm>", "y[0] = std::sqrt(std::max(y[1], 1.f));", "sqrt.rn"),
         ("#include <cuda.h>\n#include <iostream>", "y[0] = sizeof(CUtensorMap);", "0f43000000|1124073472"),
     ],
-)
+)  # fmt: skip
 def test_everyday_cuda_compiles(built, above, body, instruction):
     assert re.search(instruction, built(kernel(body, above)).cubin.ptx)
 

@@ -56,6 +56,11 @@ def test_a_header_has_a_host_function_or_launches(source):
         source("*/", launch)
 
 
+def test_the_emulator_keeps_host_code_out_of_the_tensors(emulator, source):
+    verdict = emulator.check(source("cudaFree(scratch);", "y[0] = 0;"))
+    assert "rows.cu:24: Host code accesses device memory" in verdict.message
+
+
 def test_it_is_checked_and_timed(judge, source):
     verdict = judge.measure(source())
     assert (verdict.status, verdict.message) == (Status.OK, "")

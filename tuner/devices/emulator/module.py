@@ -18,6 +18,7 @@ from variants.source import FILE_NAME, Launch
 from variants.tensor_map import TensorMap
 
 MULTIPROCESSORS = 132
+DEVICE_BIT = 1 << 46  # flipped in an array's address, so that host code faults where it follows the pointer
 OWN_FOLDER = re.compile(rf'(\.file\t\d+ ").*/(?=({re.escape(FILE_NAME)}|{HEADER_FILE})")')  # NVRTC adds it
 # The compiler makes of these what it likes, so its PTX no longer shows them.
 UNDEFINED = re.compile(rf"^({re.escape(FILE_NAME)}\(\d+\)): warning #(?:549|940)-D: (.*)", re.MULTILINE)
@@ -70,9 +71,9 @@ class EmulatedModule(Module):
 def packed_arguments(binary: Binary, launch: Launch, buffers: Mapping[str, Buffer]) -> list[np.generic]:
     def encode(described: TensorMap) -> bytes:
         array = buffers[described.of]
-        return encode_tensor_map(described, array.address, np.dtype(array.dtype).name, array.itemsize)
+        return encode_tensor_map(described, _address(array), np.dtype(array.dtype).name, array.itemsize)
 
-    return pack(launch.args, binary.parameters[launch.kernel], lambda name: buffers[name].address, encode)
+    return pack(launch.args, binary.parameters[launch.kernel], lambda name: _address(buffers[name]), encode)
 
 
 @contextmanager
@@ -82,10 +83,14 @@ def mapped(launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[
     # A network updates its weights in place, by giving one buffer as an input and as an output.
     written = {array.address for name, array in arrays.items() if name not in read_only}
     for name, array in arrays.items():
-        place = (array.address, array.address, array.nbytes, array.itemsize)
+        place = (_address(array), array.address, array.nbytes, array.itemsize)
         library().emu_map(name.encode(), *place, array.address not in written)
     try:
         yield
     finally:
         for array in arrays.values():
-            library().emu_unmap(array.address)
+            library().emu_unmap(_address(array))
+
+
+def _address(array: Buffer) -> int:
+    return array.address ^ DEVICE_BIT

@@ -78,6 +78,7 @@ cudaError_t release(void* pointer, const string& call) {
 void on_bad_access(int, siginfo_t* signal, void*) {
   const string place = text("<<at ", call_stack(true), ">>: Host code ");
   const Allocation* memory = allocation_at(signal->si_addr);
+  if (!memory && emu_storage(uint64_t(signal->si_addr), 1)) stop(place + "accesses device memory. Copy it with cudaMemcpy.");
   if (!memory) stop(text(place, "accesses the invalid address ", signal->si_addr, "."));
   const string accesses = text(place, "accesses ", memory->name);
   if (!memory->freed_at.empty()) stop(text(accesses, ", which was freed at ", memory->freed_at, "."));
