@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     from kernellab.notebook import load_ipython_extension
     from kernellab.one_call import tune
     from kernellab.pytorch.conv2d import replace_conv2d
+    from kernellab.pytorch.model import optimize
     from variants import Operation, Tensor, UserError
     from variants.operation import operation
 
 __all__ = [
     "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "check", "doctor", "emulate",
-    "estimate", "export", "export_source", "generate", "grade",
-    "infer", "layers", "load_ipython_extension", "new",
-    "operation", "profile", "replace_conv2d", "replay", "report", "reproduce", "sweep", "train", "tune",
-    "tuned_layer", "variants",
+    "estimate", "export", "export_source", "generate", "grade", "infer", "layers", "load_ipython_extension",
+    "new", "operation", "optimize", "profile", "replace_conv2d", "replay", "report", "reproduce", "sweep",
+    "train", "tune", "tuned_layer", "variants",
 ]  # fmt: skip
 
 # Imported on first use, so that `kernellab --help` does not wait for NumPy.
@@ -41,6 +41,7 @@ _MODULES = {
     "export_source": "kernellab.export.cuda_file",
     "load_ipython_extension": "kernellab.notebook",
     "operation": "variants.operation",
+    "optimize": "kernellab.pytorch.model",
     "replace_conv2d": "kernellab.pytorch.conv2d",
     "tune": "kernellab.one_call",
     "tuned_layer": "kernellab.export.layer",

@@ -61,7 +61,7 @@ class Launcher(Program):
             super().__init__(gpu, binary)
             self._buffers = self.bind({name: gpu.upload(values) for name, values in weights.items()})
             gpu.synchronize()
-            module, launches = cast(CudaModule, self._module), self.source.launches
+            module, launches = cast(CudaModule, self.module), self.source.launches
             for launch in launches:
                 module.allow_shared(launch.kernel, launch.shared)
         self._card, self._binary, self._lock = card, binary, threading.Lock()

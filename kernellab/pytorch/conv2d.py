@@ -10,6 +10,7 @@ from typing import Any
 from kernellab.export.arguments import checked_weights
 from kernellab.export.layer import TunedLayer, candidate_layers
 from kernellab.export.libraries import to_numpy
+from kernellab.pytorch.settings import precision_of
 from kernellab.pytorch.timing import CallTime, is_faster, time_calls
 from tuner.verdict import Rejected
 from variants import Problem, UserError
@@ -78,7 +79,7 @@ def problems_of(module: Any, x: Any) -> list[Problem]:
     layouts = [t.is_contiguous(memory_format=torch.channels_last) and not t.is_contiguous() for t in (x, y)]
     is_ambiguous = y.is_contiguous() and y.is_contiguous(memory_format=torch.channels_last)
     layout = "nhwc" if layouts[0 if is_ambiguous else 1] else "nchw"
-    precisions = ["tf32", None] if x.dtype == torch.float32 and _allows_tf32(torch) else [None]
+    precisions = dict.fromkeys([precision_of("conv", x.dtype), None])
     return [Problem.parse(layer, len(x), name, dtype=str(x.dtype), layout=layout) for name in precisions]
 
 
@@ -105,13 +106,6 @@ def layer_of(conv: Any, input_shape: Sequence[int]) -> str:
         + "".join(f"{name}={rows}x{columns}," for name, (rows, columns) in pairs.items())
         + f"BIAS={int(conv.bias is not None)}"
     )
-
-
-def _allows_tf32(torch: Any) -> bool:
-    try:
-        return bool(torch.backends.cudnn.allow_tf32)
-    except RuntimeError:  # the program has used the setting that came with PyTorch 2.9
-        return bool(torch.backends.cudnn.conv.fp32_precision == "tf32")
 
 
 def _described(time: CallTime) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from experiments.peers import torch_graph
 ROUNDS = 7
 ROUND_US = 2000
 MAX_CALLS = 20  # in a round
+GRAPH_CALLS = 16
 # A smaller gain could be noise. Python's share of a call varies far more from run to run than the device's.
 MARGIN, HOST_MARGIN = 0.95, 0.7
 
@@ -26,20 +28,50 @@ def is_faster(ours: CallTime, theirs: CallTime) -> bool:
     return ours.graph_us < MARGIN * theirs.graph_us and ours.eager_us < eager_margin * theirs.eager_us
 
 
+def graph_us(work: Callable[[], object]) -> float:
+    """Of calls back to back in a CUDA graph, on the current stream."""
+    import torch
+
+    def repeated() -> None:
+        for _ in range(GRAPH_CALLS):
+            work()
+
+    work()  # cuDNN chooses its algorithm now
+    graph, events = torch_graph(torch, repeated), [torch.cuda.Event(enable_timing=True) for _ in range(4)]
+    for event in events:
+        graph.replay()
+        event.record()
+    events[-1].synchronize()
+    return float(1000 * min(start.elapsed_time(stop) for start, stop in pairwise(events)) / GRAPH_CALLS)
+
+
+def wall_us(functions: Sequence[Callable[[], object]], calls: int = 5) -> list[float]:
+    """Of calls back to back, with Python's share. Medians over rounds in which the functions take turns."""
+
+    def sample(function: Callable[[], object]) -> float:
+        return 1e6 * _seconds(lambda: [function() for _ in range(calls)]) / calls
+
+    rounds = [list(map(sample, functions)) for _ in range(ROUNDS)]
+    return [median(samples) for samples in zip(*rounds, strict=True)]
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    import torch
+
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    work()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
 def time_calls(functions: Sequence[Callable[[Any], Any]], x: Any) -> list[CallTime]:
     """Medians over rounds in which the functions take turns, under PyTorch's present settings."""
     import torch
 
-    def seconds(work: Callable[[], object]) -> float:
-        stream.synchronize()
-        start = time.perf_counter()
-        work()
-        stream.synchronize()
-        return time.perf_counter() - start
-
     def sampler(function: Callable[[Any], Any]) -> Callable[[], CallTime]:
         function(x)  # cuDNN chooses its algorithm now
-        calls = max(1, min(MAX_CALLS, round(ROUND_US / 1e6 / seconds(lambda: function(x)))))
+        calls = max(1, min(MAX_CALLS, round(ROUND_US / 1e6 / _seconds(lambda: function(x)))))
 
         def work() -> None:
             for _ in range(calls):
@@ -53,13 +85,13 @@ def time_calls(functions: Sequence[Callable[[Any], Any]], x: Any) -> list[CallTi
             start.record()
             graph.replay()
             stop.record()
-            eager_us = 1e6 * min(seconds(work) for _ in range(2)) / calls  # the first warms the CPU's caches
+            eager_us = 1e6 * min(_seconds(work) for _ in range(2)) / calls  # the first warms the CPU's caches
             return CallTime(1000 * start.elapsed_time(stop) / calls, eager_us)
 
         return sample
 
     torch.cuda.synchronize(x.device)
-    with torch.no_grad(), torch.cuda.stream(stream := torch.cuda.Stream(x.device)):
+    with torch.no_grad(), torch.cuda.stream(torch.cuda.Stream(x.device)):
         samplers = list(map(sampler, functions))
         rounds = [[sample() for sample in samplers] for _ in range(ROUNDS)]
     return [CallTime(*map(median, zip(*samples, strict=True))) for samples in zip(*rounds, strict=True)]

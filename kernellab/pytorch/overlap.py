@@ -1,0 +1,75 @@
+"""Programmatic dependent launch: a kernel starts, and fetches its weights, while the one before it ends.
+
+Any kernel can be made to, by a few lines at its top. Hopper was the first card to have it.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+
+from variants import Source
+
+OPENING = re.compile(r"__global__[^{;]*?(\w+)\s*\(([^(){};]*)\)\s*\{")
+FIRST_ARCH = 90
+MOST_FETCHED = 2**23  # bytes of weights; more would push the layer's input out of L2
+
+FETCH = (
+    "for (size_t byte_ = 128 * (blockIdx.x * size_t(blockDim.x) + threadIdx.x);"
+    " byte_ < {nbytes} && blockIdx.y + blockIdx.z + threadIdx.y + threadIdx.z == 0;"
+    " byte_ += 128 * size_t(gridDim.x) * blockDim.x)"
+    ' asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char*>({pointer}) + byte_));'
+)
+# A compiler may move a load through a __restrict__ pointer above the wait, but not above a trap that
+# follows it. The clock is never negative.
+WAIT = (
+    'asm volatile("griddepcontrol.wait;" ::: "memory"); if (clock64() < 0) __trap();'
+    ' asm volatile("griddepcontrol.launch_dependents;");'
+)
+
+is_on = ContextVar("overlap", default=False)  # whether launches now make use of it
+
+
+@contextmanager
+def switched(on: bool) -> Iterator[None]:
+    token = is_on.set(on)
+    try:
+        yield
+    finally:
+        is_on.reset(token)
+
+
+def can_overlap(source: Source) -> bool:
+    defined = {name for name, _ in OPENING.findall(source.text)}
+    return source.arch.number >= FIRST_ARCH and defined >= {
+        _plain(launch.kernel) for launch in source.launches
+    }
+
+
+def with_overlap(source: Source) -> Source:
+    """Each kernel waits for the one before it, and so may be launched early. Lines keep their numbers."""
+    if not can_overlap(source):
+        return source
+    launches = {_plain(launch.kernel): launch for launch in source.launches}
+    weights = {*source.prepared, *(tensor.name for tensor in source.problem.with_role("weight"))}
+
+    def opened(kernel: re.Match[str]) -> str:
+        if not (launch := launches.get(kernel[1])):
+            return kernel[0]
+        parameters = re.findall(r"(\w+)\s*(?:,|$)", kernel[2])
+        fetches = (
+            FETCH.format(pointer=parameter, nbytes=min(source.bytes_of(argument), MOST_FETCHED))
+            for parameter, argument in zip(parameters, launch.args, strict=False)
+            if isinstance(argument, str) and argument in weights and len(parameters) == len(launch.args)
+        )
+        return " ".join([kernel[0], *fetches, WAIT])
+
+    texts = OPENING.sub(opened, "\n".join(line.text for line in source.lines)).split("\n")
+    return replace(
+        source, lines=[old._replace(text=new) for old, new in zip(source.lines, texts, strict=True)]
+    )
+
+
+def _plain(kernel: str) -> str:
+    return kernel.partition("<")[0]

@@ -1,0 +1,149 @@
+"""Finds each layer's kernel: a shortlist, its winner's neighbours, and sweeps where most can be gained."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+from experiments.models import PYTORCH, ModelLayer, stored_layers
+from experiments.winners import Choice, applicable_variants, known_winners, variant_choice
+from kernellab.pytorch.contest import Contest
+from kernellab.pytorch.layers import Layer
+from kernellab.pytorch.overlap import with_overlap
+from kernellab.pytorch.shortlist import neighbours, shortlist
+from tuner import Plan
+from tuner.compile import Binary
+from tuner.sweep.recorder import Recorder
+from tuner.sweep.schedule import run_sweep
+from tuner.sweep.trials import LiveTrials
+from tuner.verdict import Rejected
+from variants import Problem, UserError, render
+
+CLIMBING_S = 25.0  # at most
+SHORTEST_SWEEP_S = 2.0
+SWEPT_WITHIN = 1.3  # times the best; slower variants are not swept
+LAUNCH_US = 1.5  # no kernel takes less
+
+
+class Tuning:
+    def __init__(self, layers: Sequence[Layer], device: Any, recorder: Recorder) -> None:
+        self._judge, self._recorder, self._start = recorder.judge, recorder, time.monotonic()
+        self._layers, self._device = layers, device
+        self._own = recorder.store.read()
+        self._stored, self._seconds = stored_layers(self._own, self._judge.name), 0.0
+        self.contests: dict[Problem, Contest] = {}
+
+    def run(self, seconds: float | None, storage: str | None) -> None:
+        """A layer that has been tuned with such a budget is not tuned again."""
+        self._hold(self._first_choices, dict.fromkeys(layer.problem for layer in self._layers))
+        self._seconds = CLIMBING_S if seconds is None else seconds
+        untuned = [p for p in self.contests if self._judge.card and self._stored_seconds(p) < self._seconds]
+        self._climb(untuned, self._start + min(CLIMBING_S, self._seconds))
+        if swept := self._sweep(untuned, self._start + (seconds or 0), storage):
+            self._own = self._recorder.store.read()
+            self._hold(self._swept_winners, swept)
+        for fault in (fault for contest in self.contests.values() for fault in contest.faults):
+            warnings.warn(f"kernellab passes over a kernel: {fault}.", stacklevel=4)
+
+    def rows(self) -> Iterator[ModelLayer]:
+        for layer in self._layers:
+            contest = self.contests[problem := layer.problem]
+            choice = contest.best_of_ours and contest.best_of_ours.choice
+            variant, config = (choice.variant.name, dict(choice.config)) if choice else ("", {})
+            yield ModelLayer(
+                name=layer.name,
+                layer=problem.layer,
+                batch=problem.batch,
+                precision=problem.precision.name,
+                kernel=variant if layer.kernel else PYTORCH,
+                variant=variant,
+                config=config,
+                before_us=contest.pytorch_us,
+                after_us=contest.best.time_us,
+                seconds=max(self._seconds, self._stored_seconds(problem)),
+            )
+
+    def reserved(self) -> AbstractContextManager[None]:
+        return self._judge.card.reserved() if self._judge.card else nullcontext()
+
+    def _stored_seconds(self, problem: Problem) -> float:
+        stored = self._stored.get(problem)
+        return stored.seconds if stored and stored.choice(self._judge.arch) else 0
+
+    def _first_choices(self, problem: Problem) -> list[Choice]:
+        judge = self._judge
+        if (stored := self._stored.get(problem)) and (choice := stored.choice(judge.arch)):
+            return [choice, *self._swept_winners(problem)]
+        return shortlist(problem, judge.name, judge.arch, self._own)[: None if judge.card else 1]
+
+    def _swept_winners(self, problem: Problem) -> list[Choice]:
+        trials = [r for r in self._own if r.kind in ("trial", "final") and r.time_us and r.is_about(problem)]
+        swept = {record.variant for record in trials}
+        variants = (v for v in applicable_variants(problem, self._judge.arch) if v.name in swept)
+        return [variant_choice(variant, problem, self._judge.arch, trials) for variant in variants]
+
+    def _climb(self, problems: list[Problem], deadline: float) -> None:
+        def untried(problem: Problem) -> list[Choice]:
+            contest = self.contests[problem]
+            best = contest.best_of_ours and contest.best_of_ours.choice
+            found = neighbours(best, problem, self._judge.arch) if best else ()
+            return [choice for choice in found if (choice.variant, choice.config) not in contest.tried]
+
+        while time.monotonic() < deadline and (problems := list(filter(untried, problems))):
+            self._hold(untried, sorted(problems, key=lambda p: -self.contests[p].total_us), deadline)
+
+    def _sweep(self, problems: list[Problem], deadline: float, storage: str | None) -> list[Problem]:
+        """Each gets a share of the time that is its share of what lies above the floors."""
+        if (
+            deadline - time.monotonic() < SHORTEST_SWEEP_S
+            or not problems
+            or not (ceilings := self._recorder.ceilings)
+        ):
+            return []
+        gains = {
+            problem: contest.total_us - len(contest.layers) * max(LAUNCH_US, ceilings.floor_us(problem))
+            for problem in problems
+            if (contest := self.contests[problem]).times_us
+        }
+        waiting, swept = sorted((p for p in gains if gains[p] > 0), key=gains.__getitem__), []
+        while waiting and (left := deadline - time.monotonic()) >= SHORTEST_SWEEP_S:
+            share = gains[waiting[-1]] / sum(gains[problem] for problem in waiting)
+            swept.append(problem := waiting.pop())
+            times_us = self.contests[problem].times_us
+            variants = [v for v in times_us if times_us[v] <= SWEPT_WITHIN * min(times_us.values())]
+            first = {v: known_winners(v, problem, self._judge.arch, self._own) for v in variants}
+            plan = Plan(seconds=max(SHORTEST_SWEEP_S, share * left), storage=storage)
+            run_sweep(variants, LiveTrials(self._recorder, problem), plan, first, lambda _: None)
+        return swept
+
+    def _hold(
+        self,
+        choices: Callable[[Problem], list[Choice]],
+        problems: Iterable[Problem],
+        deadline: float = math.inf,
+    ) -> None:
+        """Times one problem's kernels while those of the next are compiled."""
+        builds = {}
+        for problem in problems:
+            distinct = {(choice.variant, choice.config): choice for choice in choices(problem)}
+            builds[problem] = [
+                (c, self._judge.submit(self._built, problem, c, deadline)) for c in distinct.values()
+            ]
+        for problem, pending in builds.items():
+            rivals = [(choice, binary) for choice, build in pending if (binary := build.result())]
+            with self.reserved():
+                if problem not in self.contests:
+                    layers = [layer for layer in self._layers if layer.problem == problem]
+                    self.contests[problem] = Contest(layers, self._device)
+                self.contests[problem].tried |= {(choice.variant, choice.config) for choice, _ in pending}
+                self.contests[problem].enter(rivals)
+
+    def _built(self, problem: Problem, choice: Choice, deadline: float) -> Binary | None:
+        if time.monotonic() < deadline:
+            with suppress(Rejected, UserError):  # it needs too many registers, say
+                return self._judge.compile(
+                    with_overlap(render(choice.variant, problem, choice.config, self._judge.arch))
+                )
+        return None
