@@ -1,11 +1,13 @@
 """How many small random edits to correct kernels `check` catches on the emulator.
 
-python benchmarks/mutation.py [--mutants 300] [--seed 0]
+python benchmarks/mutation.py [--mutants 300] [--seed 0] [--log mutation.jsonl]
 
+A run that is stopped resumes from its log; delete the log to judge every mutant again.
 A survivor counts as missed unless equivalent_mutants.toml says why it cannot change a result.
 """
 
 import argparse
+import json
 import random
 import re
 import shutil
@@ -19,6 +21,7 @@ from pathlib import Path
 
 from tuner import Judge, Status, check_variants
 from tuner.validate.check import Finding
+from tuner.verdict import Verdict
 from variants import Problem, load_variant
 
 ROOT = Path(__file__).parents[1]
@@ -95,31 +98,41 @@ def first_failure(judge: Judge, mutant: Mutant) -> Finding | None:
         return next((finding for finding in findings if finding.verdict.status is not Status.OK), None)
 
 
-def outcome(judge: Judge, mutant: Mutant, equivalent: set[str]) -> str:
+def judged(judge: Judge, mutant: Mutant) -> dict[str, str]:
+    """A line of the log."""
     failure = first_failure(judge, mutant)
-    if failure is None:
-        return "equivalent" if str(mutant) in equivalent else "missed"
-    if str(mutant) in equivalent:
-        return "false alarm"
-    if failure.verdict.status in (Status.WRONG, Status.CRASH, Status.TIMEOUT):
-        place = "the layer" if failure.problem == KERNELS[mutant.kernel] else "a drawn shape"
-        return f"caught on {place} ({failure.verdict.status})"
-    return "does not build"
+    verdict = failure.verdict if failure else Verdict(Status.OK)
+    place = "the layer" if failure and failure.problem == KERNELS[mutant.kernel] else "a drawn shape"
+    return {"mutant": str(mutant), "status": verdict.status.value, "place": place, "message": verdict.message}
+
+
+def outcome(entry: dict[str, str], equivalent: set[str]) -> str:
+    status, is_equivalent = Status(entry["status"]), entry["mutant"] in equivalent
+    if status in (Status.COMPILE_ERROR, Status.INVALID):
+        return "does not build"
+    if status not in (Status.WRONG, Status.CRASH, Status.TIMEOUT):
+        return "equivalent" if is_equivalent else "missed"
+    return "false alarm" if is_equivalent else f"caught on {entry['place']} ({status})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mutants", type=int, default=300, help="how many that build")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--log", type=Path, default=Path("mutation.jsonl"))
     arguments = parser.parse_args()
     equivalent = {mutant for group in tomllib.loads(EQUIVALENT.read_text()).values() for mutant in group}
     counts = Counter[str]()
-    with Judge("emulator") as judge:
-        for kernel in KERNELS:
+    with Judge("emulator") as judge, arguments.log.open("a+", buffering=1) as log:
+        log.seek(0)
+        entries = {entry["mutant"]: entry for entry in map(json.loads, log)}
+        for kernel in KERNELS if not entries else ():
             unedited = Mutant(kernel, 1, "/* kernellab")
             assert not first_failure(judge, unedited), f"{kernel} fails before it is edited"
         for mutant in drawn_mutants(random.Random(arguments.seed)):
-            counts[result := outcome(judge, mutant, equivalent)] += 1
+            if not (entry := entries.get(str(mutant))):
+                print(json.dumps(entry := judged(judge, mutant)), file=log)
+            counts[result := outcome(entry, equivalent)] += 1
             print(f"{result:36} {mutant}", flush=True)
             if counts.total() - counts["does not build"] == arguments.mutants:
                 break
