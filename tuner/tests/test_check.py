@@ -59,6 +59,19 @@ def test_hidden_fault_is_found_shrunk_and_blamed(judge, tmp_path, name):
     assert says in failure.verdict.message
 
 
+def test_images_past_a_grid_that_stops_at_its_limit(emulator, tmp_path):
+    edits = [
+        ('["ceil_div(B * M * H_OUT * W_OUT, 32)"]', '["ceil_div(M * H_OUT * W_OUT, 32)", "min(B, 65535)"]')
+    ]
+    edits += [
+        ("i >= B *", "i >= (blockIdx.y + 1) *"),
+        ("int i = ", "int i = blockIdx.y * M * H_out * W_out + "),
+    ]
+    (failure,) = failures(emulator, tmp_path, edits)
+    assert str(failure.problem) == f"{TINY} at batch 65537"
+    assert "2 of 65,537 elements of y are wrong" in failure.verdict.message
+
+
 def test_state_that_drifts_over_calls(judge, tmp_path):
     edits = [
         ("__global__", "__device__ int calls[999];\n__global__"),

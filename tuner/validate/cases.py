@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, product
+from math import prod
 from typing import NamedTuple
 
+from tuner.compile.limits import check_launches
 from tuner.validate.shapes import Shapes
-from variants import Config, Problem, UserError, Variant
-from variants.cards import Architecture
+from tuner.verdict import Rejected
+from variants import Config, Problem, UserError, Variant, render
+from variants.cards import MAX_GRID, Architecture
 from variants.space import Space, Value
 
 QUICK_FLOPS = 10**8  # about a second on the emulator
@@ -17,6 +20,8 @@ AFFORDABLE_FLOPS = 10**9
 EMULATED_BATCH = 3
 CONSIDERED_CONFIGS = 500
 MOST_DRAWS = 40
+GRID_LIMIT = MAX_GRID[1]  # along y and z
+MOST_THREADS = 10**7
 
 
 class Case(NamedTuple):
@@ -66,6 +71,28 @@ def awkward_cases(
             chosen = config or _least_used(variant.space(problem, arch), uses, generator)
             uses.update(chosen.items())
             yield Case(problem, chosen)
+
+
+def past_grid_limit(
+    variant: Variant, layer: Problem, arch: Architecture, config: Config | None
+) -> Iterator[Case]:
+    """Where a grid stops growing at its limit, the code for the images beyond runs on no smaller batch."""
+    shapes = shapes_for(variant, layer, arch, config)
+    if not layer.operation.has_batch:
+        return
+    goal = {side: 1 for side in shapes.name_of if shapes.name_of[side] not in layer.operation.options}
+    problem = shapes.changed(shapes.nearest(goal), {"B": GRID_LIMIT + 2})
+    if problem is None or problem.cost > QUICK_FLOPS:
+        return
+    configs = [config] if config else covering_configs(variant.space(problem, arch), 12)
+    by_threads = {}
+    for chosen in configs:
+        with suppress(UserError, Rejected):
+            check_launches(source := render(variant, problem, chosen, arch))
+            if any(GRID_LIMIT in launch.grid for launch in source.launches):
+                by_threads[sum(launch.threads * prod(launch.grid) for launch in source.launches)] = chosen
+    if by_threads and min(by_threads) <= MOST_THREADS:
+        yield Case(problem, by_threads[min(by_threads)])
 
 
 def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem | None:

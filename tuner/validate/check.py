@@ -7,7 +7,15 @@ from itertools import chain, islice
 
 from tuner.compile.signature import CONSTANT_TOO_SMALL
 from tuner.judge import Judge
-from tuner.validate.cases import AFFORDABLE_FLOPS, QUICK_FLOPS, Case, awkward_cases, covering_configs
+from tuner.validate.cases import (
+    AFFORDABLE_FLOPS,
+    GRID_LIMIT,
+    QUICK_FLOPS,
+    Case,
+    awkward_cases,
+    covering_configs,
+    past_grid_limit,
+)
 from tuner.validate.shrink import Shrinker
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, UserError, Variant, render
@@ -62,10 +70,11 @@ def _further_findings(
             source = render(variant, *case, judge.arch)
         except UserError as error:  # the header's arithmetic fails here
             return Verdict(Status.INVALID, str(error))
-        return judge.check(source, varied=case.problem != layer)
+        return judge.check(source, varied=case.problem != layer and case.problem.batch < GRID_LIMIT)
 
     awkward = islice(awkward_cases(variant, layer, judge.arch, config, configs), most_shapes)
-    cases = chain((Case(layer, other) for other in configs[1:]), awkward)
+    huge = past_grid_limit(variant, layer, judge.arch, config) if most_shapes > BRIEF[1] else ()
+    cases = chain((Case(layer, other) for other in configs[1:]), awkward, huge)
     has_failed = False
     for case, verdict in _in_order(judge, verdict_of, cases):
         if case.problem != layer and has_failed:
@@ -73,7 +82,7 @@ def _further_findings(
         if case.problem != layer and CONSTANT_TOO_SMALL.search(verdict.message):
             continue  # the array's size rules the shape out, as `when` would
         has_failed |= verdict.status is not Status.OK
-        if case.problem != layer and verdict.status in SHRUNK:
+        if case.problem != layer and verdict.status in SHRUNK and case.problem.batch < GRID_LIMIT:
             shrinker = Shrinker(variant, judge.arch, Case(layer, first.config), verdict_of)
             case, verdict = shrinker.explain(case, verdict)
         yield Finding(variant, *case, verdict)

@@ -101,7 +101,7 @@ def _symptom(values: Array) -> str | None:
             "They are NaN. Outputs, workspaces and the memory around arrays start as NaN, so look for a += "
             "onto something not cleared, or a read of something not yet written."
         )
-    if values.dtype.kind not in "iu" and not (np.abs(values.astype(np.float64)) < 1e30).any():
+    if values.dtype.kind not in "iu" and not (np.abs(values[~np.isnan(values)].astype(float)) < 1e30).any():
         return "They are huge. Look for a variable that is used before it is set."
     return "They are all zero." if (values == 0).all() else None
 
