@@ -96,7 +96,7 @@ def bench(
 
 def swept_problems(store: Store) -> list[Problem]:
     """Those that the user has times for or, if there are none, those that ship."""
-    timed = [r for r in store.read() if r.kind == "final"] or [r for r in recorded() if r.kind == "final"]
+    timed = store.read(["final"]) or recorded("final")
     problems = {(r.layer, r.batch, r.precision): r for r in timed}.values()
     return sorted((record.problem for record in problems), key=catalogue_order)
 

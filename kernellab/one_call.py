@@ -12,7 +12,6 @@ from kernellab.commands.tuning import sweep
 from kernellab.result import Result
 from variants import Operation, Tensor, UserError
 from variants.operation import operation
-from variants.precision import DTYPES, PRECISIONS
 from variants.text import read_text
 from variants.tokens import tokens
 
@@ -97,11 +96,9 @@ def _operation(
 
     reference.__name__ = name
     tensors = {key: tensor(values) for key, values in arrays.items()}
-    floats = [DTYPES[arrays[key].dtype.name] for key in outputs if arrays[key].dtype.name in DTYPES]
-    usual = max((PRECISIONS[dtype.precision].tolerance for dtype in floats), default=None)
     return operation(
         inputs=tensors,
         outputs={key: tensors[key] for key in outputs},  # they start as they are given
         scalars={key: np.asarray(value).item() for key, value in args.items() if key not in arrays},
-        tolerance=tolerance or usual,
+        tolerance=tolerance,
     )(reference)

@@ -73,14 +73,14 @@ def file_stem(standings: Standings) -> str:
 def title_of(standings: Standings, is_recorded: bool = False) -> str:
     place = f"{'recorded ' * is_recorded}on the {standings.gpu}"
     row = problem_row(standings.problem)
-    return ", ".join(
-        [f"{row['workload']} at batch {row['batch']}", row["precision"], *tensors_of(row), place]
-    )
+    return ", ".join([row["title"], row["precision"], *tensors_of(row), place])
 
 
 def problem_row(problem: Problem) -> dict[str, Any]:
+    workload = problem.shape_text if problem.workload == problem.layer else problem.workload
     return {
-        "workload": problem.shape_text if problem.workload == problem.layer else problem.workload,
+        "workload": workload,
+        "title": f"{workload} at batch {problem.batch}" if problem.operation.has_batch else workload,
         "op": problem.operation.name,
         "shape": problem.shape_text,
         "label": short_name(problem),

@@ -15,6 +15,7 @@ from tuner.devices.cuda.card import local_architecture
 from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render
 from variants.cards import Architecture
 from variants.course import CourseFile
+from variants.library import variants_of
 from variants.operation import OWN
 
 Number = str | float | None
@@ -120,7 +121,7 @@ def config(
 
 
 def one_variant(names: Variants, for_problem: Problem, results: Path | None = None) -> Variant:
-    if len(chosen := variants(names, for_problem, results)) != 1:
+    if len(chosen := variants(names, for_problem, results) or variants_of(for_problem.operation)) != 1:
         raise UserError("Give one variant, as in --variant naive. `variants` lists them.")
     return chosen[0]
 

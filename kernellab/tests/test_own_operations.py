@@ -102,7 +102,7 @@ def test_right_and_wrong_kernels_are_told_apart(layer, parameters, right, wrong,
 
 def test_awkward_sizes_find_a_kernel_that_is_right_only_at_the_default():
     result = kernellab.check(tiny, kernel(UNARY, "y[i] = 1e-9f * x[i % 256]"), device="emulator")
-    assert list(result.table["status"])[0] == "ok"
+    assert result.table["status"][0] == "ok"
     assert not result.ok
 
 
@@ -125,12 +125,12 @@ def test_a_faulty_reference_is_blamed_and_the_kernel_is_not(folder, body, line, 
     file.write_text(re.sub(r"def scale.*", f"def scale(a, N):\n    {body}\n", file.read_text(), flags=re.S))
     with pytest.raises(UserError, match=rf"scale\.py:{line}: .*{words}"):
         kernellab.sweep("scale.py:N=100", trials=1, device="emulator")
-    assert not [record for record in Store("results").records() if record.kind == "trial"]
+    assert not [record for record in Store("results").read() if record.kind == "trial"]
 
 
 def test_editing_the_reference_makes_verdicts_stale_but_a_comment_does_not(folder):
     def are_fresh():
-        return {Freshness().is_fresh(r) for r in Store("results").records() if r.kind == "trial"}
+        return {Freshness().is_fresh(r) for r in Store("results").read() if r.kind == "trial"}
 
     kernellab.new("scale.py")
     assert kernellab.sweep("scale.py:N=100", trials=1, device="emulator").ok
@@ -145,9 +145,7 @@ def test_editing_the_reference_makes_verdicts_stale_but_a_comment_does_not(folde
 def test_the_commands_take_an_operation_in_another_folder(invoke, folder):
     assert invoke("new", "ops/scale.py").returncode == 0
     layer = ["--layer", "ops/scale.py:N=1000"]
-    assert "N=1000" in invoke("sweep", *layer, "--trials", 1).stdout
-    assert "at batch" not in (again := invoke("bench").stdout)
-    assert "N=1000" in again
+    assert "N=1000, fp32" in invoke("sweep", *layer, "--trials", 1).stdout
     assert "#define THREADS 256" in invoke("generate", *layer).stdout
     assert invoke("export", *layer, "--out", "tuned.cu").returncode == 0
     assert "scale_kernel" in (folder / "tuned.cu").read_text()
@@ -186,7 +184,7 @@ def test_a_sweep_has_the_peer_and_the_floor_and_its_winner_can_be_called(key):
     sizes, peer = {"N": 2**22}, {key: lambda x: 1e-9 * x}
     layer = operation(sizes=sizes, inputs=tiny.inputs, outputs=tiny.outputs, **peer)(tiny.function)
     result = kernellab.sweep(layer, kernel(UNARY, "y[i] = 1e-9f * x[i]"))
-    assert result["peer"]["time_us"] and result["floor_us"]
+    assert result["peer_us"] and result["floor_us"]
     assert "<img" in result._repr_html_()
     x = np.random.default_rng(0).standard_normal(2**22, dtype=np.float32)
     np.testing.assert_allclose(kernellab.tuned_layer(layer)(cupy.asarray(x)).get(), 1e-9 * x, rtol=1e-6)

@@ -117,4 +117,4 @@ def _result(standings: Standings) -> Iterator[str]:
 def _name(standings: Standings, evidence: Evidence) -> str:
     row = tables.layer_row(standings)
     layout = "".join(f", {word}," for word in tensors_of({**row, "dtype": None}))
-    return f"{row['workload']} at batch {row['batch']}{layout}{evidence.setting(row)}".rstrip(",")
+    return f"{row['title']}{layout}{evidence.setting(row)}".rstrip(",")

@@ -10,7 +10,8 @@ from tuner.results.freshness import Freshness
 from tuner.results.records import Record
 from tuner.timing.ceilings import Ceilings
 from tuner.verdict import Status
-from variants import Problem, Variant, built_in_variants
+from variants import Problem, UserError, Variant
+from variants.library import variants_of
 
 TIE = 0.005  # times closer than this share, or than their spreads, are called a tie
 
@@ -89,7 +90,7 @@ def standings_of(records: Iterable[Record], problem: Problem, gpu: str, freshnes
             (by_variant if record.gpu == gpu else emulated)[record.variant].append(record)
         elif record.gpu == gpu and (record.kind == "ceilings" or record.is_about(problem)):
             others[record.kind].append(record)
-    ladder = [variant.name for variant in built_in_variants(problem.operation.name)]
+    ladder = [variant.name for variant in _ladder(problem)]
     rows = {name: _standing(found, freshness) for name, found in by_variant.items()}
     for name, found in emulated.items():
         if name not in rows:
@@ -141,6 +142,13 @@ def ranked(records: Sequence[Record]) -> list[Record]:
 
 def _has_two_editions(trials: Sequence[Record]) -> bool:
     return len({(trial.config, trial.source_hash) for trial in trials}) > len({t.config for t in trials})
+
+
+def _ladder(problem: Problem) -> tuple[Variant, ...]:
+    try:
+        return variants_of(problem.operation)
+    except UserError:  # a file beside a user's operation that does not load
+        return ()
 
 
 def _standing(records: list[Record], freshness: Freshness) -> Standing:

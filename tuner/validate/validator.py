@@ -82,8 +82,11 @@ class Validator:
                 raise Rejected(
                     Status.WRONG, f"It overwrites {name}. Inputs and weights must come back unchanged."
                 )
-        tolerance = Tolerance.of(self.problem, program.binary if program else None)
-        return max(self._verify_output(name, buffers[name], draw, tolerance) for name in draw.expected)
+        binary = program.binary if program else None
+        return max(
+            self._verify_output(name, buffers[name], draw, Tolerance.of(self.problem, binary, name))
+            for name in draw.expected
+        )
 
     def _verify_output(self, name: str, got: Buffer, draw: Draw, tolerance: Tolerance) -> float:
         norm = draw.norms[name]
