@@ -9,6 +9,7 @@ import pandas as pd
 
 from experiments import recorded as shipped
 from experiments.layers import CATALOGUE, catalogue_order, find_problem
+from experiments.models import latest_models
 from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS, find_network
 from experiments.networks.workloads import workloads_of
@@ -98,6 +99,10 @@ class Evidence:
         return list({(r.workload, r.precision, r.gpu, variants_in(r)): r for r in fresh}.values())
 
     @cached_property
+    def models(self) -> list[Record]:
+        return [r for r in latest_models(self.records) if r.time_us and self.has_layers and self.has_networks]
+
+    @cached_property
     def ceilings(self) -> dict[str, Ceilings]:
         return {r.gpu: Ceilings(**r.details) for r in self.records if r.kind == "ceilings"}
 
@@ -105,7 +110,11 @@ class Evidence:
     def cards(self) -> list[str]:
         """Those that something in the report was timed on."""
         timed = [standings for standings in self.standings if standings.winner]
-        cards = {source.gpu for sources in (timed, self.profiles, self.trainings) for source in sources}
+        cards = {
+            source.gpu
+            for sources in (timed, self.profiles, self.trainings, self.models)
+            for source in sources
+        }
         return sorted(cards.union(self.transfers["gpu"]) - {CPU})
 
     @property

@@ -10,6 +10,7 @@ from experiments.stages import Profile
 from experiments.targets import TARGETS
 from reports.evidence import LAB_LAYERS, Evidence
 from reports.frames import SETTING, Row, frame_of, groups, in_best_layout, mean_of, rows_of
+from reports.models import model_row
 from reports.table import Column, Table, slug
 from reports.tables import HEADLINE_COLUMNS, problem_row, result_row
 from reports.wording import listed, tensors_of
@@ -107,6 +108,7 @@ def with_setting(table: Table) -> Table:
 
 def headline_table(evidence: Evidence) -> Table:
     rows = [*rows_of(evidence.layers.dropna(subset="time_us")), *map(network_row, evidence.profiles)]
+    rows += map(model_row, evidence.models)
     marked = [{**row, "time_us mark": " (stale)" * row["stale"]} for row in rows]
     return Table("headline", "The best result for each workload", HEADLINE_COLUMNS, marked)
 

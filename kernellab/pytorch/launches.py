@@ -34,7 +34,7 @@ class StreamModule(CudaModule):
         config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
         config.sharedMemBytes = launch.shared
         config.hStream = driver.CUstream(torch.cuda.current_stream().cuda_stream)
-        if overlap.is_on.get() and launch in self._waiting:
+        if overlap.is_on.get() and launch in self._waiting and not launch.clear:
             early = driver.CUlaunchAttribute()
             early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
             early.value.programmaticStreamSerializationAllowed = 1

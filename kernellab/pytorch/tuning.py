@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from experiments.models import PYTORCH, ModelLayer, stored_layers
+from experiments.recorded import recorded
 from experiments.winners import Choice, applicable_variants, known_winners, variant_choice
 from kernellab.pytorch.contest import Contest
 from kernellab.pytorch.layers import Layer
@@ -32,7 +33,7 @@ class Tuning:
         self._judge, self._recorder, self._start = recorder.judge, recorder, time.monotonic()
         self._layers, self._device = layers, device
         self._own = recorder.store.read()
-        self._stored, self._seconds = stored_layers(self._own, self._judge.name), 0.0
+        self._stored, self._seconds = stored_layers([*recorded("model"), *self._own], self._judge.name), 0.0
         self.contests: dict[Problem, Contest] = {}
 
     def run(self, seconds: float | None, storage: str | None) -> None:

@@ -148,3 +148,15 @@ def test_compiled_models_of_one_class_keep_their_own_weights(place, monkeypatch)
         calls.clear()
     with pytest.warns(UserWarning, match="change their shape"):
         assert_near(compiled(x[:2]), model(x[:2]))
+
+
+@pytest.mark.gpu
+def test_it_runs_on_any_stream_and_within_a_graph_of_the_callers():
+    fast = optimized(model := dense("cuda"), x := torch.randn(3, 4, device="cuda"))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = fast(x)
+    x.neg_()
+    graph.replay()
+    assert_near(y, model(x))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert_near(fast(x), model(x))

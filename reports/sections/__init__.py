@@ -17,11 +17,11 @@ from reports.document import (
 )
 from reports.evidence import Evidence, network_of
 from reports.notes import with_notes
-from reports.sections import appendix, layer, method, networks, overview, sources, training, transfers
+from reports.sections import appendix, layer, method, models, networks, overview, sources, training, transfers
 from reports.summaries import headline_table
 from reports.wording import counted, listed, options_for
 
-PARTS = (layer, overview, transfers, networks, training)
+PARTS = (layer, overview, transfers, networks, models, training)
 MOST_COMMANDS = 2
 
 

@@ -123,6 +123,7 @@ _REQUIRED = {
     "final": _OF_A_KERNEL,
     "transfer": (*_OF_A_KERNEL, "details"),
     "ceilings": ("details",),
+    "model": ("details",),
 }
 
 
