@@ -1,6 +1,6 @@
 """How many small random edits to correct kernels `check` catches on the emulator.
 
-python benchmarks/mutation.py [--mutants 300] [--seed 0] [--log mutation.jsonl]
+python benchmarks/mutation.py [--mutants 400] [--seed 0] [--log mutation.jsonl]
 
 A run that is stopped resumes from its log; delete the log to judge every mutant again.
 A survivor counts as missed unless equivalent_mutants.toml says why it cannot change a result.
@@ -117,7 +117,7 @@ def outcome(entry: dict[str, str], equivalent: set[str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mutants", type=int, default=300, help="how many that build")
+    parser.add_argument("--mutants", type=int, default=400, help="how many that build")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--log", type=Path, default=Path("mutation.jsonl"))
     arguments = parser.parse_args()
