@@ -29,7 +29,7 @@ struct Cursor {
   void wrote(int lane) const { warp.wrote_output |= Lanes(region->space == Region::GLOBAL) << lane; }
 };
 
-template <class T> void load(Warp& warp, const Instruction& i, Lanes lanes) {
+template <class T> void load_lane_by_lane(Warp& warp, const Instruction& i, Lanes lanes) {
   const vector<u32>& slots = i.operands[0].slots;
   const u32 count = slots.size();
   Cursor cursor{warp, i, i.operands[1], u32(sizeof(T) * count)};
@@ -48,6 +48,46 @@ template <class T> void load(Warp& warp, const Instruction& i, Lanes lanes) {
       note_unset(warp, lane, i, cursor.region, cursor.address);
   }
   cursor.poll();
+}
+
+// The array that holds every lane's aligned access, if one does. Idle lanes get the first lane's offset.
+Region* common_region(Warp& warp, const Instruction& i, Lanes lanes, u64 bytes, u64* __restrict offsets) {
+  const Operand& operand = i.operands[1];
+  const u64 first = address_in(warp, __builtin_ctz(lanes), operand, i.is_shared);
+  if (is_local(first)) return nullptr;
+  Region& region = locate(warp, __builtin_ctz(lanes), i, first, bytes, bytes, i.kind);
+  const u64 *bases = warp[operand[0]], offset = operand.offset, start = region.address, last = region.bytes - bytes;
+  const u64 window = i.is_shared ? SHARED_WINDOW : 0, width = i.is_shared ? ~0u : ~0ull;
+  u64 faults = 0;
+  for (u64 lane = 0; lane < 32; ++lane) {
+    const u64 address = u64(lanes) >> lane & 1 ? window + ((bases[lane] + offset) & width) : first;
+    offsets[lane] = address - start;
+    faults |= (address & (bytes - 1)) | (offsets[lane] | (last - offsets[lane])) >> 63;
+  }
+  return faults ? nullptr : &region;
+}
+
+// Most of a kernel's time is spent here, so the usual load is made for the whole warp at once.
+template <class T> void load(Warp& warp, const Instruction& i, Lanes lanes) {
+  const vector<u32>& slots = i.operands[0].slots;
+  const u32 bytes = sizeof(T) * slots.size();
+  u64 offsets[32];
+  Region* region = i.kind == READ && !i.unused_elements ? common_region(warp, i, lanes, bytes, offsets) : nullptr;
+  if (!region) return load_lane_by_lane<T>(warp, i, lanes);
+  if (region->space <= Region::SHARED && !i.is_speculated) record_reads(warp, lanes, i, *region, offsets, bytes);
+  for (size_t index = 0; index < slots.size(); ++index) {
+    Register spare;
+    u64* values = lanes == warp.alive ? warp[slots[index]] : spare.lane;
+    const char* from = region->storage + index * sizeof(T);
+#pragma GCC unroll 8
+    for (int lane = 0; lane < 32; ++lane) {
+      T value;
+      memcpy(&value, from + offsets[lane], sizeof value), values[lane] = value;
+      if (sizeof(T) >= 4 && __builtin_expect(u32(value) == EMU_UNSET, false) && lanes >> lane & 1)
+        note_unset(warp, lane, i, region, region->address + offsets[lane] + index * sizeof(T));
+    }
+    if (values == spare.lane) keep_lanes(warp[slots[index]], values, lanes);
+  }
 }
 
 template <class T> void store(Warp& warp, const Instruction& i, Lanes lanes) {

@@ -164,12 +164,41 @@ void record(Warp& warp, int lane, const Instruction& i, Region& region, u64 addr
   });
 }
 
+// The same as `record` for each lane, but quick where the last write is behind a barrier, or there is none.
+void record_reads(Warp& warp, Lanes lanes, const Instruction& i, Region& region, const u64* offsets, u32 bytes) {
+  const u32 epoch = warp.view.epoch, synced = warp.block->synced;
+  const u64 first_warp = agent_of(*warp.block, 0), *agent_at = agents.data();
+  const auto is_behind_barrier = [=](Access access) { return access.epoch < synced && agent_at[access.epoch] - first_warp < 32; };
+  const bool may_be_unwritten = region.space != Region::SHARED;
+  if (region.shadow.empty()) region.shadow.resize(region.bytes / PAGE_BYTES + 1);
+  Page* pages = region.shadow.data();
+  FOR_LANES(lane, lanes) {
+    const Access mine = {epoch, i.site, lane, READ, false, false};
+    const auto passes = [&](Cell& cell) {
+      Access &first = cell.others[0], &latest = cell.others[1];
+      if (cell.write.epoch ? !is_behind_barrier(cell.write) : !may_be_unwritten) return false;
+      if ((first.kind | latest.kind | cell.others[2].kind) != READ) return false;
+      if (first.epoch == epoch) first.several_lanes |= first.lane != lane;
+      else if (latest.epoch == epoch) latest.several_lanes |= latest.lane != lane;
+      else if (!first.epoch || is_behind_barrier(first) || is_known(warp, lane, first)) first = mine;
+      else latest = mine;
+      return true;
+    };
+    const u64 offset = offsets[lane];
+    Page& page = pages[offset / PAGE_BYTES];
+    const u32 count = page.cells.empty() || offset & (bytes - 1) ? 0 : bytes >> page.shift;
+    u32 passed = 0;
+    while (passed < count && passes(page.cells[(offset % PAGE_BYTES >> page.shift) + passed])) ++passed;
+    if (!count || passed < count) record(warp, lane, i, region, region.address + offset, bytes, READ);
+  }
+}
+
 void restamp(Region& region, u64 address, u64 bytes, u32 epoch, int lane) {
   for_cells(region, address, bytes, [&](Cell& cell, u64) { cell.write.epoch = epoch, cell.write.lane = lane; });
 }
 
 bool Knowledge::covers(u64 agent, u32 epoch, int lane) const {
-  if (epoch < floor) return true;
+  if (epoch < floor || entries.empty()) return epoch < floor;
   size_t low = 0;
   for (size_t high = entries.size(); low < high;)
     if (const size_t middle = (low + high) / 2; entries[middle].agent < agent) low = middle + 1;

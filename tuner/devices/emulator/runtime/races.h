@@ -55,6 +55,7 @@ u64 agent_of(const Block&, u64 index);
 // `value` is what a store is about to write, since storing what is already there harms nobody.
 void record(Warp&, int lane, const Instruction&, Region&, u64 address, u64 bytes, Kind, u32 epoch = 0,
             const void* value = nullptr);
+void record_reads(Warp&, Lanes, const Instruction&, Region&, const u64* offsets, u32 bytes);
 // An asynchronous write has landed, and now counts as made in `epoch`.
 void restamp(Region&, u64 address, u64 bytes, u32 epoch, int lane);
 
