@@ -8,12 +8,14 @@ the same within its time, or use TF32.
 import runpy
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
+from operator import itemgetter
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
 
 SIXTEEN_BITS = {"fp16": "float16", "bf16": "bfloat16"}
+SHORT_FLOPS, MORE_SEARCHES = 2e9, 3
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -148,6 +153,21 @@ def _tf32(torch: Any, is_on: bool) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
+def _replay_ms(torch: Any, graph: Any) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    graph.replay()
+    start.record()
+    graph.replay()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end))
+
+
+def _in_new_thread(work: Callable[[], T]) -> T:
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()
+
+
 class _TorchRun:
     def __init__(self, torch: Any, problem: Problem, form: Form, allows_tf32: bool) -> None:
         self._torch, self._problem, self._form, self._allows_tf32 = torch, problem, form, allows_tf32
@@ -162,15 +182,25 @@ class _TorchRun:
         form = self._form
         given = [tensor.name for tensor in self._problem.with_role("input", "weight")]
         sets = [form.arrange({name: self._view(buffers, name) for name in given}) for buffers in copies]
-        results = {}
+        torch, stream = self._torch, self._torch.cuda.current_stream()
 
-        def work() -> None:
-            for index in range(runs):
-                results[index % len(sets)] = form.run(sets[index % len(sets)])
+        def searched() -> tuple[float, Any, dict[int, Any]]:
+            results = {}
 
-        with _tf32(self._torch, self._allows_tf32):
-            form.run(sets[0])  # the library chooses its algorithm now
-            graph = torch_graph(self._torch, work)
+            def work() -> None:
+                for index in range(runs):
+                    results[index % len(sets)] = form.run(sets[index % len(sets)])
+
+            with torch.cuda.stream(stream), _tf32(torch, self._allows_tf32):
+                form.run(sets[0])  # the library chooses its algorithm now
+                graph = torch_graph(torch, work)
+                return _replay_ms(torch, graph), graph, results
+
+        # cuDNN times each algorithm once, launch and all, which is noisy on a short layer. PyTorch keeps
+        # the choice for each thread, so a new thread searches anew.
+        is_noisy = runs > 1 and form.library == "cuDNN" and self._problem.flops < SHORT_FLOPS
+        searches = [searched(), *(_in_new_thread(searched) for _ in range(MORE_SEARCHES * is_noisy))]
+        _, graph, results = min(searches, key=itemgetter(0))
 
         def outputs() -> Buffers:
             named = self._problem.operation.named_outputs(form.finish(results[0], sets[0]))

@@ -22,6 +22,7 @@ from reports.sections import layer, method, networks, training
 from reports.table import Column, Table, fingerprint, three_digits
 from reports.tables import layer_row, problem_row
 from reports.wording import listed, short_card
+from tuner import Store
 from variants import UserError
 from variants.errors import suggestion
 from variants.files import write_output
@@ -139,7 +140,14 @@ def _family(name: str, evidence: Evidence, always: Sequence[str] = ()) -> Table:
     keys = itemgetter("shape", "batch", "precision", "dtype")
     with_goal = {keys(problem_row(problem)) for target in TARGETS for problem in target.problems()}
     rows = summaries.family_rows(evidence, name)
-    return _comparison([row for row in rows if "shape" not in row or keys(row) not in with_goal], *always)
+    kept = [row for row in rows if "shape" not in row or keys(row) not in with_goal]
+    # A mean would span layers that are not shown.
+    return _comparison([row for row in kept if "shape" in row or len(kept) == len(rows)], *always)
+
+
+def _examples(_: Evidence) -> Table:
+    records = Store(Path(__file__).parents[1] / "examples" / "recorded").read()
+    return _comparison(rows_of(Evidence(records, is_recorded=True).layers))
 
 
 def _targets(evidence: Evidence) -> Table:
@@ -176,6 +184,7 @@ EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "tensor-core-ladder": _tensor_core_ladder,
     "targets": _targets,
     "direct": _direct,
+    "examples": _examples,
     "networks": networks.summary,
     "training": training.table,
 }

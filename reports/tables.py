@@ -134,7 +134,7 @@ def ladder_table(standings: Standings, is_recorded: bool = False) -> Table:
             return {}
         gflops = standings.problem.flops / time_us / 1000
         return {
-            "gflops": gflops,
+            "gflops": gflops or None,
             "speedup": naive_us and naive_us / time_us,
             "floor_share": floor_us and floor_us / time_us,
         }
