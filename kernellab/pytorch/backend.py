@@ -52,7 +52,7 @@ def compile_graph(
         )
     if all(is_weight):
         return graph.forward  # type: ignore[no-any-return]
-    optimized = {}  # models of one class share a graph
+    optimized: dict[tuple[int, ...], Any] = {}  # models of one class share a graph
 
     def run(*arguments: Any) -> Any:
         inputs = tuple(compress(arguments, is_input))

@@ -91,7 +91,7 @@ def _build(fast: Optimized, request: Request, recorder: Recorder) -> None:
         replay = _fastest(partial(Replay, module, layers, inputs, expected, layout), inputs, recorder.judge)
         fast.adopt(replay, form, captured.result_spec)
         error = check_outputs(model, fast, args, keywords, precision.tolerance)
-        calls = [partial(each, *args, **keywords) for each in (model, fast)]
+        calls = [partial(each, *args, **keywords) for each in (model, fast.forward)]
         before_us, after_us = wall_us(calls) if example.is_cuda else (None, None)
     details = {"dtype": dtype, "layout": layout, "overlaps": replay.overlaps, "eager_us": before_us}
     fast.record = recorder.add(

@@ -37,7 +37,8 @@ class Captured:
 
     def module(self) -> Any:
         """Ends the rewriting. Its code drops each tensor after the last use, so that memory is reused."""
-        root, graph, copies = torch.nn.Module(), Graph(), {}
+        root, graph = torch.nn.Module(), Graph()
+        copies: dict[Node, Node] = {}
         for node in self.graph.nodes:
             if node not in self.constants:
                 copies[node] = graph.node_copy(node, copies.__getitem__)

@@ -59,13 +59,13 @@ def _layer(node: Node, match: _Match, layout: str) -> Layer:
     bias = match.weights.get("bias")
     sizes = match.sizes | ({} if bias is None else {"BIAS": 1})
     problem = Problem.of(match.op, sizes, precision_of(match.op, dtype), "", dtype_name(dtype), layout)
-    weights = {name: w if w is None else w.to(dtype) for name, w in match.weights.items()}
+    weights: dict[str, Any] = {name: w if w is None else w.to(dtype) for name, w in match.weights.items()}
     if match.op == "conv":
         weights["w"] = weights["w"].contiguous(memory_format=MEMORY_FORMATS[layout])
     elif match.op == "gemm":
         weights["w"] = weights["w"].t()
-    *_, (path, _) = ("", ""), *node.meta.get("nn_module_stack", {}).values()
-    return Layer(path or node.name, problem, match.function, weights)
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values() if path]
+    return Layer(paths[-1] if paths else node.name, problem, match.function, weights)
 
 
 def _match(node: Node, constants: dict[Node, Any]) -> _Match | None:

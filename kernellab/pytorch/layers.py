@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from variants import Problem
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "RELU": functional.relu,
     "RELU6": functional.relu6,
     "SILU": functional.silu,

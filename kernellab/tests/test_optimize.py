@@ -24,6 +24,9 @@ def place(request):
 @pytest.fixture(autouse=True)
 def inference(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        "kernellab.pytorch.build.wall_us", lambda functions: [2, 1]
+    )  # models this tiny gain nothing
     torch.manual_seed(0)
     with torch.no_grad():
         yield
