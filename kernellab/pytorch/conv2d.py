@@ -34,7 +34,7 @@ def replace_conv2d(
     rivals = [_module_class()(layer).eval() for layer in layers]
     # `forward` leaves out the module's hooks, which should not see these calls.
     theirs, *ours = time_calls([each.forward for each in (module, *rivals)], example_input.detach())
-    ranking = sorted(zip(ours, rivals, strict=True), key=lambda entry: sum(entry[0]))
+    ranking = sorted(zip(ours, rivals, strict=True), key=lambda entry: entry[0].graph_us + entry[0].eager_us)
     faults = []
     for time, rival in ranking:
         if is_faster(time, theirs) or not only_if_faster:

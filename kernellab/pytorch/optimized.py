@@ -21,23 +21,24 @@ class Weights:
     def __init__(self, model: Any) -> None:
         self._modules = list(model.modules())
         self._tables = [t for m in self._modules for t in (m._modules, m._parameters, m._buffers) if t]
-        self._members = [
-            member for table in self._tables for member in table.values()
-        ]  # so that no id is reused
+        self._copies = [table.copy() for table in self._tables]
+        members = (member for table in self._tables for member in table.values())
         attributes = (value for module in self._modules for value in vars(module).values())
-        self._tensors = [each for each in chain(self._members, attributes) if isinstance(each, torch.Tensor)]
+        self._tensors = [each for each in chain(members, attributes) if isinstance(each, torch.Tensor)]
         self._counted = [tensor for tensor in self._tensors if not tensor.is_inference()]
         self._state = self._now()
 
     def have_changed(self) -> bool:
-        return self._now() != self._state
+        try:
+            return self._tables != self._copies or self._now() != self._state
+        except RuntimeError:  # only tensors that are not the same object get compared, and most refuse
+            return True
 
     def need_gradients(self) -> bool:
         return any(tensor.requires_grad for tensor in self._tensors)
 
     def _now(self) -> list[int]:
         return [
-            *map(id, chain.from_iterable(table.values() for table in self._tables)),
             *map(attrgetter("training"), self._modules),
             *map(attrgetter("_version"), self._counted),
             *map(torch.Tensor.data_ptr, self._tensors),
@@ -46,6 +47,8 @@ class Weights:
 
 def flattened(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[list[Any], list[Any]]:
     """The leaves of a call's arguments, and all about them that a graph is built for."""
+    if not keywords and all(isinstance(x, torch.Tensor) for x in args):  # the usual call, in far less time
+        return list(args), [(x.shape, x.dtype, x.device) for x in args]
     leaves, structure = tree_flatten((args, dict(sorted(keywords.items()))))
     described = [
         (x.shape, x.dtype, x.device) if isinstance(x, torch.Tensor) else (type(x), x) for x in leaves
@@ -97,7 +100,9 @@ class Optimized(torch.nn.Module):  # type: ignore[misc]
             is_captured = replay.is_on_gpu and torch.cuda.is_current_stream_capturing()
             outputs = replay.queue(inputs) if is_captured else replay(inputs)
             if not self._weights.have_changed():  # asked only now, while the GPU works
-                return tree_unflatten(outputs, self._result_spec)
+                return (
+                    outputs[0] if self._result_spec.is_leaf() else tree_unflatten(outputs, self._result_spec)
+                )
             reason = "its weights or its mode have changed. Optimize it again"
             if not is_captured:
                 self.abandon()

@@ -13,7 +13,7 @@ from kernellab.pytorch.layers import MEMORY_FORMATS, Layer
 
 
 class Replay:
-    """Takes and gives the leaves of arguments and results."""
+    """Takes and gives the leaves of arguments and results. None may need gradients."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Replay:
             self._graph, self._stream = torch_graph(torch, self._run), torch.cuda.current_stream()
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
-        with self._lock, torch.no_grad():
+        with self._lock:
             if self._graph and (stream := torch.cuda.current_stream(self._device)) != self._stream:
                 stream.wait_stream(self._stream)  # the last call may still be using the buffers
                 self._stream = stream
@@ -55,14 +55,13 @@ class Replay:
 
     def queue(self, inputs: list[Any]) -> list[Any]:
         """Launch by launch, for a CUDA graph of the caller's."""
-        with torch.no_grad():
-            return self._copies(self._forward(inputs))
+        return self._copies(self._forward(inputs))
 
     def _run(self) -> None:
         self._outputs = self._forward(self._inputs)
 
     def _forward(self, inputs: list[Any]) -> Any:
-        with overlap.switched(self.overlaps):
+        with torch.no_grad(), overlap.switched(self.overlaps):
             return self._module(*inputs)
 
     def _copies(self, outputs: Sequence[Any]) -> list[Any]:

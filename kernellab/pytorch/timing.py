@@ -12,20 +12,20 @@ ROUNDS = 7
 ROUND_US = 2000
 MAX_CALLS = 20  # in a round
 GRAPH_CALLS = 16
-# A smaller gain could be noise. Python's share of a call varies far more from run to run than the device's.
-MARGIN, HOST_MARGIN = 0.95, 0.7
+MARGIN = 0.95  # a smaller gain could be noise
+HOST_SWING = 2  # Python's share of a call can grow so many times when the machine is busy
 
 
 class CallTime(NamedTuple):
     graph_us: float  # replayed in a CUDA graph: the device's time alone
     eager_us: float  # called back to back: the longer of the device's time and Python's
+    host_us: float = 0  # Python's alone
 
 
 def is_faster(ours: CallTime, theirs: CallTime) -> bool:
-    """In both ways, since nothing says how the model will be run."""
-    is_host_bound = ours.eager_us > 1.25 * ours.graph_us
-    eager_margin = HOST_MARGIN if is_host_bound else MARGIN
-    return ours.graph_us < MARGIN * theirs.graph_us and ours.eager_us < eager_margin * theirs.eager_us
+    """In both ways, since nothing says how the model will be run. Their device time is the steady figure."""
+    wins_both = ours.graph_us < MARGIN * theirs.graph_us and ours.eager_us < MARGIN * theirs.eager_us
+    return wins_both and HOST_SWING * ours.host_us < theirs.graph_us
 
 
 def graph_us(work: Callable[[], object]) -> float:
@@ -86,7 +86,10 @@ def time_calls(functions: Sequence[Callable[[Any], Any]], x: Any) -> list[CallTi
             graph.replay()
             stop.record()
             eager_us = 1e6 * min(_seconds(work) for _ in range(2)) / calls  # the first warms the CPU's caches
-            return CallTime(1000 * start.elapsed_time(stop) / calls, eager_us)
+            before = time.perf_counter()
+            work()
+            host_us = 1e6 * (time.perf_counter() - before) / calls
+            return CallTime(1000 * start.elapsed_time(stop) / calls, eager_us, host_us)
 
         return sample
 

@@ -86,7 +86,7 @@ def test_the_fastest_right_kernel_is_taken(replace):
 
 
 @pytest.mark.parametrize(
-    "kernels", [{"a": (11, 12)}, {"a": (5, 21)}, {"a": (9.9, 10)}, {"a": (2, 16)}, {"wrong": (1, 1)}, {}]
+    "kernels", [{"a": (11, 12)}, {"a": (5, 21)}, {"a": (9.9, 10)}, {"a": (2, 6, 6)}, {"wrong": (1, 1)}, {}]
 )
 def test_the_module_is_kept_unless_a_kernel_is_faster_in_both_ways(replace, kernels):
     module, x = torch.nn.Conv2d(2, 2, (1, 3), groups=2), torch.ones(5, 2, 4, 4)
