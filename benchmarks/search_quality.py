@@ -14,12 +14,12 @@ from tuner.search import SAMPLERS, MeasuredSpace, read_space, replay
 BUDGETS = (50, 100, 200)
 
 
-def scores(measured: MeasuredSpace, sampler: str, seed: int, pending: int) -> list[float]:
-    """The optimum's time over the best time found, at each budget."""
-    optimum = min(filter(None, measured.times_us.values()))
-    tried = replay(measured, max(BUDGETS), seed, sampler, pending=pending)
+def scores(measured: MeasuredSpace, sampler: str, seed: int, pending: int, budgets: list[int]) -> list[float]:
+    """The optimum's time over the best time found, at each budget; then the compilations."""
+    optimum, compiled = min(filter(None, measured.times_us.values())), set[object]()
+    tried = replay(measured, max(budgets), seed, sampler, pending=pending, compiled=compiled.add)
     times = [measured.times_us[config] or np.inf for config in tried]
-    return [optimum / min(times[:budget]) for budget in BUDGETS]
+    return [*(optimum / min(times[:budget]) for budget in budgets), len(compiled)]
 
 
 def print_row(*cells: object) -> None:
@@ -31,18 +31,21 @@ def main() -> None:
     parser.add_argument("spaces", type=Path, nargs="+")
     parser.add_argument("--samplers", nargs="+", choices=SAMPLERS, default=["model", "tpe", "random"])
     parser.add_argument("--seeds", type=int, default=30)
-    parser.add_argument("--pending", type=int, default=1, help="proposals made before the oldest is answered")
+    parser.add_argument("--pending", type=int, default=1, help="configurations that are compiled at once")
+    parser.add_argument("--budgets", type=int, nargs="+", default=BUDGETS)
     args = parser.parse_args()
     spaces = {path.name.partition(".")[0]: read_space(path) for path in args.spaces}
 
-    print_row("Sampler", "Space", *BUDGETS, "ms a trial")
-    print_row(*["---"] * (len(BUDGETS) + 3))
+    print_row("Sampler", "Space", *args.budgets, "Compiled", "ms a trial")
+    print_row(*["---"] * (len(args.budgets) + 4))
     for sampler in args.samplers:
         by_space = []
         for name, measured in spaces.items():
             start = time.process_time()
-            by_space.append([scores(measured, sampler, seed, args.pending) for seed in range(args.seeds)])
-            trials = args.seeds * min(max(BUDGETS), len(measured.times_us))
+            by_space.append(
+                [scores(measured, sampler, seed, args.pending, args.budgets) for seed in range(args.seeds)]
+            )
+            trials = args.seeds * min(max(args.budgets), len(measured.times_us))
             cost_ms = (time.process_time() - start) * 1000 / trials
             print_row(sampler, name, *(f"{x:.3f}" for x in np.mean(by_space[-1], axis=0)), f"{cost_ms:.1f}")
         by_seed = np.mean(by_space, axis=0)

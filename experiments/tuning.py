@@ -10,9 +10,9 @@ from experiments.peers import peers_for
 from experiments.recorded import recorded
 from experiments.winners import (
     applicable_variants,
-    known_winners,
     reasons_against,
     required_variants,
+    starting_points,
     variant_choice,
 )
 from tuner import Judge, Plan, Record, Standings, Status, Store
@@ -66,8 +66,10 @@ def tune(
             result = _tune_without_gpu(recorder, problem, chosen, plan, on_progress)
             return _narrowed(replace(result, asked=asked, skipped=skipped), only)
         assert recorder.ceilings  # measured before the first trial, which is compared with them
-        first = {} if plan.cold else {v: known_winners(v, problem, judge.arch, own) for v in chosen}
-        run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress)
+        first, opening = (
+            ({}, None) if plan.cold else starting_points(chosen, problem, judge.name, judge.arch, own)
+        )
+        run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress, opening)
         standings = _final(recorder, problem, chosen, again=False, only=only)
         return _narrowed(Result(standings, asked=asked, skipped=skipped), only)
 

@@ -1,13 +1,16 @@
 """What is known to be fast: from the user's results, else from the recorded ones, else the defaults."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
+from experiments.priors import guesses
 from experiments.recorded import recorded
 from tuner import Record, Status
 from tuner.judge import EMULATOR
+from tuner.prior import opening_of
 from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked
 from variants import Config, Problem, UserError, Variant, built_in_variants
@@ -15,6 +18,8 @@ from variants.cards import Architecture
 from variants.library import variants_of
 
 STARTING_POINTS = 6
+NEAR_BATCH = math.log(2)  # a sweep of the same layer that is this near knows better than the prior
+GUESSES_EACH = 2  # of a variant
 NEAR_WINNER = 1.3  # times its time; a slower variant is a worse guess than the next sweep's winner
 
 
@@ -22,7 +27,7 @@ NEAR_WINNER = 1.3  # times its time; a slower variant is a worse guess than the 
 class Choice:
     variant: Variant
     config: Config
-    origin: str  # "results", "recorded", "nearest" (another shape's winner) or "default"
+    origin: str  # "results", "recorded", "prior", "nearest" (another shape's winner) or "default"
 
 
 def applicable_variants(problem: Problem, arch: Architecture) -> list[Variant]:
@@ -55,8 +60,28 @@ def known_winners(
     return list(dict.fromkeys(config for config in adapted if config is not None))[:STARTING_POINTS]
 
 
+def starting_points(
+    variants: Sequence[Variant], problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]
+) -> tuple[dict[Variant, list[Config]], Counter[Variant]]:
+    """What a sweep tries first with each variant, and how many trials each has in its opening."""
+    found = guesses(variants, problem, gpu, arch, own)
+    opening, first = Counter(guess.variant for guess in opening_of(found)), {}
+    for variant in variants:
+        guessed = [guess.config for guess in found if guess.variant is variant]
+        winners = known_winners(variant, problem, arch, own)
+        is_swept = _is_swept(variant, problem, own)  # then its winner on this layer comes first
+        first[variant] = [
+            *winners[:is_swept],
+            *guessed[: max(opening[variant], GUESSES_EACH)],
+            *winners[is_swept:],
+        ]
+    return first, opening
+
+
 def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]) -> Choice:
     """The best that is known of this variant, or its default."""
+    if not _is_swept(variant, problem, own) and (found := guesses([variant], problem, "", arch, own)):
+        return Choice(variant, found[0].config, "prior")
     if variant.params and (winners := known_winners(variant, problem, arch, own)):
         return Choice(variant, winners[0], "results")
     return Choice(variant, variant.default_config(problem, arch), "default")
@@ -72,13 +97,46 @@ def best_choice(
 def candidates(
     problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
 ) -> Iterator[Choice]:
-    """The winners of the nearest sweeps that are legal here, the most promising first; then the default.
+    """The most promising first: this layer's winners, the prior's guesses, other winners, the default.
 
     A built-in kernel that has changed since its sweep keeps its configuration. A user's has to be swept
     again, since nothing else has shown it to be right.
     """
-    freshness, seen = Freshness(), set()
-    for origin, records in _nearest_sweeps(problem, gpu, own):
+    sweeps = _nearest_sweeps(problem, gpu, own)
+    # The prior knows none of the user's variants.
+    near = [
+        (origin, records)
+        for origin, records in sweeps
+        if records[0].layer == problem.layer
+        and (_distance(problem, records[0].problem) <= NEAR_BATCH or any(record.path for record in records))
+    ]
+    choices = chain(
+        _swept(problem, arch, near, training),
+        () if training else _guessed(problem, gpu, arch, own),  # the prior knows nothing of preparing weights
+        _swept(problem, arch, sweeps, training),
+    )
+    seen = set()
+    for choice in choices:
+        if (choice.variant, choice.config) not in seen and not recorded_failure(choice, problem, own):
+            seen.add((choice.variant, choice.config))
+            yield choice
+    yield default_choice(problem, arch)
+
+
+def _guessed(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]) -> Iterator[Choice]:
+    found, taken = guesses(applicable_variants(problem, arch), problem, gpu, arch, own), Counter[Variant]()
+    for time_us, variant, config in found:
+        taken[variant] += 1
+        if taken[variant] <= GUESSES_EACH and time_us <= NEAR_WINNER * found[0].time_us:
+            yield Choice(variant, config, "prior")
+
+
+def _swept(
+    problem: Problem, arch: Architecture, sweeps: Sequence[tuple[str, list[Record]]], training: bool
+) -> Iterator[Choice]:
+    """The winners that are legal here."""
+    freshness = Freshness()
+    for origin, records in sweeps:
         timed = [
             (_cost_us(record, training), variant, record)
             for record in _winners(records).values()
@@ -90,20 +148,8 @@ def candidates(
         for cost_us, variant, record in timed:
             if cost_us > NEAR_WINNER * timed[0][0]:
                 break
-            config = _adapted(variant, problem, arch, record.config)
-            if config is not None:
-                choice = Choice(variant, config, origin if record.layer == problem.layer else "nearest")
-            elif (
-                record.layer == problem.layer and not variant.is_direct and not variant.why_not(problem, arch)
-            ):
-                # A fast algorithm gains more than tuning does.
-                choice = Choice(variant, variant.default_config(problem, arch), "default")
-            else:
-                continue
-            if (variant, choice.config) not in seen and not recorded_failure(choice, problem, own):
-                seen.add((variant, choice.config))
-                yield choice
-    yield default_choice(problem, arch)
+            if (config := _adapted(variant, problem, arch, record.config)) is not None:
+                yield Choice(variant, config, origin if record.layer == problem.layer else "nearest")
 
 
 def recorded_failure(choice: Choice, problem: Problem, own: Sequence[Record]) -> Record | None:
@@ -128,6 +174,12 @@ def default_choice(problem: Problem, arch: Architecture) -> Choice:
         required_variants(problem, arch), key=lambda variant: (variant.is_direct, ancestors(variant))
     )
     return Choice(variant, variant.default_config(problem, arch), "default")
+
+
+def _is_swept(variant: Variant, problem: Problem, own: Sequence[Record]) -> bool:
+    """At any batch."""
+    subject = variant.name, problem.layer, problem.precision.name
+    return any(r.time_us and (r.variant, r.layer, r.precision) == subject for r in (*own, *recorded("final")))
 
 
 def _nearest_sweeps(problem: Problem, gpu: str, own: Sequence[Record]) -> list[tuple[str, list[Record]]]:

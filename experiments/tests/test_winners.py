@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from experiments import find_problem
 from experiments.recorded import recorded
-from experiments.winners import best_choice
+from experiments.winners import best_choice, starting_points
 from tuner import Status
+from variants import load_variant
 from variants.cards import HOPPER
 
 CARD = "NVIDIA H200"
@@ -26,17 +27,24 @@ def test_own_results_come_first_unless_a_recorded_batch_is_nearer():
     assert choice("alexnet.fc7", 128, own) == ("pipelined", "recorded")
 
 
-def test_a_winner_that_is_illegal_at_this_batch_gives_way_to_a_similar_layer_not_to_a_slow_rung():
+def test_a_winner_that_is_illegal_at_this_batch_gives_way_to_the_prior_not_to_a_slow_rung():
     variant, origin = choice("lenet86.fc1", 3)
-    assert origin == "nearest"
+    assert origin == "prior"
     assert variant not in ("naive", "coalesced", "shared")
 
 
-def test_an_unswept_shape_starts_from_the_nearest_winner():
-    swept = best_choice(find_problem("alexnet.conv1", 128), CARD, HOPPER, ())
-    unswept = best_choice(find_problem("conv:C=3,H=227,W=227,M=96,K=11,STRIDE=4", 128), CARD, HOPPER, ())
-    assert unswept == replace(swept, variant=unswept.variant, origin="nearest")
-    assert unswept.variant.name == swept.variant.name
+def test_an_unswept_shape_gets_the_family_that_suits_it():
+    assert choice("conv:C=2,H=60,W=60,M=8,K=7", 500) == ("winograd_1d", "prior")
+    assert choice("conv:C=320,H=14,W=14,M=320,K=3,PAD=1", 1)[0].startswith(("split", "winograd"))
+    assert choice("gemm:K=3000,N=3000", 1) == ("streaming", "prior")
+
+
+def test_a_sweep_opens_with_the_promising_variants():
+    problem = find_problem("conv:C=2,H=60,W=60,M=8,K=7", 500)
+    variants = [load_variant(name) for name in ("naive", "winograd_1d")]
+    first, opening = starting_points(variants, problem, CARD, HOPPER, ())
+    assert [opening[variant] for variant in variants] == [0, 24]
+    assert all(v.space(problem, HOPPER).allows(config) for v in variants for config in first[v])
 
 
 def test_a_stale_winner_keeps_its_configuration():
@@ -71,5 +79,5 @@ def test_training_keeps_to_direct_kernels():
     assert choice("conv2", 1000, training=True)[0] == "persistent"
 
 
-def test_a_fast_winner_stays_at_a_batch_that_its_configuration_does_not_fit():
-    assert choice("alexnet.conv3", 32) == ("fft", "default")
+def test_a_fast_algorithm_stays_at_a_batch_that_the_winner_does_not_fit():
+    assert choice("alexnet.conv3", 32)[0] in ("fft", "winograd")

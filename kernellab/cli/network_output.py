@@ -20,6 +20,7 @@ from reports.table import Column, Table, three_digits
 ORIGINS = {
     "results": "your results",
     "recorded": "recorded results",
+    "prior": "the sweeps of other layers",
     "nearest": "a similar layer",
     "default": "its defaults",
 }

@@ -1,7 +1,8 @@
 """The default sampler: Bayesian optimization over the list of legal configurations."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -64,33 +65,56 @@ class ModelSampler(RandomSampler):
         self._best: Config | None = None
         self._relearn_at = 0.0
 
-    def _ranked(self, study: optuna.Study, trial: FrozenTrial) -> Iterator[Config]:
+    def ahead(self, expected: Sequence[Config], excluded: Container[Config]) -> Config | None:
+        """The best to prepare for a later trial, given that the `expected` are being prepared."""
+        ranked = chain(self._best_first([*self._history.pending, *expected]), self._untried())
+        return next((config for config in ranked if config not in excluded), None)
+
+    def best_of(self, configs: Sequence[Config]) -> Config:
+        """By the trials alone: what is only being prepared may never be tried."""
+        if not self._has_learnt:
+            return configs[0]
+        self._observe(self._history.losses, self._history.pending)
+        trials = [config for config in self._observed if config in self._history]
+        posterior = Posterior(
+            self._covariance, self._grid.positions(configs), self._grid.positions(trials), 0
+        )
+        return configs[int(self._acquisition(posterior, trials).argmax())]
+
+    @property
+    def _has_learnt(self) -> bool:
         losses = self._history.losses
-        if len(losses) < RANDOM_STARTS or len(set(losses.values())) < 2:
+        return len(losses) >= RANDOM_STARTS and len(set(losses.values())) > 1
+
+    def _ranked(self, study: optuna.Study, trial: FrozenTrial) -> Iterator[Config]:
+        return self._best_first(self._history.pending)
+
+    def _best_first(self, pending: list[Config]) -> Iterator[Config]:
+        if not self._has_learnt:
             return self._untried()
-        self._observe(losses, self._history.pending)
+        self._observe(self._history.losses, pending)
         if self._candidates.taken.all():
             return self._untried()
-        return self._candidates.best_first(self._acquisition(losses))
+        return self._candidates.best_first(self._acquisition(self._posterior, self._observed))
 
-    def _acquisition(self, losses: Losses) -> Floats:
+    def _acquisition(self, posterior: Posterior, points: Sequence[Config]) -> Floats:
         """Failures get a forecast of their own: scored as slow, they would hide a winner next to a limit."""
-        observed = np.array([losses.get(config, np.nan) for config in self._observed])  # NaN while pending
+        observed = np.array([self._history.losses.get(config, np.nan) for config in points])  # NaN if pending
         scores = normal_scores(observed)
-        acquisition = expected_improvement(*self._posterior.forecast(scores), best=float(np.nanmax(scores)))
+        acquisition = expected_improvement(*posterior.forecast(scores), best=float(np.nanmax(scores)))
         if np.isinf(observed).any():
             worked = np.where(np.isnan(observed), np.nan, np.isfinite(observed))
-            acquisition *= chance_above(*self._posterior.forecast(worked), level=0.5) ** SUCCESS_POWER
+            acquisition *= chance_above(*posterior.forecast(worked), level=0.5) ** SUCCESS_POWER
         return acquisition
 
     def _observe(self, losses: Losses, pending: list[Config]) -> None:
-        unseen = [config for config in (*losses, *pending) if config not in self._seen]
+        unseen = [config for config in dict.fromkeys((*losses, *pending)) if config not in self._seen]
         self._seen.update(unseen)
-        self._candidates.take(unseen)
         best_changed = not self._scores_all and self._best != min(losses, key=losses.__getitem__)
         if len(losses) >= self._relearn_at or len(unseen) > self._posterior.room or best_changed:
             self._rebuild(losses, pending)
             return
+        self._candidates.take(unseen)
         for config in unseen:
             self._observed.append(config)
             self._posterior.observe(self._grid.positions([config]))
@@ -100,7 +124,9 @@ class ModelSampler(RandomSampler):
         self._best = ranked[0]
         if not self._scores_all:
             self._candidates = Candidates(self._around(ranked[:BEST_FEW]), self._grid)
-            self._candidates.take(self._seen)
+        self._seen = {*losses, *pending}  # what was prepared and passed over is a candidate again
+        self._candidates.taken[:] = False
+        self._candidates.take(self._seen)
         half = MOST_OBSERVED // 2
         self._observed = ranked[:half] + self._some(ranked[half:], half)
         growth = max(2, int(RELEARN_GROWTH * len(self._observed)))

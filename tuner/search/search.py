@@ -10,12 +10,13 @@ import math
 import random
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
+from optuna.storages import InMemoryStorage
 from optuna.trial import TrialState
 
 from tuner.search.grid import distributions_of
@@ -79,21 +80,47 @@ class Search:
                     self._add(outcome)
         self._heartbeat = Heartbeat(self.study, self._storage)
 
-    def ask(self, budget: int) -> Config | None:
+    def ask(self, budget: int, among: Sequence[Config] = ()) -> Config | None:
         """A legal configuration that no worker has tried or claimed. Many may be asked before any is told.
 
         None when all workers' finished and claimed trials reach the budget, or the space is used up.
+        With `among`, it is the most promising of those.
         """
         with self._storage.explained():
-            while len(self._running()) + len(self._history.finished) < budget:
+            while self.spent < budget:
                 if (wanted := self._wanted()) is not None:
                     self.study.enqueue_trial(dict(wanted))
+                elif among and isinstance(self._sampler, ModelSampler):
+                    self.study.enqueue_trial(dict(self._sampler.best_of(among)))
                 elif not self._sampler.has_untried():
                     break
                 if (config := self._claim(budget)) is not None:
                     return config
                 time.sleep(random.uniform(0, LONGEST_BACKOFF_S))  # the other worker may be retrying too
         return None
+
+    @property
+    def can_choose_late(self) -> bool:
+        """Only the model gains by it. Workers that share a study would all compile the same."""
+        return isinstance(self._sampler, ModelSampler) and isinstance(self._storage.backend, InMemoryStorage)
+
+    @property
+    def has_first(self) -> bool:
+        return self._wanted() is not None
+
+    @property
+    def spent(self) -> int:
+        """The trials that are finished or claimed."""
+        return len(self._running()) + len(self._history.finished)
+
+    def has_tried(self, config: Config) -> bool:
+        return config in self._history
+
+    def suggest(self, expected: Sequence[Config], excluded: Sequence[Config]) -> Config | None:
+        """What `ask` would give if the `expected` were pending too. It starts no trial."""
+        assert isinstance(self._sampler, ModelSampler)
+        self._history.update(self.study)
+        return self._sampler.ahead(expected, {*expected, *excluded})
 
     def tell(self, outcome: Outcome) -> None:
         with self._storage.explained():

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from tuner.judge import EMULATOR
 from tuner.results.freshness import source_hash
 from tuner.results.records import Record
 from tuner.sweep.trials import Trials
@@ -53,9 +54,16 @@ class _VariantSweep:
     """One variant's search."""
 
     def __init__(
-        self, variant: Variant, trials: Trials, plan: Plan, storage: "Storage", first: Sequence[Config]
+        self,
+        variant: Variant,
+        trials: Trials,
+        plan: Plan,
+        storage: "Storage",
+        first: Sequence[Config],
+        pending: int,
     ) -> None:
         from tuner.search import Search
+        from tuner.search.lookahead import Lookahead
 
         self.variant, self.budget = variant, 0
         self.space = trials.space(variant)
@@ -73,6 +81,7 @@ class _VariantSweep:
             known=map(_outcome, self.records.values()),
             first=[*first, default],
         )
+        self.lookahead = Lookahead(self.search, pending)
 
     def best_us(self) -> float | None:
         return min(filter(None, [record.time_us for record in list(self.records.values())]), default=None)
@@ -89,17 +98,28 @@ def run_sweep(
     plan: Plan,
     first: Mapping[Variant, Sequence[Config]],
     on_progress: Callable[[Progress], None],
+    opening: Mapping[Variant, int] | None = None,
 ) -> list[Record]:
-    """Returns every trial that counts, earlier ones included. Each variant starts from its `first`."""
+    """Returns every trial that counts, earlier ones included. Each variant starts from its `first`.
+
+    The `opening` gives the most promising variants so many trials before the others have any.
+    """
     from tuner.search import open_storage
 
     deadline = time.monotonic() + (plan.seconds or math.inf)
     storage = open_storage(plan.storage)
+    # Choosing late costs compilations, which pays where trials are limited and time is not.
+    is_counted = plan.trials and not plan.seconds and trials.origin != EMULATOR
+    pending = trials.depth // max(1, len(variants)) if is_counted else 1
     with ExitStack() as searches:
         sweeps = []
         for variant in variants:
-            sweeps.append(_VariantSweep(variant, trials, plan, storage, first.get(variant, ())))
+            sweeps.append(_VariantSweep(variant, trials, plan, storage, first.get(variant, ()), pending))
             searches.enter_context(sweeps[-1].search)
+        if opening:
+            for sweep in sweeps:
+                sweep.budget = min(opening.get(sweep.variant, 0), plan.stages[-1][0])
+            _run_stage(sweeps, trials, deadline, on_progress)
         for budget, margin in plan.stages:
             fastest = min(filter(None, [sweep.best_us() for sweep in sweeps]), default=math.inf)
             for sweep in sweeps:
@@ -114,21 +134,28 @@ def run_sweep(
 def _run_stage(
     sweeps: list[_VariantSweep], trials: Trials, deadline: float, on_progress: Callable[[Progress], None]
 ) -> None:
-    running: dict[Future[Record], _VariantSweep] = {}
+    running: dict[Future[Any], tuple[_VariantSweep, Config]] = {}
     asking = list(sweeps)
     while True:
         has_time = time.monotonic() < deadline
         may_ask = has_time and asking and len(running) < trials.depth
         # Finished trials first, so that the next suggestion uses their times.
         for future in wait(running, timeout=0 if may_ask else None, return_when=FIRST_COMPLETED).done:
-            sweep, record = running.pop(future), future.result()
-            sweep.records[record.config] = record
-            sweep.search.tell(_outcome(record))
-            on_progress(sweep.progress(record))
+            (sweep, config), record = running.pop(future), future.result()
+            if record:
+                sweep.records[config] = record
+                sweep.search.tell(_outcome(record))
+                on_progress(sweep.progress(record))
+            else:
+                sweep.lookahead.compiled(config)
+                asking += [sweep] * (sweep not in asking)
+                may_ask = has_time
         if may_ask:
             sweep = asking.pop(0)
-            if (config := sweep.search.ask(sweep.budget)) is not None:
-                running[trials.start(sweep.variant, config, sweep.best_us)] = sweep
+            if step := sweep.lookahead.step(sweep.budget):
+                what = sweep.variant, step.config
+                started = trials.start(*what, sweep.best_us) if step.is_trial else trials.compile(*what)
+                running[started] = sweep, step.config
                 asking.append(sweep)
         elif not running and not (has_time and asking):
             # If another worker's heartbeat expires, its trials become ours.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -28,6 +29,9 @@ class Trials(Protocol):
         """The trials that need not be made again."""
 
     def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]: ...
+
+    def compile(self, variant: Variant, config: Config) -> Future[None]:
+        """So that a later trial of it is quick."""
 
     def adopt(self, record: Record) -> None:
         """Keeps a trial that another worker of a shared search made."""
@@ -61,6 +65,13 @@ class LiveTrials:
 
     def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]:
         return self._judge.submit(self._try, variant, config, best_us)
+
+    def compile(self, variant: Variant, config: Config) -> Future[None]:
+        def into_the_cache() -> None:
+            with suppress(UserError, Rejected):  # its trial will say why
+                self._judge.compile(render(variant, self.problem, config, self._judge.arch))
+
+        return self._judge.submit(into_the_cache)
 
     def adopt(self, record: Record) -> None:
         self._recorder.store.append(record)
@@ -105,22 +116,26 @@ class RecordedTrials:
         self, records: Sequence[Record], problem: Problem, gpu: str, variants: Sequence[Variant]
     ) -> None:
         self.problem, self.origin = problem, f"recorded on {gpu}"
-        self._answers = {
+        self.answers = {
             variant: {record.config: record for record in fresh_trials(records, problem, gpu, variant)}
             for variant in variants
         }
-        self.variants = [variant for variant in variants if self._answers[variant]]
+        self.variants = [variant for variant in variants if self.answers[variant]]
 
     def space(self, variant: Variant) -> Space:
-        return Space.of(variant.params, filter(Space(variant.params).allows, self._answers[variant]))
+        return Space.of(variant.params, filter(Space(variant.params).allows, self.answers[variant]))
 
     def known(self, variant: Variant) -> list[Record]:
         return []
 
     def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]:
         answer: Future[Record] = Future()
-        answer.set_result(self._answers[variant][config])
+        answer.set_result(self.answers[variant][config])
         return answer
+
+    def compile(self, variant: Variant, config: Config) -> Future[None]:
+        (done := Future[None]()).set_result(None)
+        return done
 
     def adopt(self, record: Record) -> None:
         """Nothing here is the user's to keep."""

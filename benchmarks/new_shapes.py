@@ -1,0 +1,102 @@
+"""How well the prior does on shapes that it has not seen, by replay of the recorded sweeps.
+
+python benchmarks/new_shapes.py [--folds 6]
+
+A shape is left out at all its batches, precisions and epilogues. Only what was measured on it can be chosen.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from statistics import geometric_mean
+from typing import Any
+
+import pandas as pd
+
+from experiments.priors import operations_with_data
+from experiments.recorded import recorded
+from tuner import Plan, Record
+from tuner.prior import Guess, Prior, opening_of
+from tuner.prior.learning import SWEEP, examples_of, learn
+from tuner.sweep.schedule import Progress, run_sweep
+from tuner.sweep.trials import RecordedTrials
+from variants import load_variant
+
+NEAR = 1.05
+FULL_SWEEP = 300  # trials
+
+
+class Reached(Exception):
+    """Ends a sweep early."""
+
+
+def measurements(records: list[Record], guesses: list[Guess]) -> int:
+    """Until a sweep over all variants is near the best. All of them, if it never is."""
+    problem, best_us, count = records[0].problem, min(r.time_us or 0 for r in records), 0
+    variants = list(dict.fromkeys(guess.variant for guess in guesses))
+    trials = RecordedTrials([], problem, records[0].gpu, [])
+    trials.answers = {v: {r.config: r for r in records if r.variant == v.name} for v in variants}
+    opening = Counter(guess.variant for guess in opening_of(guesses))
+    first = {v: [g.config for g in guesses if g.variant is v][: max(opening[v], 2)] for v in variants}
+
+    def watch(progress: Progress) -> None:
+        nonlocal count
+        count += bool(progress.latest)
+        if progress.best_us and progress.best_us <= NEAR * best_us:
+            raise Reached
+
+    with suppress(Reached):
+        run_sweep(variants, trials, Plan(), first, watch, opening)
+    return count
+
+
+def judged(prior: Prior, sweep: pd.DataFrame) -> dict[str, Any]:
+    sweep = sweep.assign(guess=prior.times_of(list(sweep["features"]))).sort_values("guess")
+    records, ratios = list(sweep["record"]), sweep["time_us"] / sweep["time_us"].min()
+    op = records[0].problem.operation.name
+    guesses = [
+        Guess(us, load_variant(r.variant, op), r.config)
+        for us, r in zip(sweep["guess"], records, strict=True)
+    ]
+    row = {"problem": f"{records[0].problem}, {records[0].precision}", "measured": len(sweep)}
+    row |= {"chosen": records[0].variant, "over best": ratios.iloc[0], "at random": geometric_mean(ratios)}
+    if len(sweep) >= FULL_SWEEP:
+        row["measurements"] = measurements(records, guesses)
+    return row
+
+
+def left_out(op: str, folds: int) -> Iterator[dict[str, Any]]:
+    examples = examples_of(recorded(), op)
+    problems = {record.layer: record for record in examples["record"]}
+    shapes = {
+        layer: str([r.problem.settings[n] for n in r.problem.operation.sizes])
+        for layer, r in problems.items()
+    }
+    fold_of = pd.factorize(examples["layer"].map(shapes), sort=True)[0] % folds
+    for fold in range(folds):
+        prior = learn(examples[fold_of != fold])
+        yield from (judged(prior, sweep) for _, sweep in examples[fold_of == fold].groupby(SWEEP))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folds", type=int, default=6)
+    folds = parser.parse_args().folds
+    table = pd.DataFrame([row for op in operations_with_data() for row in left_out(op, folds)])
+    print(table.sort_values("over best").round(2).to_string(index=False))
+    for name, rows in (("All", table), ("Fully swept", table.dropna(subset="measurements"))):
+        ratios = rows["over best"]
+        print(
+            f"{name}, {len(rows)} problems: {geometric_mean(ratios):.2f} times the best, "
+            f"at most {ratios.max():.2f}, {(ratios > 2).sum()} over 2. "
+            f"At random: {geometric_mean(rows['at random']):.2f}."
+        )
+    counts = table["measurements"].dropna()
+    print(
+        f"Measurements to come within {NEAR - 1:.0%}: median {counts.median():g}, at most {counts.max():g}."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""The priors that ship, learnt from the recorded sweeps by benchmarks/learn_priors.py."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from experiments.recorded import FOLDER, recorded
+from tuner import Record
+from tuner.prior import Guess, Prior
+from tuner.timing.ceilings import Ceilings
+from variants import Problem, Variant
+from variants.cards import Architecture
+from variants.operations import OPERATIONS
+
+LEAST_LAYERS = 10  # fewer say too little about another
+
+
+def guesses(
+    variants: Sequence[Variant], problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]
+) -> list[Guess]:
+    """Promising configurations of the variants, the fastest first; none if the operation has no prior."""
+    if not problem.operation.is_built_in or not (prior := _prior(problem.operation.name)):
+        return []
+    measured = [record for record in (*own[::-1], *recorded("ceilings")[::-1]) if record.kind == "ceilings"]
+    ceilings = Ceilings(**max(measured, key=lambda record: record.gpu == gpu).details)
+    return prior.guesses({v: v.space(problem, arch) for v in variants}, problem, arch, ceilings)
+
+
+@cache
+def _prior(op: str) -> Prior | None:
+    return Prior.load(file_of(op)) if file_of(op).exists() else None
+
+
+def file_of(op: str) -> Path:
+    return FOLDER / f"prior-{op}.npz"
+
+
+def operations_with_data() -> list[str]:
+    layers = {record.layer for record in recorded("final")}
+    return [op for op in OPERATIONS if sum(layer.startswith(f"{op}:") for layer in layers) >= LEAST_LAYERS]

@@ -1,0 +1,120 @@
+"""The prior of one operation: models of log time, and the configurations that have been good somewhere."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tuner.prior import features
+from tuner.prior.trees import Floats, Trees
+from tuner.timing.ceilings import Ceilings
+from variants import Config, Problem, Variant
+from variants.cards import Architecture
+from variants.space import Space
+
+MISSING = -1.0  # for a feature that a variant lacks
+CAUTION = 1.0  # standard deviations
+CLIMBED = 2  # the best guesses whose neighbours are guessed too
+WORTH_CLIMBING = 1.5  # times the best variant's guess
+OPENING = 24  # trials
+HEDGE = 1.03  # each trial of a variant makes its next count as so much slower, since its errors go together
+
+
+class Guess(NamedTuple):
+    time_us: float
+    variant: Variant
+    config: Config
+
+
+@dataclass(frozen=True)
+class Prior:
+    names: Sequence[str]  # of the features
+    models: Sequence[Trees]
+    good: Mapping[str, Sequence[Config]]  # by variant
+
+    def times_us(
+        self,
+        variant: Variant,
+        problem: Problem,
+        configs: Sequence[Config],
+        arch: Architecture,
+        ceilings: Ceilings,
+    ) -> Floats:
+        shared = features.of_problem(problem, ceilings)
+        rows = [shared | features.of_kernel(variant, problem, config, arch, ceilings) for config in configs]
+        return self.times_of(rows)
+
+    def times_of(self, rows: Sequence[Mapping[str, float]]) -> Floats:
+        """On the slow side where the models disagree."""
+        x = matrix(rows, self.names)
+        logs = np.array([model.predict(x) for model in self.models])
+        times: Floats = np.exp(logs.mean(axis=0) + CAUTION * logs.std(axis=0)) * list(
+            map(features.bound_us, rows)
+        )
+        return times
+
+    def guesses(
+        self, spaces: Mapping[Variant, Space], problem: Problem, arch: Architecture, ceilings: Ceilings
+    ) -> list[Guess]:
+        """The fastest first. They stay within one step of what has been good, where the model has data."""
+
+        def guessed(variant: Variant, configs: Iterable[Config]) -> list[Guess]:
+            distinct = list(dict.fromkeys(configs))
+            times = self.times_us(variant, problem, distinct, arch, ceilings).tolist() if distinct else []
+            return sorted((Guess(us, variant, c) for us, c in zip(times, distinct, strict=True)), key=_time)
+
+        known = {v: space for v, space in spaces.items() if v.is_built_in and v.name in self.good}
+        starts = {v: guessed(v, self._starts(v, space)) for v, space in known.items()}
+        fastest = min((found[0].time_us for found in starts.values() if found), default=0)
+        every = []
+        for variant, found in starts.items():
+            best = [guess for guess in found[:CLIMBED] if guess.time_us <= WORTH_CLIMBING * fastest]
+            seen = {guess.config for guess in found}
+            nearby = (near for guess in best for near in known[variant].neighbours(guess.config))
+            every += [*found, *guessed(variant, (config for config in nearby if config not in seen))]
+        return sorted(every, key=_time)
+
+    def _starts(self, variant: Variant, space: Space) -> list[Config]:
+        """A parameter that has been added since has its first value."""
+        adapted = (
+            variant.in_order(variant.first_values.replace(config)) for config in self.good[variant.name]
+        )
+        return [
+            *filter(space.allows, adapted),
+            *[config for config in [space.default()] if config is not None],
+        ]
+
+    def save(self, path: Path) -> None:
+        good = {name: list(map(dict, configs)) for name, configs in self.good.items()}
+        parts: dict[str, Any] = {
+            part: [vars(model)[part] for model in self.models] for part in vars(self.models[0])
+        }
+        np.savez_compressed(path, names=np.array(self.names), good=json.dumps(good), **parts)
+
+    @staticmethod
+    def load(path: Path) -> "Prior":
+        with np.load(path) as arrays:
+            good = {name: list(map(Config, found)) for name, found in json.loads(str(arrays["good"])).items()}
+            models = list(map(Trees, arrays["features"], arrays["thresholds"], arrays["leaves"]))
+            return Prior(arrays["names"].tolist(), models, good)
+
+
+def matrix(rows: Sequence[Mapping[str, float]], names: Sequence[str]) -> Floats:
+    return np.array([[row.get(name, MISSING) for name in names] for row in rows], np.float32)
+
+
+def opening_of(guesses: Sequence[Guess]) -> list[Guess]:
+    """A sweep's first trials, over all variants."""
+    taken, hedged = Counter[Variant](), []
+    for guess in guesses:
+        hedged.append(guess._replace(time_us=guess.time_us * HEDGE ** taken[guess.variant]))
+        taken[guess.variant] += 1
+    return sorted(hedged, key=_time)[:OPENING]
+
+
+def _time(guess: Guess) -> float:
+    return guess.time_us

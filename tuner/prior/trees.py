@@ -1,0 +1,82 @@
+"""Gradient-boosted regression trees. Every tree is complete, so that a level is one NumPy operation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+Indices = NDArray[np.integer]
+
+TREES, DEPTH, LEARNING_RATE = 100, 6, 0.15
+BINS = 48
+ROW_SHARE, FEATURE_SHARE = 0.3, 0.25  # that one tree sees
+SHRINKAGE = 1.0  # a weight that pulls each leaf towards zero
+LARGEST_RESIDUAL = 0.5  # so that a few very slow kernels do not take all the splits
+
+
+@dataclass(frozen=True)
+class Trees:
+    """A row for each tree. Node n has the children 2n and 2n + 1, and the root is 1."""
+
+    features: Indices
+    thresholds: Floats
+    leaves: Floats
+
+    def predict(self, x: Floats) -> Floats:
+        trees, rows = np.arange(len(self.leaves))[:, None], np.arange(len(x))
+        nodes = np.ones((len(trees), len(x)), np.intp)
+        for _ in range(DEPTH):
+            nodes = 2 * nodes + (x[rows, self.features[trees, nodes]] > self.thresholds[trees, nodes])
+        total: Floats = self.leaves[trees, nodes - 2**DEPTH].sum(axis=0, dtype=np.float64)
+        return total
+
+
+def fit(x: Floats, y: Floats, weights: Floats, generator: np.random.Generator) -> Trees:
+    edges = np.array([_edges(column) for column in x.T])
+    bins = np.array(
+        [np.searchsorted(cuts, column) for cuts, column in zip(edges, x.T, strict=True)], np.uint8
+    )
+    features = np.zeros((TREES, 2**DEPTH), np.int16)
+    cuts, leaves = np.zeros_like(features), np.zeros(features.shape, np.float32)
+    leaves[0] = np.average(y, weights=weights)
+    residuals, every = y - leaves[0, 0], np.arange(len(y))
+    for tree in range(1, TREES):
+        # A row is drawn more often the more it weighs, and then counts for less.
+        chance = np.minimum(1, ROW_SHARE * weights / weights.mean())
+        rows = np.flatnonzero(generator.random(len(y)) < chance)
+        columns = generator.permutation(len(bins))[: 1 + int(FEATURE_SHARE * len(bins))]
+        counts, seen = (weights / weights.mean() / chance)[rows], bins[columns][:, rows]
+        sums = counts * residuals[rows].clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+        nodes = np.ones(len(y), np.intp)
+        for width in 2 ** np.arange(DEPTH):
+            best, cuts[tree, width : 2 * width] = _best_splits(seen, nodes[rows] - width, width, sums, counts)
+            features[tree, width : 2 * width] = columns[best]
+            nodes = 2 * nodes + (bins[features[tree, nodes], every] > cuts[tree, nodes])
+        nodes -= 2**DEPTH
+        total, count = (np.bincount(nodes[rows], values, 2**DEPTH) for values in (sums, counts))
+        leaves[tree] = LEARNING_RATE * total / (count + SHRINKAGE)
+        residuals -= leaves[tree, nodes]
+    return Trees(features, edges[features, cuts].astype(np.float32), leaves)
+
+
+def _edges(column: Floats) -> Floats:
+    """Halfway between neighbouring values. The last is infinite, for a node that does not split."""
+    values = np.unique(column)
+    middles = (values[1:] + values[:-1]) / 2
+    kept = np.unique(np.linspace(0, len(middles) - 1, min(len(middles), BINS - 1)).astype(int))
+    return np.append(middles[kept], np.full(BINS - len(kept), np.inf))
+
+
+def _best_splits(
+    bins: Indices, nodes: Indices, width: int, sums: Floats, counts: Floats
+) -> tuple[Indices, ...]:
+    """For each node of a level: the feature and the bin that lower the squared error most."""
+    shape = width, len(bins), BINS
+    places = (bins + BINS * (np.arange(len(bins))[:, None] + len(bins) * nodes)).ravel()
+    left, few = (
+        np.bincount(places, np.tile(values, len(bins)), np.prod(shape)).reshape(shape).cumsum(axis=2)
+        for values in (sums, counts)
+    )
+    gain = left**2 / (few + SHRINKAGE) + (left[..., -1:] - left) ** 2 / (few[..., -1:] - few + SHRINKAGE)
+    return np.unravel_index(gain.reshape(width, -1).argmax(axis=1), shape[1:])

@@ -1,0 +1,61 @@
+"""Compiling ahead without choosing ahead.
+
+A configuration that is chosen before it is compiled knows nothing of the trials that finish meanwhile. So
+more are compiled than will be measured, and each trial is chosen late, among those that are ready.
+"""
+
+from dataclasses import dataclass
+
+from tuner.search.search import Search
+from variants.space import Config
+
+LEAST_PENDING = 6  # with fewer under way, choosing early loses little
+# Until so many trials, so many configurations are compiled for each. The first are random in any case.
+COMPILED_FOR_EACH = ((6, 1), (50, 3), (100, 2))
+
+
+@dataclass(frozen=True)
+class Step:
+    config: Config
+    is_trial: bool  # otherwise it is only to be compiled
+    is_compiled: bool = False
+
+
+class Lookahead:
+    """Tell the search each trial's outcome, and `compiled` the end of each other step."""
+
+    def __init__(self, search: Search, pending: int) -> None:
+        self._search, self._is_on = search, pending >= LEAST_PENDING and search.can_choose_late
+        self._compiling: list[Config] = []
+        self._ready: list[Config] = []
+        self._credit = 0  # compilations since the last trial
+
+    def step(self, budget: int) -> Step | None:
+        """None if there is nothing to start until another step has ended."""
+        if not self._is_on or self._search.has_first:
+            return self._trial(budget)
+        if (spent := self._search.spent) >= budget:
+            return None
+        needed = next((count for until, count in COMPILED_FOR_EACH if spent < until), 0)
+        if self._ready and self._credit >= needed > 0:
+            self._credit -= needed
+            return self._trial(budget, self._ready)
+        if not needed:
+            return self._trial(budget)
+        if (config := self._search.suggest(self._compiling, self._ready)) is not None:
+            self._compiling.append(config)
+            return Step(config, is_trial=False)
+        return self._trial(budget, self._ready) if self._ready else None
+
+    def compiled(self, config: Config) -> None:
+        self._compiling.remove(config)
+        if not self._search.has_tried(config):
+            self._ready.append(config)
+            self._credit += 1
+
+    def _trial(self, budget: int, among: list[Config] | None = None) -> Step | None:
+        if (config := self._search.ask(budget, among or ())) is None:
+            return None
+        if is_compiled := config in self._ready:
+            self._ready.remove(config)
+        return Step(config, is_trial=True, is_compiled=is_compiled)
