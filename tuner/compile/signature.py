@@ -132,6 +132,6 @@ def _mismatch(source: Source, arg: object, parameter: Parameter) -> tuple[str, s
 
 def _holds(dtype: np.dtype[Any], value: float) -> bool:
     if dtype.kind not in "iub":
-        return not float(ml_dtypes.finfo(dtype).max) < abs(value) < np.inf
+        return not float(ml_dtypes.finfo(dtype).max) < abs(value) < np.inf  # type: ignore[no-untyped-call]
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low <= value <= high and value == int(value)

@@ -48,7 +48,7 @@ def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) ->
 
 
 def _in_words(message: str, binary: Path, line_at: Lines) -> str:
-    origins = {}
+    origins: dict[str, None] = {}
 
     def spell(stack: re.Match[str]) -> str:
         file, number = _own_line(binary, stack[2])
@@ -68,7 +68,7 @@ def _own_line(binary: Path, offsets: str) -> tuple[str, int]:
     command = ["addr2line", "--inlines", f"--exe={binary}", *offsets.split(",")]
     lines = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
     for file, number in re.findall(r"^(.+):([1-9]\d*)", lines, re.MULTILINE):
-        in_library = any(map(Path(file).resolve().is_relative_to, (nvcc.headers().resolve(), "/usr/include")))
+        in_library = str(Path(file).resolve()).startswith((f"{nvcc.headers().resolve()}/", "/usr/include/"))
         if not in_library and not file.endswith((".stub.c", "/prelude")):
             return file, int(number)
     return "", 0
