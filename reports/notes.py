@@ -106,7 +106,7 @@ def _paragraph(node: SyntaxTreeNode, folder: Path) -> Iterator[Block]:
         child for child in inline.children if child.type == "image" and not WEB.match(_address(child))
     ]
     inline.children = [child for child in inline.children if child not in pictures]
-    yield from _as_text(list(_spans(node)))
+    yield from _as_text(list(_spans(inline)))
     for picture in pictures:
         path = folder / Path(_address(picture).replace("\\", "/")).expanduser()
         yield Figure(path.stem, picture.content, read_picture(path))

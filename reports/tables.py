@@ -195,6 +195,10 @@ def transfers_table(records: Sequence[Record], name: str = "transfers") -> Table
     )
 
 
+def was_run_whole(emulated: Record) -> bool:
+    return emulated.message == f"On {emulated.problem}: right."
+
+
 def _note(standings: Standings, row: Standing) -> str:
     record, notes = row.record, []
     parent = standings.row(row.variant.parent) if row.variant and row.variant.parent else None
@@ -203,7 +207,7 @@ def _note(standings: Standings, row: Standing) -> str:
     elif record.status is not Status.OK:
         notes.append(record.status.value)
     elif record.gpu == EMULATOR:
-        was_run = record.message == f"On {standings.problem}: right."
+        was_run = was_run_whole(record)
         notes.append("right on the emulator; not timed" if was_run else "emulated at a smaller size only")
     elif row is standings.winner:
         notes.append("winner")

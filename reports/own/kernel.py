@@ -43,7 +43,8 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
         yield Paragraph("It has no results for a layer.")
     else:
         yield Heading("Estimate and measurement")
-        table = with_setting(Table(f"times-{stem}", "Times in µs", COLUMNS, rows))
+        title = "Times in µs" if any(row["op_us"] or row["predicted_us"] for row in rows) else "Verdicts"
+        table = with_setting(Table(f"times-{stem}", title, COLUMNS, rows))
         hidden = {
             "op_us": all(row["op_us"] == row["time_us"] for row in rows),
             "config": any(len(row["config"]) > LONGEST_CONFIG for row in rows),  # the profile has it

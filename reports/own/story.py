@@ -13,8 +13,8 @@ from reports.own.study import Study
 from reports.sections.method import software
 from reports.summaries import with_setting
 from reports.table import Column, Table
+from reports.tables import was_run_whole
 from reports.wording import duration, listed, naming, short_card, times
-from tuner.judge import EMULATOR
 
 MOST_LAYER_COLUMNS = 6
 METHOD = {
@@ -104,15 +104,23 @@ def _findings(study: Study) -> Iterator[Paragraph]:
             )
             claims.append(f"takes {duration(total['sum_us'])} in {total['precision']}{gain}")
         elif not failures:
-            is_emulated = all(row["gpu"] == EMULATOR for row in rows)
-            claims.append(
-                "has no results" if not rows else "is right on the emulator" if is_emulated else "is right"
-            )
+            claims.append(_verdict(rows))
         claims += kernel.accuracies(study, variant)[:1]
         text = naming(f" {'; it '.join(claims)}.", [baseline.name] if baseline else [])
         found.append((not failures, total["sum_us"] if total else inf, Paragraph(Code(variant.name), *text)))
     chosen = sorted(found, key=lambda entry: entry[:2])[:MOST_FINDINGS]
     return (entry[2] for entry in found if entry in chosen)
+
+
+def _verdict(rows: Sequence[Row]) -> str:
+    """For a kernel that has no failure and no sum."""
+    if not rows:
+        return "has no results"
+    layers = listed(dict.fromkeys(row["workload"] for row in rows))
+    if any(row["op_us"] for row in rows):
+        return f"is right on {layers}"
+    is_whole = all(was_run_whole(row["record"]) for row in rows)
+    return f"is right on {layers} on the emulator" + ", which ran a smaller size only" * (not is_whole)
 
 
 def _sums(study: Study, sums: Sequence[Row]) -> Iterator[Block]:

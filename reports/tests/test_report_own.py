@@ -139,7 +139,7 @@ def test_files_of_one_name_are_told_apart_without_a_gpu():
 def test_notes_hold_pictures_and_tables():
     Path("lab").mkdir()
     Image.new("CMYK", (30, 20)).save("lab/my timeline.jpg")
-    notes = "See ![A timeline](<my timeline.jpg>)\n\n| Tile | µs |\n| --- | --: |\n| 8 | 5 |\n\n"
+    notes = "![A timeline](<my timeline.jpg>)\n\n| Tile | µs |\n| --- | --: |\n| 8 | 5 |\n\n"
     Path("lab/notes.md").write_text(notes + "![web](https://example.com/a.png) \U00030000 שלום")
     written = write_report("out", "results", notes="lab/notes.md", variants=[course_file("op_1")])
     text = Path("out/report.md").read_text()
