@@ -29,7 +29,7 @@ OF_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
 ALLOW, FAIL_WITH, DIFFERS, MASKED_EQUALS = 0x7FFF0000, 0x50000, 1, 7  # from seccomp.h
 NO_NEW_PRIVILEGES, CLONE_THREAD, AF_UNIX, SOCK_DGRAM, SOCK_RAW = 38, 0x10000, 1, 2, 3
 # What Landlock leaves open. Without setsid and setpgid, nothing escapes the worker's process group.
-REFUSED = """connect setsid setpgid unshare setns io_uring_setup bpf keyctl add_key request_key
+REFUSED = """setsid setpgid unshare setns io_uring_setup bpf keyctl add_key request_key
     kill tkill pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo setpriority ioprio_set
     shmget shmat shmctl msgget msgsnd msgrcv msgctl semget semop semtimedop semctl mq_open mq_unlink"""
 REFUSED_TO_PROGRAMS = """fork vfork chmod fchmod fchmodat chown fchown lchown fchownat
@@ -126,6 +126,7 @@ def _restrict_calls(seccomp: ctypes.CDLL, builds: bool) -> None:
 
     for name in REFUSED.split():
         refuse(name)
+    refuse("connect", error=errno.ENOENT)  # as when CUDA looks for its MPS server, and there is none
     # CUDA listens on a local socket of its own. Datagrams could be sent without connecting.
     refuse("socket", (0, DIFFERS, AF_UNIX))
     for name in ("socket", "socketpair"):
