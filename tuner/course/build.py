@@ -16,7 +16,7 @@ from variants.source import FILE_NAME
 
 HARNESS = Path(__file__).with_name("harness.cpp")
 COMPILER_MEMORY = 4 * 2**30
-OPTIONS = ["-O2", "-Xptxas=-v"]
+OPTIONS = ["-O2", "-Xptxas=-v", "-Xcompiler=-fno-optimize-sibling-calls"]  # a tail call would lose its line
 WATCHED = [f"-Xlinker=--wrap={name}" for name in ("cudaLaunchKernel", "__cudaLaunchKernel")]
 CUBLAS_HEADER = re.compile(r'#\s*include\s*[<"]cublas\w*\.h[>"]')
 CLASSES = {"bf16": r"\.bf16(x2)?\b", "fp16": r"\.f16(x2)?\b", "tf32": r"\.tf32\b"}  # by PTX's types
@@ -65,8 +65,8 @@ def compile_program(source: Source, emulated: bool) -> Cubin:
     code = for_emulator.with_distinct_barriers(code) if emulated else code
     text = HARNESS.read_text().replace(f"#include <{INTERFACE.name}>", INTERFACE.read_text())
     harness = host.compile_object(text, ["-O1", f"-I{toolkit(emulated) / 'include'}"])
-    ingredients = code, source.arch, source.confined, harness, options, nvcc.OPTIONS, nvcc.version(emulated)
-    program = cached_path(".program", *ingredients)
+    tools = OPTIONS, options, nvcc.OPTIONS, nvcc.version(emulated)
+    program = cached_path(".program", code, source.arch, source.confined, harness, tools)
     ptx_path, log_path = program.with_suffix(".ptx"), program.with_suffix(".log")
     if not all(map(is_intact, (program, ptx_path, log_path))):
         with building(program) as draft, building(ptx_path) as ptx, building(log_path) as log:

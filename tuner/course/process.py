@@ -124,7 +124,7 @@ class CourseModule(Module):
         self._takes_stride, defined = bool(strided), strided or plain
         if error:
             self.close()
-            cause = "A card in exclusive-process mode cannot run a course file."
+            cause = "It needs free memory there, and a card that is not in exclusive-process mode."
             raise UserError(f"The course file's process cannot open the GPU (CUDA error {error}). {cause}")
         if defined not in (ONE_METHOD, THREE_METHODS) or (plain and strided):
             self.close()
