@@ -1,0 +1,51 @@
+// A course file whose blocks share their patch of the image. See docs/course.md.
+//   invoke sweep --layer conv2 --variant examples/course/tiled/new-forward.cu --param TILE_WIDTH=8,16,32 --only
+#include "gpu-new-forward.h"
+
+#define TILE_WIDTH 16
+
+__global__ void convolve(float* y, const float* x, const float* k, int M, int C, int H, int W, int K) {
+  const int H_out = H - K + 1, W_out = W - K + 1;
+  const int b = blockIdx.x / M, m = blockIdx.x % M;
+  const int h = blockIdx.z * TILE_WIDTH + threadIdx.y, w = blockIdx.y * TILE_WIDTH + threadIdx.x;
+  float sum = 0;
+  extern __shared__ float patch[];
+  const int side = TILE_WIDTH + K - 1;
+  for (int c = 0; c < C; ++c) {
+    for (int i = threadIdx.y * TILE_WIDTH + threadIdx.x; i < side * side; i += TILE_WIDTH * TILE_WIDTH) {
+      const int row = blockIdx.z * TILE_WIDTH + i / side, column = blockIdx.y * TILE_WIDTH + i % side;
+      patch[i] = row < H && column < W ? x[((b * C + c) * H + row) * W + column] : 0;
+    }
+    __syncthreads();
+    for (int p = 0; p < K; ++p)
+      for (int q = 0; q < K; ++q)
+        sum += patch[(threadIdx.y + p) * side + threadIdx.x + q] * k[((m * C + c) * K + p) * K + q];
+    __syncthreads();
+  }
+  if (h < H_out && w < W_out) y[((b * M + m) * H_out + h) * W_out + w] = sum;
+}
+
+void GPUInterface::conv_forward_gpu_prolog(const float* host_y, const float* host_x, const float* host_k,
+                                           float** y, float** x, float** k, const int B, const int M,
+                                           const int C, const int H, const int W, const int K) {
+  cudaMalloc(y, sizeof(float) * B * M * (H - K + 1) * (W - K + 1));
+  cudaMalloc(x, sizeof(float) * B * C * H * W);
+  cudaMalloc(k, sizeof(float) * M * C * K * K);
+  cudaMemcpy(*x, host_x, sizeof(float) * B * C * H * W, cudaMemcpyHostToDevice);
+  cudaMemcpy(*k, host_k, sizeof(float) * M * C * K * K, cudaMemcpyHostToDevice);
+}
+
+void GPUInterface::conv_forward_gpu(float* y, const float* x, const float* k, const int B, const int M,
+                                    const int C, const int H, const int W, const int K) {
+  const dim3 grid(B * M, (W - K) / TILE_WIDTH + 1, (H - K) / TILE_WIDTH + 1), block(TILE_WIDTH, TILE_WIDTH);
+  const int side = TILE_WIDTH + K - 1;
+  convolve<<<grid, block, sizeof(float) * side * side>>>(y, x, k, M, C, H, W, K);
+}
+
+void GPUInterface::conv_forward_gpu_epilog(float* host_y, float* y, float* x, float* k, const int B, const int M,
+                                           const int C, const int H, const int W, const int K) {
+  cudaMemcpy(host_y, y, sizeof(float) * B * M * (H - K + 1) * (W - K + 1), cudaMemcpyDeviceToHost);
+  cudaFree(y);
+  cudaFree(x);
+  cudaFree(k);
+}
