@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -19,6 +20,7 @@ from tuner.course import confine
 from variants import Config, UserError, load_variant, render
 
 TEMPLATE = Path(__file__).with_name("course_file.cu").read_text()
+EXAMPLES = Path(__file__).parents[2] / "examples" / "course"
 LAYER = "conv:C=2,H=9,W=11,M=3,K=3"
 STRIDED = "#define SIZES int B, int M, int C, int H, int W, int K, int S"
 needs_landlock = pytest.mark.skipif(bool(confine.obstacle()), reason=str(confine.obstacle()))
@@ -59,15 +61,22 @@ def test_work_outside_the_timed_method_and_other_shapes_are_notes(judge, tmp_pat
     assert "K=7, which was not asked of it" in notes[-1]
 
 
-def test_param_tunes_a_define_and_leaves_the_file_alone(invoke, tmp_path):
-    before = write(file := tmp_path / "new-forward.cu", op='printf("{ noise");').read_text()
-    done = invoke(
-        "sweep", "--layer", LAYER, "--variant", file.name, "--param", "BLOCK=2048,32", "--only", "--json"
-    )
-    (row,) = json.loads(done.stdout)["results"]
-    assert (done.returncode, row["config"], row["trials"]) == (0, {"BLOCK": 32}, 2)
-    assert row["lines"] == [{"file": str(file), "line": 7, "text": "#define BLOCK 32  // threads"}]
+def test_param_tunes_a_define_and_leaves_the_file_alone(tmp_path):
+    before = (file := EXAMPLES / "tiled" / "new-forward.cu").read_text()
+    options = {"param": {"TILE_WIDTH": [64, 8]}, "only": True, "device": "emulator", "results": tmp_path}
+    result = kernellab.sweep(LAYER, file, **options)
+    assert dict(zip(result.trials.TILE_WIDTH, result.trials.status, strict=True)) == {64: "invalid", 8: "ok"}
+    assert result.text.endswith("to paste over new-forward.cu:5:\n#define TILE_WIDTH 8\n")
     assert file.read_text() == before
+
+
+def test_what_a_file_prints_stays_out_of_json(invoke, tmp_path):
+    shutil.copytree(EXAMPLES / "base", tmp_path / "base")
+    write(tmp_path / "noisy" / "new-forward.cu", op=MISCHIEF)
+    files = ["base/new-forward.cu", "noisy/new-forward.cu"]  # as a shell's glob gives them
+    done = invoke("check", "--variant", *files, "--layer", LAYER.replace("M=3", "M=4"), "--json")
+    verdicts = {(row["variant"], row["status"]) for row in json.loads(done.stdout)["results"]}
+    assert (done.returncode, verdicts) == (1, {("base/new-forward", "ok"), ("noisy/new-forward", "crash")})
 
 
 def test_pasting_the_lines_gives_the_code_that_was_tuned(tmp_path):

@@ -34,8 +34,10 @@ def course_facts(row: Standing | None) -> dict[str, Any]:
 def show_course_times(standings: Standings) -> None:
     """A line for each course file, or for each configuration that --param has tried."""
     rows = [row for row in standings.rows if course_facts(row)]
-    records = [r for row in rows for r in (row.trials if _is_tuned(row) else [row.record])]
-    records.sort(key=lambda record: (record.variant, record.time_us or math.inf))
+    records = []
+    for row in rows:  # the winner of its final, and then the other trials
+        others = [trial for trial in row.trials if _is_tuned(row) and trial.config != row.record.config]
+        records += [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]
     columns = [Column("variant", "File"), Column("config", "With"), Column("status", "Status")]
     columns += [Column("precision", "Class"), *TIME_COLUMNS]
     if records:

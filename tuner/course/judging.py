@@ -64,17 +64,15 @@ def _timed(verdict: Verdict, validator: Validator, program: Program, module: Cou
         ) from None
     if not all(((times >= 0) & (times < 1e9)).all() for times in (plain["phase_us"], traced["kernel_us"])):
         raise Rejected(Status.CRASH, "It overwrites the harness's times.")
-    op_us, layer_us = plain["phase_us"][:, 1], plain["phase_us"].sum(axis=1)
-    details = {**verdict.details, **host_times(plain)}
-    samples_us = traced["kernel_us"]
-    if not samples_us.all():
-        is_all_in_op = plain["launches"][0, 1] + calls_cublas(source) and not plain["launches"][0, ::2].any()
-        name, samples_us = ("Op Time", op_us) if is_all_in_op else ("Layer Time", layer_us)
-        details["notes"] = [
-            *details["notes"],
-            f"Its kernels could not be timed alone, so its {name} stands in.",
-        ]
-    timing = Timing.of(samples_us.tolist())
+    details, launches = {**verdict.details, **host_times(plain)}, plain["launches"][0]
+    is_all_in_op = (launches[1] or calls_cublas(source)) and not launches[0] + launches[2]
+    whole_us = plain["phase_us"][:, 1] if is_all_in_op else plain["phase_us"].sum(axis=1)
+    if not traced["kernel_us"].all():
+        name = "Op Time" if is_all_in_op else "Layer Time"
+        details["notes"] = [*details["notes"], f"Its kernels cannot be timed alone, so its {name} stands in."]
+    # Events slow many short launches down, and the time of the methods around them is a bound as well.
+    bounds = [Timing.of(times.tolist()) for times in (traced["kernel_us"], whole_us) if times.all()]
+    timing = min(bounds, key=lambda bound: bound.time_us, default=None)
     return replace(verdict, resources=_resources(program.binary, traced[-1]), timing=timing, details=details)
 
 

@@ -99,6 +99,11 @@ API cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes, 
                             cudaStream_t stream) {
   ENTER;
   const char* call = "cudaMemcpyToSymbol";
+  const Allocation* source = allocation_at(from);
+  if (kind == cudaMemcpyHostToDevice && source && source->kind == DEVICE) {  // a card copies it all the same
+    report("note", text(here(), ": ", call, " copies from device memory, and should say cudaMemcpyDeviceToDevice."));
+    kind = cudaMemcpyDeviceToDevice;
+  }
   return copy(call, within_symbol(call, symbol, bytes, offset), bytes, from, bytes, bytes, 1, kind, stream);
 }
 API cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset, cudaMemcpyKind kind,
