@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from variants import Operation, UserError
+from variants.course import SIGNS
 from variants.files import write_output
 from variants.text import HEADER
 
@@ -20,6 +21,10 @@ def is_cuda_text(variant: object) -> bool:
 def save(text: str, operation: Operation, results: Path | None, taken: Collection[Path]) -> Path:
     """Named after its kernel, in the results folder if there is one. Its header may leave out `op`."""
     if not (header := HEADER.search(text)):
+        if SIGNS.search(text):
+            path = (results / "kernels" if results else Path(_scratch().name)) / f"course_{len(taken) + 1}.cu"
+            write_output(path, text.encode())
+            return path
         raise UserError("The CUDA text has no /* kernellab ... */ header. `kernellab.tune` needs none.")
     kernels = re.findall(r"""(?m)^\s*(?:kernel|host)\s*=\s*["']\s*(\w+)""", header[1]) or ["kernel"]
     folder = (results / "kernels" if results else Path(_scratch().name)) / operation.function.__name__

@@ -38,6 +38,7 @@ REPLY = np.dtype(
 NO_STRIDE = "Its methods take no stride."
 SPARE_MEMORY, TENSOR_COPIES = 4 * 2**30, 8  # a confined program gets this, and so many times its tensors
 KEPT_OUTPUT, SHOWN_LINES = 2000, 4
+HARMLESS = re.compile(r": cuda\w+ |^The times")  # notes on host code, which explain no wrong output
 POLL_S = 0.1
 
 
@@ -202,7 +203,7 @@ class CourseModule(Module):
             faults, notes = [Rejected(Status.OK, "")], []
         if any(fault.status is Status.OK for fault in faults):
             return [Rejected(Status.CRASH, "It writes into the emulator's report.")]
-        self._notes = list(map(shown, notes))
+        self._notes = [shown(note) for note in notes if not HARMLESS.search(note)]
         return [Rejected(fault.status, shown(fault.message)) for fault in faults]
 
 
