@@ -22,7 +22,11 @@ from variants import Config, UserError, load_variant, render
 TEMPLATE = Path(__file__).with_name("course_file.cu").read_text()
 EXAMPLES = Path(__file__).parents[2] / "examples" / "course"
 LAYER = "conv:C=2,H=9,W=11,M=3,K=3"
-STRIDED = "#define SIZES int B, int M, int C, int H, int W, int K, int S"
+EARLY_WORKER = {
+    "above": "#define SIZES int B, int M, int C, int H, int W, int K, int S",
+    "prolog": "if (K == 3) LAUNCH(*y, *x, *k);",
+    "op": 'puts("{ noise"); if (M == 6) exit(0); return;',
+}
 needs_landlock = pytest.mark.skipif(bool(confine.obstacle()), reason=str(confine.obstacle()))
 
 
@@ -54,7 +58,7 @@ def test_the_oldest_form_in_half_precision_is_held_to_its_own_class(judge, tmp_p
 
 
 def test_work_outside_the_timed_method_and_other_shapes_are_notes(judge, tmp_path):
-    file = write(tmp_path / "a.cu", above=STRIDED, prolog="if (K == 3) LAUNCH(*y, *x, *k);", op="return;")
+    file = write(tmp_path / "a.cu", **EARLY_WORKER)
     findings, notes = checked(judge, file, f"{LAYER},STRIDE=2")
     assert {finding.verdict.status for finding in findings} == {Status.OK}
     assert "conv_forward_gpu_prolog launches 1 kernel" in "\n".join(notes)
@@ -72,9 +76,9 @@ def test_param_tunes_a_define_and_leaves_the_file_alone(tmp_path):
 
 def test_what_a_file_prints_stays_out_of_json(invoke, tmp_path):
     shutil.copytree(EXAMPLES / "base", tmp_path / "base")
-    write(tmp_path / "noisy" / "new-forward.cu", op=MISCHIEF)
+    write(tmp_path / "noisy" / "new-forward.cu", **EARLY_WORKER)
     files = ["base/new-forward.cu", "noisy/new-forward.cu"]  # as a shell's glob gives them
-    done = invoke("check", "--variant", *files, "--layer", LAYER.replace("M=3", "M=4"), "--json")
+    done = invoke("check", "--variant", *files, "--layer", LAYER.replace("M=3", "M=6"), "--json")
     verdicts = {(row["variant"], row["status"]) for row in json.loads(done.stdout)["results"]}
     assert (done.returncode, verdicts) == (1, {("base/new-forward", "ok"), ("noisy/new-forward", "crash")})
 
