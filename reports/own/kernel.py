@@ -9,7 +9,7 @@ from reports.counters import counters_table, limit_by_counters
 from reports.document import Block, Bullets, Code, Heading, Paragraph
 from reports.frames import Row, rows_of
 from reports.own import code
-from reports.own.study import Study
+from reports.own.study import UNCHECKED, Study
 from reports.summaries import SUBJECT_COLUMNS, with_setting
 from reports.table import Column, Table, slug
 from reports.tables import transfers_table
@@ -51,7 +51,7 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
         }
         yield table.without(*filter(hidden.get, hidden))
         yield from _messages(rows)
-    right = [row for row in rows if row["is_right"]]
+    right = [row for row in rows if row["is_right"] or row["status"] == UNCHECKED]
     # The largest batch stands for all.
     main = [row for row in right if row["batch"] == right[-1]["batch"]]
     if estimates := [sentence for row in main for sentence in _estimate(row)]:
@@ -155,6 +155,8 @@ def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> I
 
 
 def _errors(rows: Sequence[Row]) -> Iterator[str]:
-    if worst := max(rows, key=lambda row: row["rel_error"] or 0, default=None):
+    if worst := max(
+        (row for row in rows if row["is_right"]), key=lambda row: row["rel_error"] or 0, default=None
+    ):
         error, tolerance = worst["rel_error"] or 0, worst["record"].problem.tolerance
         yield f"has an error of at most {error:.1e}, where {worst['precision']} allows {tolerance:g}"

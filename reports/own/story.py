@@ -89,7 +89,8 @@ def _findings(study: Study) -> Iterator[Paragraph]:
     """One for each kernel or, if they are too many, for those that are not right and then the fastest."""
     case = _main_case(study.sums())
     totals = {row["variant"]: row for row in case if row["sum_us"]}
-    found = []
+    guesses = [] if case else _main_case(study.sums("predicted_us"))
+    predicted, found = {row["variant"]: row for row in guesses if row["sum_us"]}, []
     for variant in study.variants:
         rows, total, baseline = study.rows(variant), totals.get(variant.name), study.baselines.get(variant)
         failures = [row for row in rows if not row["is_right"]]
@@ -105,6 +106,9 @@ def _findings(study: Study) -> Iterator[Paragraph]:
             claims.append(f"takes {duration(total['sum_us'])} in {total['precision']}{gain}")
         elif not failures:
             claims.append(_verdict(rows))
+        if guess := predicted.get(variant.name):
+            gain = f", {times(guess['speedup'])} its baseline's speed" if guess["speedup"] else ""
+            claims.append(f"is predicted to take {duration(guess['sum_us'])} on the {guess['gpu']}{gain}")
         claims += kernel.accuracies(study, variant)[:1]
         text = naming(f" {'; it '.join(claims)}.", [baseline.name] if baseline else [])
         found.append((not failures, total["sum_us"] if total else inf, Paragraph(Code(variant.name), *text)))

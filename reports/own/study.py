@@ -26,7 +26,8 @@ from tuner.results.standings import all_standings, standings_of
 from variants import Problem, Variant, built_in_variants
 
 CASE = ["layer", "batch", "gpu"]  # a kernel and its baseline are compared where these agree
-KEYS = ("variant", "layer", "op_us", "predicted_us", "is_right")
+UNCHECKED = "not checked"
+KEYS = ("variant", "layer", "config", "op_us", "predicted_us", "predicted_gpu", "is_right")
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Study:
         rows = self.rows(kernel)
         every = [*rows_of(self.results)[::-1], *rows]  # its own precision, or else the baseline's
         cases = {(row["layer"], row["batch"]): row["record"].problem for row in every}
-        done = {(row["layer"], row["batch"]) for row in rows if not row["stale"]}
+        done = {(row["layer"], row["batch"]) for row in rows if row["status"] not in ("stale", UNCHECKED)}
         for case, problem in cases.items():
             if case not in done and problem.operation.name == kernel.op:
                 yield f"sweep {options_for(problem)} {named} --only"
@@ -123,11 +124,14 @@ class Study:
 
     def _rows(self, kernel: Variant) -> Iterator[Row]:
         mine = [r for r in self.records if r.kind in ("ceilings", "peer") or r.variant == kernel.name]
-        for standings in sorted(all_standings(mine, self.freshness), key=_order):
-            if standings.problem.operation.name == kernel.op:
-                row = self._row(standings)
-                predictions = [r for r in self.latest("prediction", row) if r.config == row["record"].config]
-                yield row | next((_predicted(record) for record in predictions[-1:]), {})
+        rows = [self._row(standings) for standings in all_standings(mine, self.freshness)]
+        predictions = [r for r in mine if r.kind == "prediction" and self.freshness.is_fresh(r)]
+        unchecked = {(r.layer, r.batch): r for r in predictions}
+        for row in rows:
+            unchecked.pop((row["layer"], row["batch"]), None)
+        rows += [_unchecked(prediction) for prediction in unchecked.values()]
+        for row in sorted((row for row in rows if row["op"] == kernel.op), key=_order):
+            yield row | _predicted(row, predictions)
 
     def _row(self, standings: Standings) -> dict[str, Any]:
         (standing,) = standings.rows
@@ -155,11 +159,7 @@ class Study:
         pairs = {"speedup": "op_us", "device_speedup": "time_us", "predicted_speedup": "predicted_us"}
         found = {name: before.get(key) and row[key] and before[key] / row[key] for name, key in pairs.items()}
         is_one_card = before.get("predicted_gpu") == row.get("predicted_gpu")
-        return (
-            found
-            | {"baseline_us": before.get("op_us")}
-            | ({} if is_one_card else {"predicted_speedup": None})
-        )
+        return found | ({} if is_one_card else {"predicted_speedup": None})
 
     def sums(self, key: str = "op_us") -> list[Row]:
         """For each batch, card, kernel and precision: each layer's time and, if it has them all, the sum."""
@@ -171,7 +171,8 @@ class Study:
             layers = list(dict.fromkeys(case["label"]))
             for first, mine in groups(case, ["variant", "precision"]):
                 total = mine[key].sum() if len(mine) == len(layers) else None
-                before = mine["baseline_us"].sum() if mine["baseline_us"].notna().all() else None
+                gains = mine["speedup" if key == "op_us" else "predicted_speedup"]
+                before = (mine[key] * gains).sum() if gains.notna().all() else None
                 rows.append(
                     {name: first[name] for name in ("variant", "precision", "batch")}
                     | {
@@ -235,10 +236,29 @@ def _parent(variant: Variant, others: Sequence[Variant]) -> Variant | None:
     return next((v for v in (*others, *built_in_variants(variant.op)) if v.name == variant.parent), None)
 
 
-def _predicted(record: Record) -> dict[str, Any]:
-    details = record.details
-    return {"predicted_us": details["time_us"], "predicted_gpu": record.gpu, "prediction": details}
+def _unchecked(prediction: Record) -> dict[str, Any]:
+    """The row of a kernel that has only been predicted."""
+    verdict = {"status": UNCHECKED, "is_right": False, "stale": False, "gpu": EMULATOR}
+    names = {"variant": prediction.variant, "layer": prediction.layer, "record": prediction, "trials": []}
+    return problem_row(prediction.problem) | names | verdict
 
 
-def _order(standings: Standings) -> tuple[object, ...]:
-    return standings.problem.batch, catalogue_order(standings.problem), standings.gpu
+def _predicted(row: Row, predictions: Sequence[Record]) -> dict[str, Any]:
+    """Of the configuration that was timed, on that card; without a time, the best for the last card."""
+    record = row["record"]
+    found = [r for r in predictions if r.is_about(record.problem)]
+    if row.get("op_us"):
+        found = [r for r in found if (r.gpu, r.config) == (record.gpu, record.config)][-1:]
+    if not found:
+        return {}
+    best = min((r for r in found if r.gpu == found[-1].gpu), key=lambda r: r.details["time_us"])
+    return {
+        "predicted_us": best.details["time_us"],
+        "predicted_gpu": best.gpu,
+        "prediction": best.details,
+        "config": str(best.config),
+    }
+
+
+def _order(row: Row) -> tuple[object, ...]:
+    return row["batch"], catalogue_order(row["record"].problem), row["gpu"]

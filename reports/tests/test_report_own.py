@@ -136,6 +136,21 @@ def test_files_of_one_name_are_told_apart_without_a_gpu():
     assert second.startswith("b/mine") and "at most 3.0e-07" in second
 
 
+def test_predictions_alone_are_labelled():
+    Path("mine.cu").write_text(load_variant("shared").path.read_text())
+    records = [
+        made_up.kernel(name, None, kind="prediction", rel_error=None, details={"time_us": us, "limit": "L1"})
+        for name, us in (("naive", 600), ("mine.cu", 200))
+    ]
+    written = write_report("out", made_up.store(Path("results"), records), variants=[load_variant("mine.cu")])
+    text = Path("out/report.md").read_text()
+    assert "![predicted-times]" in text and "Summed" not in text and "error of" not in text
+    assert (
+        "not checked on conv1 at batch 1,000; it is predicted to take 200 µs on the Test Card, 3.00×" in text
+    )
+    assert "invoke sweep --layer conv1 --batch 1000 --variant mine.cu --only" in written.commands
+
+
 def test_notes_hold_pictures_and_tables():
     Path("lab").mkdir()
     Image.new("CMYK", (30, 20)).save("lab/my timeline.jpg")
