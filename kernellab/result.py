@@ -38,6 +38,6 @@ class Result:
         return self.text.strip()
 
     def _repr_html_(self) -> str:
-        from kernellab.notebook import as_html
+        from kernellab.result_html import as_html
 
         return as_html(self)

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pkgutil import resolve_name
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,10 +13,15 @@ from numpy.typing import NDArray
 class DType:
     """A floating-point type of tensors."""
 
-    numpy: type[np.generic]
+    python_name: str  # imported on first use, since ml_dtypes takes most of a second
     c_type: str
     precision: str  # the default for such tensors
     header: str = ""  # that defines `c_type`
+
+    @cached_property
+    def numpy(self) -> type[np.generic]:
+        found: type[np.generic] = resolve_name(self.python_name)
+        return found
 
     @property
     def itemsize(self) -> int:
@@ -23,10 +29,10 @@ class DType:
 
 
 DTYPES: Mapping[str, DType] = {
-    "float32": DType(np.float32, "float", "fp32"),
-    "float16": DType(np.float16, "__half", "fp16", "cuda_fp16.h"),
-    "bfloat16": DType(ml_dtypes.bfloat16, "__nv_bfloat16", "bf16", "cuda_bf16.h"),
-    "float64": DType(np.float64, "double", "fp64"),
+    "float32": DType("numpy:float32", "float", "fp32"),
+    "float16": DType("numpy:float16", "__half", "fp16", "cuda_fp16.h"),
+    "bfloat16": DType("ml_dtypes:bfloat16", "__nv_bfloat16", "bf16", "cuda_bf16.h"),
+    "float64": DType("numpy:float64", "double", "fp64"),
 }
 INTEGERS = tuple(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
 LAYOUTS = ("nchw", "nhwc")
@@ -53,7 +59,9 @@ class Precision:
             return values
         if self.operand == "tf32":  # float32 without its last 13 bits
             return ((values.view(np.uint32) + 2**12) >> 13 << 13).view(np.float32)
-        return values.astype(np.float16 if self.operand == "fp16" else ml_dtypes.bfloat16).astype(np.float32)
+        return values.astype(numpy_type("float16" if self.operand == "fp16" else "bfloat16")).astype(
+            np.float32
+        )
 
     # These three describe the default tensors. A problem's own are `Problem.real`.
     @property

@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tuner.verdict import Rejected, Status
 from variants import Source
-from variants.precision import DTYPES
+from variants.precision import DTYPES, numpy_type
 from variants.source import Launch
 
 MARK = "kernellab: "
@@ -58,7 +57,7 @@ class Parameter(NamedTuple):
         """Of the number that it is, or that it points to."""
         if self.kind in "vV":
             return None
-        return np.dtype(ml_dtypes.bfloat16 if self.kind == "E" else f"{self.kind}{self.size}")
+        return np.dtype(numpy_type("bfloat16") if self.kind == "E" else f"{self.kind}{self.size}")
 
     @property
     def scalar(self) -> np.dtype[Any] | None:
@@ -132,6 +131,6 @@ def _mismatch(source: Source, arg: object, parameter: Parameter) -> tuple[str, s
 
 def _holds(dtype: np.dtype[Any], value: float) -> bool:
     if dtype.kind not in "iub":
-        return not float(ml_dtypes.finfo(dtype).max) < abs(value) < np.inf  # type: ignore[no-untyped-call]
+        return not float(np.finfo(dtype if dtype.kind == "f" else np.float32).max) < abs(value) < np.inf
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low <= value <= high and value == int(value)

@@ -104,6 +104,8 @@ class LiveTrials:
         sentences = [f"On {small}: {verdict.message or 'right.'}"]
         if verdict.status is Status.OK and small != self.problem:
             sentences += [f"{self.problem} was not run.", index_warning(real.source)]
+        ran = {"emulated_layer": small.layer, "emulated_batch": small.batch}
+        verdict = replace(verdict, details={**verdict.details, **ran})
         return replace(verdict, resources=real.resources, message=" ".join(sentences).strip())
 
 
