@@ -60,9 +60,9 @@ def example(name: str, device: str = "cuda", batch: int = BATCH) -> tuple[nn.Mod
     make, shape = MODELS[name]
     with torch.device(device):
         model, x = make(), torch.randn(batch, *shape)
-    for layer in model.modules():
-        if isinstance(layer, nn.Linear) and not layer.weight.any():  # a transformer's head starts as zeros
-            layer.reset_parameters()
+    for weights in model.parameters():
+        if weights.abs().max() < 1e-5:  # some heads and branches start as zeros, and would hide a mistake
+            weights.uniform_(-0.1, 0.1)
     return alive(model, x), x
 
 
