@@ -115,13 +115,13 @@ def infer(runner: Runner, request: Request) -> Inference:
 
 
 def _record(result: Inference) -> Record:
-    runner = result.runner
+    runner, judge = result.runner, result.runner.backend.judge
     given = [cost for cost in result.costs if cost.kernel and cost.kernel.choice.origin == GIVEN]
     return Record(
         "inference",
         CPU if runner.stage == "cpu" else runner.backend.name,
-        arch=runner.backend.judge.arch.number if runner.backend.judge else 0,
-        multiprocessors=runner.backend.judge and runner.backend.judge.arch.multiprocessors,
+        arch=judge.arch.number if judge else 0,
+        multiprocessors=judge.arch.multiprocessors if judge else None,
         workload=runner.network.name,
         batch=result.batch,
         precision=runner.precision,

@@ -110,6 +110,12 @@ def test_new_value_is_all_that_is_measured_and_an_edit_starts_afresh(fake, sweep
     assert sorted(side for _, side in fake.measured[4:]) == [8, 16, 32]
 
 
+def test_a_sweep_with_many_cores_compiles_ahead(fake, sweep, monkeypatch):
+    monkeypatch.setattr("tuner.search.lookahead.LEAST_PENDING", 1)
+    assert sweep().winner.time_us == 40
+    assert sorted(side for _, side in fake.measured) == [8, 16, 32]
+
+
 def test_identical_binaries_are_timed_once(fake, sweep):
     standings = sweep([("[8, 16, 32]", "[8]\nUNUSED = [1, 2, 3]")])
     assert [trial.time_us for trial in standings.winner.trials] == [80, 80, 80]

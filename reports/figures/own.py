@@ -1,6 +1,7 @@
 """The figure that opens a report on a user's own kernels."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure as Canvas
 
@@ -20,7 +21,10 @@ def summed_times(sums: Sequence[Row], references: Mapping[str, float], quantity:
     layers, ends = sums[0]["layers"], [0.0] * len(sums)
     for index, layer in enumerate(layers):
         widths = [row.get(f"{layer} us", 0) for row in sums]
-        look = {"color": PALETTE[index % len(PALETTE)], "hatch": HATCHES[index % len(HATCHES)]}
+        look: dict[str, Any] = {
+            "color": PALETTE[index % len(PALETTE)],
+            "hatch": HATCHES[index % len(HATCHES)],
+        }
         axes.barh(range(len(sums)), widths, 0.65, left=ends, edgecolor="white", label=layer, **look)
         ends = [end + width for end, width in zip(ends, widths, strict=True)]
     for position, (row, end) in enumerate(zip(sums, ends, strict=True)):

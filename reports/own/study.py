@@ -164,7 +164,8 @@ class Study:
     def sums(self, key: str = "op_us") -> list[Row]:
         """For each batch, card, kernel and precision: each layer's time and, if it has them all, the sum."""
         card = "gpu" if key == "op_us" else "predicted_gpu"
-        timed, rows = self.results.dropna(subset=key), []
+        timed = self.results.dropna(subset=key)
+        rows: list[Row] = []
         for _, case in (
             groups(timed.sort_values("batch", kind="stable"), ["batch", card]) if len(timed) else ()
         ):

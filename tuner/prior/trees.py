@@ -49,7 +49,7 @@ def fit(x: Floats, y: Floats, weights: Floats, generator: np.random.Generator) -
         counts, seen = (weights / weights.mean() / chance)[rows], bins[columns][:, rows]
         sums = counts * residuals[rows].clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
         nodes = np.ones(len(y), np.intp)
-        for width in 2 ** np.arange(DEPTH):
+        for width in (2**level for level in range(DEPTH)):
             best, cuts[tree, width : 2 * width] = _best_splits(seen, nodes[rows] - width, width, sums, counts)
             features[tree, width : 2 * width] = columns[best]
             nodes = 2 * nodes + (bins[features[tree, nodes], every] > cuts[tree, nodes])

@@ -4,6 +4,7 @@ A configuration that is chosen before it is compiled knows nothing of the trials
 more are compiled than will be measured, and each trial is chosen late, among those that are ready.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tuner.search.search import Search
@@ -28,6 +29,7 @@ class Lookahead:
         self._search, self._is_on = search, pending >= LEAST_PENDING and search.can_choose_late
         self._compiling: list[Config] = []
         self._ready: list[Config] = []
+        self._doubtful: set[Config] = set()
         self._credit = 0  # compilations since the last trial
 
     def step(self, budget: int) -> Step | None:
@@ -47,14 +49,17 @@ class Lookahead:
             return Step(config, is_trial=False)
         return self._trial(budget, self._ready) if self._ready else None
 
-    def compiled(self, config: Config) -> None:
+    def compiled(self, config: Config, is_sound: bool = True) -> None:
+        """One that is not sound is tried only while nothing else is ready."""
+        self._doubtful |= set() if is_sound else {config}
         self._compiling.remove(config)
         if not self._search.has_tried(config):
             self._ready.append(config)
             self._credit += 1
 
-    def _trial(self, budget: int, among: list[Config] | None = None) -> Step | None:
-        if (config := self._search.ask(budget, among or ())) is None:
+    def _trial(self, budget: int, among: Sequence[Config] = ()) -> Step | None:
+        sound = [config for config in among if config not in self._doubtful]
+        if (config := self._search.ask(budget, sound or among)) is None:
             return None
         if is_compiled := config in self._ready:
             self._ready.remove(config)

@@ -142,12 +142,12 @@ def _run_stage(
         # Finished trials first, so that the next suggestion uses their times.
         for future in wait(running, timeout=0 if may_ask else None, return_when=FIRST_COMPLETED).done:
             (sweep, config), record = running.pop(future), future.result()
-            if record:
+            if isinstance(record, Record):
                 sweep.records[config] = record
                 sweep.search.tell(_outcome(record))
                 on_progress(sweep.progress(record))
             else:
-                sweep.lookahead.compiled(config)
+                sweep.lookahead.compiled(config, is_sound=record)
                 asking += [sweep] * (sweep not in asking)
                 may_ask = has_time
         if may_ask:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -15,6 +14,7 @@ from tuner.verdict import Rejected, Status, Verdict
 from variants import Config, Problem, UserError, Variant, render
 from variants.space import Space
 
+HARMLESS_SPILL = 16  # bytes. In the long recorded searches, none with more came within 5% of the best.
 BestSoFar = Callable[[], float | None]
 
 
@@ -30,8 +30,8 @@ class Trials(Protocol):
 
     def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]: ...
 
-    def compile(self, variant: Variant, config: Config) -> Future[None]:
-        """So that a later trial of it is quick."""
+    def compile(self, variant: Variant, config: Config) -> Future[bool]:
+        """So that a later trial of it is quick. False if it does not compile, or spills."""
 
     def adopt(self, record: Record) -> None:
         """Keeps a trial that another worker of a shared search made."""
@@ -66,12 +66,15 @@ class LiveTrials:
     def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]:
         return self._judge.submit(self._try, variant, config, best_us)
 
-    def compile(self, variant: Variant, config: Config) -> Future[None]:
-        def into_the_cache() -> None:
-            with suppress(UserError, Rejected):  # its trial will say why
-                self._judge.compile(render(variant, self.problem, config, self._judge.arch))
+    def compile(self, variant: Variant, config: Config) -> Future[bool]:
+        def is_sound() -> bool:
+            try:
+                used = self._judge.compile(render(variant, self.problem, config, self._judge.arch)).resources
+            except (UserError, Rejected):
+                return False
+            return not used or used.spill_bytes <= HARMLESS_SPILL
 
-        return self._judge.submit(into_the_cache)
+        return self._judge.submit(is_sound)
 
     def adopt(self, record: Record) -> None:
         self._recorder.store.append(record)
@@ -135,8 +138,8 @@ class RecordedTrials:
         answer.set_result(self.answers[variant][config])
         return answer
 
-    def compile(self, variant: Variant, config: Config) -> Future[None]:
-        (done := Future[None]()).set_result(None)
+    def compile(self, variant: Variant, config: Config) -> Future[bool]:
+        (done := Future[bool]()).set_result(True)
         return done
 
     def adopt(self, record: Record) -> None:

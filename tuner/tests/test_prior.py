@@ -11,6 +11,8 @@ from tuner import Plan, Record
 from tuner.prior import Guess, Prior, opening_of, trees
 from tuner.prior.learning import examples_of, learn
 from tuner.results.records import about
+from tuner.search import Search
+from tuner.search.lookahead import Lookahead
 from tuner.sweep.schedule import run_sweep
 from tuner.timing.ceilings import Ceilings
 from variants import Problem, load_variant
@@ -89,7 +91,8 @@ class Threaded:
         return self._pool.submit(made_up, variant, self.problem, config)
 
     def compile(self, variant, config):
-        return self._pool.submit(self.compiled.add, config)
+        self.compiled.add(config)
+        return self._pool.submit(lambda: True)
 
 
 @pytest.mark.parametrize(("variant", "plan", "trials", "is_late"), [
@@ -103,6 +106,15 @@ def test_a_sweep_that_compiles_ahead_keeps_to_its_budget(variant, plan, trials, 
     records = run_sweep([variant], answers, plan, {}, lambda _: None)
     assert len(records) == len(answers.started) == len(set(answers.started)) == trials
     assert bool(answers.compiled) == is_late
+
+
+def test_what_spills_waits():
+    with Search(NAIVE.space(layer(4), HOPPER)) as search:
+        lookahead = Lookahead(search, pending=16)
+        spilling, sound = (lookahead.step(9).config for _ in range(2))
+        lookahead.compiled(spilling, is_sound=False)
+        lookahead.compiled(sound)
+        assert [lookahead.step(9).config for _ in range(2)] == [sound, spilling]
 
 
 def test_the_opening_comes_before_any_other_variant():
