@@ -22,16 +22,18 @@ def replay(
     storage: Storage | str | None = None,
     pending: int = 1,
     compiled: Callable[[Config], None] = lambda _: None,
+    early: bool = False,
 ) -> list[Config]:
     """The configurations that this worker tried, in order. A time is looked up only when it is tried.
 
     As in a sweep, `pending` configurations are being compiled at any time, and the oldest ends first. A
     trial of one that is compiled already ends at once. `compiled` is given each that was compiled.
+    With `early`, every configuration is chosen before it is compiled.
     """
     tried: list[Config] = []
     under_way: deque[Step] = deque()
     with Search(measured.space, name=measured.name, sampler=sampler, seed=seed, storage=storage) as search:
-        lookahead = Lookahead(search, pending)
+        lookahead = Lookahead(search, 1 if early else pending)
         while True:
             step = lookahead.step(trials) if len(under_way) < pending else None
             if step and not step.is_compiled:
