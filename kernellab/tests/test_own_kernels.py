@@ -58,3 +58,19 @@ def test_only_leaves_the_built_in_variants_out(mine):
     assert list(result.table["variant"]) == ["conv_mine"]
     with pytest.raises(UserError, match="at least one"):
         kernellab.bench("conv1", only=True, device="emulator")
+
+
+@pytest.mark.gpu
+def test_from_a_sweep_to_a_report_on_a_card(mine, tmp_path):
+    kernel, layer = mine("conv"), {"layer": "lenet5.conv1", "batch": 128}
+    swept = kernellab.sweep(variant=kernel, trials=9, only=True, **layer)
+    assert len(swept.trials) == 9
+    assert "shared" not in list(swept.table["variant"])
+    assert set(kernellab.profile(variant=kernel, memory="pinned", **layer).table["variant"]) == {"conv_mine"}
+    stages = kernellab.profile(net="lenet5", batch=128, variant=[kernel, mine("pool")]).rows
+    used = {row["variant"]: {part["variant"] for part in row["details"].get("parts", ())} for row in stages}
+    assert used["naive"] == {"naive"}
+    assert {"conv_mine", "pool_mine"} <= used["tuned"]
+    kernellab.report(variant=kernel)
+    text = (tmp_path / "report" / "report.md").read_text()
+    assert all(part in text for part in ("Summed Op Times", "stage tuned", "Host to host"))
