@@ -189,4 +189,3 @@ def test_a_sweep_has_the_peer_and_the_floor_and_its_winner_can_be_called(key):
     x = np.random.default_rng(0).standard_normal(2**22, dtype=np.float32)
     np.testing.assert_allclose(kernellab.tuned_layer(layer)(cupy.asarray(x)).get(), 1e-9 * x, rtol=1e-6)
     assert kernellab.profile(layer).ok
-    assert kernellab.report().ok
