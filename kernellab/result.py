@@ -1,10 +1,17 @@
 """What a command returns."""
 
+from base64 import b64encode
 from dataclasses import dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from tuner import Standings
+
+LONG_COLUMNS = ["message", "params", "details"]  # the text below the table has what matters of them
+MOST_ROWS = 60
 
 
 @dataclass(repr=False)
@@ -16,6 +23,7 @@ class Result:
     ok: bool = True  # False where the command would exit with 1
     trial_rows: list[dict[str, Any]] = field(default_factory=list)
     text: str = ""
+    standings: list["Standings"] = field(default_factory=list)  # of each layer that was swept or timed
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -38,6 +46,15 @@ class Result:
         return self.text.strip()
 
     def _repr_html_(self) -> str:
-        from kernellab.result_html import as_html
+        if not self.rows or "source" in self.data:
+            return f"<pre>{escape(self.text)}</pre>"
+        from reports.figures.ladder import ladder
 
-        return as_html(self)
+        table = self.table.drop(columns=LONG_COLUMNS, errors="ignore").dropna(axis=1, how="all")
+        pictures = [b64encode(ladder(each)["png"]).decode() for each in self.standings if each.winner]
+        details, _, summary = escape(self.text.strip()).rpartition("\n")
+        return (
+            table.to_html(index=False, na_rep="", float_format="{:.4g}".format, max_rows=MOST_ROWS, border=0)
+            + "".join(f'<img alt="Times" width="700" src="data:image/png;base64,{png}">' for png in pictures)
+            + f"<details{' open' * (not self.ok)}><summary>{summary}</summary><pre>{details}</pre></details>"
+        )

@@ -134,16 +134,17 @@ class SweepDisplay:
 
 def show_results(results: Iterable[tuning.Result]) -> Result:
     """It is ok if every variant that was asked for has a right configuration."""
-    shown, trials, is_right = [], [], True
+    shown, trials, standings, is_right = [], [], [], True
     for result in results:
         asked = [row for row in result.standings.rows if row.record.variant in result.asked]
         is_right &= not any(row.is_failure for row in asked)
         shown.append(_result_as_json(result))
+        standings.append(result.standings)
         trials += [_trial_row(trial) for row in asked if not row.stale for trial in row.trials]
         _show_result(result)
     rows = [{"layer": each["workload"], **row} for each in shown for row in each["results"]]
     data = {"ok": is_right, **(shown[0] if len(shown) == 1 else {"layers": shown})}
-    return Result(data, rows, is_right, trials)
+    return Result(data, rows, is_right, trials, standings=standings)
 
 
 def _trial_row(trial: Record) -> dict[str, Any]:

@@ -61,3 +61,9 @@ def test_the_starter_notebook_runs_and_finds_its_race(folder, monkeypatch):
     assert "race" in faulty["text/plain"].lower()
     assert "thread_per_row" in mended["text/html"] and "wrong" not in mended["text/plain"]
     assert "__syncthreads" in (folder / "lengths_tuned.cu").read_text()
+
+
+def test_a_result_with_times_shows_a_table_and_a_plot():
+    shown = kernellab.bench("alexnet.fc7", batch=1, device="emulator")._repr_html_()
+    assert "<td>streaming</td>" in shown
+    assert "data:image/png;base64,iVBOR" in shown

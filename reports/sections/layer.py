@@ -69,7 +69,8 @@ def ladder_table(standings: Standings, count_trials: bool = True) -> Table:
 
 def _ladder(standings: Standings, introduced: set[str]) -> Iterator[Block]:
     problem, stem, winner = standings.problem, tables.file_stem(standings), standings.winner
-    work = f"{amount(problem.flops, 'FLOP')} on {amount(problem.bytes_moved, 'B')}"
+    flops = amount(problem.flops, "FLOP") if problem.flops else "work"
+    work = f"{flops} on {amount(problem.bytes_moved, 'B')}"
     result = naming_variants(" ".join(_result(standings)), standings)
     yield Paragraph("The layer is ", Code(problem.layer), f", which is {work}. ", *result)
     if ideas := list(_new_ideas(standings, introduced)):

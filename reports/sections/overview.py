@@ -134,7 +134,7 @@ def _ratios(rows: Sequence[Row]) -> str:
 
 
 def _name(row: Row) -> str:
-    return ", ".join([f"{row['workload']} at batch {row['batch']}", *_notes(row)])
+    return ", ".join([row.get("title") or f"{row['workload']} at batch {row['batch']}", *_notes(row)])
 
 
 def _notes(row: Row) -> list[str]:
