@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -52,8 +53,11 @@ class Judge:
         self.timeout = timeout
         cores = len(os.sched_getaffinity(0))
         self._compilers = WorkerPool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
-        self._card_of: dict[Worker, Card | None] = {Worker(): card for card in self.cards}
-        self._card_of = self._card_of or {Worker(): None for _ in range(min(cores, 16))}
+        # A worker that is killed leaves its temporary files, and a course file may have written many.
+        self._scratch = TemporaryDirectory(prefix="kernellab-", ignore_cleanup_errors=True)
+        scratch = {"TMPDIR": self._scratch.name}
+        self._card_of: dict[Worker, Card | None] = {Worker(scratch): card for card in self.cards}
+        self._card_of = self._card_of or {Worker(scratch): None for _ in range(min(cores, 16))}
         self._runners = WorkerPool(list(self._card_of))
         self.depth = len(self._compilers.workers) + 2 * len(self.cards)  # enough sources to keep all busy
         self._threads = ThreadPoolExecutor(self.depth)
@@ -66,6 +70,7 @@ class Judge:
         self._compilers.close()
         self._runners.close()
         self._threads.shutdown(cancel_futures=True)
+        self._scratch.cleanup()
 
     def submit(self, function: Callable[..., T], *args: Any) -> Future[T]:
         """Runs one of the methods below in the background."""

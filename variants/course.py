@@ -10,6 +10,7 @@ from pathlib import Path
 from variants.errors import UserError, suggestion
 from variants.expression import Expression
 from variants.operations import find_operation
+from variants.problem import Problem
 from variants.space import Config, Value
 from variants.text import HEADER, Body, Line, is_file, read_bytes
 from variants.variant import Variant
@@ -41,6 +42,10 @@ class CourseFile(Variant):
     def in_order(self, config: Config) -> Config:
         return config
 
+    def _undeclared(self, problem: Problem) -> str | None:
+        reason = super()._undeclared(problem)
+        return reason and reason.replace("its `supports`", "the course's interface")
+
     def parse_config(self, text: str, default: Config) -> Config:
         params = self.with_params([part for part in text.split(",") if part.strip()], "--config").params
         return Config({name: values[0] for name, values in params.items()})
@@ -69,7 +74,7 @@ class CourseFile(Variant):
 
     def changed_lines(self, config: Mapping[str, Value]) -> dict[Line, Line]:
         changes = {}
-        for line, name in self._definitions.items():
+        for line, name in self._definitions.items() if config else ():
             if name in config and (found := DEFINITION.match(line.text)):
                 start, end = found.span("value")
                 changes[line] = line._replace(text=f"{line.text[:start]}{config[name]}{line.text[end:]}")
@@ -90,7 +95,7 @@ class CourseFile(Variant):
         """The lines that define a macro, or a constant outside any function, each with its name."""
         text = "\n".join(line.text for line in self._lines)
         code = BLOCK_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text).split("\n")
-        found = ((line, DEFINITION.match(text)) for line, text in zip(self._lines, code, strict=True))
+        found = ((line, DEFINITION.match(text)) for line, text in zip(self._lines, code, strict=False))
         return {
             line: match["macro"] or match["constant"]
             for line, match in found

@@ -9,6 +9,7 @@ from concurrent.futures import as_completed
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from experiments.course.checking import in_own_class, judge_batches
 from experiments.course.submissions import read_submission
@@ -93,7 +94,7 @@ class Grader:
                 key: p for key, p in zip(keys, self._problems, strict=True) if key not in self._known
             }:
                 self._judge_anew(file, missing)
-        except UserError as error:
+        except Exception as error:  # whatever one file brings about, the rest go on
             message = self._relative(str(error))
             return [Grade(name, p.workload, p.batch, failure.value, message=message) for p in self._problems]
         return [self._known[key] for key in keys]
@@ -123,7 +124,7 @@ class Grader:
             notes=[self._relative(note) for note in first.details.get("notes", ())],
         )
         if status is Status.OK:
-            times = {key: first.details.get(key) for key in ("op_time_us", "layer_time_us")}
+            times: dict[str, Any] = {key: first.details.get(key) for key in ("op_time_us", "layer_time_us")}
             kernel_us = first.timing.time_us if first.timing else None
             return replace(grade, rel_error=first.rel_error, kernel_time_us=kernel_us, **times)
         if len(findings) > 1:

@@ -1,5 +1,6 @@
 """Finding a class's submissions, and keeping each from reading what is not its own."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -18,7 +19,7 @@ def find_submissions(folder: Path, pattern: str = "") -> list[Path]:
     """By default every .cu file that defines the course's methods, or has the name of one that does."""
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}.")
-    if Path(pattern).is_absolute() or ".." in Path(pattern).parts:
+    if Path(pattern).is_absolute() or re.search(r"\.\./|[^/]\*\*|\*\*[^/]", pattern):
         raise UserError("--pattern is matched below the folder, like '*/custom/new-forward.cu'.")
     matches = sorted(filter(is_file, folder.rglob(pattern or "*.[cC][uU]")))
     # Archives from a Mac have a ._ file for each real one.

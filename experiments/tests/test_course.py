@@ -94,6 +94,12 @@ def test_pasting_the_lines_gives_the_code_that_was_tuned(tmp_path):
             file.with_params([option])
 
 
+def test_an_empty_file_is_a_submission_too(tmp_path):
+    (tmp_path / "new-forward.cu").touch()
+    (path,) = find_submissions(tmp_path)
+    assert render(read_submission(path, "", [path], True), find_problem(LAYER)).text == "\n"
+
+
 def test_a_shells_glob_gives_each_file_a_flag():
     typed = "check --variant a/f.cu b/f.cu c/f.cu --out d.cu"
     repeated = "check --variant a/f.cu --variant b/f.cu --variant c/f.cu --out d.cu"

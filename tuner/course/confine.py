@@ -121,7 +121,7 @@ def _restrict_calls(seccomp: ctypes.CDLL, builds: bool) -> None:
     def refuse(call: str | int, *when: tuple[int, ...], error: int = errno.EPERM) -> None:
         number = call if isinstance(call, int) else seccomp.seccomp_syscall_resolve_name(call.encode())
         if number >= 0:  # not every processor has every call
-            comparisons = (Comparison * len(when))(*when)
+            comparisons = (Comparison * len(when))(*(Comparison(*each) for each in when))
             _checked(seccomp.seccomp_rule_add_array(rules, FAIL_WITH | error, number, len(when), comparisons))
 
     for name in REFUSED.split():
@@ -133,8 +133,10 @@ def _restrict_calls(seccomp: ctypes.CDLL, builds: bool) -> None:
         for kind in (SOCK_DGRAM, SOCK_RAW):
             refuse(name, (1, MASKED_EQUALS, 0xF, kind))
     if not builds:
-        for call in (*REFUSED_TO_PROGRAMS.split(), *NEWER_CALLS):
-            refuse(call)
+        for name in REFUSED_TO_PROGRAMS.split():
+            refuse(name)
+        for number in NEWER_CALLS:
+            refuse(number)
         refuse("clone", (0, MASKED_EQUALS, CLONE_THREAD, 0))
         refuse("clone3", error=errno.ENOSYS)  # libc then starts its threads by clone
         refuse("tgkill", (0, DIFFERS, os.getpid()))

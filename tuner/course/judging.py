@@ -88,7 +88,8 @@ def host_times(replies: Replies) -> dict[str, Any]:
 
 
 def sample(module: CourseModule, most: int = PLAIN_RUNS, traced: bool = False) -> Replies:
-    replies, deadline = [], time.monotonic() + SAMPLING_S
+    replies: list[np.void] = []
+    deadline = time.monotonic() + SAMPLING_S
     while not replies or (len(replies) < most and time.monotonic() < deadline):
         replies.append(module.run(traced))
     return np.array(replies)
