@@ -59,6 +59,7 @@ def test_compile_that_does_not_end(judge, tmp_path, monkeypatch):
     ]
     path, _ = edited(tmp_path, edits)
     monkeypatch.setattr("tuner.judge.COMPILE_SECONDS", 1)
+    monkeypatch.setattr("tuner.judge._load", lambda: 1)
     verdict = judge.check(render(load_variant(path), Problem.parse(LAYER), arch=judge.arch))
     assert verdict.status is Status.TIMEOUT
     assert "Compiling did not end within 1 s" in verdict.message
