@@ -34,6 +34,11 @@ OPTIONS = {
     "reduction": "-n=262144",
     "reductionMultiBlockCG": "-n=262144",
 }
+# These repeat their work 100 times, with no option to do less. They are edited, and counted apart.
+ONE_REPEAT = {
+    "scan": ("main.cpp", "iCycles = 100", "iCycles = 1"),
+    "interval": ("interval.h", "NUM_RUNS (100)", "NUM_RUNS (1)"),
+}
 # These exit with 0 whatever they find.
 MUST_PRINT = {"fp16ScalarProduct": "PASSED", "radixSortThrust": "Test passed", "reduction": "Test passed"}
 
@@ -47,6 +52,9 @@ def score(sample: Path, common: Path, seconds: int) -> tuple[str, str]:
         return NO_SELF_CHECK, ""
     listed = re.search(r"add_executable\(\S+([^)]*)\)", (sample / "CMakeLists.txt").read_text())[1].split()
     with tempfile.TemporaryDirectory() as folder:
+        if edit := ONE_REPEAT.get(sample.name):
+            sample = shutil.copytree(sample, Path(folder, sample.name))
+            (file := sample / edit[0]).write_text(file.read_text().replace(*edit[1:]))
         includes = [common, sample, *sample.glob("inc")]
         try:
             program = build_program([sample / name for name in listed], includes, HOPPER, Path(folder))
@@ -71,7 +79,7 @@ def score(sample: Path, common: Path, seconds: int) -> tuple[str, str]:
         return "fault reported", str(outcome.faults[0])
     if outcome.own_status or MUST_PRINT.get(sample.name, "") not in outcome.output:
         return "fails its check", outcome.output[-300:]
-    return PASSED, ""
+    return "passed with one repeat" if edit else PASSED, ""
 
 
 def main() -> None:
@@ -90,7 +98,7 @@ def main() -> None:
     for result, names in results.items():
         print(f"\n{result} ({len(names)}): {', '.join(names)}")
     in_scope = sum(len(results[result]) for result in results.keys() - {OUT_OF_SCOPE, NO_SELF_CHECK})
-    print(f"\n{len(results[PASSED])} of the {in_scope} self-checking programs in scope pass.")
+    print(f"\n{len(results[PASSED])} of the {in_scope} self-checking programs in scope pass unchanged.")
 
 
 if __name__ == "__main__":
