@@ -23,7 +23,9 @@ template <int kernellab_site> __device__ __forceinline__ void kernellab_barrier(
   asm volatile("bar.sync 0;  // %0" ::"n"(kernellab_site) : "memory");
 }
 """
-VECTORIZED = {"floats", "integers", "matrices", "memory", "numbers", "races", "schedule", "warpgroups"}
+VECTORIZED = {
+    "counting", "floats", "integers", "matrices", "memory", "numbers", "races", "schedule", "warpgroups",
+}  # fmt: skip
 
 
 @cache

@@ -73,6 +73,8 @@ struct Region {
 
 struct Routine { const Function* function; u32 entry, first_slot, slots; };
 
+struct Site;
+
 // A kernel with the functions that it calls.
 struct Program {
   vector<Instruction> code;
@@ -83,6 +85,7 @@ struct Program {
   vector<u32> unset_slots;  // those that might be read before they are written
   vector<Region> shared;    // the last one is dynamic
   u32 static_shared_bytes = 0;
+  std::shared_ptr<vector<Site>> sites;  // once it has been counted
 };
 
 struct Module {
@@ -179,6 +182,8 @@ struct Launch : EmuLaunch {
   Region parameter_region;
   u64 progress, clock, grid_workspace;  // `progress` counts all that could end another thread's wait
   bool polled_global, is_partly_watched;
+  bool is_counted;  // only one cluster runs, and races are not looked for
+  u64 counted_cluster;
   std::map<u32, string> unset_reads;  // by line
   string warp_race;  // held back, because a race between warps would call for other advice
 };

@@ -157,6 +157,7 @@ u32 new_epoch(u64 agent) { return agents.push_back(agent), agents.size() - 1; }
 u64 agent_of(const Block& block, u64 index) { return block.serial * AGENTS + index; }
 
 void record(Warp& warp, int lane, const Instruction& i, Region& region, u64 address, u64 bytes, Kind kind, u32 epoch, const void* value) {
+  if (launch.is_counted) return;
   const Access mine = {epoch ? epoch : warp.view.epoch, i.site, u64(lane), kind, false, false};
   const bool changes = !value || memcmp(value, region.storage + (address - region.address), bytes);
   for_cells(region, address, bytes, [&](Cell& cell, u64 offset) {
@@ -166,6 +167,7 @@ void record(Warp& warp, int lane, const Instruction& i, Region& region, u64 addr
 
 // The same as `record` for each lane, but quick where the last write is behind a barrier, or there is none.
 void record_reads(Warp& warp, Lanes lanes, const Instruction& i, Region& region, const u64* offsets, u32 bytes) {
+  if (launch.is_counted) return;
   const u32 epoch = warp.view.epoch, synced = warp.block->synced;
   const u64 first_warp = agent_of(*warp.block, 0), *agent_at = agents.data();
   const auto is_behind_barrier = [=](Access access) { return access.epoch < synced && agent_at[access.epoch] - first_warp < 32; };
@@ -194,6 +196,7 @@ void record_reads(Warp& warp, Lanes lanes, const Instruction& i, Region& region,
 }
 
 void restamp(Region& region, u64 address, u64 bytes, u32 epoch, int lane) {
+  if (launch.is_counted) return;
   for_cells(region, address, bytes, [&](Cell& cell, u64) { cell.write.epoch = epoch, cell.write.lane = lane; });
 }
 

@@ -1,7 +1,7 @@
 // The arrays that a kernel may touch, and what is said of an access that misses them.
 #include <stdlib.h>
 
-#include "machine.h"
+#include "counting.h"
 
 namespace {
 
@@ -106,7 +106,7 @@ Region& locate(Warp& warp, int lane, const Instruction& i, u64 address, u64 byte
   if (kind >= WRITE && region->space > Region::READ_ONLY) stop(EMU_CRASH, "writes %s at %s, which a kernel may only read.");
   if (region->space == Region::SHARED && !warp.block->cluster->blocks[(address - SHARED_WINDOW) >> 24].alive_warps)
     stop(EMU_CRASH, "uses %s at %s, in a block that has exited. End the kernel with a barrier for the cluster.");
-  if (region->space == Region::GLOBAL && region->shadow.empty())
+  if (region->space == Region::GLOBAL && region->shadow.empty() && !launch.is_counted)
     watched.push_back(region->address), region->shadow.resize(region->bytes / PAGE_BYTES + 1);
   return *region;
 }
@@ -122,6 +122,7 @@ char* local_storage(Warp& warp, int lane, const Instruction& i, u64 address, u64
 char* touch(Warp& warp, int lane, const Instruction& i, u64 address, u64 bytes, u32 alignment, Kind kind, u32 epoch) {
   if (is_local(address)) return local_storage(warp, lane, i, address, bytes, kind);
   Region& region = locate(warp, lane, i, address, bytes, alignment, kind);
+  if (launch.is_counted) count_touch(i, address, bytes);
   if (region.space <= Region::SHARED) record(warp, lane, i, region, address, bytes, kind, epoch);
   return region.storage + (address - region.address);
 }

@@ -2,7 +2,7 @@
 // or is waiting for global memory to change.
 #include <list>
 
-#include "machine.h"
+#include "counting.h"
 
 namespace {
 
@@ -149,7 +149,8 @@ void run_warp(Warp& warp) {
       const Instruction& i = code[warp.next++];
       Lanes lanes = warp.active;
       if (i.guard) lanes &= lanes_where(warp[i.guard]) ^ -Lanes(i.guard_negated);
-      if (lanes) i.run(warp, i, lanes);
+      if (launch.is_counted) run_counted(warp, i, lanes);
+      else if (lanes) i.run(warp, i, lanes);
     }
     FOR_LANES(lane, warp.active) warp.pc[lane] = warp.next;
     if (warp.meeting) run_meetings(warp);
@@ -187,6 +188,7 @@ u64 hash_of_waiting(std::list<Cluster>& clusters) {
   if (first) {
     const int lane = __builtin_ctz(first->yielded);
     const bool on_mbarrier = instruction(*first, lane).statement->name() == "mbarrier";
+    if (launch.is_counted && launch.polled_global) fail(*first, lane, EMU_NOT_CHECKED, "waits at " + waits + " for another block, and blocks are counted one at a time.");
     fail(*first, lane, EMU_WRONG, "waits for ever at " + waits + ". That is a deadlock: " +
          (on_mbarrier ? "check the mbarrier's count of arrivals, its expect_tx bytes and the parity."
                       : "no thread that can run will change what it waits for."));
@@ -205,7 +207,7 @@ u64 hash_of_waiting(std::list<Cluster>& clusters) {
 bool is_special(const string& name) { return find_special(name); }
 
 void run_grid() {
-  const u64 count = u64(launch.grid[0]) * launch.grid[1] * launch.grid[2] / volume(launch.cluster);
+  const u64 count = launch.is_counted ? 1 : u64(launch.grid[0]) * launch.grid[1] * launch.grid[2] / volume(launch.cluster);
   const u32 blocks_per_multiprocessor = volume(launch.block) < 64 ? 32 : 2048 / volume(launch.block);
   const u64 most_running = launch.cooperative ? count : 1 + (launch.multiprocessors * blocks_per_multiprocessor - 1) / volume(launch.cluster);
   std::list<Cluster> running, spare;
@@ -213,7 +215,7 @@ void run_grid() {
   const auto start_next = [&] {
     if (spare.empty()) spare.emplace_back();
     running.splice(running.end(), spare, spare.begin());
-    start_cluster(running.back(), started++);
+    start_cluster(running.back(), launch.counted_cluster + started++);
   };
   for (u64 round = 1; started < count || !running.empty(); ++round) {
     if (running.empty()) start_next();

@@ -1,0 +1,59 @@
+"""The recorded times that predictions are fitted to and held against."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from experiments.recorded import recorded
+from tuner import Record, Store
+from tuner.predict.counts import Counts
+from tuner.predict.sampling import count
+from tuner.results.freshness import Freshness
+from tuner.results.standings import ranked
+from variants import Source, Variant, render
+
+EXAMPLES = Path(__file__).parents[1] / "examples" / "recorded"
+LADDER = ("conv1", "conv2")
+MOST_TRIALS, TRIALS_A_CASE = 10, 25  # of one variant
+
+
+@dataclass(frozen=True)
+class Case:
+    group: str  # ladder, built-in or example
+    record: Record
+    variant: Variant
+    source: Source
+    counts: list[Counts]
+
+    @property
+    def kernel(self) -> str:
+        """What is left out of a fit together. Variants of one name mostly share their code."""
+        return f"{self.variant.op}/{self.variant.name}" if self.group == "example" else self.variant.name
+
+
+def chosen_records(freshness: Freshness) -> Iterator[tuple[str, Record]]:
+    """Each rung's winner, every configuration of the examples, and a seeded draw from each other variant."""
+    timed = [record for record in recorded("trial", "final") if record.time_us]
+    rungs: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    by_variant: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in timed:
+        by_variant[record.layer.partition(":")[0], record.variant].append(record)
+        if record.workload in LADDER and (record.batch, record.precision) == (1000, "fp32"):
+            rungs[record.workload, record.variant].append(record)
+    for records in rungs.values():
+        yield "ladder", next(filter(freshness.is_fresh, ranked(records)))
+    examples = [record for record in Store(EXAMPLES).read(["trial", "final"]) if record.time_us]
+    yield from (("example", r) for r in {(r.layer, r.source_hash): r for r in examples}.values())
+    for name, records in sorted(by_variant.items()):
+        size = min(MOST_TRIALS, 1 + len(records) // TRIALS_A_CASE)
+        yield from (("built-in", record) for record in random.Random(str(name)).sample(records, size))
+
+
+def cases() -> Iterator[Case]:
+    freshness = Freshness()
+    for group, record in chosen_records(freshness):
+        if (variant := freshness.variant_of(record)) and freshness.is_fresh(record):
+            source = render(variant, record.problem, variant.in_order(record.config), record.architecture)
+            yield Case(group, record, variant, source, count(source))
