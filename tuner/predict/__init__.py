@@ -1,0 +1,62 @@
+"""A kernel's time and profile with no GPU, from what a few of its blocks execute on the emulator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tuner.predict.cards import Card
+from tuner.predict.counts import totals
+from tuner.predict.lines import LineProfile, launch_advice, profile_lines
+from tuner.predict.model import CONSTANTS, ERROR_FACTOR, facts_of, launch_us, resource_us
+from tuner.predict.sampling import count
+from variants import Source
+
+NOTABLE = 0.03  # a line with less of the time gets no advice
+
+
+@dataclass(frozen=True)
+class Prediction:
+    time_us: float
+    limit: str  # of the longest launch
+    occupancy: float  # likewise
+    resources_us: Mapping[str, float]  # the time if each were the only limit
+    counts: Mapping[str, int]
+    lines: Sequence[LineProfile]  # the costliest first
+    advice: Sequence[str]
+
+    def summary(self) -> dict[str, Any]:
+        """What a record keeps. Four of five recorded times lie within the band."""
+        band = {"low_us": self.time_us / ERROR_FACTOR, "high_us": self.time_us * ERROR_FACTOR}
+        return {key: value for key, value in vars(self).items() if key != "lines"} | band
+
+
+def predict(source: Source, card: Card, constants: Mapping[str, float] = CONSTANTS) -> Prediction:
+    """Raises Rejected if the source does not compile, cannot be counted, or faults at its real size."""
+    launches = count(source)
+    each = [resource_us(facts_of(counts, card, source), card, constants) for counts in launches]
+    times = [float(launch_us(resources, constants)) for resources in each]
+    limits = [
+        max(resources, key=resources.__getitem__) if time_us > 2 * constants["launch_us"] else "the launch"
+        for resources, time_us in zip(each, times, strict=True)
+    ]
+    lines, advice = [], []
+    for counts, resources, time_us, limit in zip(launches, each, times, limits, strict=True):
+        lines += profile_lines(source, counts, card, resources, time_us)
+        advice += launch_advice(counts, card, limit) if time_us >= NOTABLE * sum(times) else []
+    lines.sort(key=lambda line: -line.time_us)
+    by_line = [
+        f"{line.place}: {fault}, {line.time_us / sum(times):.0%} of the predicted time. {remedy}"
+        for line in lines
+        for fault, remedy in line.advice
+        if line.time_us >= NOTABLE * sum(times)
+    ]
+    main = launches[longest := times.index(max(times))]
+    return Prediction(
+        time_us=sum(times),
+        limit=limits[longest],
+        occupancy=card.arch.occupancy(main.threads, main.registers, main.shared_bytes),
+        resources_us={name: float(sum(resources[name] for resources in each)) for name in each[0]},
+        counts=totals(launches),
+        lines=lines,
+        advice=list(dict.fromkeys([*by_line, *advice])),
+    )

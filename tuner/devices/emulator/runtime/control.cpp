@@ -88,6 +88,7 @@ struct DriverCall {
 };
 
 void print(const DriverCall& call) {
+  if (launch.is_counted) return call.give(0, 4);
   const string pattern = call.text(call.argument(0));
   u64 next = call.argument(1), count = 0;
   const auto take = [&](u32 bytes) { return ++count, next = (next + bytes - 1) / bytes * bytes + bytes, call.read(next - bytes, bytes); };

@@ -1,0 +1,88 @@
+"""The cards that a time can be predicted for: by their measured ceilings, or else by published figures."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tuner.results.records import Record
+from tuner.timing.ceilings import Ceilings
+from variants import UserError
+from variants.cards import Architecture
+
+FITTED = "NVIDIA H200"  # the card whose recorded times gave the model its constants
+REACHED = 0.89  # of the published bandwidth, by a copy on that card
+# Architecture, multiprocessors, boost clock in MHz, GB/s, MiB of L2, and dense fp16 TFLOP/s with fp32 sums.
+PUBLISHED = {
+    "Tesla P100": (60, 56, 1303, 732, 4, 0),
+    "Tesla V100": (70, 80, 1530, 900, 6, 125),
+    "Tesla T4": (75, 40, 1590, 320, 4, 65),
+    "NVIDIA GeForce RTX 2080 Ti": (75, 68, 1545, 616, 5.5, 54),
+    "NVIDIA A100": (80, 108, 1410, 1555, 40, 312),
+    "NVIDIA A10": (86, 72, 1695, 600, 6, 125),
+    "NVIDIA A40": (86, 84, 1740, 696, 6, 150),
+    "NVIDIA GeForce RTX 3060": (86, 28, 1777, 360, 3, 25),
+    "NVIDIA GeForce RTX 3080": (86, 68, 1710, 760, 5, 60),
+    "NVIDIA GeForce RTX 3090": (86, 82, 1695, 936, 6, 71),
+    "NVIDIA L4": (89, 58, 2040, 300, 48, 121),
+    "NVIDIA L40S": (89, 142, 2520, 864, 96, 362),
+    "NVIDIA GeForce RTX 4090": (89, 128, 2520, 1008, 72, 165),
+    "NVIDIA H100": (90, 132, 1980, 3350, 50, 989),
+    "NVIDIA GeForce RTX 5090": (120, 170, 2407, 1792, 96, 210),
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    arch: Architecture
+    clock_mhz: float
+    memory_bytes: float  # in a microsecond
+    l2_bytes: float
+    tensor_flops: float  # in a microsecond, in fp16
+    is_measured: bool = False
+
+    @staticmethod
+    def measured(record: Record) -> "Card":
+        rates, arch = Ceilings(**record.details), record.architecture
+        clock = rates.fp32_flops / (2 * float_lanes(arch) * arch.multiprocessors)
+        tensor_flops = rates.fp16_flops or 8 * rates.fp32_flops  # the ceilings leave out Volta's and Turing's
+        return Card(record.gpu, arch, clock, rates.memory_bytes, rates.l2_bytes, tensor_flops, True)
+
+    @staticmethod
+    def published(name: str) -> "Card":
+        number, multiprocessors, clock, gigabytes, mebibytes, teraflops = PUBLISHED[name]
+        arch = Architecture.named(number, multiprocessors)
+        return Card(name, arch, clock, REACHED * 1e3 * gigabytes, mebibytes * 2**20, 1e6 * (teraflops or 1))
+
+    @property
+    def caveat(self) -> str:
+        """Empty for the card that predictions have been held to."""
+        rates = "its measured ceilings" if self.is_measured else "published figures"
+        untested = f"Predictions are untested on the {self.name}: they scale the {FITTED}'s model by {rates}."
+        return "" if self.name == FITTED else untested
+
+
+def float_lanes(arch: Architecture) -> int:
+    """Multiply-adds in a cycle on a multiprocessor."""
+    return 64 if arch.number in (60, 70, 72, 75, 80) else 128
+
+
+def double_lanes(arch: Architecture) -> int:
+    return float_lanes(arch) // 2 if arch.number in (60, 70, 80, 90, 100) else 2
+
+
+def find_card(wanted: str, records: Iterable[Record]) -> Card:
+    """By the end of its name or by words of it, as in `4090` or `RTX 3060`. Later ceilings replace earlier."""
+    cards = {name: Card.published(name) for name in PUBLISHED}
+    measured = {record.gpu: Card.measured(record) for record in records if record.kind == "ceilings"}
+    words = _words(wanted)
+    for known in (measured, cards):
+        found = [card for name, card in known.items() if words and words <= _words(name)]
+        if len(found := [card for card in found if _words(card.name) == words] or found) == 1:
+            return found[0]
+    names = ", ".join(re.sub(r"NVIDIA |GeForce |Tesla ", "", name) for name in cards | measured)
+    raise UserError(f"--gpu must name one card, and {wanted!r} does not. Choose from {names}.")
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]*\d+s?|[a-z]+", re.sub("rtx", " rtx ", name.lower()))) - {"nvidia", "tesla"}

@@ -1,0 +1,121 @@
+"""A launch's predicted time, shared out among its source lines, and what would make those lines cheaper."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.predict.cards import Card
+from tuner.predict.counts import FREE, GLOBAL, SHARED, Counts, Tally
+from tuner.predict.model import CONSTANTS, busy_cycles, shares_of, work_of
+from variants import Source
+
+WASTE = 1.5  # times the least that an access could take
+DIVERGENT, ACTIVE_LANES = 0.25, 20
+LOW_OCCUPANCY, UNEVEN = 0.5, 0.8
+
+
+@dataclass(frozen=True)
+class LineProfile:
+    """One line's counts, over a whole launch."""
+
+    file: str
+    line: int
+    text: str
+    time_us: float  # its part of the prediction
+    instructions: float
+    active_lanes: float
+    conflict_ways: float | None  # of its worst kind of shared access
+    sectors_a_request: float | None
+    advice: Sequence[tuple[str, str]]  # what is wrong, and what to try
+
+    @property
+    def place(self) -> str:
+        return f"{Path(self.file).name}:{self.line}" if self.line else "other code"
+
+
+def profile_lines(
+    source: Source, counts: Counts, card: Card, resources: Mapping[str, float], time_us: float
+) -> Iterator[LineProfile]:
+    """A line gets of each resource's part of the time as much as it uses of that resource."""
+    by_line: dict[tuple[str, int, str], list[Tally]] = defaultdict(list)
+    for tally in counts.tallies:
+        line = source.lines[tally.line - 1] if 0 < tally.line <= len(source.lines) else None
+        by_line[(line.file, line.number, line.text.strip()) if line else ("", 0, "")].append(tally)
+    uses = {place: _uses(tallies, card) for place, tallies in by_line.items()}
+    whole, shares = _uses(counts.tallies, card), shares_of(resources)
+    for place, tallies in by_line.items():
+        if real := [tally for tally in tallies if tally.kind not in FREE]:
+            share = sum(shares[name] * use / whole[name] for name, use in uses[place].items() if use)
+            instructions = sum(tally.instructions for tally in real)
+            shared = [t.wavefronts / t.ideal_wavefronts for t in real if t.kind in SHARED and t.wavefronts]
+            requests = [t.sectors / t.instructions for t in real if t.sectors and t.kind != "bulk_copy"]
+            yield LineProfile(
+                *place,
+                time_us=share * time_us,
+                instructions=instructions * counts.blocks,
+                active_lanes=sum(tally.lanes for tally in real) / instructions,
+                conflict_ways=max(shared, default=None),
+                sectors_a_request=max(requests, default=None),
+                advice=list(dict.fromkeys(advice for tally in real for advice in _advice(tally))),
+            )
+
+
+def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
+    arch, name = card.arch, counts.kernel
+    occupancy = arch.occupancy(counts.threads, counts.registers, counts.shared_bytes)
+    each = counts.blocks / arch.multiprocessors
+    if each / -(-each // 1) < UNEVEN:
+        yield (
+            f"{name}: a grid of {counts.blocks:,} cannot keep {arch.multiprocessors} multiprocessors equally "
+            "busy. Divide the work among more blocks."
+        )
+    elif limit == "latency" and occupancy < LOW_OCCUPANCY:
+        cause = (
+            f"{counts.shared_bytes:,} bytes of shared memory a block"
+            if arch.occupancy(counts.threads, counts.registers, 0) > occupancy
+            else f"{counts.registers} registers a thread"
+            if arch.occupancy(counts.threads, 0, 0) > occupancy
+            else f"blocks of only {counts.threads} threads"
+        )
+        yield f"{name}: {occupancy:.0%} occupancy, because of {cause}, leaves too few warps to hide latency."
+    elif limit in ("latency", "starting blocks"):
+        yield f"{name}: the limit is {limit}. Give each thread more work, with several loads in flight."
+    if counts.spill_bytes:
+        yield f"{name}: {counts.spill_bytes} bytes of registers spill to memory. Use a smaller tile a thread."
+
+
+def _uses(tallies: Sequence[Tally], card: Card) -> dict[str, float]:
+    work = work_of(tallies)
+    uses = busy_cycles(work, card, CONSTANTS)
+    waits = uses["instruction issue"] + work["l2_reads"] + CONSTANTS["barrier"] * work["barrier"]
+    traffic = work["l2_reads"] + work["l2_writes"]
+    return uses | {"memory bandwidth": traffic, "latency": waits, "starting blocks": uses["instruction issue"]}
+
+
+def _advice(tally: Tally) -> Iterator[tuple[str, str]]:
+    ways = tally.wavefronts / (tally.ideal_wavefronts or 1)
+    if tally.kind in SHARED and ways >= WASTE:
+        yield f"{ways:.2g}-way bank conflict", "Pad the rows, or let neighbouring lanes use neighbouring words."
+    if tally.kind in (*GLOBAL, "async_copy") and tally.sectors >= WASTE * tally.ideal_sectors > 0:
+        used, least = (sectors / tally.instructions for sectors in (tally.sectors, tally.ideal_sectors))
+        yield (
+            f"uncoalesced {'store' if tally.kind in GLOBAL[1:] else 'load'}, "
+            f"{used:.2g} sectors a request where {least:.2g} would do",
+            "Let threadIdx.x run along the last axis.",
+        )
+    if tally.kind == "constant_load" and ways >= WASTE:
+        yield f"{ways:.2g} constant addresses in a warp, read in turn", "Use shared or global memory here."
+    if tally.collisions >= tally.instructions:
+        lanes = 1 + tally.collisions / tally.instructions
+        yield f"{lanes:.2g} lanes' atomics on one address", "Combine them within the warp or block first."
+    if tally.kind in ("division", "wide_division"):
+        yield "division by a run-time value", "Make the divisor a constant, or divide outside the loop."
+    if tally.kind == "double":
+        yield "double-precision arithmetic", "If that is not meant, write 1.0f for 1.0."
+    if tally.kind == "local":
+        yield "an array in local memory", "Index it only by constants, in unrolled loops."
+    if tally.divergent >= DIVERGENT * tally.instructions:
+        yield "divergent branch", "Let whole warps take the same side."
+    if tally.kind == "float" and tally.lanes < ACTIVE_LANES * tally.instructions:
+        yield f"only {tally.lanes / tally.instructions:.2g} of 32 lanes active", "Give the work to whole warps."
