@@ -7,6 +7,7 @@ from pathlib import Path
 
 from experiments.layers import catalogue_order
 from experiments.peers import peers_for
+from experiments.predicting import Predicted
 from experiments.recorded import recorded
 from experiments.winners import (
     applicable_variants,
@@ -37,6 +38,7 @@ class Result:
     is_recorded: bool = False  # the times were not measured by this command
     asked: Sequence[str] = ()  # the variants that the command was about
     skipped: dict[str, str] = field(default_factory=dict)  # variants that do not apply, and why
+    predicted: Sequence[Predicted] = ()  # where nothing could be timed
 
 
 def tune(

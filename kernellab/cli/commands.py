@@ -27,6 +27,7 @@ HELP = {
     "layout": "Of the tensors: nchw, or nhwc for channels last.",
     "device": "cuda, emulator or, for networks, cpu. By default the GPU, where there is one.",
     "arch": "The architecture to compile for without a GPU, like sm_75.",
+    "gpu": "The card to predict for, like T4 or RTX4090. By default yours, if measured, or an H200.",
     "gpus": "The GPUs to use, like 0,1.",
     "timeout": "Seconds allowed for one compile or one kernel.",
     "sanitize": "Also run compute-sanitizer.",

@@ -10,7 +10,7 @@ from rich.progress import Progress as Bars
 
 from experiments import peers, tuning
 from experiments.checking import Check
-from kernellab.cli import course_output
+from kernellab.cli import course_output, prediction_output
 from kernellab.cli.console import console, print_table, say
 from kernellab.result import Result
 from reports import tables
@@ -138,10 +138,13 @@ def show_results(results: Iterable[tuning.Result]) -> Result:
     for result in results:
         asked = [row for row in result.standings.rows if row.record.variant in result.asked]
         is_right &= not any(row.is_failure for row in asked)
+        is_right &= not prediction_output.has_fault(result.predicted)
         shown.append(_result_as_json(result))
         standings.append(result.standings)
         trials += [_trial_row(trial) for row in asked if not row.stale for trial in row.trials]
         _show_result(result)
+        if result.predicted:
+            shown[-1]["predictions"] = prediction_output.show_ranking(result.predicted)
     rows = [{"layer": each["workload"], **row} for each in shown for row in each["results"]]
     data = {"ok": is_right, **(shown[0] if len(shown) == 1 else {"layers": shown})}
     return Result(data, rows, is_right, trials, standings=standings)

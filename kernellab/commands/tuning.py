@@ -1,6 +1,7 @@
 """Commands that tune and time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kernellab.commands import RESULTS, File, Layer, Params, Variants, command
@@ -15,8 +16,8 @@ def sweep(
     cold: bool = False, device: str = "", gpus: str | Sequence[int] = "0", timeout: float | None = None,
     results: File = RESULTS, t4: File = "", only: bool = False, param: Params = (),
 ) -> Result:  # fmt: skip
-    """Tune a layer, or each kernel of a network. Without a GPU, use recorded times and the emulator."""
-    from experiments import tuning
+    """Tune a layer, or each kernel of a network. Without a GPU, use recorded or predicted times."""
+    from experiments import predicting, tuning
     from experiments.course.checking import by_class
     from kernellab.cli import network_options, options, terminal
     from tuner import Store
@@ -34,7 +35,8 @@ def sweep(
             result = tuning.tune(judge, store, problem, chosen, plan, display.update, display.waiting, only)
         if t4:
             tuning.write_trials(Path(t4), result)
-        return result
+        predicted = [] if judge.card else predicting.rank_validated(store, result.standings, result.asked)
+        return replace(result, predicted=predicted)
 
     with options.judge(device, gpus, timeout=timeout) as judge:
         return terminal.show_results(
@@ -62,6 +64,39 @@ def bench(
             for p in problems
             for each in by_class(judge, p, options.variants(variant, p, store.folder)).items()
         )
+
+
+@command
+def predict(
+    layer: Layer = "", variant: Variants = (), *, config: str | Mapping[str, object] = "",
+    batch: int | None = None, precision: str = "", dtype: str = "", layout: str = "", gpu: str = "",
+    trials: int | None = None, results: File = RESULTS,
+) -> Result:  # fmt: skip
+    """Count what a kernel executes, line by line, and predict its time. It needs no GPU."""
+    from experiments import predicting
+    from experiments.winners import required_variants
+    from kernellab.cli import options, prediction_output
+    from tuner import Store
+    from variants import UserError, render
+
+    problem, store = options.problem(layer, batch, precision, dtype, layout), Store(results)
+    card, count = predicting.card_for(gpu, store), options.whole_number(trials, "--trials") or 1
+    chosen = options.variants(variant, problem, store.folder) or required_variants(problem, card.arch)
+    wanted = options.config(config, chosen, problem, card.arch)
+    for each in chosen:
+        if render(each, problem, wanted, card.arch).host:
+            raise UserError(
+                f"{each.name} launches its kernels from host code, and `predict` needs a header with a "
+                "[[launch]]. `new` writes one to copy the kernel into."
+            )
+    firsts = [wanted] if wanted else predicting.best_known(chosen, problem, card, store)
+    kernels = [
+        (each, one)
+        for each, first in zip(chosen, firsts, strict=True)
+        for one in predicting.some_configs(each, problem, card, first, count)
+    ]
+    predicting.keep(store, predicted := predicting.predict_each(kernels, problem, card))
+    return prediction_output.show_predictions(predicted)
 
 
 @command

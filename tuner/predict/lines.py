@@ -90,13 +90,20 @@ def _uses(tallies: Sequence[Tally], card: Card) -> dict[str, float]:
     uses = busy_cycles(work, card, CONSTANTS)
     waits = uses["instruction issue"] + work["l2_reads"] + CONSTANTS["barrier"] * work["barrier"]
     traffic = work["l2_reads"] + work["l2_writes"]
-    return uses | {"memory bandwidth": traffic, "latency": waits, "starting blocks": uses["instruction issue"]}
+    return uses | {
+        "memory bandwidth": traffic,
+        "latency": waits,
+        "starting blocks": uses["instruction issue"],
+    }
 
 
 def _advice(tally: Tally) -> Iterator[tuple[str, str]]:
     ways = tally.wavefronts / (tally.ideal_wavefronts or 1)
     if tally.kind in SHARED and ways >= WASTE:
-        yield f"{ways:.2g}-way bank conflict", "Pad the rows, or let neighbouring lanes use neighbouring words."
+        yield (
+            f"{ways:.2g}-way bank conflict",
+            "Pad the rows, or let neighbouring lanes use neighbouring words.",
+        )
     if tally.kind in (*GLOBAL, "async_copy") and tally.sectors >= WASTE * tally.ideal_sectors > 0:
         used, least = (sectors / tally.instructions for sectors in (tally.sectors, tally.ideal_sectors))
         yield (
@@ -118,4 +125,7 @@ def _advice(tally: Tally) -> Iterator[tuple[str, str]]:
     if tally.divergent >= DIVERGENT * tally.instructions:
         yield "divergent branch", "Let whole warps take the same side."
     if tally.kind == "float" and tally.lanes < ACTIVE_LANES * tally.instructions:
-        yield f"only {tally.lanes / tally.instructions:.2g} of 32 lanes active", "Give the work to whole warps."
+        yield (
+            f"only {tally.lanes / tally.instructions:.2g} of 32 lanes active",
+            "Give the work to whole warps.",
+        )

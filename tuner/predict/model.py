@@ -121,7 +121,9 @@ def shares_of(resources: Mapping[str, float]) -> dict[str, float]:
     overlap, hiding = CONSTANTS["overlap"], CONSTANTS["hiding"]
     busiest = _soft_maximum(busy.values(), overlap)
     waiting = (resources["latency"] / _soft_maximum([busiest, resources["latency"]], hiding)) ** hiding
-    return {name: (1 - waiting) * (time / busiest) ** overlap for name, time in busy.items()} | {"latency": waiting}
+    return {name: (1 - waiting) * (time / busiest) ** overlap for name, time in busy.items()} | {
+        "latency": waiting
+    }
 
 
 def _soft_maximum(times: Iterable[Any], power: float) -> Any:
