@@ -16,7 +16,7 @@ from variants import Source, Variant, render
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "recorded"
 LADDER = ("conv1", "conv2")
-MOST_TRIALS, TRIALS_A_CASE = 10, 25  # of one variant
+MOST_TRIALS, TRIALS_A_CASE = 8, 30  # of one variant
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def chosen_records(freshness: Freshness) -> Iterator[tuple[str, Record]]:
     for records in rungs.values():
         yield "ladder", next(filter(freshness.is_fresh, ranked(records)))
     examples = [record for record in Store(EXAMPLES).read(["trial", "final"]) if record.time_us]
-    yield from (("example", r) for r in {(r.layer, r.source_hash): r for r in examples}.values())
+    latest = {(record.layer, record.source_hash): record for record in examples}
+    yield from (("example", latest[key]) for key in sorted(latest))
     for name, records in sorted(by_variant.items()):
         size = min(MOST_TRIALS, 1 + len(records) // TRIALS_A_CASE)
         yield from (("built-in", record) for record in random.Random(str(name)).sample(records, size))

@@ -59,7 +59,7 @@ def card_for(wanted: str, store: Store) -> Card:
 
 
 def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store: Store) -> list[Config]:
-    """Each variant's measured winner on this card, or else the configuration that a sweep would start from."""
+    """Each variant's measured winner on this card, or else the one that a sweep would start from."""
     own, freshness = store.read(), Freshness(*variants)
     known = [standings_of(records, problem, card.name, freshness) for records in (own, recorded("final"))]
     configs = []

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from reports.evidence import Predictor
     from reports.report import Written
     from variants import Variant
 
@@ -14,12 +15,15 @@ __all__ = ["write_report"]
 def write_report(
     out: Path, results: Path, layer: str = "", net: str = "", notes: Path | None = None,
     variants: "Sequence[Variant]" = (), baseline: "Variant | None" = None, title: str = "", author: str = "",
+    predictor: "Predictor | None" = None,
 ) -> "Written":  # fmt: skip
     """Writes the report on `results` into `out`. `layer` and `net` narrow it; `notes` is your own text.
 
-    With `variants` it is about those alone, each beside `baseline`.
+    With `variants` it is about those alone, each beside `baseline`. `predictor` supplies the estimates that
+    the results lack.
     """
     from reports.report import write  # Matplotlib and Typst take a second to import
 
     files = Path(out), Path(results)
-    return write(*files, layer, net, Path(notes) if notes else None, variants, baseline, title, author)
+    own_text = Path(notes) if notes else None
+    return write(*files, layer, net, own_text, variants, baseline, title, author, predictor)

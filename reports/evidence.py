@@ -1,6 +1,6 @@
 """Which records a report covers, sorted into layers, transfers, network profiles and trainings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -21,13 +21,15 @@ from reports.wording import arithmetic
 from tuner import Record, Standings, Store
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import all_standings
+from tuner.results.standings import Standing, all_standings
 from tuner.timing.ceilings import Ceilings
 from variants import Problem
 
 LAB_LAYERS = ("conv1", "conv2")
 LAB_BATCH = 1000
 MOST_FEATURED = 6  # each takes a few seconds to draw and a few pages to read
+
+Predictor = Callable[[Sequence[Standing], Record], Sequence[Record]]  # of some rows, by a card's ceilings
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Evidence:
     is_recorded: bool
     layer: Problem | None = None  # the one asked for
     net: str = ""
+    predictor: Predictor | None = None  # for the rows that have no stored prediction
 
     @cached_property
     def freshness(self) -> Freshness:
@@ -75,6 +78,18 @@ class Evidence:
         }
         rows = (row.record for row in standings.rows if row.time_us)
         return [counted[record.source_hash] for record in rows if record.source_hash in counted]
+
+    def predictions(self, standings: Standings) -> list[Record]:
+        """Of the very code that each timed row shows."""
+        on_card = [r for r in self.records if r.kind in ("prediction", "ceilings") and r.gpu == standings.gpu]
+        stored = (r for r in on_card if r.is_about(standings.problem) and self.freshness.is_fresh(r))
+        # One that never saw its kernel's time comes before the others.
+        known = {(r.variant, r.config): r for r in sorted(stored, key=lambda r: "left_out" in r.details)}
+        rows = {(row.record.variant, row.record.config): row for row in standings.rows if row.time_us}
+        lacking = [row for key, row in rows.items() if key not in known]
+        ceilings = [record for record in on_card if record.kind == "ceilings"]
+        made = self.predictor(lacking, ceilings[-1]) if self.predictor and lacking and ceilings else ()
+        return [*(known[key] for key in rows if key in known), *made]
 
     @cached_property
     def profiles(self) -> list[Profile]:
@@ -200,15 +215,15 @@ class Evidence:
         return self.has_networks and self.net in ("", network_of(record.workload))
 
 
-def gather(results: Path, layer: str = "", net: str = "") -> Evidence:
+def gather(results: Path, layer: str = "", net: str = "", predictor: Predictor | None = None) -> Evidence:
     """The user's results if a card timed any; else the recorded ones, and what was done without a card."""
     problem = find_problem(layer) if layer else None
     network = find_network(net.removesuffix(".step")).name if net else ""
     own = Store(results).read()
     if any(map(_is_timed_on_a_card, own)):
-        return Evidence(own, results.resolve() == shipped.FOLDER.resolve(), problem, network)
+        return Evidence(own, results.resolve() == shipped.FOLDER.resolve(), problem, network, predictor)
     without_card = [record for record in own if record.gpu in (EMULATOR, CPU) or record.kind == "inference"]
-    return Evidence([*shipped.recorded(), *without_card], True, problem, network)
+    return Evidence([*shipped.recorded(), *without_card], True, problem, network, predictor)
 
 
 @cache

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reports import folder, own
 from reports.document import Document
-from reports.evidence import gather
+from reports.evidence import Predictor, gather
 from reports.formats import latex, markdown, templates
 from reports.notes import read_notes
 from reports.sections import compose
@@ -27,6 +27,7 @@ class Written:
 def write(
     out: Path, results: Path, layer: str, net: str, notes: Path | None,
     variants: Sequence[Variant], baseline: Variant | None, title: str, author: str,
+    predictor: Predictor | None,
 ) -> Written:  # fmt: skip
     if baseline and not variants:
         raise UserError("--baseline is what your kernels are compared with. Name those with --variant.")
@@ -37,7 +38,7 @@ def write(
             folder.prepare(out)
             document, is_recorded, commands = own.compose(study, read_notes(notes, out)), False, study.gaps()
         else:
-            evidence = gather(results, layer, net)
+            evidence = gather(results, layer, net, predictor)
             folder.prepare(out)
             document, is_recorded, commands = (
                 compose(evidence, read_notes(notes, out)),

@@ -31,6 +31,7 @@ def report(
     title: str = "", author: str = "", notes: File = "", results: File = RESULTS,
 ) -> Result:  # fmt: skip
     """Write the lab report: on the kernels that you name, or on all your results, or on the recorded ones."""
+    from experiments.predicting import for_report
     from kernellab.cli import network_options, options, terminal
     from reports import write_report
 
@@ -43,5 +44,5 @@ def report(
     kernels = load(variant), next(iter(load(baseline or ())), None)
     files = Path(out), Path(results)
     return terminal.show_report(
-        write_report(*files, name, net, network_options.path(notes), *kernels, title, author)
+        write_report(*files, name, net, network_options.path(notes), *kernels, title, author, for_report)
     )

@@ -23,7 +23,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
         if standings.winner:
             blocks += [
                 Heading("Estimated and measured"),
-                *rungs.blocks(standings, evidence.counters(standings), explain=index == 0),
+                *rungs.blocks(standings, evidence, explain=index == 0),
             ]
             blocks += [Heading("The search"), *search.blocks(standings, explain=index == 0)]
         yield Section(_name(standings, evidence), blocks)

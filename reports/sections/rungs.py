@@ -4,51 +4,54 @@ import math
 from collections.abc import Iterator, Sequence
 
 from reports.counters import counters_table, limit_by_counters
-from reports.document import Block, Code, Figure, Paragraph, Strong, missing
-from reports.estimates.rungs import EXPLAINED, Rung, rungs_of
+from reports.document import Block, Figure, Paragraph, Strong, missing
+from reports.estimates.rungs import Rung, rungs_of
 from reports.evidence import Evidence
 from reports.figures.ladder import estimated_and_measured
 from reports.table import Column, Table
 from reports.tables import file_stem
 from reports.wording import counted, listed, naming_variants, options_for, times
-from tuner import Record, Standings
+from tuner import Standings
 
 CLOSE = 0.25  # an estimate with a larger error is a miss
 TIE = 0.01  # a smaller change is neither a win nor a loss
 COLUMNS = (
     Column("variant", "Variant"),
     Column("parent", "Parent"),
-    Column("model_us", "Model µs", "number"),
-    Column("time_us", "Time µs", "number"),
+    Column("model_us", "Predicted µs", "number"),
+    Column("time_us", "Measured µs", "number"),
     Column("estimated", "Estimated", "ratio"),
     Column("measured", "Measured", "ratio"),
     Column("error", "Error", "signed-share"),
-    Column("ceiling", "Nearest ceiling"),
-    Column("reached", "Reached", "share"),
     Column("limit", "Limited by"),
-    *(Column(key, "") for key in ("arithmetic_us", "memory_us", "loads_us")),
+    Column("advice", ""),
 )
 MODEL = (
-    "The model uses a kernel's header and the card's ceilings, and no measured time. It takes the longest "
-    "of three times: for the arithmetic, for the traffic to memory, and for the loads that the header counts "
-    "in the rung's best configuration. Loads from shared memory and through L1 share one pipeline, so they "
-    "add up. The estimated speedup is the parent's model time over the rung's. The model ignores index "
-    "arithmetic, padded tiles, barriers, latency and idle multiprocessors, so it is wrong where a step "
-    "changes those."
+    "An estimate comes from a prediction, with no use of the time beside it. A few blocks of the rung's best "
+    "configuration run on the emulator, which counts their instructions, bank conflicts and memory sectors. "
+    "A model turns the counts and the card's ceilings into a time. The estimated speedup is the parent's "
+    "predicted time over the rung's."
+)
+LEFT_OUT = "The model's constants were fitted anew for each rung, without that variant's times."
+FITTED = (
+    "The model's constants were fitted to an H200's times of the built-in kernels, so only other kernels "
+    "put it to a fair test."
 )
 LEGEND = (
-    "Speedups are over the parent. The limit is the busiest unit by the hardware counters. Without those, it "
-    f"is a ceiling of which {EXPLAINED:.0%} is reached, or overhead: what the model ignores."
+    "Speedups are over the parent. The limit is the busiest unit by the hardware counters or, without those, "
+    "by the prediction."
 )
 
 
-def blocks(standings: Standings, counters: Sequence[Record], explain: bool) -> Iterator[Block]:
-    rungs, problem, name = rungs_of(standings), standings.problem, f"estimates-{file_stem(standings)}"
+def blocks(standings: Standings, evidence: Evidence, explain: bool) -> Iterator[Block]:
+    rungs, counters = rungs_of(standings, evidence.predictions(standings)), evidence.counters(standings)
+    problem, name = standings.problem, f"estimates-{file_stem(standings)}"
     if not (rungs and standings.ceilings):
         yield missing("Estimates need fresh times and the card's ceilings.", f"sweep {options_for(problem)}")
         return
-    if explain:
-        yield Paragraph(MODEL)
+    is_left_out = all(rung.prediction.get("left_out") for rung in rungs)
+    if explain or not is_left_out:
+        yield Paragraph(f"{MODEL * explain} {LEFT_OUT if is_left_out else FITTED}".strip())
     estimated = [rung for rung in rungs if rung.error is not None]
     if text := " ".join([*wins_and_losses(standings), *_score(estimated)]):
         yield Paragraph(*naming_variants(text, standings))
@@ -57,8 +60,9 @@ def blocks(standings: Standings, counters: Sequence[Record], explain: bool) -> I
         yield Figure(name, caption, estimated_and_measured(estimated))
     limits = {record.variant: limit_by_counters(record) for record in counters}
     rows = [
-        {**vars(rung), "variant": rung.name, "error": rung.error, "limit": limits.get(rung.name, rung.limit)}
-        | ({**vars(rung.model), "model_us": rung.model.time_us} if rung.model else {})
+        {**vars(rung), "variant": rung.name, "error": rung.error, "model_us": rung.prediction.get("time_us")}
+        | {"limit": limits.get(rung.name, rung.prediction.get("limit"))}
+        | {"advice": " ".join(rung.prediction.get("advice", ()))}
         for rung in rungs
     ]
     yield Table(name, f"Estimates and limits for {problem}", COLUMNS, rows, LEGEND)
@@ -66,13 +70,12 @@ def blocks(standings: Standings, counters: Sequence[Record], explain: bool) -> I
         yield counters_table(counters, f"counters-{file_stem(standings)}")
     else:
         yield missing("There are no hardware counters.", f"profile {options_for(problem)} --counters")
-    if unknown := [rung.name for rung in rungs if not rung.model]:
-        lack = naming_variants(f"There is no estimate for {listed(unknown)}: that takes ", standings)
-        yield Paragraph(*lack, Code("[loads]"), " in the header.")
+    if unknown := [rung.name for rung in rungs if not rung.prediction]:
+        yield missing(f"There is no estimate for {listed(unknown)}.", f"predict {options_for(problem)}")
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
-    every = [rung for standings in evidence.featured for rung in rungs_of(standings)]
+    every = [rung for each in evidence.featured for rung in rungs_of(each, evidence.predictions(each))]
     if score := " ".join(_score([rung for rung in every if rung.error is not None])):
         yield Paragraph(Strong("Estimates."), *naming_variants(f" {score}", *evidence.featured))
 

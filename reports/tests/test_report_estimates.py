@@ -5,6 +5,7 @@ import math
 import pytest
 from pytest import approx
 
+from experiments.predicting import for_report
 from kernellab.cli.estimate_output import show_what_if
 from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of
@@ -12,14 +13,17 @@ from reports.estimates.rungs import rungs_of
 from reports.evidence import Evidence
 from reports.tests import report_records as made_up
 from reports.tests.report_records import kernel
-from variants import UserError, load_variant
-
-MULTIPLY_ADDS = 1000 * 4 * 80 * 80 * 49  # of conv1
+from variants import Config, UserError, load_variant
 
 
-def rungs(*kernels):
-    (standings,) = Evidence([made_up.ceilings(), *kernels], is_recorded=False).standings
-    return {rung.name: rung for rung in rungs_of(standings)}
+def rungs(*records, predictor=None):
+    evidence = Evidence([made_up.ceilings(), *records], is_recorded=False, predictor=predictor)
+    (standings,) = evidence.standings
+    return {rung.name: rung for rung in rungs_of(standings, evidence.predictions(standings))}
+
+
+def predicted(name, time_us, **fields):
+    return kernel(name, None, kind="prediction", details={"time_us": time_us}, **fields)
 
 
 def steps(records):
@@ -27,53 +31,30 @@ def steps(records):
     return {step.after.name: step for step in steps_of(profile)}
 
 
-def test_loads_from_both_memories_add_up():
-    found = rungs(kernel("naive", 700), kernel("shared", 1400))
-    global_loads = 1 + 22 * 22 / (16 * 16 * 49)
-    assert found["naive"].model.time_us == approx(MULTIPLY_ADDS * 2 / 4e6)
-    assert found["shared"].model.time_us == approx(MULTIPLY_ADDS * (global_loads / 4e6 + 1 / 8e6))
-    assert found["shared"].estimated == approx(2 / (global_loads + 0.5))
-    assert found["shared"].error == approx(2 * found["shared"].estimated - 1)
-
-
-def test_an_estimate_knows_no_time():
-    one, other = (rungs(kernel("naive", 700), kernel("shared", us))["shared"] for us in (100, 900))
-    assert one.estimated == other.estimated
-    assert (one.measured, other.measured) == (7, approx(7 / 9))
-
-
-def test_a_fast_algorithm_is_charged_for_the_multiplications_that_it_does():
-    found = rungs(kernel("specialized", 60), kernel("winograd_1d", 40))
-    # By default, 10 points stand for 4 outputs of 7 terms.
-    assert found["winograd_1d"].model.arithmetic_us == approx(2 * MULTIPLY_ADDS * 10 / 28 / 50e6)
-
-
-def test_a_matrix_that_outgrows_l2_counts_as_traffic():
-    found = rungs(kernel("im2col", 900), kernel("implicit", 400))
-    assert (found["im2col"].ceiling, found["implicit"].ceiling) == ("memory", "arithmetic")
-    assert found["im2col"].model.memory_us > 2 * 49 * 80 * 80 * 1000 * 4 / 4e6
+def test_an_estimate_is_the_ratio_of_two_predictions_and_knows_no_time():
+    predictions = predicted("naive", 600), predicted("shared", 200)
+    one, other = (
+        rungs(kernel("naive", 700), kernel("shared", us), *predictions)["shared"] for us in (100, 900)
+    )
+    assert (one.estimated, other.estimated) == (3, 3)
+    assert (one.measured, one.error, other.measured) == approx((7, 3 / 7 - 1, 7 / 9))
 
 
 @pytest.mark.parametrize(
-    ("time_us", "resources", "limit"),
-    [
-        (70, {}, "unknown; it beats the model"),
-        (700, {"spill_bytes": 8}, "loads"),
-        (7000, {"spill_bytes": 8}, "register spills"),
-        (7000, {"occupancy": 0.12}, "12% occupancy"),
-        (7000, {"occupancy": 1.0}, "overhead"),
-    ],
+    "mismatch",
+    [{"config": Config({"BLOCK_X": 8, "BLOCK_Y": 8})}, {"source_hash": "0" * 20}, {"gpu": "Tesla T4"}],
 )
-def test_what_limits_a_rung(time_us, resources, limit):
-    assert rungs(kernel("naive", time_us, **resources))["naive"].limit == limit
+def test_a_prediction_of_other_code_or_another_card_is_no_estimate(mismatch):
+    timed = kernel("naive", 700), kernel("shared", 350)
+    shared = rungs(*timed, predicted("naive", 600), predicted("shared", 200, **mismatch))["shared"]
+    assert (shared.prediction, shared.estimated, shared.measured) == ({}, None, 2)
 
 
-@pytest.mark.parametrize("loads", ["", '[loads]\nglobal = "1 / PAD"\n'])
-def test_a_variant_without_usable_loads_has_no_estimate(tmp_path, loads):
-    text = load_variant("naive").path.read_text().replace("[loads]\nglobal = 2\n", loads)
+def test_a_kernel_with_no_loads_in_its_header_is_predicted_for_the_report(tmp_path):
+    text = load_variant("naive").path.read_text().replace("[loads]\nglobal = 2\n", "")
     (path := tmp_path / "mine.cu").write_text(text.replace("op =", 'parent = "naive"\nop =', 1))
-    mine = rungs(kernel("naive", 700), kernel(path, 350))["mine"]
-    assert (mine.model, mine.estimated, mine.measured) == (None, None, 2)
+    found = rungs(kernel("naive", 700), kernel(path, 350), predictor=for_report)
+    assert (found["mine"].estimated, found["mine"].measured) == (approx(1), 2)
 
 
 def test_each_kind_of_step_has_its_prediction():

@@ -72,17 +72,17 @@ def double_lanes(arch: Architecture) -> int:
 
 
 def find_card(wanted: str, records: Iterable[Record]) -> Card:
-    """By the end of its name or by words of it, as in `4090` or `RTX 3060`. Later ceilings replace earlier."""
+    """By its whole name or its model, as in `4090` or `A100-SXM4`. Later ceilings replace earlier ones."""
     cards = {name: Card.published(name) for name in PUBLISHED}
     measured = {record.gpu: Card.measured(record) for record in records if record.kind == "ceilings"}
     words = _words(wanted)
-    for known in (measured, cards):
-        found = [card for name, card in known.items() if words and words <= _words(name)]
-        if len(found := [card for card in found if _words(card.name) == words] or found) == 1:
-            return found[0]
+    for matches in (words.__eq__, words.issubset, words.issuperset):
+        for known in (measured, cards):
+            if words and len(found := [card for name, card in known.items() if matches(_words(name))]) == 1:
+                return found[0]
     names = ", ".join(re.sub(r"NVIDIA |GeForce |Tesla ", "", name) for name in cards | measured)
     raise UserError(f"--gpu must name one card, and {wanted!r} does not. Choose from {names}.")
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z]*\d+s?|[a-z]+", re.sub("rtx", " rtx ", name.lower()))) - {"nvidia", "tesla"}
+    return set(re.findall(r"[a-z]*\d+s?|[a-z]+", re.sub("nvidia|geforce|tesla|rtx", " ", name.lower())))

@@ -1,5 +1,6 @@
 """Runs a few blocks of each real launch on the emulator, with arrays of the real size."""
 
+import itertools
 import json
 import math
 import mmap
@@ -29,7 +30,7 @@ MOST_BLOCKS = 32
 ENOUGH_INSTRUCTIONS = 1_500_000  # no further block is started after so many
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 MAP_NORESERVE = 0x4000
-RANDOM_ELEMENTS, FILLED_ELEMENTS = 2**20 + 1, 2**26
+RANDOM_ELEMENTS, FILLED_ELEMENTS = 2**20 + 1, 2**25
 
 _emulator = threading.Lock()
 
@@ -62,9 +63,9 @@ def count(source: Source) -> list[Counts]:
 
 
 def spread_over(count: int) -> list[int]:
-    """Numbers below `count`. Every beginning of the list is spread evenly, and follows no period of a grid."""
-    points = (int((0.4 + index * GOLDEN_RATIO) % 1 * count) for index in range(4 * MOST_BLOCKS))
-    return list(dict.fromkeys(points))[:MOST_BLOCKS]
+    """Numbers below `count`, far apart. They meet each column of a grid in turn, whatever its width."""
+    step = next(step for step in itertools.count(int(GOLDEN_RATIO * count)) if math.gcd(step, count) == 1)
+    return [(count // 3 + index * step) % count for index in range(min(count, MOST_BLOCKS))]
 
 
 def _count_launches(binary: Binary) -> Iterator[Counts]:

@@ -122,6 +122,7 @@ _REQUIRED = {
     "trial": _OF_A_KERNEL,
     "final": _OF_A_KERNEL,
     "transfer": (*_OF_A_KERNEL, "details"),
+    "prediction": (*_OF_A_KERNEL, "details"),
     "ceilings": ("details",),
     "model": ("details",),
 }

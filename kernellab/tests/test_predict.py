@@ -1,0 +1,83 @@
+"""`predict`, and what `sweep` predicts where it has no GPU."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import kernellab
+from experiments.recorded import recorded
+from reports.tests import report_records as made_up
+from tuner import Store
+from tuner.predict.cards import find_card
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+TRANSPOSE = f"{EXAMPLES / 'transpose.py'}:M=2048,N=2048"
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def tiled(*changes):
+    text = (EXAMPLES / "transpose" / "tiled.cu").read_text().replace("../", f"{EXAMPLES}/")
+    for old, new in changes:
+        text = text.replace(old, new)
+    Path("mine.cu").write_text(text.replace('parent = "naive"\n', ""))
+    return "mine.cu"
+
+
+def test_json_and_what_is_stored(invoke):
+    arguments = "--layer", "conv1", "--variant", "naive", "--config", "BLOCK_X=16,BLOCK_Y=16", "--gpu", "t4"
+    answer = json.loads(invoke("predict", *arguments, "--json").stdout)
+    (row,) = answer["results"]
+    assert (row["variant"], row["config"]) == ("naive", {"BLOCK_X": 16, "BLOCK_Y": 16})
+    assert row["counts"]["float_instructions"] == 1000 * 4 * 80 * 80 * 49 / 32
+    assert row["low_us"] < row["time_us"] < row["high_us"]
+    assert "untested on the Tesla T4" in answer["caveat"]
+    kernellab.predict("conv1", "naive", config=row["config"], gpu="T4")
+    (record,) = Store("results").read()
+    assert (record.kind, record.time_us, record.details["time_us"]) == ("prediction", None, row["time_us"])
+
+
+def test_a_missing_column_of_padding_is_found():
+    result = kernellab.predict(TRANSPOSE, tiled(("[TILE + 1]", "[TILE]")))
+    assert "32-way bank conflict" in result.text
+    assert "Nothing was measured" in result.text
+    assert result.table.time_us[0] > 1.5 * kernellab.predict(TRANSPOSE, tiled()).table.time_us[0]
+
+
+def test_a_sweep_with_no_gpu_ranks_apart_from_the_measured_times():
+    padding = ("TILE = [64, 32]\nBLOCK_Y = [8, 4, 16, 2]", "TILE = [32]\nBLOCK_Y = [8]\nEXTRA = [0, 1]")
+    result = kernellab.sweep(TRANSPOSE, tiled(padding, ("TILE + 1", "TILE + EXTRA")), device="emulator")
+    assert [row["config"]["EXTRA"] for row in result["predictions"]] == [1, 0]
+    assert result.ok
+    assert [row["time_us"] for row in result["results"]] == [None]
+
+
+def test_a_fault_at_the_real_size_fails():
+    result = kernellab.predict(TRANSPOSE, tiled(("size_t(left + down) * M", "short((left + down) * M)")))
+    assert (result.ok, result["results"][0]["status"]) == (False, "crash")
+    assert "writes out of bounds" in result.text
+
+
+def test_the_shared_wavefronts_of_a_tiled_kernel_are_those_of_nsight_compute():
+    (record,) = (r for r in recorded("counters") if (r.workload, r.variant) == ("conv1", "persistent"))
+    (row,) = kernellab.predict("conv1", "persistent", config=record.config)["results"]
+    assert row["counts"]["shared_wavefronts"] == pytest.approx(record.details["shared_wavefronts"], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [("a10", "NVIDIA A10"), ("RTX4090", "NVIDIA GeForce RTX 4090"), ("3060", "NVIDIA GeForce RTX 3060"),
+     ("NVIDIA A100-SXM4-40GB", "NVIDIA A100"), ("l40s", "NVIDIA L40S"), (made_up.CARD, made_up.CARD)],
+)  # fmt: skip
+def test_a_card_is_found_by_what_people_call_it(typed, name):
+    assert find_card(typed, [made_up.ceilings()]).name == name
+
+
+@pytest.mark.parametrize("typed", ["RTX", "A1000", "-"])
+def test_an_unknown_card(typed):
+    with pytest.raises(kernellab.UserError, match=r"Choose from .*T4"):
+        kernellab.predict("conv1", "naive", gpu=typed)
