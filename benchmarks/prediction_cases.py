@@ -16,6 +16,7 @@ from variants import Source, Variant, render
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "recorded"
 LADDER = ("conv1", "conv2")
+UNRELATED = ("naive", "shared")  # each operation has written its own
 MOST_TRIALS, TRIALS_A_CASE = 8, 30  # of one variant
 
 
@@ -29,8 +30,9 @@ class Case:
 
     @property
     def kernel(self) -> str:
-        """What is left out of a fit together. Variants of one name mostly share their code."""
-        return f"{self.variant.op}/{self.variant.name}" if self.group == "example" else self.variant.name
+        """What is left out of a fit together. Two operations' variants of one name may share their code."""
+        name = self.variant.name
+        return f"{self.variant.op}/{name}" if self.group == "example" or name in UNRELATED else name
 
 
 def chosen_records(freshness: Freshness) -> Iterator[tuple[str, Record]]:

@@ -11,9 +11,9 @@ GUESSES = {
     "float": 1, "integer": 1, "wide_integer": 1.5, "division": 20, "access": 1, "branch": 1.5, "barrier": 2,
     "folded": 0.2, "constant_operand": 0.5, "shared_wavefront": 1, "global_wavefront": 0.7, "cache_line": 0.4,
     "async_copy": 1, "spill": 2, "shared_collision": 2, "product": 1.2, "constant_wavefront": 2,
-    "l2_read": 0.7, "l2_write": 1, "global_atomic": 8, "l2_latency": 260, "memory_latency": 400,
+    "l2_read": 0.7, "l2_write": 1, "global_atomic": 2, "l2_latency": 260, "memory_latency": 400,
     "block_start": 500, "chain": 1, "code": 2, "block_rate": 150, "memory": 1, "overlap": 4, "hiding": 2,
-    "launch_us": 1,
+    "launch_us": 1, "atomic_in_turn": 3, "hopper_mma": 1.7, "partial_write": 1,
 }  # fmt: skip
 PULL, OUTLIER, STEPS = 0.15, 0.15, 25
 

@@ -39,7 +39,8 @@ def predict(source: Source, card: Card, constants: Mapping[str, float] = CONSTAN
         max(resources, key=resources.__getitem__) if time_us > 2 * constants["launch_us"] else "the launch"
         for resources, time_us in zip(each, times, strict=True)
     ]
-    lines, advice = [], []
+    lines: list[LineProfile] = []
+    advice: list[str] = []
     for counts, resources, time_us, limit in zip(launches, each, times, limits, strict=True):
         lines += profile_lines(source, counts, card, resources, time_us)
         advice += launch_advice(counts, card, limit) if time_us >= NOTABLE * sum(times) else []

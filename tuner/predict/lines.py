@@ -81,6 +81,8 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
         yield f"{name}: {occupancy:.0%} occupancy, because of {cause}, leaves too few warps to hide latency."
     elif limit in ("latency", "starting blocks"):
         yield f"{name}: the limit is {limit}. Give each thread more work, with several loads in flight."
+    if limit == "atomics":
+        yield f"{name}: the limit is atomics, which take turns at an address. Combine more values before each."
     if counts.spill_bytes:
         yield f"{name}: {counts.spill_bytes} bytes of registers spill to memory. Use a smaller tile a thread."
 

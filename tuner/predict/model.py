@@ -22,6 +22,7 @@ FIT = tomllib.loads(FILE.read_text(encoding="utf-8"))
 CONSTANTS: Mapping[str, float] = FIT["constants"]
 ERROR_FACTOR: float = FIT["error_factor"]
 SCHEDULERS, WARP = 4, 32
+WARP_PRODUCTS = 5000  # an instruction with more multiply-adds for each warp is a wgmma
 
 
 def work_of(tallies: Iterable[Tally]) -> dict[str, float]:
@@ -29,10 +30,14 @@ def work_of(tallies: Iterable[Tally]) -> dict[str, float]:
     work: dict[str, float] = defaultdict(float)
     for tally in tallies:
         work[tally.kind] += tally.instructions
-        work["products"] += tally.products
+        work["warpgroup_products" if tally.products > WARP_PRODUCTS * tally.instructions else "products"] += (
+            tally.products
+        )
+        work["partial_writes"] += (tally.sectors - tally.ideal_sectors) * (tally.kind == "global_store")
         work["cache_lines"] += tally.cache_lines
         work["l2_writes" if tally.kind in GLOBAL[1:] else "l2_reads"] += tally.l2_sectors
-        work[f"{tally.kind}_collisions"] += tally.collisions
+        work["shared_collisions"] += tally.collisions * (tally.kind == "shared_atomic")
+        work["atomics"] += (tally.sectors + tally.collisions) * (tally.kind == "global_atomic")
         memory = "shared" if tally.kind in SHARED else "global" if tally.kind in GLOBAL else "constant"
         work[f"{memory}_wavefronts"] += tally.wavefronts
     return work
@@ -52,7 +57,7 @@ def facts_of(counts: Counts, card: Card, source: Source) -> dict[str, float]:
     work["cold_share"] = min(
         1, sum(counts.read_bytes.values()) / max(work["l2_reads"] * counts.blocks * SECTOR_BYTES, 1)
     )
-    work["warps"] = math.ceil(counts.threads / WARP)
+    work["written_sectors"] = max(1, sum(counts.written_bytes.values()) / SECTOR_BYTES)
     for name in ("blocks", "chain_cycles", "chain_misses", "code"):
         work[name] = getattr(counts, name)
     return work
@@ -81,30 +86,38 @@ def busy_cycles(work: Numbers, card: Card, k: Numbers) -> dict[str, Any]:
         + k["cache_line"] * work["cache_lines"]
         + k["async_copy"] * work["async_copy"]
         + k["spill"] * work["spills"]
-        + k["shared_collision"] * work["shared_atomic_collisions"]
+        + k["shared_collision"] * work["shared_collisions"]
     )
     lanes = work["float"] / float_lanes(card.arch) + work["double"] / double_lanes(card.arch)
     products_a_cycle = card.tensor_flops / 2 / card.clock_mhz / card.arch.multiprocessors
+    warp_product = k[
+        "hopper_mma" if card.arch.number == 90 else "product"
+    ]  # there only wgmma reaches the ceiling
     return {
         "instruction issue": issued / SCHEDULERS,
         "arithmetic": WARP * np.maximum(lanes, work["special"] / 16),
-        "tensor cores": k["product"] * work["products"] / products_a_cycle,
+        "tensor cores": (k["product"] * work["warpgroup_products"] + warp_product * work["products"])
+        / products_a_cycle,
         "L1 and shared memory": l1,
         "constant memory": k["constant_wavefront"] * work["constant_wavefronts"],
         "L2": k["l2_read"] * work["l2_reads"]
         + k["l2_write"] * work["l2_writes"]
-        + k["global_atomic"] * (work["global_atomic"] + work["global_atomic_collisions"]),
+        + k["partial_write"] * work["partial_writes"],
+        "atomics": k["global_atomic"] * work["atomics"],
     }
 
 
 def resource_us(facts: Numbers, card: Card, k: Numbers) -> dict[str, Any]:
     """The time that the launch would take if each resource were the only limit."""
     cycles = {name: facts["turns"] * each for name, each in busy_cycles(facts, card, k).items()}
-    miss = k["l2_latency"] + k["memory_latency"] * facts["cold_share"]
-    block = k["block_start"] + k["chain"] * facts["chain_cycles"] + miss * facts["chain_misses"]
     waves = facts["turns"] / facts["resident"]
+    cold = np.maximum(facts["cold_share"], 1 / np.ceil(waves))  # the first blocks find nothing in L2
+    miss = k["l2_latency"] + k["memory_latency"] * cold
+    block = k["block_start"] + k["chain"] * facts["chain_cycles"] + miss * facts["chain_misses"]
     cycles["latency"] = block * (np.ceil(waves) + np.maximum(waves, 1)) / 2 + k["code"] * facts["code"]
     cycles["starting blocks"] = k["block_rate"] * facts["turns"]
+    in_turn = facts["atomics"] * facts["blocks"] / facts["written_sectors"]  # those that meet at one sector
+    cycles["atomics"] = np.maximum(cycles["atomics"], k["atomic_in_turn"] * in_turn)
     times = {name: each / card.clock_mhz for name, each in cycles.items()}
     return times | {"memory bandwidth": k["memory"] * facts["memory_bytes"] / card.memory_bytes}
 

@@ -4,6 +4,8 @@
 
 namespace {
 
+constexpr u32 SHORT_SKIP = 20;  // instructions
+
 bool is_named(const Statement& s, std::initializer_list<const char*> names) {
   const string name = s.name();
   for (const char* other : names)
@@ -50,6 +52,7 @@ Site site_of(const Instruction& i) {
   else if (name == "stmatrix" || (name == "wmma" && s.has("store"))) site.kind = SHARED_STORE;
   else if (i.details.size() == 3 && i.types.size() > 1) site.kind = MATRIX;
   else site.kind = class_of_arithmetic(i, s);
+  site.is_short_skip = name == "bra" && i.target > i.site && i.target - i.site <= SHORT_SKIP;
   if (is_named(s, {"bar", "barrier"}) && !s.has("warp") && !s.has("arrive")) site.step = Site::SYNCS_BLOCK;
   return site;
 }

@@ -174,7 +174,7 @@ void advance(Warp& warp, const Instruction& i, const Site& site, Class kind, u64
   if (kind == ASYNC_COPY) line.copied.wait_for(done);
   if (site.has_result)
     for (const u32 slot : i.operands[0].slots) line.ready[slot] = slot > FRAME ? done : Moment{};
-  if (kind == BRANCH || kind == BARRIER) line.now.cycles += FACTS[kind].latency, line.earliest = line.now;
+  if ((kind == BRANCH && !site.is_short_skip) || kind == BARRIER) line.now.cycles += FACTS[kind].latency, line.earliest = line.now;
   if (site.step == Site::SYNCS_BLOCK) {
     vector<Moment>& barriers = counter.barriers[warp.block];
     if (barriers.size() <= line.barriers) barriers.emplace_back();

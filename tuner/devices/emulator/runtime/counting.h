@@ -15,6 +15,7 @@ struct Site {
   int address = -1;  // the operand, where each lane has an address of its own
   u32 bytes = 0;     // of each lane's access
   bool has_result = false, is_read_only = false;
+  bool is_short_skip = false;  // a branch that becomes a predicate, so that loads can move across it
 };
 vector<Site> classify(const Program&);
 
