@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
     from tuner import Standings
 
-LONG_COLUMNS = ["message", "params", "details"]  # the text below the table has what matters of them
+# The text below the table has what matters of these.
+LONG_COLUMNS = ["message", "params", "details", "counts", "lines", "advice", "resources_us"]
 MOST_ROWS = 60
 
 

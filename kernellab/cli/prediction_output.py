@@ -49,8 +49,9 @@ def show_predictions(predicted: Sequence[Predicted]) -> Result:
         )
     ok = bool(fastest) and not has_fault(predicted)
     about = {"workload": first.problem.workload, "batch": first.problem.batch, "gpu": first.card.name}
+    table = [row | {"origin": "predicted"} for row in rows]
     return Result(
-        {"ok": ok, "predicted": True, **about, "caveat": first.card.caveat, "results": rows}, rows, ok
+        {"ok": ok, "predicted": True, **about, "caveat": first.card.caveat, "results": rows}, table, ok
     )
 
 
