@@ -58,9 +58,7 @@ def show_speedups(found, ratios):
     }
     worst = max(errors, key=lambda name: abs(errors[name]))
     close = sum(abs(error) <= CLOSE for error in errors.values())
-    print(
-        f"Rung speedups within {CLOSE:.0%}: {close} of {len(errors)}; the worst is {worst}, {errors[worst]:+.0%}"
-    )
+    print(f"Rung speedups within {CLOSE:.0%}: {close} of {len(errors)}; worst {worst} {errors[worst]:+.0%}")
 
 
 def show_wavefronts(found):
@@ -72,7 +70,7 @@ def show_wavefronts(found):
             errors[f"{record.workload} {record.variant}"] = counted / read["shared_wavefronts"] - 1
     sizes = abs(np.array(list(errors.values())))
     print(
-        f"Shared wavefronts within 5% of Nsight Compute: {sum(sizes <= 0.05)} of {len(sizes)}, median {np.median(sizes):.1%}"
+        f"Wavefronts within 5% of ncu's: {sum(sizes <= 0.05)} of {len(sizes)}, median {np.median(sizes):.1%}"
     )
     print(", ".join(f"{name} {error:+.0%}" for name, error in errors.items()))
 

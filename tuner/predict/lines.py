@@ -82,7 +82,7 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
     elif limit in ("latency", "starting blocks"):
         yield f"{name}: the limit is {limit}. Give each thread more work, with several loads in flight."
     if limit == "atomics":
-        yield f"{name}: the limit is atomics, which take turns at an address. Combine more values before each."
+        yield f"{name}: the limit is atomics, which take turns at an address. Add up more before each one."
     if counts.spill_bytes:
         yield f"{name}: {counts.spill_bytes} bytes of registers spill to memory. Use a smaller tile a thread."
 
