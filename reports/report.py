@@ -35,6 +35,7 @@ def write(
         warnings.simplefilter("always", UserWarning)
         if variants:
             study = own.gather(results, variants, baseline, layer, net)
+            study = study.with_predictions(predictor) if predictor else study
             folder.prepare(out)
             document, is_recorded, commands = own.compose(study, read_notes(notes, out)), False, study.gaps()
         else:

@@ -52,13 +52,12 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
 
 
 def with_keywords(message: str) -> str:
-    """`--batch 5` becomes `batch=5`."""
+    """`--batch 5` becomes `batch=5`. A line that is a whole command stays one."""
     known = {name for function in COMMANDS.values() for name in signature(function).parameters}
 
     def keyword(flag: re.Match[str]) -> str:
-        name = flag[1].replace("-", "_")
+        name = (flag[1] or "").replace("-", "_")
         return f"{name}={flag[2] or (repr(flag[3]) if flag[3] else '')}" if name in known else flag[0]
 
-    return re.sub(
-        rf"(?<![\w-])--([a-z][a-z0-9-]*)(?: (\d+)\b| ({WORDS}|\w+(?:\.cu|\d))\b)?", keyword, message
-    )
+    option = rf"(?<![\w-])--([a-z][a-z0-9-]*)(?: (\d+)\b| ({WORDS}|\w+(?:\.cu|\d))\b)?"
+    return re.sub(rf"(?m)^  (?:invoke|kernellab) .*|{option}", keyword, message)

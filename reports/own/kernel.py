@@ -131,11 +131,11 @@ def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> I
         claims += [f"{used.spill_bytes} B of spills"] * bool(used.spill_bytes)
         claims += [f"an occupancy of {used.occupancy:.0%}"] if used.occupancy else []
         sentences = [f"It has {listed(claims)}."] if claims else []
-        if counted_here := counters.get(row["layer"]):
-            sentences.append(f"By the counters, its limit is {limit_by_counters(counted_here)}.")
-        sentences += [
-            f"Counted: {line}" for line in (row.get("prediction") or {}).get("advice", ())[:MOST_ADVICE]
-        ]
+        if measured := counters.get(row["layer"]):
+            sentences.append(
+                f"By the counters at batch {measured.batch:,}, its limit is {limit_by_counters(measured)}."
+            )
+        sentences += (row.get("prediction") or {}).get("advice", [])[:MOST_ADVICE]
         if sentences:
             config = [" with ", Code(row["config"])] * bool(row["config"])
             facts.append(Paragraph(row["workload"], *config, f". {' '.join(sentences)}"))

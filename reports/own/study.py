@@ -14,7 +14,7 @@ from experiments.layers import catalogue_order, find_problem
 from experiments.networks.catalogue import find_network
 from experiments.recorded import recorded
 from experiments.stages import runs_as_recorded
-from reports.evidence import networks_using
+from reports.evidence import Predictor, networks_using
 from reports.frames import Row, frame_of, groups, rows_of
 from reports.tables import problem_row
 from reports.wording import options_for
@@ -54,6 +54,17 @@ class Study:
         kept = every[worth == worth.groupby([every[key] for key in ("variant", *CASE[:2])]).transform("max")]
         rows = rows_of(kept)
         return frame_of(({**row, **self._speedups(row, rows)} for row in rows), *KEYS)
+
+    def with_predictions(self, predictor: Predictor) -> "Study":
+        """For the times at each layer's largest batch that have none."""
+        ceilings = {record.gpu: record for record in self.records if record.kind == "ceilings"}
+        timed, made = self.results.dropna(subset="op_us"), list[Record]()
+        largest = timed[timed["batch"] == timed.groupby("layer")["batch"].transform("max")]
+        for first, rows in groups(largest[largest["predicted_us"].isna()], [*CASE, "precision"]):
+            countable = [row for row in rows["standing"] if row.variant.launches]
+            if countable and first["gpu"] in ceilings:
+                made += predictor(countable, ceilings[first["gpu"]])
+        return replace(self, records=[*self.records, *made])
 
     def rows(self, kernel: Variant) -> list[Row]:
         return list(rows_of(self.results[self.results["variant"] == kernel.name]))
@@ -116,7 +127,7 @@ class Study:
             options = options_for(row["record"].problem)
             if not row["predicted_us"] and kernel.launches:
                 yield f"predict {options} {named}"
-            if row["op_us"] and not self.latest("counters", row):
+            if row["op_us"] and not any(self.latest("counters", each) for each in rows):
                 yield f"profile {options} {named} --counters"
             nets = sorted(networks_using(row["layer"]))
             if nets and not (self.network_runs(kernel, "inference") or self.network_runs(kernel, "training")):
@@ -148,7 +159,7 @@ class Study:
             "config": str(record.config),
             "status": "stale" if standing.stale else record.status.value,
             "is_right": not standing.stale and record.status is Status.OK,
-            **{"stale": standing.stale, "record": record, "trials": standing.trials},
+            **{"stale": standing.stale, "record": record, "standing": standing, "trials": standing.trials},
         }
 
     def _speedups(self, row: Row, rows: Sequence[Row]) -> Row:
