@@ -213,7 +213,7 @@ def test_a_lesson_shows_the_included_code_that_its_parent_lacks():
     blocks = story([kernel("im2col", 500), kernel("implicit", 400)]).sections[-1].blocks
     code = [line for block in blocks if isinstance(block, Listing) for line in block.lines]
     lesson = blocks[blocks.index(Heading("implicit")) :]
-    gather = (load_variant("implicit").path.parent / "gather.cuh").read_text().splitlines()
+    gather = (load_variant("implicit").path.parent / "window_gather.cuh").read_text().splitlines()
     assert any(isinstance(block, Listing) and block.lines == gather for block in lesson)
     assert sum("void tile_product(" in line for line in code) == 1
 
