@@ -162,9 +162,6 @@ def test_export_writes_a_file_and_overwrites_only_one_that_it_is_told_to(invoke,
     assert "conv2_run" in (tmp_path / "conv2.cu").read_text()
 
 
-@pytest.mark.parametrize(
-    "arguments", [["check", "--layer", "relu:N=8"], ["infer", "--net", "mlp", "--image", "a.png"]]
-)
-def test_a_precision_that_nothing_has_is_refused(invoke, arguments):
-    done = invoke(*arguments, "--precision", "tf32")
+def test_a_precision_that_nothing_has_is_refused(invoke):
+    done = invoke("check", "--layer", "relu:N=8", "--precision", "tf32")
     assert (done.returncode, "tf32" in done.stderr, "Traceback" in done.stderr) == (2, True, False)

@@ -90,9 +90,9 @@ def self_check(text, folder):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("layer", ["conv1", EVERY_OPTION])
-def test_a_winner_builds_without_warnings(tmp_path, layer):
-    assert build(exported(tmp_path, layer, 100), tmp_path).exists()
+@pytest.mark.parametrize("case", [("conv1", 100), (EVERY_OPTION, 100), ("conv2", 100, "wgmma_stem", "fp16")])
+def test_a_winner_builds_without_warnings(tmp_path, case):
+    assert build(exported(tmp_path, *case), tmp_path).exists()
 
 
 @needs_nvcc

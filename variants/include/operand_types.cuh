@@ -8,9 +8,15 @@ enum class Operand { fp16, bf16, tf32 };
 template <int Bytes, bool IsBfloat>
 constexpr Operand operand_of = Bytes == 4 ? Operand::tf32 : IsBfloat ? Operand::bf16 : Operand::fp16;
 
+template <Operand> struct Storage { using type = float; };
+template <> struct Storage<Operand::fp16> { using type = __half; };
+template <> struct Storage<Operand::bf16> { using type = __nv_bfloat16; };
+template <Operand Type>
+using Stored = typename Storage<Type>::type;
+
 // The nearest operand, as it is stored. A tf32 number is a float whose last 13 bits the tensor cores ignore.
 template <Operand Type>
-__device__ inline auto round_to(float value) {
+__device__ inline Stored<Type> round_to(float value) {
   if constexpr (Type == Operand::fp16) return __float2half_rn(value);
   else if constexpr (Type == Operand::bf16) return __float2bfloat16_rn(value);
   else {
@@ -19,9 +25,6 @@ __device__ inline auto round_to(float value) {
     return __uint_as_float(bits);
   }
 }
-
-template <Operand Type>
-using Stored = decltype(round_to<Type>(0));
 
 // A tensor's element as an operand. One of 16 bits is one already.
 template <Operand Type, class Value>
