@@ -59,6 +59,8 @@ def export_source(
         outputs=[tensor.name for tensor in problem.with_role("output")],
         inputs=[tensor.name for tensor in problem.with_role("input") if not tensor.is_updated],
         maps=maps,
+        # A template's arguments may be names that only the kernel's namespace has.
+        instances={each.kernel: f"instance_{n}" for n, each in enumerate(launches) if "<" in each.kernel},
         shared={each.kernel: each.shared for each in sorted(launches, key=lambda e: e.shared) if each.shared},
         check=self_check_of(problem),
         options=_nvcc_options(source.arch),

@@ -90,7 +90,14 @@ def self_check(text, folder):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("case", [("conv1", 100), (EVERY_OPTION, 100), ("conv2", 100, "wgmma_stem", "fp16")])
+@pytest.mark.parametrize(
+    "case",
+    [
+        (EVERY_OPTION, 100),
+        ("conv2", 100, "wgmma_stem", "fp16"),
+        ("gemm:K=64,N=64,DTYPE=float16", 8, "ldmatrix"),
+    ],
+)
 def test_a_winner_builds_without_warnings(tmp_path, case):
     assert build(exported(tmp_path, *case), tmp_path).exists()
 
