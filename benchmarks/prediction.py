@@ -27,8 +27,8 @@ def show_errors(found, ratios):
     groups = {
         "the ladder's winners": lambda case: case.group == "ladder",
         "built-in, a random draw": lambda case: case.group == "built-in",
-        "  without tensor cores": lambda case: case.group == "built-in" and not uses_tensor_cores(case),
         "  with tensor cores": lambda case: case.group == "built-in" and uses_tensor_cores(case),
+        "built-in, a second draw": lambda case: case.group == "unseen",
         "examples": lambda case: case.group == "example",
     }
     for name, belongs in groups.items():
@@ -95,8 +95,11 @@ def write(found, card, times, ratios):
 
 def main():
     card, found = find_card(FITTED, recorded("ceilings")), list(cases())
-    facts = [[model.facts_of(counts, card, case.source) for counts in case.counts] for case in found]
-    times = Times(card, facts, [case.record.time_us for case in found], [case.kernel for case in found])
+    facts = [[model.facts_of(counts, card, case.counts) for counts in case.counts] for case in found]
+    is_fitted = [case.group != "unseen" for case in found]
+    times = Times(
+        card, facts, [case.record.time_us for case in found], [case.kernel for case in found], is_fitted
+    )
     ratios = times.left_out() / times.measured
     show_errors(found, ratios)
     show_speedups(found, ratios)

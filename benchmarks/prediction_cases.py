@@ -22,7 +22,7 @@ MOST_TRIALS, TRIALS_A_CASE = 8, 30  # of one variant
 
 @dataclass(frozen=True)
 class Case:
-    group: str  # ladder, built-in or example
+    group: str  # ladder, built-in, example; or unseen, which no fit uses
     record: Record
     variant: Variant
     source: Source
@@ -51,7 +51,13 @@ def chosen_records(freshness: Freshness) -> Iterator[tuple[str, Record]]:
     yield from (("example", latest[key]) for key in sorted(latest))
     for name, records in sorted(by_variant.items()):
         size = min(MOST_TRIALS, 1 + len(records) // TRIALS_A_CASE)
-        yield from (("built-in", record) for record in random.Random(str(name)).sample(records, size))
+        drawn = random.Random(str(name)).sample(records, size)
+        yield from (("built-in", record) for record in drawn)
+        seen = {(record.layer, record.batch, record.config) for record in drawn}
+        rest = [r for r in records if (r.layer, r.batch, r.config) not in seen]
+        yield from (
+            ("unseen", r) for r in random.Random(f"{name} again").sample(rest, min(len(rest), size // 2))
+        )
 
 
 def cases() -> Iterator[Case]:

@@ -21,8 +21,9 @@ PULL, OUTLIER, STEPS = 0.15, 0.15, 25
 class Times:
     """Cases with their launches' facts side by side, as arrays."""
 
-    def __init__(self, card, launches, measured_us, kernels):
+    def __init__(self, card, launches, measured_us, kernels, is_fitted):
         self.card, self.measured, self.kernels = card, np.array(measured_us), np.array(kernels)
+        self.is_fitted = np.array(is_fitted)
         flat = [facts for each in launches for facts in each]
         self.case = np.repeat(np.arange(len(launches)), [len(each) for each in launches])
         names = {name for facts in flat for name in facts}
@@ -33,8 +34,10 @@ class Times:
 
     def fit(self, without=""):
         """A kernel with many cases weighs less for each, and a large error weighs less than its square."""
-        sizes = Counter(self.kernels)
-        weights = np.array([(name != without) * min(1, 10 / sizes[name]) for name in self.kernels])
+        sizes = Counter(self.kernels[self.is_fitted])
+        weights = self.is_fitted * np.array(
+            [(name != without) * min(1, 10 / sizes[name]) for name in self.kernels]
+        )
         start = np.log(list(GUESSES.values()))
 
         def errors(logs):

@@ -113,15 +113,16 @@ def rank_validated(store: Store, standings: Standings, asked: Sequence[str]) -> 
         for trial in row.trials
         if trial.status is Status.OK and not row.variant.why_not(problem, card.arch, trial.config)
     ]
-    countable = [kernel for kernel in dict.fromkeys(kernels) if not render(kernel[0], problem).host]
-    keep(store, predicted := predict_each(countable, problem, card))
+    keep(store, predicted := predict_each(dict.fromkeys(kernels), problem, card))
     return predicted
 
 
 def for_report(rows: Sequence[Standing], ceilings: Record) -> list[Record]:
-    """Of timed rows of one problem. A machine that cannot compile still gets its report, without these."""
+    """Of timed rows of one problem. A report runs nobody's host code, and needs no compiler."""
+    problem, card = rows[0].record.problem, Card.measured(ceilings)
     kernels = [(row.variant, row.record.config) for row in rows if row.variant]
     with suppress(UserError):
-        predicted = predict_each(kernels, rows[0].record.problem, Card.measured(ceilings))
+        plain = [(v, config) for v, config in kernels if not render(v, problem, config, card.arch).host]
+        predicted = predict_each(plain, problem, card)
         return [each.as_record() for each in predicted if each.prediction]
     return []

@@ -70,25 +70,19 @@ def bench(
 def predict(
     layer: Layer = "", variant: Variants = (), *, config: str | Mapping[str, object] = "",
     batch: int | None = None, precision: str = "", dtype: str = "", layout: str = "", gpu: str = "",
-    trials: int | None = None, results: File = RESULTS,
+    trials: int | None = None, param: Params = (), results: File = RESULTS,
 ) -> Result:  # fmt: skip
     """Count what a kernel executes, line by line, and predict its time. It needs no GPU."""
     from experiments import predicting
     from experiments.winners import required_variants
     from kernellab.cli import options, prediction_output
     from tuner import Store
-    from variants import UserError, render
 
     problem, store = options.problem(layer, batch, precision, dtype, layout), Store(results)
     card, count = predicting.card_for(gpu, store), options.whole_number(trials, "--trials") or 1
-    chosen = options.variants(variant, problem, store.folder) or required_variants(problem, card.arch)
+    given = options.with_params(options.variants(variant, problem, store.folder), param)
+    chosen = given or required_variants(problem, card.arch)
     wanted = options.config(config, chosen, problem, card.arch)
-    for each in chosen:
-        if render(each, problem, wanted, card.arch).host:
-            raise UserError(
-                f"{each.name} launches its kernels from host code, and `predict` needs a header with a "
-                "[[launch]]. `new` writes one to copy the kernel into."
-            )
     firsts = [wanted] if wanted else predicting.best_known(chosen, problem, card, store)
     kernels = [
         (each, one)

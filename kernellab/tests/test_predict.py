@@ -81,3 +81,25 @@ def test_a_card_is_found_by_what_people_call_it(typed, name):
 def test_an_unknown_card(typed):
     with pytest.raises(kernellab.UserError, match=r"Choose from .*T4"):
         kernellab.predict("conv1", "naive", gpu=typed)
+
+
+def test_a_course_file_is_counted_unchanged():
+    (row,) = kernellab.predict("conv1", EXAMPLES / "course" / "base" / "new-forward.cu", batch=100)["results"]
+    assert row["counts"]["float_instructions"] == 100 * 4 * 80 * 80 * 49 / 32
+    assert "+=" in row["lines"][0]["text"]
+
+
+def test_a_host_functions_launches_add_up():
+    text = """/* kernellab
+op = "relu"
+host = "solve"
+args = ["y", "x"]
+*/
+__global__ void part(float* y, const float* x) { y[threadIdx.x] = fmaxf(x[threadIdx.x], 0); }
+void solve(float* y, const float* x) {
+  for (int i = 0; i < 50; ++i) part<<<1, 64>>>(y + 64 * i, x + 64 * i);
+}"""
+    result = kernellab.predict("relu:N=3200", text, batch=1)
+    counts = result["results"][0]["counts"]
+    assert (counts["launches"], counts["global_sectors"]) == (50, 2 * 3200 * 4 / 32)
+    assert "part is launched 50 times" in result.text

@@ -125,7 +125,7 @@ class Study:
             return
         for row in [row for row in rows if row["is_right"]][-1:]:
             options = options_for(row["record"].problem)
-            if not row["predicted_us"] and kernel.launches:
+            if not row["predicted_us"]:
                 yield f"predict {options} {named}"
             if row["op_us"] and not any(self.latest("counters", each) for each in rows):
                 yield f"profile {options} {named} --counters"

@@ -33,12 +33,15 @@ class Prediction:
 def predict(source: Source, card: Card, constants: Mapping[str, float] = CONSTANTS) -> Prediction:
     """Raises Rejected if the source does not compile, cannot be counted, or faults at its real size."""
     launches = count(source)
-    each = [resource_us(facts_of(counts, card, source), card, constants) for counts in launches]
-    times = [float(launch_us(resources, constants)) for resources in each]
-    limits = [
-        max(resources, key=resources.__getitem__) if time_us > 2 * constants["launch_us"] else "the launch"
-        for resources, time_us in zip(each, times, strict=True)
-    ]
+    each, times, limits = [], [], []
+    for counts in launches:
+        once = resource_us(facts_of(counts, card, launches), card, constants)
+        time_us = float(launch_us(once, constants))
+        each.append({name: float(us) * counts.repeats for name, us in once.items()})
+        times.append(time_us * counts.repeats)
+        limits.append(
+            max(once, key=once.__getitem__) if time_us > 2 * constants["launch_us"] else "the launch"
+        )
     lines: list[LineProfile] = []
     advice: list[str] = []
     for counts, resources, time_us, limit in zip(launches, each, times, limits, strict=True):
@@ -56,7 +59,7 @@ def predict(source: Source, card: Card, constants: Mapping[str, float] = CONSTAN
         time_us=sum(times),
         limit=limits[longest],
         occupancy=card.arch.occupancy(main.threads, main.registers, main.shared_bytes),
-        resources_us={name: float(sum(resources[name] for resources in each)) for name in each[0]},
+        resources_us={name: sum(resources[name] for resources in each) for name in each[0]},
         counts=totals(launches),
         lines=lines,
         advice=list(dict.fromkeys([*by_line, *advice])),

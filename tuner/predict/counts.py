@@ -46,9 +46,10 @@ class Counts:
     code: float  # distinct instructions executed
     read_bytes: Mapping[str, float]  # of each array, over the launch, with each byte counted once
     written_bytes: Mapping[str, float]
+    repeats: int = 1  # host code may launch the same grid many times
 
     def total(self, field: str, kinds: Iterable[str]) -> float:
-        """Over the whole launch."""
+        """Over one whole launch."""
         return self.blocks * sum(float(getattr(t, field)) for t in self.tallies if t.kind in kinds)
 
 
@@ -60,7 +61,7 @@ def totals(launches: Sequence[Counts]) -> dict[str, int]:
         wavefronts = counts.total("wavefronts", SHARED)
         each = {
             "blocks": counts.blocks,
-            "counted_blocks": counts.counted_blocks,
+            "launches": 1,
             "warp_instructions": counts.total("instructions", kinds),
             "thread_instructions": counts.total("lanes", kinds),
             **{f"{kind}_instructions": counts.total("instructions", [kind]) for kind in sorted(kinds)},
@@ -73,5 +74,6 @@ def totals(launches: Sequence[Counts]) -> dict[str, int]:
             "read_bytes": sum(counts.read_bytes.values()),
             "written_bytes": sum(counts.written_bytes.values()),
         }
-        found.update({key: round(value) for key, value in each.items()})
+        found.update({key: round(value * counts.repeats) for key, value in each.items()})
+        found["counted_blocks"] += counts.counted_blocks
     return dict(found)

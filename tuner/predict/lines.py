@@ -12,7 +12,7 @@ from variants import Source
 
 WASTE = 1.5  # times the least that an access could take
 DIVERGENT, ACTIVE_LANES = 0.25, 20
-LOW_OCCUPANCY, UNEVEN = 0.5, 0.8
+LOW_OCCUPANCY, UNEVEN, MANY_LAUNCHES = 0.5, 0.8, 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def profile_lines(
             yield LineProfile(
                 *place,
                 time_us=share * time_us,
-                instructions=instructions * counts.blocks,
+                instructions=instructions * counts.blocks * counts.repeats,
                 active_lanes=sum(tally.lanes for tally in real) / instructions,
                 conflict_ways=max(shared, default=None),
                 sectors_a_request=max(requests, default=None),
@@ -83,6 +83,11 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
         yield f"{name}: the limit is {limit}. Give each thread more work, with several loads in flight."
     if limit == "atomics":
         yield f"{name}: the limit is atomics, which take turns at an address. Add up more before each one."
+    if counts.repeats > MANY_LAUNCHES:
+        yield (
+            f"{name} is launched {counts.repeats:,} times. The host's few µs for each are not in "
+            "the prediction. Put the loop into the grid."
+        )
     if counts.spill_bytes:
         yield f"{name}: {counts.spill_bytes} bytes of registers spill to memory. Use a smaller tile a thread."
 

@@ -6,7 +6,8 @@ Every number may be an array with an entry for each launch, so that a fit can tr
 import math
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ import numpy as np
 
 from tuner.predict.cards import Card, double_lanes, float_lanes
 from tuner.predict.counts import GLOBAL, SECTOR_BYTES, SHARED, Counts, Tally
-from variants import Source
 
 Numbers = Mapping[str, Any]
 FILE = Path(__file__).with_name("constants.toml")
@@ -43,11 +43,17 @@ def work_of(tallies: Iterable[Tally]) -> dict[str, float]:
     return work
 
 
-def facts_of(counts: Counts, card: Card, source: Source) -> dict[str, float]:
+def facts_of(counts: Counts, card: Card, launches: Sequence[Counts]) -> dict[str, float]:
     """The work, and the launch's shape. What one launch leaves for the next stays in L2 if it fits."""
     work, arch = work_of(counts.tallies), card.arch
     moved = [*counts.read_bytes.items(), *counts.written_bytes.items()]
-    passed_on = sum(size for name, size in moved if name in source.workspaces.keys() - source.prepared)
+    scratch = {
+        name
+        for first, later in combinations(launches, 2)
+        for name, size in first.written_bytes.items()
+        if size and later.read_bytes.get(name)
+    }
+    passed_on = sum(size for name, size in moved if name in scratch)
     kept = passed_on * min(1, card.l2_bytes / 2 / passed_on) ** 2 if passed_on else 0
     executed = sum(tally.instructions for tally in counts.tallies if tally.kind != "folded")
     work["spills"] = counts.spill_bytes / 4 * executed / max(counts.code, 1)

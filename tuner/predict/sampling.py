@@ -1,13 +1,13 @@
 """Runs a few blocks of each real launch on the emulator, with arrays of the real size."""
 
-import itertools
 import json
-import math
 import mmap
+import os
 import re
 import threading
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,19 +16,17 @@ from typing import Any
 import numpy as np
 
 from tuner.compile import Binary, build, for_emulator, nvrtc
-from tuner.compile.cache import building, cached_path, is_intact
+from tuner.compile.cache import building, cached_path, is_intact, scratch_folder
+from tuner.course.process import CourseModule
 from tuner.devices.base import Buffer
-from tuner.devices.emulator import MARGIN, HostBuffer
+from tuner.devices.emulator import MARGIN, Emulator, HostBuffer
 from tuner.devices.emulator.module import EmulatedModule
 from tuner.predict.counts import SECTOR_BYTES, Counts, Tally
 from tuner.validate.validator import fill_with_test_data
 from tuner.verdict import Rejected, Status
 from variants import Problem, Source
-from variants.source import FILE_NAME, Launch
+from variants.source import FILE_NAME
 
-MOST_BLOCKS = 32
-ENOUGH_INSTRUCTIONS = 1_500_000  # no further block is started after so many
-GOLDEN_RATIO = (5**0.5 - 1) / 2
 MAP_NORESERVE = 0x4000
 RANDOM_ELEMENTS, FILLED_ELEMENTS = 2**20 + 1, 2**25
 
@@ -48,97 +46,122 @@ class SparseBuffer(HostBuffer):
 
 def count(source: Source) -> list[Counts]:
     """One for each timed launch, cached on disk. Raises Rejected if a counted block faults."""
-    if source.host:
-        raise Rejected(Status.NOT_CHECKED, "Counting needs a header's [[launch]], and host code names none.")
     tools = for_emulator.runtime().name, nvrtc.version(), Path(__file__).read_bytes()
     path = cached_path(".counts", source.text, source.plan, repr(source.problem), source.arch, tools)
     if not is_intact(path):
         binary = build(source, emulated=True)
         with _emulator:
-            launches = list(_count_launches(binary))
+            launches = list((_count_host_code if source.host else _count_launches)(binary))
         with building(path) as draft:
             draft.write_text(json.dumps([vars(counts) for counts in launches]))
     stored = json.loads(path.read_text())
     return [Counts(**each | {"tallies": [Tally(*row) for row in each["tallies"]]}) for each in stored]
 
 
-def spread_over(count: int) -> list[int]:
-    """Numbers below `count`, far apart. They meet each column of a grid in turn, whatever its width."""
-    step = next(step for step in itertools.count(int(GOLDEN_RATIO * count)) if math.gcd(step, count) == 1)
-    return [(count // 3 + index * step) % count for index in range(min(count, MOST_BLOCKS))]
-
-
 def _count_launches(binary: Binary) -> Iterator[Counts]:
     source, module = binary.source, EmulatedModule(binary)
-    given = _inputs(source.problem)
-    names = [*source.problem.tensors, *source.workspaces]
-    buffers = {n: given.get(n) or SparseBuffer(source.size_of(n), source.dtype_of(n).type) for n in names}
-    read_only = [name for name in given if not source.problem.tensors[name].is_updated]
-    incomplete: set[str] = set()  # workspaces that only some blocks have written
-    for index, launch in enumerate((*source.prepare, *source.launches)):
+    buffers, read_only = _arrays(source)
+    earlier: list[Counts] = []
+    for launch in (*source.prepare, *source.launches):
         for symbol, name in launch.constants:
             module.set_constant(symbol, buffers[name])
         try:
-            counts = _count_launch(binary, module, launch, buffers, read_only)
+            found = module.count(launch, buffers, read_only)
         except Rejected as rejected:
-            if doubtful := sorted(incomplete.intersection(launch.arrays)):
-                doubt = f"The cause may be that only a few blocks have filled {', '.join(doubtful)}."
-                raise Rejected(Status.NOT_CHECKED, f"{rejected.message} {doubt}") from None
-            raise
-        if counts.counted_blocks < counts.blocks:
-            incomplete |= {name for name in source.workspaces if counts.written_bytes.get(name)}
-        if index >= len(source.prepare):
-            yield counts
+            raise _doubted(rejected, earlier, source.workspaces.keys() & launch.arrays) from None
+        usage = binary.cubin.usage[binary.cubin.symbols[launch.kernel]]
+        earlier.append(_averaged(binary, found, launch.kernel, usage.registers, usage.spill_bytes))
+    yield from earlier[len(source.prepare) :]
 
 
-def _count_launch(
-    binary: Binary, module: EmulatedModule, launch: Launch, buffers: Mapping[str, Buffer],
-    read_only: Sequence[str],
-) -> Counts:  # fmt: skip
-    blocks, together = math.prod(launch.grid), module.describe(launch).cluster_blocks
-    samples: dict[int, dict[str, Any]] = {}
-    executed = 0
-    for cluster in spread_over(blocks // together):
-        samples[cluster] = module.count(launch, buffers, read_only, cluster)
-        executed += sum(row[3] for row in samples[cluster]["rows"])
-        if executed > ENOUGH_INSTRUCTIONS:
-            break
-    if (last := blocks // together - 1) not in samples:
-        module.count(launch, buffers, read_only, last)  # not typical, but it has the largest indices
+def _count_host_code(binary: Binary) -> Iterator[Counts]:
+    """The host code runs whole, and the stand-in runtime counts what it launches."""
+    source, (buffers, read_only) = binary.source, _arrays(binary.source)
+    (launch,), module, failure = source.launches, Emulator().load(binary), None
+    with scratch_folder() as folder:
+        (path := folder / "counts").touch()
+        settings = {
+            "KERNELLAB_COUNTS": str(path),
+            "KERNELLAB_MULTIPROCESSORS": str(source.arch.multiprocessors),
+        }
+        os.environ.update(settings)
+        try:
+            if isinstance(module, CourseModule):
+                with closing(module):
+                    module.load(launch, buffers)
+                    module.run()
+                if module.refusals:
+                    raise Rejected(Status.INVALID, module.refusals[0])
+            else:
+                module.launch(launch, buffers, read_only)
+        except Rejected as rejected:
+            failure = rejected
+        finally:
+            for name in settings:
+                del os.environ[name]
+        entries = list(map(json.loads, path.read_text().splitlines()))
+    repeats, launches = Counter((symbol, shape) for _, symbol, shape, _, _ in entries), []
+    for name, symbol, shape, registers, found in entries:
+        if found:
+            spilled = re.search(
+                rf"properties for {re.escape(symbol)}\n.* (\d+) bytes spill st", binary.cubin.log
+            )
+            counts = _averaged(binary, found, name, registers, int(spilled[1]) if spilled else 0)
+            launches.append(replace(counts, repeats=repeats[symbol, shape]))
+    if failure:
+        raise _doubted(failure, launches, {name for counts in launches for name in counts.written_bytes})
+    if not launches:
+        raise Rejected(Status.NOT_CHECKED, "It launches no kernel, so there is nothing to count.")
+    yield from launches
 
-    counted = len(samples) * together
+
+def _doubted(rejected: Rejected, earlier: Sequence[Counts], arrays: Collection[str]) -> Rejected:
+    """A fault proves nothing if it may come from an array that an earlier launch has only partly filled."""
+    for counts in earlier if rejected.status is Status.CRASH else ():
+        if counts.counted_blocks < counts.blocks and any(map(counts.written_bytes.get, arrays)):
+            doubt = f"The cause may be that only a few blocks of {counts.kernel} have run before it."
+            return Rejected(Status.NOT_CHECKED, f"{rejected.message}\n{doubt}")
+    return rejected
+
+
+def _averaged(binary: Binary, found: Any, kernel: str, registers: int, spill_bytes: int) -> Counts:
+    samples, blocks = found["samples"], found["blocks"]
+    counted = len(samples) * found["together"]
     own_files = re.findall(rf'\.file\s+(\d+) "(?:.*/)?{re.escape(FILE_NAME)}"', binary.cubin.ptx)
     rows: dict[tuple[int, str], Any] = defaultdict(float)
-    sectors: dict[str, Any] = defaultdict(float)
-    for sample in samples.values():
+    moved: dict[str, Any] = defaultdict(float)
+    for sample in samples:
         for file, line, kind, *numbers in sample["rows"]:
             rows[line if str(file) in own_files else 0, kind] += np.array(numbers) / counted
-        for name, *read_and_written in sample["arrays"]:
-            sectors[name] += np.array(read_and_written) * blocks / counted
+        for name, address, size, *sectors in sample["arrays"]:
+            key = f"{name} {address}" if binary.source.host else name  # host code's arrays may share a name
+            moved[key] = np.minimum(size, moved[key] + np.array(sectors) * SECTOR_BYTES * blocks / counted)
 
     def mean(key: str) -> float:
-        return float(np.mean([sample[key] for sample in samples.values()]))
+        return float(np.mean([sample[key] for sample in samples]))
 
-    def footprints(side: int) -> dict[str, float]:
-        sizes = {name: buffers[name].nbytes for name in sectors if name in buffers}
-        return {name: min(size, sectors[name][side] * SECTOR_BYTES) for name, size in sizes.items()}
-
-    usage = binary.cubin.usage[binary.cubin.symbols[launch.kernel]]
     return Counts(
-        kernel=launch.kernel,
+        kernel=kernel,
         blocks=blocks,
         counted_blocks=counted,
-        threads=launch.threads,
-        registers=usage.registers,
-        shared_bytes=usage.shared_bytes + launch.shared,
-        spill_bytes=usage.spill_bytes,
+        threads=found["threads"],
+        registers=registers,
+        shared_bytes=found["shared_bytes"],
+        spill_bytes=spill_bytes,
         tallies=[Tally(*key, *numbers.tolist()) for key, numbers in sorted(rows.items())],
         chain_cycles=mean("cycles"),
         chain_misses=mean("misses"),
         code=mean("code"),
-        read_bytes=footprints(0),
-        written_bytes=footprints(1),
+        read_bytes={name: float(read) for name, (read, _) in moved.items()},
+        written_bytes={name: float(written) for name, (_, written) in moved.items()},
     )
+
+
+def _arrays(source: Source) -> tuple[dict[str, Buffer], list[str]]:
+    """Every tensor and workspace, and the names of those that may only be read."""
+    given, names = _inputs(source.problem), [*source.problem.tensors, *source.workspaces]
+    buffers = {n: given.get(n) or SparseBuffer(source.size_of(n), source.dtype_of(n).type) for n in names}
+    return buffers, [name for name in given if not source.problem.tensors[name].is_updated]
 
 
 @lru_cache(maxsize=1)

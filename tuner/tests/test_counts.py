@@ -6,7 +6,7 @@ from pytest import approx
 from tuner.predict import predict
 from tuner.predict.cards import Card
 from tuner.predict.counts import totals
-from tuner.predict.sampling import count, spread_over
+from tuner.predict.sampling import count
 from tuner.verdict import Rejected, Status
 from variants import Problem, load_variant, render
 
@@ -95,11 +95,10 @@ def test_a_few_blocks_stand_for_the_whole_launch(source):
     assert (found["read_bytes"], found["written_bytes"]) == (4 * 2**20, 4 * 2**20)
 
 
-@pytest.mark.parametrize("period", [2, 3, 4, 5, 8])
-def test_the_sample_meets_the_edge_tiles_in_proportion(period):
-    sample = spread_over(period * 1237)
-    assert len(set(sample)) == 32
-    assert sum(block % period == period - 1 for block in sample) == approx(32 / period, abs=1)
+@pytest.mark.parametrize("width", [2, 3, 4, 5, 8])
+def test_the_sample_meets_the_edge_tiles_in_proportion(source, width):
+    kernel = source("if (blockIdx.x % given == given - 1) y[i] = 1;", width, blocks=width * 1237)
+    assert 32 * tally(kernel, "global_store")["instructions"] == approx(32 / width, abs=1)
 
 
 @pytest.mark.parametrize(("limit", "splits", "lanes"), [(40, 1, 40), (32, 0, 32)])

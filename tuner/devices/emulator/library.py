@@ -26,7 +26,7 @@ class EmuKernel(ctypes.Structure):
     _fields_ = (
         *((name, c_uint32) for name in ("parameter_count", "parameter_bytes")),
         *((name, POINTER(c_uint32)) for name in ("offsets", "sizes")),
-        *((name, c_uint32) for name in ("shared_bytes", "max_threads", "cluster_blocks")),
+        *((name, c_uint32) for name in ("shared_bytes", "max_threads")),
     )
 
 
@@ -42,7 +42,7 @@ def library() -> ctypes.CDLL:
         "symbol": [c_uint64, c_void_p, c_char_p, POINTER(c_size_t)],
         "kernel": [c_int, c_void_p, c_char_p, POINTER(EmuKernel)],
         "launch": [c_int, c_void_p, c_char_p, POINTER(EmuLaunch)],
-        "count": [c_int, c_void_p, c_char_p, POINTER(EmuLaunch), c_uint64],
+        "count": [c_int, c_void_p, c_char_p, POINTER(EmuLaunch)],
         "message": [c_char_p],
         "notes": [c_char_p],
     }

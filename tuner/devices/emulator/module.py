@@ -44,44 +44,36 @@ class EmulatedModule(Module):
     def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
         self._run(self._library.emu_launch, launch, buffers, read_only)
 
-    def count(
-        self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str], cluster: int
-    ) -> dict[str, Any]:
-        """Runs one cluster of the grid, and returns what runtime/counting.cpp found."""
-        self._run(self._library.emu_count, launch, buffers, read_only, cluster)
-        return dict(json.loads(self._library.emu_message()))
-
-    def describe(self, launch: Launch) -> EmuKernel:
-        self._library.emu_kernel(self._handle, self._symbol(launch), description := EmuKernel())
-        return description
+    def count(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str]) -> Any:
+        """Runs a few blocks of the grid, and returns what runtime/counting.cpp found."""
+        self._run(self._library.emu_count, launch, buffers, read_only)
+        return json.loads(self._library.emu_message())
 
     def notes(self) -> list[str]:
         return self._notes
 
     def _run(
-        self, function: Any, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str],
-        *more: int,
-    ) -> None:  # fmt: skip
+        self, function: Any, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str]
+    ) -> None:
+        kernel = self._binary.cubin.symbols[launch.kernel].encode()
         request = EmuLaunch(
             grid=launch.grid,
             block=launch.block,
             shared_bytes=launch.shared,
             multiprocessors=MULTIPROCESSORS,
-            parameters=self._parameters(launch, buffers),
+            parameters=self._parameters(kernel, launch, buffers),
         )
         with mapped(launch, buffers, read_only):
-            result = function(self._handle, self._symbol(launch), request, *more)
+            result = function(self._handle, kernel, request)
         self._notes = list(dict.fromkeys([*self._notes, *self._text(self._library.emu_notes()).splitlines()]))
         if result:
             raise Rejected(FAILURES[result], self._text(self._library.emu_message()))
 
-    def _symbol(self, launch: Launch) -> bytes:
-        return self._binary.cubin.symbols[launch.kernel].encode()
-
-    def _parameters(self, launch: Launch, buffers: Mapping[str, Buffer]) -> bytes:
-        offsets, packed = self.describe(launch).offsets, b""
+    def _parameters(self, kernel: bytes, launch: Launch, buffers: Mapping[str, Buffer]) -> bytes:
+        self._library.emu_kernel(self._handle, kernel, layout := EmuKernel())
+        packed = b""
         for index, value in enumerate(packed_arguments(self._binary, launch, buffers)):
-            packed = packed.ljust(offsets[index], b"\0") + value.tobytes()
+            packed = packed.ljust(layout.offsets[index], b"\0") + value.tobytes()
         return packed
 
     def _text(self, report: bytes) -> str:

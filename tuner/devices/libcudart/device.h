@@ -1,7 +1,8 @@
 // The one emulated device. ARCH and the limits named SM_... are set when this is compiled.
 namespace {
 
-constexpr int MULTIPROCESSORS = 4;  // few, because programs size their grids by it
+// Few, because programs size their grids by it; but the card's own where they are counted.
+uint32_t multiprocessors() { return getenv("KERNELLAB_COUNTS") ? atoi(getenv("KERNELLAB_MULTIPROCESSORS")) : 4; }
 constexpr int MAX_THREADS = 1024, REGISTERS = 65536, DEFAULT_SHARED = 48 << 10;
 constexpr int MAX_BLOCK[] = {1024, 1024, 64}, MAX_GRID[] = {INT32_MAX, 65535, 65535};
 
@@ -9,7 +10,7 @@ constexpr int MAX_BLOCK[] = {1024, 1024, 64}, MAX_GRID[] = {INT32_MAX, 65535, 65
 #define PROPERTIES(X)                                                          \
   X(major, ComputeCapabilityMajor, ARCH / 10)                                  \
   X(minor, ComputeCapabilityMinor, ARCH % 10)                                  \
-  X(multiProcessorCount, MultiProcessorCount, MULTIPROCESSORS)                 \
+  X(multiProcessorCount, MultiProcessorCount, multiprocessors())               \
   X(warpSize, WarpSize, 32)                                                    \
   X(maxThreadsPerBlock, MaxThreadsPerBlock, MAX_THREADS)                       \
   X(maxThreadsDim[0], MaxBlockDimX, MAX_BLOCK[0])                              \

@@ -64,7 +64,7 @@ Refusal examine(const Kernel& kernel, const Configuration& launch) {
                                         most_dynamic_shared(kernel), ". See cudaFuncSetAttribute")};
   if (threads > 32 * warps_by_registers(kernel))
     return {cudaErrorLaunchOutOfResources, text("it needs ", kernel.registers, " registers for each of ", threads, " threads")};
-  if (launch.cooperative && count(launch.grid) > size_t(MULTIPROCESSORS) * resident_blocks(kernel, threads, launch.shared))
+  if (launch.cooperative && count(launch.grid) > size_t(multiprocessors()) * resident_blocks(kernel, threads, launch.shared))
     return {cudaErrorCooperativeLaunchTooLarge, "its blocks cannot all be resident"};
   return {};
 }
@@ -80,6 +80,21 @@ string host_pointers(const EmuKernel& description, void** arguments) {
       return text("\nArgument ", i + 1, " points to host memory, which a kernel cannot access.");
   }
   return "";
+}
+
+// For `predict`: a few blocks run, and a line of JSON goes to the file. A launch like an earlier one is only noted.
+int count_launch(const char* path, const Kernel& kernel, const EmuLaunch& request) {
+  const auto &[x, y, z] = request.grid;
+  const auto &[width, height, depth] = request.block;
+  const string shape = text(x, ",", y, ",", z, " ", width, ",", height, ",", depth, " ", request.shared_bytes);
+  static auto& known = *new std::set<string>;
+  const bool is_new = known.insert(text(path, kernel.name, shape)).second;
+  const int result = is_new ? emu_count(loaded(kernel.module), kernel.name, &request) : EMU_OK;
+  if (FILE* file = result == EMU_OK ? fopen(path, "a") : nullptr) {
+    fprintf(file, "[\"%s\",\"%s\",\"%s\",%d,%s]\n", name_of(kernel).c_str(), kernel.name, shape.c_str(), kernel.registers, is_new ? emu_message() : "null");
+    fclose(file);
+  }
+  return result;
 }
 
 cudaError_t run(const void* function, void** arguments, const Configuration& launch) {
@@ -101,8 +116,9 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
     memcpy(&parameters[description.offsets[i]], arguments[i], description.sizes[i]);
   const auto &[grid, block, shared, stream, place, cluster, cooperative] = launch;
   const EmuLaunch request = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, {cluster.x, cluster.y, cluster.z},
-                             uint32_t(shared), cooperative, MULTIPROCESSORS, 0, parameters.data()};
-  const int result = emu_launch(loaded(kernel.module), kernel.name, &request);
+                             uint32_t(shared), cooperative, multiprocessors(), 0, parameters.data()};
+  const char* counts = getenv("KERNELLAB_COUNTS");
+  const int result = counts ? count_launch(counts, kernel, request) : emu_launch(loaded(kernel.module), kernel.name, &request);
   std::istringstream notes(emu_notes());
   for (string note; std::getline(notes, note);) report("note", note);
   if (result == EMU_OK) return cudaSuccess;

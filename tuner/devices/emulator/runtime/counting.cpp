@@ -2,6 +2,7 @@
 #include "counting.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
 namespace {
@@ -13,6 +14,7 @@ constexpr Facts FACTS[CLASSES] = {
     {"constant_operand", 0}, {"constant_load", 30}, {"local", 33}, {"shared_load", 29}, {"shared_store", 0}, {"shared_atomic", 60},
     {"global_load", 33}, {"global_store", 0}, {"global_atomic", 33}, {"async_copy", 33}, {"bulk_copy", 0}};
 constexpr float MISS_CYCLES = 400;  // only to choose the longer of two chains
+constexpr u64 MOST_CLUSTERS = 32, ENOUGH_INSTRUCTIONS = 1500000;  // no further cluster starts after so many
 constexpr u64 MOST_INSTRUCTIONS = 200000000, SECTOR = 32, LINE = 128, BANKS = 32;
 
 struct Tally { u64 instructions, lanes, divergent, wavefronts, ideal_wavefronts, sectors, ideal_sectors, lines, l2_sectors, collisions, products; };
@@ -34,7 +36,7 @@ struct Timeline {
 };
 
 struct Piece { u64 address, bytes; };
-struct Footprint { u64 read, written; };  // in distinct sectors
+struct Footprint { u64 bytes, read, written; };  // the array's size, and distinct sectors
 
 struct Counter {
   std::map<std::tuple<u32, u32, Class>, Tally> tallies;  // by file and line
@@ -42,7 +44,7 @@ struct Counter {
   std::unordered_map<const Warp*, Timeline> timelines;
   std::map<const Block*, vector<Moment>> barriers;
   std::unordered_map<u64, u8> seen;  // of each line, the sectors read and, above them, those written
-  std::map<string, Footprint> footprints;
+  std::map<std::pair<string, u64>, Footprint> footprints;  // by name and address
   u64 executed = 0;
   const Warp* warp = nullptr;
   Timeline* timeline = nullptr;
@@ -103,7 +105,10 @@ bool count_sectors(Tally& tally, const vector<Piece>& distinct, bool writes, boo
       if (sector / 4 != last / 4) ++tally.lines, seen = &counter.seen[sector / 4];
       const u8 bit = 1 << (sector % 4 + 4 * writes);
       const Region* region = *seen & bit ? nullptr : global_region(piece.address);
-      if (region) ++(writes ? counter.footprints[region->name].written : counter.footprints[region->name].read);
+      if (region) {
+        Footprint& footprint = counter.footprints[{region->name, region->address}];
+        footprint.bytes = region->bytes, ++(writes ? footprint.written : footprint.read);
+      }
       ++tally.sectors, missed += region || !is_cached, *seen |= bit;
     }
   }
@@ -182,13 +187,21 @@ void advance(Warp& warp, const Instruction& i, const Site& site, Class kind, u64
   }
 }
 
-}  // namespace
-
-void start_counting() {
-  Program& program = *launch.program;
-  if (!program.sites) program.sites = std::make_shared<vector<Site>>(classify(program));
-  counter = {}, counter.tally_of.assign(program.code.size(), {CLASSES, nullptr});
+string count_cluster(u64 cluster) {
+  counter = {}, counter.tally_of.assign(launch.program->code.size(), {CLASSES, nullptr});
+  launch.counted_cluster = cluster, run_grid();
+  Moment end;
+  for (const auto& entry : counter.timelines) end.wait_for(entry.second.now);
+  const long code = std::count_if(counter.tally_of.begin(), counter.tally_of.end(), [](auto& site) { return site.second && site.first != FOLDED; });
+  string rows, arrays;
+  for (const auto& [key, t] : counter.tallies)
+    rows += format(",[%u,%u,\"%s\",%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu]", std::get<0>(key), std::get<1>(key), FACTS[std::get<2>(key)].name,
+                   t.instructions, t.lanes, t.divergent, t.wavefronts, t.ideal_wavefronts, t.sectors, t.ideal_sectors, t.lines, t.l2_sectors, t.collisions, t.products);
+  for (const auto& [key, f] : counter.footprints) arrays += format(",[\"%s\",%lu,%lu,%lu,%lu]", key.first.c_str(), key.second, f.bytes, f.read, f.written);
+  return format("{\"cycles\":%ld,\"misses\":%ld,\"code\":%ld,\"rows\":[", long(end.cycles), long(end.misses), code) + rows.erase(0, 1) + "],\"arrays\":[" + arrays.erase(0, 1) + "]}";
 }
+
+}  // namespace
 
 void count_touch(const Instruction& i, u64 address, u64 bytes) {
   if (&i == counter.running) (address >> 56 == SHARED_WINDOW >> 56 ? counter.shared : counter.global).push_back({address, bytes});
@@ -215,15 +228,21 @@ void run_counted(Warp& warp, const Instruction& i, Lanes lanes) {
   advance(warp, i, site, kind, kind == BULK_COPY ? 0 : tally->wavefronts - before, missed);
 }
 
-string finish_counting() {
-  Moment end;
-  for (const auto& entry : counter.timelines) end.wait_for(entry.second.now);
-  const long code = std::count_if(counter.tally_of.begin(), counter.tally_of.end(), [](auto& site) { return site.second && site.first != FOLDED; });
-  string rows, arrays;
-  for (const auto& [key, t] : counter.tallies)
-    rows += format(",[%u,%u,\"%s\",%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu]", std::get<0>(key), std::get<1>(key), FACTS[std::get<2>(key)].name,
-                   t.instructions, t.lanes, t.divergent, t.wavefronts, t.ideal_wavefronts, t.sectors, t.ideal_sectors, t.lines, t.l2_sectors, t.collisions, t.products);
-  for (const auto& [name, footprint] : counter.footprints) arrays += format(",[\"%s\",%lu,%lu]", name.c_str(), footprint.read, footprint.written);
+// A step of the golden ratio spreads the sample. Having no factor in common with the grid, it meets each column in turn.
+string count_grid() {
+  if (!launch.program->sites) launch.program->sites = std::make_shared<vector<Site>>(classify(*launch.program));
+  const auto volume = [](const u32* sizes) { return u64(sizes[0]) * sizes[1] * sizes[2]; };
+  const u64 clusters = volume(launch.grid) / volume(launch.cluster);
+  u64 step = 0.6180339887498949 * clusters, executed = 0;
+  while (std::gcd(step, clusters) != 1) ++step;
+  string samples;
+  bool has_last = false;
+  for (u64 index = 0; index < std::min(clusters, MOST_CLUSTERS) && executed <= ENOUGH_INSTRUCTIONS; ++index) {
+    const u64 cluster = (clusters / 3 + index * step) % clusters;
+    samples += "," + count_cluster(cluster), executed += counter.executed, has_last |= cluster == clusters - 1;
+  }
+  if (!has_last) count_cluster(clusters - 1);  // it is not typical, but has the largest indices
   counter = {};
-  return format("{\"cycles\":%ld,\"misses\":%ld,\"code\":%ld,\"rows\":[", long(end.cycles), long(end.misses), code) + rows.erase(0, 1) + "],\"arrays\":[" + arrays.erase(0, 1) + "]}";
+  return format("{\"blocks\":%lu,\"together\":%lu,\"threads\":%lu,\"shared_bytes\":%u,\"samples\":[", volume(launch.grid), volume(launch.cluster),
+                volume(launch.block), launch.shared_bytes + launch.program->static_shared_bytes) + samples.erase(0, 1) + "]}";
 }

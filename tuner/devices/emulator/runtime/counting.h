@@ -1,4 +1,4 @@
-// Counts what one cluster of a launch executes. docs/predicting.md gives the rules.
+// Counts what a few clusters of a launch execute. docs/predicting.md gives the rules.
 #pragma once
 #include "machine.h"
 
@@ -19,7 +19,6 @@ struct Site {
 };
 vector<Site> classify(const Program&);
 
-void start_counting();
+string count_grid();  // JSON
 void run_counted(Warp&, const Instruction&, Lanes);
 void count_touch(const Instruction&, u64 address, u64 bytes);
-string finish_counting();  // JSON

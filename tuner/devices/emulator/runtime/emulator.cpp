@@ -26,7 +26,7 @@ void initialize(const Module& module, const Variable& variable, char* storage) {
   }
 }
 
-void run(Module& module, const char* name, const EmuLaunch& request, const u64* counted_cluster) {
+string run(Module& module, const char* name, const EmuLaunch& request, bool is_counted) {
   const Function* kernel = module.ptx.find(name);
   if (!kernel || !kernel->is_kernel) throw Fault{EMU_INVALID, format("There is no kernel %s.", name)};
   launch = {request, &module, &program_of(module, *kernel), kernel};
@@ -40,15 +40,14 @@ void run(Module& module, const char* name, const EmuLaunch& request, const u64* 
     throw Fault{EMU_INVALID, format("A block of this kernel may have at most %u threads.", kernel->max_threads)};
   if (launch.cooperative) launch.grid_workspace = allocate_region(Region::GLOBAL, "the grid's barrier", 64, 4)->address;
   reset_races();
-  if (counted_cluster) launch.is_counted = true, launch.counted_cluster = *counted_cluster, start_counting();
-  run_grid();
+  launch.is_counted = is_counted;
+  return is_counted ? count_grid() : (run_grid(), "");
 }
 
-int run_and_report(void* module, const char* kernel, const EmuLaunch* request, const u64* counted_cluster) {
+int run_and_report(void* module, const char* kernel, const EmuLaunch* request, bool is_counted) {
   Fault outcome{EMU_OK, ""};
   try {
-    run(*static_cast<Module*>(module), kernel, *request, counted_cluster);
-    if (counted_cluster) outcome.message = finish_counting();
+    outcome.message = run(*static_cast<Module*>(module), kernel, *request, is_counted);
   } catch (const Fault& fault) {
     outcome = fault;
   } catch (const std::bad_alloc&) {
@@ -140,13 +139,12 @@ int emu_kernel(void* handle, const char* name, EmuKernel* description) {
   const Function* kernel = module.ptx.find(name);
   if (!kernel || !kernel->is_kernel) return 0;
   *description = {u32(kernel->sizes.size()), kernel->parameter_bytes, kernel->offsets.data(), kernel->sizes.data(),
-                  program_of(module, *kernel).static_shared_bytes, kernel->max_threads,
-                  kernel->cluster[0] * kernel->cluster[1] * kernel->cluster[2]};
+                  program_of(module, *kernel).static_shared_bytes, kernel->max_threads};
   return 1;
 }
 
-int emu_launch(void* module, const char* kernel, const EmuLaunch* request) { return run_and_report(module, kernel, request, nullptr); }
-int emu_count(void* module, const char* kernel, const EmuLaunch* request, uint64_t cluster) { return run_and_report(module, kernel, request, &cluster); }
+int emu_launch(void* module, const char* kernel, const EmuLaunch* request) { return run_and_report(module, kernel, request, false); }
+int emu_count(void* module, const char* kernel, const EmuLaunch* request) { return run_and_report(module, kernel, request, true); }
 
 const char* emu_message() { return message.c_str(); }
 const char* emu_notes() { return notes.c_str(); }

@@ -24,7 +24,6 @@ struct EmuKernel {
   uint32_t parameter_count, parameter_bytes;
   const uint32_t *offsets, *sizes;  // of each parameter
   uint32_t shared_bytes, max_threads;  // static shared memory; __launch_bounds__, or 1024
-  uint32_t cluster_blocks;
 };
 
 // What a kernel gets for a CUtensorMap. Axes go from the innermost outwards.
@@ -55,8 +54,8 @@ int emu_kernel(void* module, const char* name, EmuKernel* description);
 
 // Runs the whole grid, and returns an EmuResult. The kernel's printf goes to stdout.
 int emu_launch(void* module, const char* kernel, const EmuLaunch* launch);
-// Runs one cluster of the grid, with its addresses checked. If all is well, emu_message() has its counts as JSON.
-int emu_count(void* module, const char* kernel, const EmuLaunch* launch, uint64_t cluster);
+// Runs a few blocks of the grid, with their addresses checked. If all is well, emu_message() has their counts as JSON.
+int emu_count(void* module, const char* kernel, const EmuLaunch* launch);
 // Why the last load or launch failed, with places as file:line.
 const char* emu_message();
 // What the last launch did that is suspect but may be harmless, such as reading unset memory. One a line.
