@@ -64,6 +64,7 @@ def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store:
     known = [standings_of(records, problem, card.name, freshness) for records in (own, recorded("final"))]
     configs = []
     for variant in variants:
+        render(variant, problem, arch=card.arch)  # raises if it does not apply
         rows = (row for standings in known if (row := standings.row(variant.name)) and row.time_us)
         best = next(rows, None)
         configs.append(

@@ -103,3 +103,8 @@ void solve(float* y, const float* x) {
     counts = result["results"][0]["counts"]
     assert (counts["launches"], counts["global_sectors"]) == (50, 2 * 3200 * 4 / 32)
     assert "part is launched 50 times" in result.text
+
+
+def test_a_variant_that_the_card_cannot_run_is_refused():
+    with pytest.raises(kernellab.UserError, match="wgmma does not apply"):
+        kernellab.predict("conv1", "wgmma", precision="fp16", gpu="T4")

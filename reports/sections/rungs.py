@@ -77,7 +77,9 @@ def blocks(standings: Standings, evidence: Evidence, explain: bool) -> Iterator[
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
     every = [rung for each in evidence.featured for rung in rungs_of(each, evidence.predictions(each))]
     if score := " ".join(_score([rung for rung in every if rung.error is not None])):
-        yield Paragraph(Strong("Estimates."), *naming_variants(f" {score}", *evidence.featured))
+        is_left_out = all(rung.prediction.get("left_out") for rung in every if rung.prediction)
+        text = f" {score}" if is_left_out else f" {score} {FITTED}"
+        yield Paragraph(Strong("Estimates."), *naming_variants(text, *evidence.featured))
 
 
 def wins_and_losses(standings: Standings) -> Iterator[str]:

@@ -106,7 +106,7 @@ def _uses(tallies: Sequence[Tally], card: Card) -> dict[str, float]:
 
 def _advice(tally: Tally) -> Iterator[tuple[str, str]]:
     ways = tally.wavefronts / (tally.ideal_wavefronts or 1)
-    if tally.kind in SHARED and ways >= WASTE:
+    if tally.kind in SHARED and tally.kind != "shared_atomic" and ways >= WASTE:
         yield (
             f"{ways:.2g}-way bank conflict",
             "Pad the rows, or let neighbouring lanes use neighbouring words.",
