@@ -34,7 +34,8 @@ LINES = (
 
 def show_predictions(predicted: Sequence[Predicted]) -> Result:
     """It is ok if something was predicted, and no counted block has faulted."""
-    rows, first = show_ranking(predicted), predicted[0]
+    show_ranking(predicted)
+    rows, first = ranked_rows(predicted), predicted[0]
     fastest = {each.variant.name: each for each in reversed(_in_order(predicted)) if each.prediction}
     for each in reversed(fastest.values()) if len(fastest) <= MOST_PROFILES else ():
         if each.prediction:
@@ -55,9 +56,12 @@ def show_predictions(predicted: Sequence[Predicted]) -> Result:
     )
 
 
-def show_ranking(predicted: Sequence[Predicted]) -> list[dict[str, Any]]:
-    """Returns a row for each, the fastest first."""
-    rows, first = list(map(_row, _in_order(predicted))), predicted[0]
+def ranked_rows(predicted: Sequence[Predicted]) -> list[dict[str, Any]]:
+    return list(map(_row, _in_order(predicted)))
+
+
+def show_ranking(predicted: Sequence[Predicted]) -> None:
+    rows, first = ranked_rows(predicted), predicted[0]
     if timed := [
         row | {"settings": ",".join(f"{k}={v}" for k, v in row["config"].items())}
         for row in rows
@@ -72,7 +76,6 @@ def show_ranking(predicted: Sequence[Predicted]) -> list[dict[str, Any]]:
             f"{each.verdict.status:7} {each.variant.name}  {each.problem}  {each.config}".rstrip(), "bold red"
         )
         say(indent(each.verdict.message, " " * 8))
-    return rows
 
 
 def has_fault(predicted: Sequence[Predicted]) -> bool:

@@ -143,8 +143,6 @@ def show_results(results: Iterable[tuning.Result]) -> Result:
         standings.append(result.standings)
         trials += [_trial_row(trial) for row in asked if not row.stale for trial in row.trials]
         _show_result(result)
-        if result.predicted:
-            shown[-1]["predictions"] = prediction_output.show_ranking(result.predicted)
     rows = [{"layer": each["workload"], **row} for each in shown for row in each["results"]]
     data = {"ok": is_right, **(shown[0] if len(shown) == 1 else {"layers": shown})}
     return Result(data, rows, is_right, trials, standings=standings)
@@ -163,7 +161,8 @@ def _result_as_json(result: tuning.Result) -> dict[str, Any]:
     rows = [row | course_output.course_facts(standings.row(str(row["variant"]))) for row in rows]
     headline = next(iter(tables.headline_rows([standings])), about(standings.problem))
     origin = {"gpu": standings.gpu, "recorded": result.is_recorded}
-    return {**headline, **origin, "results": rows, "skipped": result.skipped}
+    predictions = prediction_output.ranked_rows(result.predicted)
+    return {**headline, **origin, "results": rows, "skipped": result.skipped, "predictions": predictions}
 
 
 def _show_result(result: tuning.Result) -> None:
@@ -171,6 +170,8 @@ def _show_result(result: tuning.Result) -> None:
     print_table(tables.ladder_table(standings, is_recorded=result.is_recorded))
     print_table(tables.configs_table(standings))
     course_output.show_course_times(standings)
+    if result.predicted:
+        prediction_output.show_ranking(result.predicted)
     say()
     _show_skipped(result.skipped)
     for row in standings.rows:

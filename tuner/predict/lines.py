@@ -11,6 +11,7 @@ from tuner.predict.model import CONSTANTS, busy_cycles, shares_of, work_of
 from variants import Source
 
 WASTE = 1.5  # times the least that an access could take
+DIVIDING = 0.02  # of a line's instructions. Fewer have been moved out of its loop
 DIVERGENT, ACTIVE_LANES = 0.25, 20
 LOW_OCCUPANCY, UNEVEN, MANY_LAUNCHES = 0.5, 0.8, 20
 
@@ -57,7 +58,9 @@ def profile_lines(
                 active_lanes=sum(tally.lanes for tally in real) / instructions,
                 conflict_ways=max(shared, default=None),
                 sectors_a_request=max(requests, default=None),
-                advice=list(dict.fromkeys(advice for tally in real for advice in _advice(tally))),
+                advice=list(
+                    dict.fromkeys(advice for tally in real for advice in _advice(tally, instructions))
+                ),
             )
 
 
@@ -104,7 +107,7 @@ def _uses(tallies: Sequence[Tally], card: Card) -> dict[str, float]:
     }
 
 
-def _advice(tally: Tally) -> Iterator[tuple[str, str]]:
+def _advice(tally: Tally, line_instructions: float) -> Iterator[tuple[str, str]]:
     ways = tally.wavefronts / (tally.ideal_wavefronts or 1)
     if tally.kind in SHARED and tally.kind != "shared_atomic" and ways >= WASTE:
         yield (
@@ -123,7 +126,7 @@ def _advice(tally: Tally) -> Iterator[tuple[str, str]]:
     if tally.collisions >= tally.instructions:
         lanes = 1 + tally.collisions / tally.instructions
         yield f"{lanes:.2g} lanes' atomics on one address", "Combine them within the warp or block first."
-    if tally.kind in ("division", "wide_division"):
+    if tally.kind in ("division", "wide_division") and tally.instructions >= DIVIDING * line_instructions:
         yield "division by a run-time value", "Make the divisor a constant, or divide outside the loop."
     if tally.kind == "double":
         yield "double-precision arithmetic", "If that is not meant, write 1.0f for 1.0."

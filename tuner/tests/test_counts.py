@@ -155,3 +155,10 @@ def test_a_copy_takes_as_long_as_the_cards_memory_needs(source):
     copy = source("((float4*)y)[i] = ((float4*)x)[i];", threads=256, blocks=1024)
     found = predict(copy, Card.published("Tesla T4"))
     assert (found.limit, found.time_us) == ("memory bandwidth", approx(8 * 2**20 / (0.89 * 320e3), rel=0.2))
+
+
+@pytest.mark.parametrize(("index", "is_named"), [("(t + j) % given", True), ("t % given + j", False)])
+def test_a_division_gets_advice_only_inside_the_loop(source, index, is_named):
+    code = f"float sum = 0; for (int j = 0; j < given; ++j) sum += x[{index}]; y[i] = sum;"
+    advice = predict(source(code, 300, threads=256, blocks=528), H100).advice
+    assert any("division" in each for each in advice) == is_named
