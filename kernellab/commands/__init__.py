@@ -53,10 +53,12 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
 
 def with_keywords(message: str) -> str:
     """`--batch 5` becomes `batch=5`. A line that is a whole command stays one."""
-    known = {name for function in COMMANDS.values() for name in signature(function).parameters}
+    known = {n: p.default for f in COMMANDS.values() for n, p in signature(f).parameters.items()}
 
     def keyword(flag: re.Match[str]) -> str:
         name = (flag[1] or "").replace("-", "_")
+        if known.get(name) is False:
+            return flag[0].replace(f"--{flag[1]}", f"{name}=True")
         return f"{name}={flag[2] or (repr(flag[3]) if flag[3] else '')}" if name in known else flag[0]
 
     option = rf"(?<![\w-])--([a-z][a-z0-9-]*)(?: (\d+)\b| ({WORDS}|\w+(?:\.cu|\d))\b)?"

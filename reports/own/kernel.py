@@ -40,7 +40,7 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
         yield Paragraph(kernel.idea)
     yield from code.blocks(kernel, study.baselines.get(kernel), number)
     if not rows:
-        yield Paragraph("It has no results for a layer.")
+        yield Paragraph("It has not been swept on any layer.")
     else:
         yield Heading("Estimate and measurement")
         title = "Times in µs" if any(row["op_us"] or row["predicted_us"] for row in rows) else "Verdicts"
