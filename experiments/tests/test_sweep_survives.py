@@ -58,7 +58,7 @@ def processes_in(folder):
 
 
 def tiles_tried(folder):
-    return Counter(record.config["TILE"] for record in Store(folder).read())
+    return Counter(record.config["TILE"] for record in Store(folder).read(["trial"]))
 
 
 def test_bad_configurations_are_recorded_and_passed(emulator, tmp_path, monkeypatch):

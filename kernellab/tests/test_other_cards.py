@@ -20,7 +20,7 @@ from variants import UserError, load_variant
         ("V100", 13, 13, ["CUDA 13.0 cannot compile for the V100", "cuda12"]),
         ("GTX 1080", 13, 13, ["sm_61", "cuda12"]),
         ("T4", 12, 13, ["550.54 is too old", "cuda12"]),
-        ("RTX 5090", 13, 12, ["CUDA 12.6 cannot compile", "cuda13"]),
+        ("RTX 5090", 13, 12, ["CUDA 12.6 cannot compile", "Use CUDA 13: `"]),
         ("RTX 5090", 12, 12, ["driver from 580"]),
         ("T4", 11, 12, ["525 or newer"]),
         ("K80", 12, 12, ["sm_37", "sm_60 or newer"]),
