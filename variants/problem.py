@@ -74,7 +74,11 @@ class Problem:
         return problem
 
     def __str__(self) -> str:
-        return f"{self.workload} at batch {self.batch}" if self.operation.has_batch else self.workload
+        return (
+            f"{self.workload} at batch {self.batch}"
+            if self.operation.has_batch
+            else self.workload.rstrip(":")
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _parse, (
