@@ -34,11 +34,8 @@ OPTIONS = {
     "reduction": "-n=262144",
     "reductionMultiBlockCG": "-n=262144",
 }
-# These repeat their work 100 times, with no option to do less. They are edited, and counted apart.
-ONE_REPEAT = {
-    "scan": ("main.cpp", "iCycles = 100", "iCycles = 1"),
-    "interval": ("interval.h", "NUM_RUNS (100)", "NUM_RUNS (1)"),
-}
+# It repeats its work 100 times, with no option to do less. It is edited, and counted apart.
+ONE_REPEAT = {"scan": ("main.cpp", "iCycles = 100", "iCycles = 1")}
 # These exit with 0 whatever they find.
 MUST_PRINT = {"fp16ScalarProduct": "PASSED", "radixSortThrust": "Test passed", "reduction": "Test passed"}
 
