@@ -80,9 +80,7 @@ def problem_row(problem: Problem) -> dict[str, Any]:
     workload = problem.shape_text if problem.workload == problem.layer else problem.workload
     return {
         "workload": workload,
-        "title": f"{workload} at batch {problem.batch}"
-        if problem.operation.has_batch
-        else workload.rstrip(":"),
+        "title": problem.with_batch(workload),
         "op": problem.operation.name,
         "shape": problem.shape_text,
         "label": short_name(problem),

@@ -74,11 +74,11 @@ class Problem:
         return problem
 
     def __str__(self) -> str:
-        return (
-            f"{self.workload} at batch {self.batch}"
-            if self.operation.has_batch
-            else self.workload.rstrip(":")
-        )
+        return self.with_batch(self.workload)
+
+    def with_batch(self, name: str) -> str:
+        """A name of this problem, as messages and titles give it."""
+        return f"{name} at batch {self.batch}" if self.operation.has_batch else name.rstrip(":")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _parse, (

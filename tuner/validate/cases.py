@@ -77,9 +77,9 @@ def past_grid_limit(
     variant: Variant, layer: Problem, arch: Architecture, config: Config | None
 ) -> Iterator[Case]:
     """Where a grid stops growing at its limit, the code for the images beyond runs on no smaller batch."""
-    shapes = shapes_for(variant, layer, arch, config)
     if not layer.operation.has_batch:
         return
+    shapes = shapes_for(variant, layer, arch, config)
     goal = {side: 1 for side in shapes.name_of if shapes.name_of[side] not in layer.operation.options}
     problem = shapes.changed(shapes.nearest(goal), {"B": GRID_LIMIT + 2})
     if problem is None or problem.cost > QUICK_FLOPS:
