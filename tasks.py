@@ -2,12 +2,13 @@
 
 import sys
 
-from kernellab.cli.commands import namespace, program, with_repeated_flags
+from kernellab.cli.commands import namespace, program
+from kernellab.cli.parser import HELP_FLAGS
 
 __all__ = ["namespace"]
 
-# invoke has split its arguments before it reads this file, so our own parser takes over after a shell's glob.
-if with_repeated_flags(sys.argv) != sys.argv:
-    first = next((index for index, word in enumerate(sys.argv) if word in namespace.task_names), 1)
-    program.run([sys.argv[0], *sys.argv[first:]])
+# Our own parser takes a shell's glob after --variant, and explains mistakes.
+first = next((index for index, word in enumerate(sys.argv) if word in namespace.task_names), 0)
+if first and "--complete" not in sys.argv:
+    program.run([sys.argv[0], *(word for word in sys.argv[:first] if word in HELP_FLAGS), *sys.argv[first:]])
     sys.exit()

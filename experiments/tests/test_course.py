@@ -13,7 +13,7 @@ import kernellab
 from experiments.course.checking import check_with_files
 from experiments.course.submissions import find_submissions, read_submission
 from experiments.layers import find_problem
-from kernellab.cli.commands import with_repeated_flags
+from kernellab.cli.parser import with_repeated_flags
 from tuner import Status
 from tuner.compile import host
 from tuner.course import confine

@@ -9,10 +9,9 @@ from typing import Any
 
 from invoke.collection import Collection
 from invoke.context import Context
-from invoke.exceptions import Exit, ParseError
-from invoke.program import Program
 from invoke.tasks import Task
 
+from kernellab.cli.parser import USAGE_ERROR, Kernellab
 from kernellab.commands import COMMANDS
 from kernellab.result import Result
 
@@ -45,7 +44,7 @@ HELP = {
     "out": "Where to write.",
     "name": "The new variant's name or path.",
     "parent": "The variant to copy.",
-    "op": "The parent's operation: conv by default, gemm, another from `variants`, or own for a new one.",
+    "op": "The parent's operation: conv, gemm, another from `variants`, or own for a new one.",
     "net": "lenet86, lenet5, simple-cnn or mlp.",
     "data": "The data set's folder. By default it is downloaded.",
     "weights": "A file of weights: safetensors, .npz, values.txt or weights-86.bin.",
@@ -74,7 +73,7 @@ HELP = {
     "unconfined": "Run the submissions with all your rights, where they cannot be confined.",
     "json": "Print one JSON object on stdout.",
 }
-USAGE_ERROR, INTERRUPTED = 2, 130
+INTERRUPTED = 130
 ROOT = Path(__file__).parents[2]
 
 namespace = Collection()
@@ -109,10 +108,15 @@ def add_task(function: Callable[..., Result], has_json: bool = True) -> None:
     run.__name__, run.__doc__ = function.__name__, function.__doc__
     positional = [name for name, default in defaults.items() if default is Parameter.empty]
     iterable = [name for name, default in defaults.items() if default == ()]
-    help_texts = {name: HELP[name] for name in defaults}
+    help_texts = {name: _help_for(name, default) for name, default in defaults.items()}
     namespace.add_task(
         Task(run, positional=positional, iterable=iterable, help=help_texts, auto_shortflags=False)
     )
+
+
+def _help_for(name: str, default: object) -> str:
+    is_worth_saying = type(default) in (str, int, float) and default != ""
+    return f"{HELP[name]} By default {default}." if is_worth_saying else HELP[name]
 
 
 def _as_flag(default: object) -> object:
@@ -145,30 +149,8 @@ def _run_tools(*commands: list[str]) -> Result:
     return Result({}, ok=not any(statuses))
 
 
-def with_repeated_flags(words: list[str]) -> list[str]:
-    """A shell makes `--variant *.cu` into one flag and many files. Each gets a flag of its own."""
-    repeated: list[str] = []
-    for word in words:
-        follows_variant = repeated[-2:-1] == ["--variant"] and word.lower().endswith((".cu", ".cu.j2"))
-        repeated += ["--variant", word] if follows_variant and not word.startswith("-") else [word]
-    return repeated
-
-
-class Kernellab(Program):
-    def normalize_argv(self, argv: list[str] | None) -> None:
-        super().normalize_argv(argv)
-        self.argv = with_repeated_flags(self.argv)
-
-    def parse_tasks(self) -> None:
-        """An unknown command or option is a mistake like any other, where invoke would exit with 1."""
-        try:
-            super().parse_tasks()
-        except ParseError as error:
-            raise Exit(f"{error} See `kernellab --help`.", USAGE_ERROR) from None
-
-
 for each in COMMANDS.values():
     add_task(each)
 for each in (test, lint):
     add_task(each, has_json=False)
-program = Kernellab(name="kernellab", binary="kernellab", namespace=namespace, version="0.1.0")
+program = Kernellab(name="kernellab", namespace=namespace, version="0.1.0")

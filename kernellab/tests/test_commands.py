@@ -30,6 +30,13 @@ def run(tmp_path, monkeypatch, capfd):
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
+        ("swep", "no command swep. Did you mean sweep?"),
+        ("sweep --trails 3", "no option --trails. Did you mean --trials?"),
+        ("new --parnet", "no option --parnet. Did you mean --parent?"),
+        ("sweep conv1", "'conv1' follows no option"),
+        ("sweep --layer", "needed value"),
+        ("export --layer conv1 --config BLOCK_X=8", "export has no option --config"),
+        ("sweep --layer conv1 --dry", "sweep has no option --dry"),
         ("check", "Give a layer"),
         ("check --layer conv11", "Did you mean conv1?"),
         ("check --layer conv:C=1,H=5", "needs W, M, K"),
@@ -165,3 +172,12 @@ def test_export_writes_a_file_and_overwrites_only_one_that_it_is_told_to(invoke,
 def test_a_precision_that_nothing_has_is_refused(invoke):
     done = invoke("check", "--layer", "relu:N=8", "--precision", "tf32")
     assert (done.returncode, "tf32" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_help_gives_defaults_and_leaves_out_what_belongs_to_invoke(run, invoke, tmp_path):
+    _, overview, _ = run("--help")
+    assert "grade" in overview
+    assert "sudo" not in overview
+    assert "By default naive." in " ".join(invoke("new", "--help").stdout.split())
+    assert not list(tmp_path.glob("*.cu"))
+    assert "grade FOLDER [OPTIONS]" in run("--help grade")[1]
