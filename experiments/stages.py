@@ -14,7 +14,7 @@ STAGES = {
     "tuned": "The tuned winner for each function.",
     "graph": "The same kernels as one CUDA graph, with the data resident on the card.",
     "fused": "Neighbouring functions fused into fewer kernels, in a CUDA graph.",
-    "whole": "The whole network in one kernel.",
+    "whole": "The whole network, or its whole step, in one kernel.",
     "persistent": "The whole epoch in one launch.",
 }
 

@@ -60,29 +60,34 @@ class Backend:
     def is_emulator(self) -> bool:
         return bool(self.judge and not self.card)
 
-    def stage_for(self, network: Network, stage: str | None, training: bool, unfused: bool = False) -> str:
+    def stage_for(
+        self, network: Network, stage: str | None, training: bool, unfused: bool = False, batch: int = 1
+    ) -> str:
         """The stage that was asked for, or the fastest that can run here."""
-        if not stage:
-            stages = stages_of(network, training)
-            if not self.judge:
-                stage = "cpu"
-            elif unfused or self.variants:  # the first that has the variants' operations
-                lower, ops = (
-                    training_schedule if training else inference_schedule,
-                    {v.op for v in self.variants},
-                )
-                used = {
-                    s: {c.problem.operation.name for c in lower(network, s, 1, "fp32").calls} for s in stages
-                }
-                stage = next((s for s in stages[2:] if ops <= used[s]), "tuned")
+        lower = training_schedule if training else inference_schedule
+        if not stage and self.judge:
+            schedules = {s: lower(network, s, batch, "fp32") for s in stages_of(network, training)[2:]}
+            if unfused or self.variants:  # the first that has the variants' operations
+                ops = {variant.op for variant in self.variants}
+                stage = next((s for s, each in schedules.items() if ops <= each.operations), "tuned")
             else:
-                stage = stages[-1]
+                stage = next(s for s in reversed(schedules) if schedules[s].has_kernels_on(self.judge.arch))
+        stage = stage or "cpu"
         check_stage(network, stage, training)
         if stage == "cpu" and self.variants:
             raise UserError("NumPy cannot run a --variant. Use a GPU, or --device emulator.")
         if stage != "cpu" and not self.judge:
             raise UserError(
                 f"The stage {stage} runs kernels, which NumPy cannot. Use a GPU, or --device emulator."
+            )
+        if (
+            self.judge
+            and training
+            and not lower(network, stage, batch, "fp32").has_kernels_on(self.judge.arch)
+        ):
+            raise UserError(
+                f"At batch {batch:,}, a step in one kernel needs more multiprocessors or shared memory than "
+                f"the {self.name} has. Use --stage fused."
             )
         return stage
 

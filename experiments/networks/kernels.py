@@ -14,6 +14,7 @@ from tuner.validate.cases import stand_in
 from tuner.verdict import Rejected
 from variants import Problem, UserError, Variant, built_in_variants, render
 from variants.cards import Architecture
+from variants.training.simple_cnn import simple_cnn
 
 GIVEN = "--variant"  # the origin of a choice that the user made
 CHECKED_STEPS = 32  # over more steps, rounding flips some near tie, and elements cannot be compared
@@ -43,8 +44,8 @@ def named(problem: Problem) -> Problem:
 
 def comparable(problem: Problem) -> Problem:
     """The problem that stands for this one in a check or a sweep."""
-    makes_choices = problem.operation.makes_choices
-    return named(problem.at_batch(min(problem.batch, CHECKED_STEPS)) if makes_choices else problem)
+    counts_steps = problem.operation is simple_cnn
+    return named(problem.at_batch(min(problem.batch, CHECKED_STEPS)) if counts_steps else problem)
 
 
 def assigned(

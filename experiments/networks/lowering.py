@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from experiments.networks.catalogue import Network
 from experiments.networks.layers import Conv, Dense, Dropout, Input, Layer, Pool, Relu, Softmax, Weighted
-from experiments.networks.schedule import Schedule
+from experiments.networks.schedule import STREAMS, Schedule
 from variants import UserError
 from variants.errors import suggestion
 from variants.precision import PRECISIONS
@@ -16,7 +16,8 @@ Placed = Sequence[tuple[Layer, Input]]
 def stages_of(network: Network, training: bool) -> list[str]:
     """From the slowest to the fastest."""
     if training:
-        return ["cpu", "naive", "tuned", "graph", "fused", *["persistent"] * bool(network.training_kernel)]
+        last = ["persistent"] if network.training_kernel else ["whole"] if _is_mlp(network) else []
+        return ["cpu", "naive", "tuned", "graph", "fused", *last]
     return ["cpu", "naive", "tuned", "fused", *["whole"] * bool(network.inference_kernel)]
 
 
@@ -51,8 +52,10 @@ def training_schedule(
     """One step. For a network's own training kernel, `batch` is how many one-image steps it takes."""
     schedule, is_fused = Schedule(batch, precision, trains=True), stage in ("fused", "persistent")
     if is_fused and (kernel := network.training_kernel):
-        parts = dict.fromkeys(call.part for call in training_schedule(network, "naive", 1, precision).calls)
-        schedule.add(list(parts), kernel.op, {}, **kernel.buffers)
+        schedule.add(_parts_of_step(network), kernel.op, {}, **kernel.buffers)
+        return schedule
+    if stage == "whole":
+        _add_mlp(schedule, network)
         return schedule
     placed = network.placed(training=True)
     head = _head_of(placed) if is_fused else []
@@ -76,6 +79,29 @@ def training_schedule(
         if isinstance(layer, Weighted):
             _fix_weights(schedule, layer, x, network.recipe.momentum > 0, is_fused)
     return schedule
+
+
+def _parts_of_step(network: Network) -> list[str]:
+    return list(dict.fromkeys(call.part for call in training_schedule(network, "naive", 1, "fp32").calls))
+
+
+def _is_mlp(network: Network) -> bool:
+    """Whether the operation `mlp` is its step: two plain dense layers, and no momentum."""
+    match network.layers:
+        case [Dense() as first, Dropout(), Relu(), Dense() as last, Softmax()]:
+            return not network.recipe.momentum and all(d.bias and d.input_scale == 1 for d in (first, last))
+    return False
+
+
+def _add_mlp(schedule: Schedule, network: Network) -> None:
+    first, dropout, _, last, _ = network.layers
+    assert isinstance(first, Dense) and isinstance(dropout, Dropout) and isinstance(last, Dense)
+    sizes = {"K": math.prod(network.image), "HIDDEN": first.outputs, "N": last.outputs}
+    buffers = {name: name for name in (*STREAMS, "affine")} | {"rates": f"{first.name}.rates"}
+    for number, layer in enumerate((first, last), 1):
+        for tensor, buffer in layer.weights.items():
+            buffers[f"{tensor}{number}"] = buffers[f"new_{tensor}{number}"] = buffer
+    schedule.add(_parts_of_step(network), "mlp", sizes | {"PERCENT": dropout.percent}, **buffers)
 
 
 def _make_input(schedule: Schedule, network: Network, side: int | None) -> None:

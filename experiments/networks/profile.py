@@ -44,11 +44,10 @@ def profile_network(backend: Backend, workload: Workload) -> list[Record]:
     assert backend.judge
     recorder = Recorder(backend.judge, backend.store)
     assert recorder.ceilings  # for the floor
-    backend.refuse_unused(*map(workload.schedule, workload.stages[2:]))
+    stages = workload.stages_on(backend.judge.arch)
+    backend.refuse_unused(*map(workload.schedule, stages[2:]))
     # The naive stage is the baseline, so it keeps its kernels.
-    built = {
-        s: backend.kernels(workload.schedule(s), s, () if s == "naive" else None) for s in workload.stages
-    }
+    built = {s: backend.kernels(workload.schedule(s), s, () if s == "naive" else None) for s in stages}
     on_cpu = _cpu_entry(workload)
     with backend.reserved():
         gpu = backend.gpu

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from experiments.winners import applicable_variants
 from variants import Problem
+from variants.cards import Architecture
 from variants.library import has_kernels
 from variants.operation import Shape
 from variants.precision import PRECISIONS
@@ -36,6 +38,14 @@ class Schedule:
         problem = Problem.of(op, {"B": self.batch, **shape}, self.precision_of(op))
         assert buffers.keys() == problem.tensors.keys(), f"{op} takes {list(problem.tensors)}"
         self.calls.append(Call(name, covers, problem, buffers))
+
+    @property
+    def operations(self) -> set[str]:
+        return {call.problem.operation.name for call in self.calls}
+
+    def has_kernels_on(self, arch: Architecture) -> bool:
+        """A whole step in one kernel needs a card that holds all its blocks, and a batch that fits them."""
+        return all(applicable_variants(call.problem, arch) for call in self.calls)
 
     def precision_of(self, op: str) -> str:
         """An operation that has no use for tensor cores stays in fp32."""

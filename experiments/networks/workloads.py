@@ -20,6 +20,7 @@ from experiments.networks.schedule import Schedule
 from experiments.networks.training import TrainingOptions, steps_at_once
 from experiments.peers import replayer, torch_graph
 from variants import Problem, UserError
+from variants.cards import HOPPER, Architecture
 from variants.operation import Array
 from variants.problem import PRECISIONS
 
@@ -83,9 +84,12 @@ class Workload(ABC):
     def steps_of(self, schedule: Schedule) -> int:
         return self.steps * self.batch // schedule.batch
 
+    def stages_on(self, arch: Architecture) -> list[str]:
+        return [s for s in self.stages if s != "whole" or self.schedule(s).has_kernels_on(arch)]
+
     def problems(self) -> list[Problem]:
         """Everything that its stages with tuned kernels call: what `sweep --net` tunes."""
-        calls = [call for stage in self.stages[2:] for call in self.schedule(stage).calls]
+        calls = [call for stage in self.stages_on(HOPPER)[2:] for call in self.schedule(stage).calls]
         return list(map(comparable, dict.fromkeys(call.problem for call in calls)))
 
     @cached_property

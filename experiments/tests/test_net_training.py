@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from experiments.networks.backend import opened
+from experiments.networks.backend import Backend, opened
 from experiments.networks.catalogue import LENET5, LENET86, MLP, SIMPLE_CNN
 from experiments.networks.lowering import stages_of
 from experiments.networks.parameters import load_weights
 from experiments.networks.train_and_test import train_and_test
 from experiments.networks.training import TrainingOptions, train
-from tuner import Store
+from tuner import Judge, Store
 from variants import UserError
+from variants.cards import HOPPER
 
 KNOWN_CURVE = dict(
     zip(
@@ -22,6 +23,8 @@ KNOWN_CURVE = dict(
         strict=True,
     )
 )
+SMALL_MLP = replace(MLP, name="small mlp", layers=[replace(MLP.layers[0], outputs=64), *MLP.layers[1:]])
+MLP_STAGES = [("cpu", "cpu"), *(pytest.param("cuda", s, marks=pytest.mark.gpu) for s in ("fused", "whole"))]
 
 
 @pytest.fixture
@@ -70,9 +73,7 @@ def test_simple_cnn_follows_the_known_curve(trained, test_data, device, stage, c
     )
 
 
-@pytest.mark.parametrize(
-    ("device", "stage"), [("cpu", "cpu"), pytest.param("cuda", "fused", marks=pytest.mark.gpu)]
-)
+@pytest.mark.parametrize(("device", "stage"), MLP_STAGES)
 def test_mlp_reaches_92_percent_in_two_epochs(test_data, tmp_path, device, stage):
     with opened(Store(tmp_path), device) as backend:
         result = train_and_test(
@@ -88,11 +89,8 @@ def test_mlp_reaches_92_percent_in_two_epochs(test_data, tmp_path, device, stage
     ("network", "device", "stage"),
     [
         (SIMPLE_CNN, "emulator", "naive"),
-        (
-            replace(MLP, name="small mlp", layers=[replace(MLP.layers[0], outputs=64), *MLP.layers[1:]]),
-            "emulator",
-            "fused",
-        ),
+        (SMALL_MLP, "emulator", "fused"),
+        (SMALL_MLP, "emulator", "whole"),
         *(
             pytest.param(network, "cuda", stage, marks=pytest.mark.gpu)
             for network in (MLP, LENET5, LENET86)
@@ -113,9 +111,7 @@ def test_kernels_take_the_same_steps_as_numpy(trained, noise, network, device, s
         ), name
 
 
-@pytest.mark.parametrize(
-    ("device", "stage"), [("cpu", "cpu"), pytest.param("cuda", "fused", marks=pytest.mark.gpu)]
-)
+@pytest.mark.parametrize(("device", "stage"), MLP_STAGES)
 def test_the_seed_decides_the_run(trained, noise, device, stage):
     first, again, other = (
         trained(MLP, device, stage, TrainingOptions(noise, batch=16, seed=seed)).weights["fc1.weight"]
@@ -123,6 +119,20 @@ def test_the_seed_decides_the_run(trained, noise, device, stage):
     )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize(
+    ("network", "batch", "multiprocessors", "stage"),
+    [
+        (MLP, 100, 132, "whole"),
+        (MLP, 1000, 132, "fused"),  # too much shared memory
+        (MLP, 100, 114, "fused"),  # the blocks would wait for ever
+        (replace(MLP, recipe=replace(MLP.recipe, momentum=0.9)), 100, 132, "fused"),
+    ],
+)
+def test_a_step_is_one_kernel_only_where_that_can_run(tmp_path, network, batch, multiprocessors, stage):
+    with Judge("emulator", arch=replace(HOPPER, multiprocessors=multiprocessors)) as judge:
+        assert Backend(Store(tmp_path), judge).stage_for(network, None, True, batch=batch) == stage
 
 
 def test_a_loss_that_turns_nan_leaves_the_earlier_weights(invoke, noise, tmp_path):

@@ -42,6 +42,6 @@ def train(
         network_output.training_progress() as progress,
     ):
         options.refuse_course_files(backend.variants, "train")
-        chosen = backend.stage_for(network, stage.lower(), training=True)
+        chosen = backend.stage_for(network, stage.lower(), training=True, batch=course.recipe(network).batch)
         trained = train_and_test(backend, network, chosen, course, *files, began, progress)
     return network_output.show_training(trained)

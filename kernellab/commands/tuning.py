@@ -19,6 +19,7 @@ def sweep(
     """Tune a layer, or each kernel of a network. Without a GPU, use recorded or predicted times."""
     from experiments import predicting, tuning
     from experiments.course.checking import by_class
+    from experiments.winners import applicable_variants
     from kernellab.cli import network_options, options, terminal
     from tuner import Store
     from variants import Problem, Variant
@@ -39,6 +40,8 @@ def sweep(
         return replace(result, predicted=predicted)
 
     with options.judge(device, gpus, timeout=timeout) as judge:
+        if net:  # a card may be too small for a step in one kernel
+            problems = [problem for problem in problems if applicable_variants(problem, judge.arch)]
         return terminal.show_results(
             tuned(*each) for p in problems for each in by_class(judge, p, given).items()
         )

@@ -16,6 +16,7 @@ LAYERS = {
     ],
     "conv_grad_input": ["conv_grad_input:C=2,H=13,W=10,M=3,K=4,STRIDE=3,PAD=2"],
     "conv_grad_weights": ["conv_grad_weights:C=2,H=13,W=10,M=3,K=4,STRIDE=3,PAD=2"],
+    "mlp": ["mlp:K=224,HIDDEN=128,N=7,PERCENT=25", "mlp:K=16,HIDDEN=64,N=16"],  # more images than blocks
 }
 VARIANTS = [variant for op in OPERATIONS if op not in ("conv", "gemm") for variant in built_in_variants(op)]
 
