@@ -66,8 +66,8 @@ def judged(prior: Prior, sweep: pd.DataFrame) -> dict[str, Any]:
     return row
 
 
-def left_out(op: str, folds: int) -> Iterator[dict[str, Any]]:
-    examples = examples_of(recorded(), op)
+def left_out(folds: int) -> Iterator[dict[str, Any]]:
+    examples = examples_of(recorded(), operations_with_data())
     problems = {record.layer: record for record in examples["record"]}
     shapes = {
         layer: str([r.problem.settings[n] for n in r.problem.operation.sizes])
@@ -83,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folds", type=int, default=6)
     folds = parser.parse_args().folds
-    table = pd.DataFrame([row for op in operations_with_data() for row in left_out(op, folds)])
+    table = pd.DataFrame(left_out(folds))
     print(table.sort_values("over best").round(2).to_string(index=False))
     for name, rows in (("All", table), ("Fully swept", table.dropna(subset="measurements"))):
         ratios = rows["over best"]

@@ -1,8 +1,7 @@
-"""The priors that ship, learnt from the recorded sweeps by benchmarks/learn_priors.py."""
+"""The prior that ships, learnt from the recorded sweeps by benchmarks/learn_prior.py."""
 
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 from experiments.recorded import FOLDER, recorded
 from tuner import Record
@@ -12,14 +11,15 @@ from variants import Problem, Variant
 from variants.cards import Architecture
 from variants.operations import OPERATIONS
 
+FILE = FOLDER / "prior.npz"
 LEAST_LAYERS = 10  # fewer say too little about another
 
 
 def guesses(
     variants: Sequence[Variant], problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]
 ) -> list[Guess]:
-    """Promising configurations of the variants, the fastest first; none if the operation has no prior."""
-    if not problem.operation.is_built_in or not (prior := _prior(problem.operation.name)):
+    """Promising configurations of the variants, the fastest first; none if the operation has few trials."""
+    if not problem.operation.is_built_in or not (prior := _prior()).knows(problem.operation.name):
         return []
     measured = [record for record in (*own[::-1], *recorded("ceilings")[::-1]) if record.kind == "ceilings"]
     ceilings = Ceilings(**max(measured, key=lambda record: record.gpu == gpu).details)
@@ -27,12 +27,8 @@ def guesses(
 
 
 @cache
-def _prior(op: str) -> Prior | None:
-    return Prior.load(file_of(op)) if file_of(op).exists() else None
-
-
-def file_of(op: str) -> Path:
-    return FOLDER / f"prior-{op}.npz"
+def _prior() -> Prior:
+    return Prior.load(FILE)
 
 
 def operations_with_data() -> list[str]:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 
 from tuner.timing.ceilings import Ceilings
-from variants import Config, Problem, UserError, Variant
+from variants import Config, Problem, UserError, Variant, load_variant
 from variants.cards import Architecture
 from variants.variant import Scope
 
@@ -22,7 +23,7 @@ def of_problem(problem: Problem, ceilings: Ceilings) -> dict[str, float]:
     scale, outputs = scale_us(problem, ceilings), sum(tensor.size for tensor in problem.with_role("output"))
     return {
         **{
-            f"size {name}": size
+            f"{problem.operation.name} {name}": size
             for name, size in problem.shape.items()
             if name not in problem.operation.flags
         },
@@ -34,15 +35,23 @@ def of_problem(problem: Problem, ceilings: Ceilings) -> dict[str, float]:
         "operand bytes": problem.precision.operand_bytes * problem.precision.operand_parts,
         "element bytes": problem.real.itemsize,
         "tensor cores": problem.precision.allows_tensor_cores,
+        "output bytes": problem.bytes_of("output") / problem.bytes_moved,
         problem.layout: 1,
     }
+
+
+@cache
+def lineage(variant: Variant) -> list[Variant]:
+    """A built-in variant, then its ancestors. One with no trials is taken for the nearest with some."""
+    return [variant, *(lineage(load_variant(variant.parent, variant.op)) if variant.parent else [])]
 
 
 def of_kernel(
     variant: Variant, problem: Problem, config: Config, arch: Architecture, ceilings: Ceilings
 ) -> dict[str, float]:
     """The header's own parameters and derived values, and what they mean for the card."""
-    scope, found = variant.scope(problem, config, arch), {f"variant {variant.name}": 1.0}
+    scope = variant.scope(problem, config, arch)
+    found = {f"variant {each.name}": 1.0 for each in lineage(variant)}
     for name in (*variant.params, *variant.derived):
         with suppress(UserError):  # one that this configuration has no use for may divide by zero
             value = scope[name]
@@ -76,7 +85,13 @@ def _on_the_card(
     yield "full waves", each / resident / math.ceil(each / resident)
     yield "balance", (balance := each / math.ceil(each))
     yield "flops a thread", problem.flops / (blocks * threads)
-    yield "outputs a thread", sum(tensor.size for tensor in problem.with_role("output")) / (blocks * threads)
+    outputs = sum(tensor.size for tensor in problem.with_role("output"))
+    yield "outputs a thread", outputs / (blocks * threads)
+    yield "outputs a block", outputs / blocks
+    yield "shared at once", min(resident, math.ceil(each)) * shared
+    # A block with a square tile of n outputs fetches 2 sqrt(n) operands for each term.
+    fetched = problem.flops * problem.real.itemsize / math.sqrt(outputs / blocks)
+    yield "fetching", fetched / ceilings.memory_bytes / balance / scale
     scratch = sum(workspace.size(scope) for workspace in variant.workspaces.values()) * problem.real.itemsize
     yield "workspace", (scratch_us := scratch / ceilings.memory_bytes) / scale
     arithmetic_us = ceilings.arithmetic_us(problem) / (variant.saving(scope) if variant.saving else 1)

@@ -1,9 +1,10 @@
-"""The prior of one operation: models of log time, and the configurations that have been good somewhere."""
+"""The prior: models of log time, and the configurations that have been good somewhere."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from variants.space import Space
 
 MISSING = -1.0  # for a feature that a variant lacks
 CAUTION = 1.0  # standard deviations
+UNTRIED = 1.1  # a variant with no trials counts as so much slower than the models say
 CLIMBED = 2  # the best guesses whose neighbours are guessed too
 WORTH_CLIMBING = 1.5  # times the best variant's guess
 OPENING = 24  # trials
@@ -34,7 +36,7 @@ class Guess(NamedTuple):
 class Prior:
     names: Sequence[str]  # of the features
     models: Sequence[Trees]
-    good: Mapping[str, Sequence[Config]]  # by variant
+    good: Mapping[str, Sequence[Config]]  # by operation and variant, as in conv/naive
 
     def times_us(
         self,
@@ -46,7 +48,10 @@ class Prior:
     ) -> Floats:
         shared = features.of_problem(problem, ceilings)
         rows = [shared | features.of_kernel(variant, problem, config, arch, ceilings) for config in configs]
-        return self.times_of(rows)
+        return self.times_of(rows) * (1 if _key(variant) in self.good else UNTRIED)
+
+    def knows(self, op: str) -> bool:
+        return any(key.startswith(f"{op}/") for key in self.good)
 
     def times_of(self, rows: Sequence[Mapping[str, float]]) -> Floats:
         """On the slow side where the models disagree."""
@@ -67,7 +72,7 @@ class Prior:
             times = self.times_us(variant, problem, distinct, arch, ceilings).tolist() if distinct else []
             return sorted((Guess(us, variant, c) for us, c in zip(times, distinct, strict=True)), key=_time)
 
-        known = {v: space for v, space in spaces.items() if v.is_built_in and v.name in self.good}
+        known = {v: space for v, space in spaces.items() if v.is_built_in}
         starts = {v: guessed(v, self._starts(v, space)) for v, space in known.items()}
         fastest = min((found[0].time_us for found in starts.values() if found), default=0)
         every = []
@@ -79,9 +84,16 @@ class Prior:
         return sorted(every, key=_time)
 
     def _starts(self, variant: Variant, space: Space) -> list[Config]:
-        """A parameter that has been added since has its first value."""
+        """What was good for it or for its parent, with the first value wherever that gives none on offer."""
+        tried = [self.good[key] for key in map(_key, features.lineage(variant)) if key in self.good]
         adapted = (
-            variant.in_order(variant.first_values.replace(config)) for config in self.good[variant.name]
+            Config(
+                {
+                    name: config[name] if config.get(name) in values else values[0]
+                    for name, values in variant.params.items()
+                }
+            )
+            for config in chain(*tried[:1])
         )
         return [
             *filter(space.allows, adapted),
@@ -114,6 +126,10 @@ def opening_of(guesses: Sequence[Guess]) -> list[Guess]:
         hedged.append(guess._replace(time_us=guess.time_us * HEDGE ** taken[guess.variant]))
         taken[guess.variant] += 1
     return sorted(hedged, key=_time)[:OPENING]
+
+
+def _key(variant: Variant) -> str:
+    return f"{variant.op}/{variant.name}"
 
 
 def _time(guess: Guess) -> float:

@@ -51,15 +51,17 @@ def test_a_prior_finds_the_winner_of_shapes_that_it_has_not_seen(tmp_path, monke
         for variant in (NAIVE, SHARED)
         for config in variant.space(layer(channels), HOPPER).candidates
     ]
-    learn(examples_of(records, "conv")).save(tmp_path / "prior.npz")
+    learn(examples_of(records, ["conv"])).save(tmp_path / "prior.npz")
     prior = Prior.load(tmp_path / "prior.npz")
     for problem, winner in ((layer(3), NAIVE), (layer(24), SHARED)):
         spaces = {variant: variant.space(problem, HOPPER) for variant in (NAIVE, SHARED, COARSENED)}
         guesses = prior.guesses(spaces, problem, HOPPER, CEILINGS)
-        assert (guesses[0].variant, guesses[0].config["BLOCK_X"]) == (winner, min(winner.params["BLOCK_X"]))
-        assert all(
-            guess.variant is not COARSENED and spaces[guess.variant].allows(guess.config) for guess in guesses
-        )
+        best = next(guess for guess in guesses if guess.variant is not COARSENED)
+        assert (best.variant, best.config["BLOCK_X"]) == (winner, min(winner.params["BLOCK_X"]))
+        assert all(spaces[guess.variant].allows(guess.config) for guess in guesses)
+    untried = next(guess for guess in guesses if guess.variant is COARSENED)  # a descendant of the winner
+    assert untried.config["BLOCK_X"] == min(COARSENED.params["BLOCK_X"])
+    assert untried.time_us < next(g.time_us for g in guesses if g.variant is NAIVE)
 
 
 def test_an_opening_hedges_on_a_close_rival_only():
