@@ -11,7 +11,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from itertools import product
 
 import torch
@@ -46,29 +46,34 @@ def compiled_replay(model: torch.nn.Module, x: torch.Tensor, layout: str) -> Cal
     with torch.backends.cudnn.flags(True, True, 0, allow_tf32=torch.backends.cudnn.allow_tf32):
         for _ in range(3):
             compiled(x)
-        with torch.cuda.graph(graph):
-            y = compiled(x)
-    graph.replay()
-    assert distance([y], [model(x)]) < 0.1
+        with cards()[0].reserved():
+            with torch.cuda.graph(graph):
+                y = compiled(x)
+            graph.replay()
+            assert distance([y], [model(x)]) < 0.1
     return replayer(graph, (compiled, x, y))
 
 
-def cell(name: str, precision: str, batch: int) -> tuple[torch.nn.Module, torch.Tensor]:
+@cache
+def on_the_cpu(name: str) -> torch.nn.Module:
     torch.manual_seed(0)
+    return alive(torchvision.models.get_model(name), torch.randn(4, 3, 224, 224))
+
+
+def cell(name: str, precision: str, batch: int) -> tuple[torch.nn.Module, torch.Tensor]:
     torch.backends.cudnn.allow_tf32 = precision != "fp32"
-    images, dtype = torch.randn(32, 3, 224, 224, device="cuda"), torch.half if precision == "fp16" else None
-    with torch.device("cuda"):
-        model = alive(torchvision.models.get_model(name), images[:8])
-    return model.to(dtype=dtype), images[:batch].to(dtype=dtype)
+    dtype = torch.half if precision == "fp16" else torch.float
+    return deepcopy(on_the_cpu(name)).to("cuda", dtype), torch.randn(batch, 3, 224, 224).to("cuda", dtype)
 
 
 def record(folder: str, seconds: float, name: str, precision: str, batch: int) -> None:
     model, x = cell(name, precision, batch)
+    torch.compiler.reset()
+    # The peer comes first, since cuDNN keeps the first algorithm that it has found for a shape.
+    peers = [compiled_replay(model, x, layout) for layout in MEMORY_FORMATS]
     fast = optimize(model, (x,), seconds, results=folder, name=name)
     assert fast.is_optimized
     assert fast.record
-    torch.compiler.reset()
-    peers = [compiled_replay(model, x, layout) for layout in MEMORY_FORMATS]
     x = x.contiguous(memory_format=MEMORY_FORMATS[fast.record.details["layout"]])
     with cards()[0].reserved():
         ours_us, *peers_us = wall_us([partial(fast, x), *peers], calls=50)

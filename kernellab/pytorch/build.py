@@ -18,7 +18,7 @@ from kernellab.pytorch.optimized import Optimized, flattened
 from kernellab.pytorch.replay import Replay
 from kernellab.pytorch.settings import precision_of
 from kernellab.pytorch.timing import wall_us
-from kernellab.pytorch.tuning import Tuning
+from kernellab.pytorch.tuning import Tuning, reserved
 from tuner import Judge, Store
 from tuner.devices.cuda.card import obstacle
 from tuner.judge import EMULATOR
@@ -81,11 +81,13 @@ def _build(fast: Optimized, request: Request, recorder: Recorder) -> None:
     # Tensor cores want channels last. Our kernels for plain arithmetic, Winograd among them, want NCHW.
     layout = "nhwc" if precision.allows_tensor_cores else "nchw"
     captured = Captured(model, args, keywords)
-    layers = fuse(captured, layout)
-    module, expected = captured.module(), tree_leaves(model(*args, **keywords))
+    with reserved(recorder.judge):
+        layers = fuse(captured, layout)
+    module = captured.module()
     (tuning := Tuning(layers, example.device, recorder)).run(request.seconds, request.storage)
 
-    with tuning.reserved():
+    with reserved(recorder.judge):
+        expected = tree_leaves(model(*args, **keywords))
         for contest in tuning.contests.values():
             contest.install()
         replay = _fastest(partial(Replay, module, layers, inputs, expected, layout), inputs, recorder.judge)

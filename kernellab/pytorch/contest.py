@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -26,14 +27,16 @@ class Entry:
 class Contest:
     """For all the layers that have one problem. As in a model, the input has just been in L2."""
 
-    def __init__(self, layers: list[Layer], device: torch.device) -> None:
+    def __init__(self, layers: list[Layer], device: torch.device, pytorch_us: float | None) -> None:
+        """PyTorch is timed unless its time is given."""
         self.layers, self.problem = layers, layers[0].problem
         self._like = like = torch.empty(0, dtype=getattr(torch, self.problem.dtype), device=device)
         self.tried: set[tuple[Variant, Config]] = set()
         self.times_us: dict[Variant, float] = {}  # the best of each
         self.faults: list[str] = []
-        inputs = self._inputs()
-        self.pytorch_us = graph_us(lambda: layers[0].by_pytorch(*inputs)) if like.is_cuda else None
+        if like.is_cuda and not pytorch_us:
+            pytorch_us = graph_us(partial(layers[0].by_pytorch, *self._inputs()))
+        self.pytorch_us = pytorch_us
         self.best = Entry(None, None, self.pytorch_us)
         self.best_of_ours: Entry | None = None
 

@@ -28,6 +28,7 @@ def optimize(
     from kernellab.pytorch.build import Request, build
     from kernellab.pytorch.capture import Unsupported
     from kernellab.pytorch.optimized import Optimized
+    from tuner.search import open_storage
 
     if not isinstance(model, torch.nn.Module):
         raise UserError(f"optimize takes an nn.Module, not a {type(model).__name__}.")
@@ -35,6 +36,8 @@ def optimize(
         raise UserError(f"seconds cannot be {seconds!r}. Give a number from 0 on.")
     if device not in (None, "cuda", EMULATOR):
         raise UserError(f"Unknown device {device!r}. Choose from cuda, emulator.")
+    if storage:  # a mistake in it shows now, and not when the first sweep starts
+        open_storage(storage)
     keywords = dict(sorted(example_inputs.items())) if isinstance(example_inputs, Mapping) else {}
     args = (
         tuple(example_inputs)

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from variants import Source
+from variants.tensor_map import TensorMap
 
 OPENING = re.compile(r"__global__[^{;]*?(\w+)\s*\(([^(){};]*)\)\s*\{")
 FIRST_ARCH = 90
@@ -21,6 +22,7 @@ FETCH = (
     " byte_ += 128 * size_t(gridDim.x) * blockDim.x)"
     ' asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char*>({pointer}) + byte_));'
 )
+FETCH_MAP = 'if (threadIdx.x == 0) asm volatile("prefetch.tensormap [%0];" ::"l"(&{parameter}));'
 # A compiler may move a load through a __restrict__ pointer above the wait, but not above a trap that
 # follows it. The clock is never negative.
 WAIT = (
@@ -54,15 +56,16 @@ def with_overlap(source: Source) -> Source:
     launches = {_plain(launch.kernel): launch for launch in source.launches}
     weights = {*source.prepared, *(tensor.name for tensor in source.problem.with_role("weight"))}
 
+    def fetch(parameter: str, argument: object) -> str:
+        if isinstance(argument, str) and argument in weights:
+            return FETCH.format(pointer=parameter, nbytes=min(source.bytes_of(argument), MOST_FETCHED))
+        return FETCH_MAP.format(parameter=parameter) if isinstance(argument, TensorMap) else ""
+
     def opened(kernel: re.Match[str]) -> str:
         if not (launch := launches.get(kernel[1])):
             return kernel[0]
         parameters = re.findall(r"(\w+)\s*(?:,|$)", kernel[2])
-        fetches = (
-            FETCH.format(pointer=parameter, nbytes=min(source.bytes_of(argument), MOST_FETCHED))
-            for parameter, argument in zip(parameters, launch.args, strict=False)
-            if isinstance(argument, str) and argument in weights and len(parameters) == len(launch.args)
-        )
+        fetches = map(fetch, parameters, launch.args) if len(parameters) == len(launch.args) else ()
         return " ".join([kernel[0], *fetches, WAIT])
 
     texts = OPENING.sub(opened, "\n".join(line.text for line in source.lines)).split("\n")

@@ -32,18 +32,18 @@ class Replay:
         self._strides = [
             torch.empty_like(y).stride() if isinstance(y, torch.Tensor) else None for y in expected
         ]
-        self._device = next(x.device for x in inputs if isinstance(x, torch.Tensor))
-        self._lock, self._graph, self._stream = threading.Lock(), None, None
-        self.is_on_gpu = self._device.type == "cuda"
+        device = next(x.device for x in inputs if isinstance(x, torch.Tensor))
+        self._index, self.is_on_gpu = device.index, device.type == "cuda"
+        self._lock, self._graph = threading.Lock(), None
         self._run()  # libraries choose their algorithms now
         if self.is_on_gpu:
             self._graph, self._stream = torch_graph(torch, self._run), torch.cuda.current_stream()
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
         with self._lock:
-            if self._graph and (stream := torch.cuda.current_stream(self._device)) != self._stream:
-                stream.wait_stream(self._stream)  # the last call may still be using the buffers
-                self._stream = stream
+            if self._graph and torch._C._cuda_getCurrentRawStream(self._index) != self._stream.cuda_stream:
+                self._stream, last = torch.cuda.current_stream(self._index), self._stream
+                self._stream.wait_stream(last)  # the last call may still be using the buffers
             for place, x in zip(self._inputs, inputs, strict=True):
                 if isinstance(place, torch.Tensor):
                     place.copy_(x)
@@ -66,7 +66,10 @@ class Replay:
 
     def _copies(self, outputs: Sequence[Any]) -> list[Any]:
         """With the strides that the model gives them."""
-        return [
-            y if strides is None else y.new_empty_strided(y.shape, strides).copy_(y)
-            for y, strides in zip(outputs, self._strides, strict=True)
-        ]
+        return list(map(_copy, outputs, self._strides))
+
+
+def _copy(y: Any, strides: tuple[int, ...] | None) -> Any:
+    if strides is None:
+        return y
+    return y.clone() if y.stride() == strides else y.new_empty_strided(y.shape, strides).copy_(y)

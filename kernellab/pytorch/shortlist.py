@@ -2,28 +2,40 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain
 
-from experiments.winners import Choice, applicable_variants, candidates, recorded_failure, variant_choice
+from experiments.priors import guesses
+from experiments.winners import Choice, applicable_variants, recorded_failure, variant_choice
 from tuner import Record
-from variants import Config, Problem, Variant, built_in_variants
+from variants import Config, Problem
 from variants.cards import Architecture
 
-NEAREST, VARIANTS = 2, 4
+WITHIN = 2.0  # times the best guess
 FILLED = 0.7  # of the multiprocessors
 
 
-def shortlist(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]) -> list[Choice]:
-    """The winners of the nearest sweeps, and the variants furthest down their lines of parents."""
-    if not (variants := applicable_variants(problem, arch)):
-        return []
-    nearest = (
-        c for c in candidates(problem, gpu, arch, own) if c.variant.is_built_in and c.origin != "default"
+def shortlist(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]) -> Iterator[Choice]:
+    """The most promising first: the prior's best guess of each variant, and the variants that it lacks."""
+    variants = applicable_variants(problem, arch)
+    found = guesses(variants, problem, gpu, arch, own)
+    best = {guess.variant: guess for guess in reversed(found)}
+    guessed = [
+        Choice(g.variant, g.config, "prior")
+        for g in found
+        if best[g.variant] is g and g.time_us <= WITHIN * found[0].time_us
+    ]
+    parents = {variant.parent for variant in variants}
+    unknown = (
+        variant_choice(v, problem, arch, own) for v in variants if v not in best and v.name not in parents
     )
-    found = list(islice(nearest, NEAREST))
-    for variant in sorted(variants, key=_ancestors, reverse=True)[:VARIANTS]:
-        found.append(_filling_the_card(variant_choice(variant, problem, arch, own), problem, arch))
-    return [choice for choice in found if not recorded_failure(choice, problem, own)]
+    filled = (_filling_the_card(choice, problem, arch) for choice in chain(guessed[:2], unknown, guessed[2:]))
+    seen = set()
+    for choice in chain(filled, guessed[:1]):
+        if (key := (choice.variant, choice.config)) not in seen and not recorded_failure(
+            choice, problem, own
+        ):
+            seen.add(key)
+            yield choice
 
 
 def neighbours(choice: Choice, problem: Problem, arch: Architecture) -> Iterator[Choice]:
@@ -50,8 +62,3 @@ def _filling_the_card(choice: Choice, problem: Problem, arch: Architecture) -> C
         if best is choice:
             return choice
         choice = best
-
-
-def _ancestors(variant: Variant) -> int:
-    parents = [other for other in built_in_variants(variant.op) if other.name == variant.parent]
-    return 1 + _ancestors(parents[0]) if parents else 0

@@ -11,7 +11,7 @@ from experiments.peers import torch_graph
 ROUNDS = 7
 ROUND_US = 2000
 MAX_CALLS = 20  # in a round
-GRAPH_CALLS = 16
+GRAPH_CALLS = 10
 MARGIN = 0.95  # a smaller gain could be noise
 HOST_SWING = 2  # Python's share of a call can grow so many times when the machine is busy
 

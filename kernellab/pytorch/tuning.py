@@ -5,6 +5,8 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from itertools import islice, takewhile
 from typing import Any
 
 from experiments.models import PYTORCH, ModelLayer, stored_layers
@@ -14,7 +16,7 @@ from kernellab.pytorch.contest import Contest
 from kernellab.pytorch.layers import Layer
 from kernellab.pytorch.overlap import with_overlap
 from kernellab.pytorch.shortlist import neighbours, shortlist
-from tuner import Plan
+from tuner import Judge, Plan
 from tuner.compile import Binary
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import run_sweep
@@ -22,10 +24,15 @@ from tuner.sweep.trials import LiveTrials
 from tuner.verdict import Rejected
 from variants import Problem, UserError, render
 
-CLIMBING_S = 25.0  # at most
+FIRST_GUESSES = 2  # for each layer, whatever the budget
+CLIMBING_S = 25.0  # by default
 SHORTEST_SWEEP_S = 2.0
 SWEPT_WITHIN = 1.3  # times the best; slower variants are not swept
 LAUNCH_US = 1.5  # no kernel takes less
+
+
+def reserved(judge: Judge) -> AbstractContextManager[None]:
+    return judge.card.reserved() if judge.card else nullcontext()
 
 
 class Tuning:
@@ -41,7 +48,8 @@ class Tuning:
         self._hold(self._first_choices, dict.fromkeys(layer.problem for layer in self._layers))
         self._seconds = CLIMBING_S if seconds is None else seconds
         untuned = [p for p in self.contests if self._judge.card and self._stored_seconds(p) < self._seconds]
-        self._climb(untuned, self._start + min(CLIMBING_S, self._seconds))
+        # Only sweeps are shared through a storage, so with one they get the larger part of a long budget.
+        self._climb(untuned, self._start + min(self._seconds, CLIMBING_S if storage else math.inf))
         if swept := self._sweep(untuned, self._start + (seconds or 0), storage):
             self._own = self._recorder.store.read()
             self._hold(self._swept_winners, swept)
@@ -66,9 +74,6 @@ class Tuning:
                 seconds=max(self._seconds, self._stored_seconds(problem)),
             )
 
-    def reserved(self) -> AbstractContextManager[None]:
-        return self._judge.card.reserved() if self._judge.card else nullcontext()
-
     def _stored_seconds(self, problem: Problem) -> float:
         stored = self._stored.get(problem)
         return stored.seconds if stored and stored.choice(self._judge.arch) else 0
@@ -77,7 +82,10 @@ class Tuning:
         judge = self._judge
         if (stored := self._stored.get(problem)) and (choice := stored.choice(judge.arch)):
             return [choice, *self._swept_winners(problem)]
-        return shortlist(problem, judge.name, judge.arch, self._own)[: None if judge.card else 1]
+        return list(islice(self._shortlist(problem), FIRST_GUESSES if judge.card else 1))
+
+    def _shortlist(self, problem: Problem) -> Iterator[Choice]:
+        return shortlist(problem, self._judge.name, self._judge.arch, self._own)
 
     def _swept_winners(self, problem: Problem) -> list[Choice]:
         trials = [r for r in self._own if r.kind in ("trial", "final") and r.time_us and r.is_about(problem)]
@@ -86,14 +94,23 @@ class Tuning:
         return [variant_choice(variant, problem, self._judge.arch, trials) for variant in variants]
 
     def _climb(self, problems: list[Problem], deadline: float) -> None:
+        """In each turn a layer gets the rest of its shortlist or, after that, its winner's neighbours."""
+        listed = cache(lambda problem: list(self._shortlist(problem)))
+
         def untried(problem: Problem) -> list[Choice]:
             contest = self.contests[problem]
             best = contest.best_of_ours and contest.best_of_ours.choice
-            found = neighbours(best, problem, self._judge.arch) if best else ()
-            return [choice for choice in found if (choice.variant, choice.config) not in contest.tried]
+            for found in (
+                listed(problem),
+                neighbours(best, problem, self._judge.arch) if best else (),
+            ):
+                if new := [c for c in found if (c.variant, c.config) not in contest.tried]:
+                    return new
+            return []
 
-        while time.monotonic() < deadline and (problems := list(filter(untried, problems))):
-            self._hold(untried, sorted(problems, key=lambda p: -self.contests[p].total_us), deadline)
+        while problems and time.monotonic() < deadline:
+            problems.sort(key=lambda problem: -self.contests[problem].total_us)
+            problems = self._hold(untried, problems, deadline)
 
     def _sweep(self, problems: list[Problem], deadline: float, storage: str | None) -> list[Problem]:
         """Each gets a share of the time that is its share of what lies above the floors."""
@@ -124,22 +141,30 @@ class Tuning:
         choices: Callable[[Problem], list[Choice]],
         problems: Iterable[Problem],
         deadline: float = math.inf,
-    ) -> None:
-        """Times one problem's kernels while those of the next are compiled."""
+    ) -> list[Problem]:
+        """Times one problem's kernels while those of the next are compiled. Returns those that had any."""
         builds = {}
-        for problem in problems:
+        for problem in takewhile(lambda _: time.monotonic() < deadline, problems):
             distinct = {(choice.variant, choice.config): choice for choice in choices(problem)}
             builds[problem] = [
                 (c, self._judge.submit(self._built, problem, c, deadline)) for c in distinct.values()
             ]
         for problem, pending in builds.items():
             rivals = [(choice, binary) for choice, build in pending if (binary := build.result())]
-            with self.reserved():
-                if problem not in self.contests:
-                    layers = [layer for layer in self._layers if layer.problem == problem]
-                    self.contests[problem] = Contest(layers, self._device)
-                self.contests[problem].tried |= {(choice.variant, choice.config) for choice, _ in pending}
-                self.contests[problem].enter(rivals)
+            if rivals or problem not in self.contests:
+                with reserved(self._judge):
+                    self._contest(problem).enter(rivals)
+            self.contests[problem].tried |= {(choice.variant, choice.config) for choice, _ in pending}
+        return [problem for problem, pending in builds.items() if pending]
+
+    def _contest(self, problem: Problem) -> Contest:
+        if problem not in self.contests:
+            layers, stored = (
+                [each for each in self._layers if each.problem == problem],
+                self._stored.get(problem),
+            )
+            self.contests[problem] = Contest(layers, self._device, stored and stored.before_us)
+        return self.contests[problem]
 
     def _built(self, problem: Problem, choice: Choice, deadline: float) -> Binary | None:
         if time.monotonic() < deadline:

@@ -10,10 +10,13 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
+from experiments.models import layers_of  # noqa: E402
 from kernellab import UserError, optimize  # noqa: E402
-from kernellab.pytorch import kernels  # noqa: E402
+from kernellab.pytorch import kernels, tuning  # noqa: E402
 from kernellab.pytorch.backend import compile_graph  # noqa: E402
 from kernellab.tests.test_fusion import Net  # noqa: E402
+from tuner import Store  # noqa: E402
+from variants.cards import HOPPER  # noqa: E402
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -135,6 +138,30 @@ def test_a_model_on_the_cpu_is_left_to_pytorch():
 def test_bad_arguments_are_refused(arguments, complaint):
     with pytest.raises(UserError, match=complaint):
         optimize(*arguments)
+
+
+def test_a_bad_storage_is_refused_before_any_work(tmp_path):
+    with pytest.raises(UserError, match="storage"):
+        optimize(dense(), torch.randn(3, 4), 60, storage=str(tmp_path))
+
+
+def test_a_second_call_takes_the_stored_kernel(place, monkeypatch):
+    first = optimized(model := dense(place), x := torch.randn(3, 4, device=place))
+    monkeypatch.delattr(tuning, "shortlist")
+    chosen = [layers_of(each.record)[0].choice(HOPPER) for each in (first, optimized(model, x))]
+    assert chosen[0] == chosen[1] is not None
+
+
+@pytest.mark.gpu
+def test_a_storage_hands_one_process_the_trials_of_another(monkeypatch):
+    monkeypatch.setattr(tuning, "CLIMBING_S", 0)
+    model, x = nn.Conv2d(64, 64, 3).cuda().half(), torch.randn(8, 64, 56, 56).cuda().half()
+    trials = []
+    for folder in ("first", "second"):
+        fast = optimize(model, x, 12, results=folder, storage="shared.log")
+        assert_near(fast(x), model(x))
+        trials.append({(r.variant, r.config, r.time_us) for r in Store(folder).read() if r.kind == "trial"})
+    assert set() < trials[0] <= trials[1]
 
 
 def test_compiled_models_of_one_class_keep_their_own_weights(place, monkeypatch):
