@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatch
 
 from experiments.layers import catalogue_order
 from experiments.networks.backend import Backend
@@ -19,6 +20,7 @@ from tuner.results.standings import all_standings
 from tuner.sweep.finals import run_final
 from tuner.sweep.recorder import Recorder
 from variants import UserError, render
+from variants.errors import suggestion
 
 AGREEMENT = 0.05
 LAUNCH_VARIATION_US = 0.6
@@ -74,20 +76,24 @@ def _change(then: Record | None, now: Record | None) -> float | None:
     return now.time_us / then.time_us - 1 if then and now and then.time_us and now.time_us else None
 
 
-def reproduce(backend: Backend, retune: bool = False) -> Iterator[Comparison]:
+def reproduce(backend: Backend, retune: bool = False, workloads: str = "*") -> Iterator[Comparison]:
     """Layers first, so that with `retune` the networks use the new winners."""
+    records = [record for record in recorded() if record.workload and fnmatch(record.workload, workloads)]
+    if not records:
+        known = dict.fromkeys(record.workload for record in recorded("final") if ":" not in record.workload)
+        raise UserError(f"No recorded workload matches {workloads!r}. {suggestion(workloads, known)}")
     if not backend.card or not backend.judge:
         raise UserError(f"{obstacle() or 'This needs a GPU.'} `report` shows the recorded times without one.")
     recorder = Recorder(backend.judge, backend.store)
     assert recorder.ceilings  # for the floor
-    for standings in sorted(all_standings(recorded(), Freshness()), key=lambda s: catalogue_order(s.problem)):
+    for standings in sorted(all_standings(records, Freshness()), key=lambda s: catalogue_order(s.problem)):
         if winner := standings.winner:
             try:
                 now, peer = _tuned(recorder, standings) if retune else _timed_again(recorder, standings)
                 yield Comparison(winner.record, now, standings.peer_beside(winner), peer, now.message)
             except UserError as error:
                 yield Comparison(winner.record, obstacle=str(error))
-    for then in profiles(recorded(), Freshness()):
+    for then in profiles(records, Freshness()):
         network = find_network(then.workload.removesuffix(".step"))
         (new,) = measured_or_recorded_profiles(backend, workloads_of(network, then.batch, then.precision))
         yield Comparison(then.best.record, new.best.record, then.peer, new.peer)

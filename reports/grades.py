@@ -50,7 +50,9 @@ def write_feedback(out: Path, grades: Sequence[Grade], device: str) -> None:
     name = grades[0].submission
     parts, explained = ["# Feedback", _as_code(name), f"Judged on the {device}."], set()
     for grade in grades:
-        parts.append(f"## {grade.layer} at batch {grade.batch}: {MEANINGS[grade.status]}")
+        fails_at_another = grade.status != "ok" and grade.right_at  # which its message names
+        batch = f" at batch {grade.batch}" * (not fails_at_another)
+        parts.append(f"## {grade.layer}{batch}: {MEANINGS[grade.status]}")
         parts += ["For the same reason."] if grade.message in explained else _findings(grade)
         explained |= {grade.message} - {""}
     write_output(out / "feedback" / f"{name}.md", "\n\n".join(parts).encode(errors="replace") + b"\n")

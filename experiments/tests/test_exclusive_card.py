@@ -100,7 +100,8 @@ def test_infer_checks_a_variant_at_every_batch_before_it_opens_the_card(backend,
 def test_reproduce_and_profile_open_the_card_after_the_workers(backend, monkeypatch):
     monkeypatch.setattr("experiments.reproduce.peers_for", lambda problem: [])
     monkeypatch.setattr("tuner.sweep.finals.has_baseline", lambda problem: False)
-    assert next(reproduce(backend)).now.time_us == 1e6
+    first = next(reproduce(backend, workloads="alexnet.fc*"))
+    assert (first.then.workload, first.now.time_us) == ("alexnet.fc7", 1e6)
 
     def first_use_of_the_card(*args):
         raise StopIteration(backend.gpu)

@@ -147,6 +147,11 @@ def test_reproduce_explains_a_row_that_moved(changes, peer_now_us, explanation):
     assert bool(comparison.explanation) == bool(explanation)
 
 
+def test_reproduce_names_the_nearest_workload(invoke):
+    done = invoke("reproduce", "--workload", "alexnet.fc")
+    assert (done.returncode, "Did you mean alexnet.fc7?" in done.stderr) == (2, True)
+
+
 def test_reproduce_needs_a_gpu(invoke):
     done = invoke("reproduce")
     assert (done.returncode, "`report` shows the recorded times" in done.stderr) == (2, True)

@@ -63,6 +63,7 @@ HELP = {
     "counters": "Also read Nsight Compute's counters for each rung.",
     "part": "A layer or function of the network, like conv2.",
     "speedup": "How many times as fast the part would be.",
+    "workload": "The layers or networks to measure, like conv1 or 'alexnet.*'.",
     "tune": "Run the sweeps again too.",
     "file": "The .cu file with main().",
     "source": "Another file of the program. May be given several times.",

@@ -35,6 +35,7 @@ def show_comparisons(comparisons: Iterable[Comparison]) -> Result:
         rows.append(
             {"workload": then.workload, "batch": then.batch, "precision": then.precision}
             | {"recorded_gpu": then.gpu, **times}
+            | {"tensors": f"{then.problem.dtype} {then.problem.layout}" if then.layer else ""}
             | {key: peer and peer.time_us for key, peer in peers.items()}
             | {"agrees": comparison.agrees, "explanation": comparison.explanation}
         )
@@ -48,6 +49,7 @@ def show_comparisons(comparisons: Iterable[Comparison]) -> Result:
         Column("workload", "Workload"),
         Column("batch", "Batch", "count"),
         Column("precision", "Precision"),
+        Column("tensors", "Tensors"),
     ]
     columns += [Column(key, title, "number") for key, title in titles.items()]
     columns += [Column("change", "Change", "signed-share"), Column("explanation", "Why")]

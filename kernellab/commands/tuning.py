@@ -144,10 +144,10 @@ def profile(
 
 
 @command
-def reproduce(*, tune: bool = False, results: File = RESULTS) -> Result:
-    """Measure every recorded headline row again on this GPU, and print recorded beside new."""
+def reproduce(*, tune: bool = False, workload: str = "*", results: File = RESULTS) -> Result:
+    """Measure every recorded layer and network again on this GPU, and print recorded beside new."""
     from experiments.reproduce import reproduce
     from kernellab.cli import network_options, profile_output
 
     with network_options.backend(results, "") as backend:
-        return profile_output.show_comparisons(reproduce(backend, tune))
+        return profile_output.show_comparisons(reproduce(backend, tune, workload))

@@ -25,8 +25,7 @@ METHOD = {
     "and a synchronization, and Layer Time is all three methods. "
     "For any other kernel, Op Time is its device time.",
     "The estimate": "comes from the instructions that a few blocks execute on the emulator, and the card's "
-    "ceilings. It uses no time of this kernel, and a course file has none. "
-    "The floor is the longer of the arithmetic and of moving every "
+    "ceilings. It uses no time of this kernel. The floor is the longer of the arithmetic and of moving every "
     "byte once, each at its ceiling.",
 }
 
