@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sized
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, nodes
@@ -57,6 +57,10 @@ class Sandbox(SandboxedEnvironment):
 
 
 _SANDBOX = Sandbox()
+# Variants share most of their expressions, and a command evaluates few of those that it loads.
+_NAMES: dict[str, tuple[str, ...]] = {}
+_compiled = cache(partial(_SANDBOX.compile_expression, undefined_to_none=False))
+SHALLOW = 150  # characters, which cannot nest too deeply to compile
 
 
 class Expression:
@@ -66,10 +70,14 @@ class Expression:
         self.text, _, self.reason = (part.strip() for part in text.partition("#"))
         self.place = place
         try:
-            self.names = tuple(sorted({node.name for node in self._parse()} - FUNCTIONS.keys()))
-            self._compiled = _SANDBOX.compile_expression(self.text, undefined_to_none=False)
+            if self.text not in _NAMES:
+                names = tuple(sorted({node.name for node in self._parse()} - FUNCTIONS.keys()))
+                if len(self.text) > SHALLOW:
+                    _compiled(self.text)
+                _NAMES[self.text] = names
         except (RecursionError, SyntaxError, MemoryError):  # the last two are how Python's parser says it
             raise self.error("is nested too deeply. Name its parts under [derived]") from None
+        self.names = _NAMES[self.text]
         self._evaluate = lru_cache(maxsize=4096, typed=True)(self._evaluate_afresh)
 
     def __call__(self, scope: Mapping[str, Value]) -> Any:
@@ -111,7 +119,7 @@ class Expression:
     def _evaluate_afresh(self, *values: Value) -> Any:
         scope = dict(zip(self.names, values, strict=True))
         try:
-            result = self._compiled(scope)
+            result = _compiled(self.text)(scope)
         except (ArithmeticError, TypeError, ValueError, TemplateError) as error:
             given = ", ".join(f"{name}={value}" for name, value in scope.items())
             raise self.error(f"fails{given and ' with '}{given}: {error}") from None
