@@ -80,8 +80,9 @@ def compile_cubin(
         options.append("--no-cache")  # a hit in the driver's cache comes without the resource report
     if GENERIC_LAMBDA.search(text):  # NVRTC takes one for a host function, even within a kernel
         options.append("--device-as-default-execution-space")
-    options += [f"--include-path={folder}" for folder in includes.folders()]
     report_path = cached_path(".facts", text, names, options, version(), includes.stand_ins())
+    # Not part of the name, so that a cache serves any installation of this version.
+    options += [f"--include-path={folder}" for folder in includes.folders()]
     cubin_path, ptx_path = report_path.with_suffix(".cubin"), report_path.with_suffix(".ptx")
     paths = cubin_path, ptx_path, report_path
     if not all(map(is_intact, paths)):
