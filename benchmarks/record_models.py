@@ -7,7 +7,7 @@ Ours is called as a user calls it, with its copies of the input and the output. 
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -66,18 +66,26 @@ def cell(name: str, precision: str, batch: int) -> tuple[torch.nn.Module, torch.
     return deepcopy(on_the_cpu(name)).to("cuda", dtype), torch.randn(batch, 3, 224, 224).to("cuda", dtype)
 
 
-def record(folder: str, seconds: float, name: str, precision: str, batch: int) -> None:
+def record(
+    folder: str,
+    seconds: float,
+    name: str,
+    precision: str,
+    batch: int,
+    layouts: Iterable[str] = MEMORY_FORMATS,
+) -> None:
     model, x = cell(name, precision, batch)
     torch.compiler.reset()
     # The peer comes first, since cuDNN keeps the first algorithm that it has found for a shape.
-    peers = [compiled_replay(model, x, layout) for layout in MEMORY_FORMATS]
+    peers = [compiled_replay(model, x, layout) for layout in layouts]
     fast = optimize(model, (x,), seconds, results=folder, name=name)
     assert fast.is_optimized
     assert fast.record
     x = x.contiguous(memory_format=MEMORY_FORMATS[fast.record.details["layout"]])
     with cards()[0].reserved():
-        ours_us, *peers_us = wall_us([partial(fast, x), *peers], calls=50)
+        ours_us, *peers_us = wall_us([partial(fast, x), *peers], calls=50 if batch == 1 else 10)
     details = {**fast.record.details, "peer": "torch.compile", "peer_us": min(peers_us)}
+    details["layouts_us"] = dict(zip(layouts, peers_us, strict=True))
     now = datetime.now(UTC).isoformat(timespec="microseconds")
     Store(folder).append(replace(fast.record, time_us=ours_us, details=details, created=now))
     print(

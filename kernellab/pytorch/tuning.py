@@ -3,7 +3,9 @@
 import math
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from itertools import islice, takewhile
@@ -146,25 +148,26 @@ class Tuning:
         builds = {}
         for problem in takewhile(lambda _: time.monotonic() < deadline, problems):
             distinct = {(choice.variant, choice.config): choice for choice in choices(problem)}
-            builds[problem] = [
-                (c, self._judge.submit(self._built, problem, c, deadline)) for c in distinct.values()
-            ]
-        for problem, pending in builds.items():
-            rivals = [(choice, binary) for choice, build in pending if (binary := build.result())]
-            if rivals or problem not in self.contests:
-                with reserved(self._judge):
-                    self._contest(problem).enter(rivals)
-            self.contests[problem].tried |= {(choice.variant, choice.config) for choice, _ in pending}
+            builds[problem] = {
+                self._judge.submit(self._built, problem, c, deadline): c for c in distinct.values()
+            }
+        waiting = deque(builds)
+        while waiting:
+            wait(builds[waiting[0]])
+            with reserved(self._judge):  # once for all that are ready, since others may be queueing for it
+                while waiting and all(build.done() for build in builds[waiting[0]]):
+                    self._enter(waiting[0], builds[waiting.popleft()])
         return [problem for problem, pending in builds.items() if pending]
 
-    def _contest(self, problem: Problem) -> Contest:
+    def _enter(self, problem: Problem, builds: dict[Future[Binary | None], Choice]) -> None:
         if problem not in self.contests:
-            layers, stored = (
-                [each for each in self._layers if each.problem == problem],
-                self._stored.get(problem),
-            )
+            layers = [each for each in self._layers if each.problem == problem]
+            stored = self._stored.get(problem)
             self.contests[problem] = Contest(layers, self._device, stored and stored.before_us)
-        return self.contests[problem]
+        contest = self.contests[problem]
+        if rivals := [(choice, binary) for build, choice in builds.items() if (binary := build.result())]:
+            contest.enter(rivals)
+        contest.tried |= {(choice.variant, choice.config) for choice in builds.values()}
 
     def _built(self, problem: Problem, choice: Choice, deadline: float) -> Binary | None:
         if time.monotonic() < deadline:
