@@ -1,0 +1,125 @@
+// From a block's sums to outputs. The SPLITS blocks of a cluster deal out their tile, which is TILE_QUADS quads of
+// outputs. Each block receives the others' sums of its share, adds them up and applies the epilogue:
+//
+//   a block's sum --send--> inbox[sender] of the share's owner --add, activate--> y
+//
+// The order of the additions is fixed, and no partial sum goes to global memory.
+#pragma once
+#include "epilogue.cuh"
+#include "stage.cuh"
+#if SPLITS > 1
+#include "hopper/exchange.cuh"
+#define IN_CLUSTERS __cluster_dims__(SPLITS)
+#else
+#define IN_CLUSTERS
+#endif
+
+constexpr int SHARE = (TILE_QUADS + SPLITS - 1) / SPLITS, TURNS = (SHARE + THREADS - 1) / THREADS;
+
+// This block's part of the layer. Channels change faster than pixels, so blocks that run together read the same pixels.
+struct Work {
+  const int split = blockIdx.x % SPLITS, channel_tile = blockIdx.x / SPLITS % CHANNEL_TILES;
+  const int first_pixel = blockIdx.x / (SPLITS * CHANNEL_TILES) * BLOCK_PIXELS;
+  const int first_channel = channel_tile * BLOCK_CHANNELS;
+  const int first_step = split * STEPS / SPLITS, end_step = (split + 1) * STEPS / SPLITS;
+  const int share = TILE_QUADS % SPLITS ? min(SHARE, TILE_QUADS - split * SHARE) : SHARE;  // the last may be short
+};
+
+// Where some of a quad's outputs go.
+struct Place {
+  bool exists;
+  unsigned channel, index;  // in the tile, and in y
+};
+
+struct Totals {
+  alignas(16) float bias[BLOCK_CHANNELS];
+#if SPLITS > 1
+  Quad inbox[SPLITS][SHARE];
+  Barrier has_arrived;
+#endif
+
+  // Every thread calls this, before it commits its first copies.
+  __device__ void open(const Work& work, const float* all_bias) {
+    for (int j = threadIdx.x; j < BLOCK_CHANNELS && BIAS; j += THREADS)
+      copy_async<4>(&bias[j], all_bias + work.first_channel + j, work.first_channel + j < Y_CHANNELS);
+#if SPLITS > 1
+    if (threadIdx.x == 0) {
+      has_arrived.init(1);
+      has_arrived.arrive_and_expect(SPLITS * work.share * sizeof(Quad));
+      publish_barriers();
+    }
+    __syncwarp();
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+#endif
+  }
+
+#if SPLITS > 1
+  template <class SumOf>
+  __device__ void exchange(const Work& work, SumOf sum_of) {
+    asm volatile("barrier.cluster.wait;" ::: "memory");  // for all inboxes to be open, as they have long been
+#pragma unroll
+    for (int first = 0; first < TILE_QUADS; first += THREADS) {
+      const unsigned quad = first + threadIdx.x;
+      if (first + THREADS > TILE_QUADS && quad >= TILE_QUADS) break;
+      send_to_block(quad / SHARE, reinterpret_cast<float4*>(&inbox[work.split][quad % SHARE]), sum_of(quad).at, has_arrived);
+    }
+    has_arrived.wait(0);
+  }
+
+  template <class SumOf>
+  __device__ Quad total(int quad, SumOf) const {
+    Quad sum = inbox[0][quad];
+#pragma unroll
+    for (int sender = 1; sender < SPLITS; ++sender) sum += inbox[sender][quad];
+    return sum;
+  }
+#else
+  template <class SumOf>
+  __device__ void exchange(const Work&, SumOf) {}
+
+  template <class SumOf>
+  __device__ Quad total(int quad, SumOf sum_of) const { return sum_of(quad); }
+#endif
+
+  // Every thread calls this, once it has stored what `sum_of(quad)` reads. A quad goes to y in aligned pieces of
+  // `Width` outputs, and `place_of(quad, v)` says where the piece goes that starts with its v-th.
+  template <int Width, class SumOf, class PlaceOf>
+  __device__ void finish(const Work& work, SumOf sum_of, PlaceOf place_of, float* y, const float* residual) {
+    struct alignas(4 * Width) Piece {
+      float at[Width];
+    };
+    const auto for_each_quad = [&](auto visit) {
+#pragma unroll
+      for (int turn = 0; turn < TURNS; ++turn)
+        if (const int quad = turn * THREADS + threadIdx.x % THREADS; quad < work.share) visit(turn, quad);
+    };
+
+    Piece residuals[TURNS][4 / Width];  // they load while the sums travel
+    for_each_quad([&](int turn, int quad) {
+#pragma unroll
+      for (int v = 0; v < 4 && RESIDUAL; v += Width)
+        if (const Place place = place_of(work.split * SHARE + quad, v); place.exists)
+          residuals[turn][v / Width] = reinterpret_cast<const Piece&>(residual[place.index]);
+    });
+    __syncthreads();
+    exchange(work, sum_of);
+
+    for_each_quad([&](int turn, int quad) {
+      const Quad sums = total(quad, sum_of);
+#pragma unroll
+      for (int v = 0; v < 4; v += Width) {
+        const Place place = place_of(work.split * SHARE + quad, v);
+        if (!place.exists) continue;
+        Piece outputs;
+#pragma unroll
+        for (int i = 0; i < Width; ++i) {
+          float sum = sums.at[v + i];
+          if (BIAS) sum += bias[place.channel + (Y_PLANE > 1 ? 0 : i)];
+          if (RESIDUAL) sum += residuals[turn][v / Width].at[i];
+          outputs.at[i] = activate<ACTIVATION>(sum);
+        }
+        reinterpret_cast<Piece&>(y[place.index]) = outputs;
+      }
+    });
+  }
+};
