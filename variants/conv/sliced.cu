@@ -41,9 +41,9 @@ product(float* __restrict__ y, const float* __restrict__ x, const float* __restr
     if (step < work.end_step) copy_weights(stage, packed, work.channel_tile, step), gather.copy_pixels(stage, x, step);
     commit_copies();
   };
-  memory.totals.open(work, bias);
 #pragma unroll
   for (int ahead = 0; ahead < STAGES - 1; ++ahead) fetch(work.first_step + ahead, memory.stages[ahead]);
+  memory.totals.open(work, bias);
 
   ThreadTile tile;
   int full = 0, empty = STAGES - 1;

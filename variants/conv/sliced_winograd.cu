@@ -14,7 +14,7 @@ when = [
   "ARCH == 90 or SPLITS == 1  # clusters are Hopper's",
   "C <= SPLITS * (96 if SIDE == 8 else 512)  # a longer sum would lose too much to rounding",
   "BLOCK_PIXELS % (2 * TILE_PIXELS) == 0 and BLOCK_CHANNELS % (2 * TILE_CHANNELS) == 0 and THREADS % 32 == 0",
-  "128 <= THREADS <= 576 and BLOCK_PIXELS * DEPTH <= 2 * THREADS and THREADS % BLOCK_PIXELS == 0",
+  "128 <= THREADS <= 512 and BLOCK_PIXELS * DEPTH <= 2 * THREADS and THREADS % BLOCK_PIXELS == 0",
   "SPLITS <= STEPS and SHARED_BYTES <= SHARED_LIMIT",
   "SPLITS == 1 or BLOCKS <= 4 * SMS or C > 512  # the card is full without a split",
   "ARCH != 90 or BLOCKS >= 0.7 * SMS or SPLITS >= min(8, STEPS // 2)  # it would leave multiprocessors idle",
@@ -30,6 +30,7 @@ SPLITS = [1, 2, 3, 4, 5, 6, 7, 8]
 DEPTH = [8, 4, 16]
 STAGES = [3, 2, 4]
 TILE = [2, 4]  # a tile is TILE x TILE outputs
+PREFETCH = [3, 0]  # steps ahead
 
 [derived]
 SIDE = "TILE + K - 1"
@@ -132,6 +133,18 @@ struct Inputs {
     }
   }
 
+  // One step is too short for a load from DRAM. So the pixels that no earlier tile has are asked into L2 sooner.
+  __device__ void prefetch(const float* x, int step) const {
+#pragma unroll
+    for (int n = 0; n < COUNT; ++n) {
+      const int c = step * DEPTH + channel(n);
+#pragma unroll
+      for (int r = 0; r < TILE; ++r)
+        if (const int i = min(corner.top + r, H - 1), j = min(corner.left, W - 1); has(n) && c < C)
+          asm volatile("prefetch.global.L2 [%0];" ::"l"(x + (((corner.image * C + c) * H + i) * W + j)));
+    }
+  }
+
   __device__ void store_transformed(Stage& stage) const {
 #pragma unroll
     for (int n = 0; n < COUNT; ++n) {
@@ -164,10 +177,13 @@ conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict
     if (step < work.end_step) copy_weights(stage, packed, work.channel_tile, step);
     commit_copies();
   };
+  fetch_weights(work.first_step, memory.stages[0]);
   inputs.load(x, work.first_step);
-  memory.totals.open(work, bias);
 #pragma unroll
-  for (int ahead = 0; ahead < STAGES - 1; ++ahead) fetch_weights(work.first_step + ahead, memory.stages[ahead]);
+  for (int ahead = 1; ahead < STAGES - 1; ++ahead) fetch_weights(work.first_step + ahead, memory.stages[ahead]);
+#pragma unroll
+  for (int ahead = 1; ahead < PREFETCH; ++ahead) inputs.prefetch(x, work.first_step + ahead);
+  memory.totals.open(work, bias);
 
   ThreadTile tile;
   int full = 0, empty = STAGES - 1;
@@ -175,6 +191,7 @@ conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict
   for (int step = work.first_step; step < work.end_step; ++step) {
     inputs.store_transformed(memory.stages[full]);
     if (step + 1 < work.end_step) inputs.load(x, step + 1);
+    if (PREFETCH) inputs.prefetch(x, step + PREFETCH);
     wait_for_copies<STAGES - 2>();
     __syncthreads();  // this step is whole, and everyone has finished the last one
     fetch_weights(step + STAGES - 1, memory.stages[empty]);

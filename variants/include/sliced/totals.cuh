@@ -38,10 +38,12 @@ struct Totals {
   Barrier has_arrived;
 #endif
 
-  // Every thread calls this, before it commits its first copies.
+  // Every thread calls this, once its first copies are under way.
   __device__ void open(const Work& work, const float* all_bias) {
-    for (int j = threadIdx.x; j < BLOCK_CHANNELS && BIAS; j += THREADS)
-      copy_async<4>(&bias[j], all_bias + work.first_channel + j, work.first_channel + j < Y_CHANNELS);
+#pragma unroll
+    for (int first = 0; first < BLOCK_CHANNELS && BIAS; first += THREADS)
+      if (const int j = first + threadIdx.x; j < BLOCK_CHANNELS)
+        copy_async<4>(&bias[j], all_bias + work.first_channel + j, work.first_channel + j < Y_CHANNELS);
 #if SPLITS > 1
     if (threadIdx.x == 0) {
       has_arrived.init(1);
@@ -101,6 +103,7 @@ struct Totals {
         if (const Place place = place_of(work.split * SHARE + quad, v); place.exists)
           residuals[turn][v / Width] = reinterpret_cast<const Piece&>(residual[place.index]);
     });
+    if (BIAS) wait_for_copies<0>();
     __syncthreads();
     exchange(work, sum_of);
 
