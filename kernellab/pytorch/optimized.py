@@ -15,6 +15,15 @@ from reports.models import layers_table
 from tuner import Record
 
 
+class _Saving(torch.autograd.Function):  # type: ignore[misc]
+    """Autograd refuses to hand back saved tensors once one has been written. It checks faster than Python."""
+
+    @staticmethod
+    def forward(context: Any, x: Any, tensors: list[Any]) -> Any:
+        context.save_for_backward(*tensors)
+        return x.clone()
+
+
 class Weights:
     """Notices when a model's tensors, modules or modes change."""
 
@@ -25,24 +34,25 @@ class Weights:
         members = (member for table in self._tables for member in table.values())
         attributes = (value for module in self._modules for value in vars(module).values())
         self._tensors = [each for each in chain(members, attributes) if isinstance(each, torch.Tensor)]
-        self._counted = [tensor for tensor in self._tensors if not tensor.is_inference()]
+        counted = [tensor for tensor in self._tensors if not tensor.is_inference()]
+        with torch.enable_grad():
+            self._saved = _Saving.apply(torch.zeros((), requires_grad=True), counted)
         self._state = self._now()
 
     def have_changed(self) -> bool:
         try:
+            _ = self._saved.grad_fn.saved_tensors
             return self._tables != self._copies or self._now() != self._state
-        except RuntimeError:  # only tensors that are not the same object get compared, and most refuse
+        except RuntimeError:  # or two tensors that are not the same object were compared, which most refuse
             return True
 
     def need_gradients(self) -> bool:
         return any(tensor.requires_grad for tensor in self._tensors)
 
-    def _now(self) -> list[int]:
-        return [
-            *map(attrgetter("training"), self._modules),
-            *map(attrgetter("_version"), self._counted),
-            *map(torch.Tensor.data_ptr, self._tensors),
-        ]
+    def _now(self) -> tuple[list[bool], list[int]]:
+        return list(map(attrgetter("training"), self._modules)), list(
+            map(torch.Tensor.data_ptr, self._tensors)
+        )
 
 
 def flattened(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[list[Any], list[Any]]:

@@ -111,6 +111,17 @@ def test_changes_to_the_model_are_followed(change):
         assert_near(fast(x), model(x))
 
 
+def test_a_written_weight_is_noticed_in_inference_mode_too():
+    model, x = dense(), torch.randn(3, 4)
+    with torch.inference_mode():
+        fast = optimized(model, x)
+        with warnings.catch_warnings(action="error"):
+            assert_near(fast(x), model(x))
+        model.norm.running_mean[0] -= 5
+        with pytest.warns(UserWarning, match="have changed"):
+            assert_near(fast(x), model(x))
+
+
 def test_a_wrong_kernel_is_passed_over(monkeypatch):
     monkeypatch.setattr(kernels.Kernel, "__call__", lambda self, tensors: tensors["y"].zero_())
     with pytest.warns(UserWarning, match="is wrong"):
