@@ -1,6 +1,6 @@
 """`optimize` on ten other architectures, beside eager PyTorch: `python benchmarks/other_models.py [PATTERN]`.
 
-In float16 at batch 8, with no budget. Each is compared and timed again on new data. Exits with 1 if one is
+In float16 at batch 8, with `seconds=0`. Each is compared and timed again on new data. Exits with 1 if one is
 wrong or slower. It needs torchvision.
 """
 
@@ -16,8 +16,9 @@ from torch import nn
 from kernellab import optimize
 from kernellab.pytorch.agreement import distance
 from kernellab.pytorch.timing import wall_us
+from tuner.devices.cuda.card import cards
 
-BATCH, MOST_ERROR = 8, 0.02
+BATCH, MOST_ERROR = 8, 0.01
 TORCHVISION = (
     "vgg11_bn", "squeezenet1_1", "densenet121", "resnext50_32x4d", "efficientnet_b0", "mobilenet_v3_small",
     "convnext_tiny", "vit_b_32",
@@ -55,23 +56,26 @@ MODELS = {
 }
 
 
-def example(name: str, device: str = "cuda", batch: int = BATCH) -> tuple[nn.Module, torch.Tensor]:
+def example(name: str) -> tuple[nn.Module, torch.Tensor]:
     torch.manual_seed(0)
     make, shape = MODELS[name]
-    with torch.device(device):
-        model, x = make(), torch.randn(batch, *shape)
+    model, x = make(), torch.randn(BATCH, *shape)
     for weights in model.parameters():
         if weights.abs().max() < 1e-5:  # some heads and branches start as zeros, and would hide a mistake
             weights.uniform_(-0.1, 0.1)
-    return alive(model, x), x
+    return alive(model, x[:2]), x
 
 
 @torch.no_grad()
-def is_right_and_faster(name: str, seconds: float | None = None) -> bool:
-    model, x = (each.half() for each in example(name))
-    fast, x = optimize(model, (x,), seconds, name=name), torch.randn_like(x)
-    error = distance([fast(x)], [model(x)])
-    eager_us, ours_us = wall_us([partial(model, x), partial(fast, x)])
+def is_right_and_faster(name: str) -> bool:
+    model, x = example(name)
+    with cards()[0].reserved():
+        model, x = model.to("cuda", torch.half), x.to("cuda", torch.half)
+    fast = optimize(model, (x,), 0, name=name)
+    with cards()[0].reserved():
+        x = torch.randn_like(x)
+        error = distance([fast(x)], [model(x)])
+        eager_us, ours_us = wall_us([partial(model, x), partial(fast, x)], calls=3)
     print(
         f"| `{name}` | {ours_us:,.0f} | {eager_us:,.0f} | {eager_us / ours_us:.2f}× | {error:.1e} |",
         flush=True,

@@ -62,6 +62,7 @@ def tune(tmp_path, monkeypatch):
         for each in search.contests.values():
             each.install()
         recorder.add("model", details={"layers": list(map(asdict, rows := list(search.rows())))})
+        assert all(plan.storage == "journal" for _, plan in sweeps)
         return rows, len(compiled), [(problem.shape["C"], plan.seconds) for problem, plan in sweeps]
 
     return run
