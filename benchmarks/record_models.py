@@ -12,20 +12,18 @@ from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
-from itertools import product
 
 import torch
 import torchvision
 
 from experiments.peers import replayer
+from experiments.targets import MODEL_TARGETS
 from kernellab import optimize
 from kernellab.pytorch.agreement import distance
 from kernellab.pytorch.layers import MEMORY_FORMATS
 from kernellab.pytorch.timing import wall_us
 from tuner import Store
 from tuner.devices.cuda.card import cards
-
-MODELS, PRECISIONS, BATCHES = ("resnet50", "resnet18", "mobilenet_v2"), ("fp16", "tf32", "fp32"), (1, 32)
 
 
 def alive(model: torch.nn.Module, x: torch.Tensor) -> torch.nn.Module:
@@ -103,7 +101,7 @@ def main(folder: str, seconds: str = "180", pattern: str = "") -> None:
         + "| --- " * 7
         + "|"
     )
-    for each in product(MODELS, PRECISIONS, BATCHES):
+    for each in MODEL_TARGETS:
         if re.search(pattern, " ".join(map(str, each))):
             record(folder, float(seconds), *each)
 

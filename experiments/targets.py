@@ -1,4 +1,4 @@
-"""The speed goals for convolutions and GEMM, each against the vendor's library with the same dtype."""
+"""The speed goals: of layers over the vendor's library, and of whole models over `torch.compile`."""
 
 from dataclasses import dataclass
 
@@ -33,3 +33,15 @@ TARGETS = (
     Target("Grouped, dilated and 1×K", OTHER_CONVOLUTIONS, "fp32", "float32", mean=2.5, each=1.0),
     Target("Grouped, dilated and 1×K", OTHER_CONVOLUTIONS, "fp16", "float16", mean=1.7, each=0.95),
 )
+MODEL_BATCHES = (1, 32)
+MODEL_GOALS = {  # at each of those
+    "resnet50": {"fp16": (1.5, 1.25), "tf32": (1.4, 1.2), "fp32": (3.0, 1.5)},
+    "resnet18": {"fp16": (1.4, 1.1), "tf32": (1.3, 1.1), "fp32": (3.0, 1.8)},
+    "mobilenet_v2": {"fp16": (1.8, 1.4), "tf32": (1.8, 1.4), "fp32": (2.0, 1.8)},
+}
+MODEL_TARGETS = {
+    (model, precision, batch): goal
+    for model, of_model in MODEL_GOALS.items()
+    for precision, goals in of_model.items()
+    for batch, goal in zip(MODEL_BATCHES, goals, strict=True)
+}
