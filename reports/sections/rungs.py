@@ -11,10 +11,13 @@ from reports.figures.ladder import estimated_and_measured
 from reports.table import Column, Table
 from reports.tables import file_stem
 from reports.wording import counted, listed, naming_variants, options_for, times
-from tuner import Standings
+from tuner import Record, Standings
 
 CLOSE = 0.25  # an estimate with a larger error is a miss
 TIE = 0.01  # a smaller change is neither a win nor a loss
+FLAT = 0.1  # a smaller one is worth explaining
+ISSUE = "instruction issue"
+WARP = 32
 COLUMNS = (
     Column("variant", "Variant"),
     Column("parent", "Parent"),
@@ -58,6 +61,8 @@ def blocks(standings: Standings, evidence: Evidence, explain: bool) -> Iterator[
     if estimated:
         caption = f"Each rung's speedup over its parent on {problem}, estimated and measured."
         yield Figure(name, caption, estimated_and_measured(estimated))
+    if text := " ".join(flat_steps(rungs, counters, problem.flops / 2)):
+        yield Paragraph(*naming_variants(text, standings))
     limits = {record.variant: limit_by_counters(record) for record in counters}
     rows = [
         {**vars(rung), "variant": rung.name, "error": rung.error, "model_us": rung.prediction.get("time_us")}
@@ -94,6 +99,29 @@ def wins_and_losses(standings: Standings) -> Iterator[str]:
     ]
     if losses:
         yield f"Some steps are slower: {listed(losses)}."
+
+
+def flat_steps(rungs: Sequence[Rung], counters: Sequence[Record], multiply_adds: float) -> Iterator[str]:
+    """Why a rung gains little, where the line profile finds both it and its parent limited by issue."""
+    limited = {r.name: r for r in rungs if r.prediction.get("limit") == ISSUE and "counts" in r.prediction}
+    busy = {record.variant: record.details for record in counters}
+    each = {
+        name: WARP * rung.prediction["counts"]["warp_instructions"] / multiply_adds
+        for name, rung in limited.items()
+    }
+    for name, rung in limited.items():
+        if rung.parent not in limited or not rung.measured or abs(rung.measured - 1) > FLAT:
+            continue
+        yield (
+            f"The step from {rung.parent} to {name} gives {times(rung.measured)}, as both are limited by "
+            f"{ISSUE}: the line profile counts {each[rung.parent]:.1f} and {each[name]:.1f} instructions "
+            "for each multiply-add."
+        )
+        shares = busy.get(name, {})
+        if rung.prediction["counts"]["bank_conflicts"] and {"issue_share", "l1_share"} <= shares.keys():
+            l1, issue = shares["l1_share"], shares["issue_share"]
+            verdict = "are a second limit" if l1 >= issue else "are not the limit"
+            yield f"Its bank conflicts {verdict}: with them, L1 is {l1:.0%} busy, and issue {issue:.0%}."
 
 
 def _score(rungs: Sequence[Rung]) -> Iterator[str]:

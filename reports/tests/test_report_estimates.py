@@ -11,6 +11,7 @@ from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of
 from reports.estimates.rungs import rungs_of
 from reports.evidence import Evidence
+from reports.sections.rungs import flat_steps
 from reports.tests import report_records as made_up
 from reports.tests.report_records import kernel
 from variants import Config, UserError, load_variant
@@ -55,6 +56,27 @@ def test_a_kernel_with_no_loads_in_its_header_is_predicted_for_the_report(tmp_pa
     (path := tmp_path / "mine.cu").write_text(text.replace("op =", 'parent = "naive"\nop =', 1))
     found = rungs(kernel("naive", 700), kernel(path, 350), predictor=for_report)
     assert (found["mine"].estimated, found["mine"].measured) == (approx(1), 2)
+
+
+@pytest.mark.parametrize(
+    ("time_us", "limit", "l1_share", "facts"),
+    [
+        (700, "instruction issue", 0.8, ["1.00×", "8.0 and 9.6 instructions", "not the limit", "80% busy"]),
+        (700, "instruction issue", 0.95, ["a second limit"]),
+        (350, "instruction issue", 0.8, []),
+        (700, "memory", 0.8, []),
+    ],
+)
+def test_a_flat_step_is_explained_only_by_a_limit_that_both_rungs_have(time_us, limit, l1_share, facts):
+    def counted(name, limit, instructions):
+        counts = {"warp_instructions": instructions, "bank_conflicts": 5}
+        return kernel(name, None, kind="prediction", details={"time_us": 1, "limit": limit, "counts": counts})
+
+    predictions = counted("naive", "instruction issue", 25), counted("shared", limit, 30)
+    found = rungs(kernel("naive", 700), kernel("shared", time_us), *predictions)
+    counters = kernel("shared", None, kind="counters", details={"issue_share": 0.9, "l1_share": l1_share})
+    text = " ".join(flat_steps(list(found.values()), [counters], multiply_adds=100))
+    assert all(fact in text for fact in facts) and bool(text) == bool(facts)
 
 
 def test_each_kind_of_step_has_its_prediction():
