@@ -57,7 +57,7 @@ struct Totals {
 
 #if SPLITS > 1
   template <class SumOf>
-  __device__ void exchange(const Work& work, SumOf sum_of) {
+  __device__ void send(const Work& work, SumOf sum_of) {
     asm volatile("barrier.cluster.wait;" ::: "memory");  // for all inboxes to be open, as they have long been
 #pragma unroll
     for (int first = 0; first < TILE_QUADS; first += THREADS) {
@@ -65,8 +65,9 @@ struct Totals {
       if (first + THREADS > TILE_QUADS && quad >= TILE_QUADS) break;
       send_to_block(quad / SHARE, reinterpret_cast<float4*>(&inbox[work.split][quad % SHARE]), sum_of(quad).at, has_arrived);
     }
-    has_arrived.wait(0);
   }
+
+  __device__ void wait() { has_arrived.wait(0); }
 
   template <class SumOf>
   __device__ Quad total(int quad, SumOf) const {
@@ -77,7 +78,9 @@ struct Totals {
   }
 #else
   template <class SumOf>
-  __device__ void exchange(const Work&, SumOf) {}
+  __device__ void send(const Work&, SumOf) {}
+
+  __device__ void wait() {}
 
   template <class SumOf>
   __device__ Quad total(int quad, SumOf sum_of) const { return sum_of(quad); }
@@ -90,39 +93,43 @@ struct Totals {
     struct alignas(4 * Width) Piece {
       float at[Width];
     };
-    const auto for_each_quad = [&](auto visit) {
-#pragma unroll
-      for (int turn = 0; turn < TURNS; ++turn)
-        if (const int quad = turn * THREADS + threadIdx.x % THREADS; quad < work.share) visit(turn, quad);
-    };
-
-    Piece residuals[TURNS][4 / Width];  // they load while the sums travel
-    for_each_quad([&](int turn, int quad) {
-#pragma unroll
-      for (int v = 0; v < 4 && RESIDUAL; v += Width)
-        if (const Place place = place_of(work.split * SHARE + quad, v); place.exists)
-          residuals[turn][v / Width] = reinterpret_cast<const Piece&>(residual[place.index]);
-    });
     if (BIAS) wait_for_copies<0>();
     __syncthreads();
-    exchange(work, sum_of);
+    send(work, sum_of);
 
-    for_each_quad([&](int turn, int quad) {
-      const Quad sums = total(quad, sum_of);
+    constexpr int batch = TURNS < 2 * Width ? TURNS : 2 * Width;  // the residuals of a batch load together, while the sums travel
+#pragma unroll 1
+    for (unsigned first = 0; first < TURNS; first += batch) {
+      const auto quad_of = [&](int turn) { return (first + turn) * THREADS + threadIdx.x % THREADS; };
+      Place places[batch][4 / Width];
+      Piece residuals[batch][4 / Width] = {};
 #pragma unroll
-      for (int v = 0; v < 4; v += Width) {
-        const Place place = place_of(work.split * SHARE + quad, v);
-        if (!place.exists) continue;
-        Piece outputs;
+      for (int turn = 0; turn < batch; ++turn)
 #pragma unroll
-        for (int i = 0; i < Width; ++i) {
-          float sum = sums.at[v + i];
-          if (BIAS) sum += bias[place.channel + (Y_PLANE > 1 ? 0 : i)];
-          if (RESIDUAL) sum += residuals[turn][v / Width].at[i];
-          outputs.at[i] = activate<ACTIVATION>(sum);
+        for (int n = 0; n < 4 / Width; ++n) {
+          Place& place = places[turn][n] = place_of(work.split * SHARE + quad_of(turn), n * Width);
+          place.exists &= quad_of(turn) < work.share;
+          if (RESIDUAL && place.exists) residuals[turn][n] = reinterpret_cast<const Piece&>(residual[place.index]);
         }
-        reinterpret_cast<Piece&>(y[place.index]) = outputs;
+      wait();
+#pragma unroll
+      for (int turn = 0; turn < batch; ++turn) {
+        if (quad_of(turn) >= work.share) break;
+        const Quad sums = total(quad_of(turn), sum_of);
+#pragma unroll
+        for (int n = 0; n < 4 / Width; ++n) {
+          const Place& place = places[turn][n];
+          Piece outputs;
+#pragma unroll
+          for (int i = 0; i < Width; ++i) {
+            float sum = sums.at[n * Width + i];
+            if (BIAS) sum += bias[place.channel + (Y_PLANE > 1 ? 0 : i)];
+            if (RESIDUAL) sum += residuals[turn][n].at[i];
+            outputs.at[i] = activate<ACTIVATION>(sum);
+          }
+          if (place.exists) reinterpret_cast<Piece&>(y[place.index]) = outputs;
+        }
       }
-    });
+    }
   }
 };
