@@ -12,7 +12,7 @@ from variants.cards import ARCHITECTURES, Architecture
 from variants.precision import PRECISIONS
 
 CONVOLUTIONS = [
-    *("general", "general_tiled", "general_winograd"),
+    *("general", "general_tiled", "general_winograd", "winograd_fused"),
     *("grouped", "grouped_nhwc", "grouped_mma", "depthwise", "depthwise_mma"),
 ]
 PRODUCTS = ["general", "general_tiled", "general_streaming"]
