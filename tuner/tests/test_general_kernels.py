@@ -12,10 +12,10 @@ from variants.cards import ARCHITECTURES, Architecture
 from variants.precision import PRECISIONS
 
 CONVOLUTIONS = [
-    *("general", "general_tiled", "general_winograd", "winograd_fused"),
+    *("general", "general_tiled", "sliced", "general_winograd", "winograd_fused"),
     *("grouped", "grouped_nhwc", "grouped_mma", "depthwise", "depthwise_mma"),
 ]
-PRODUCTS = ["general", "general_tiled", "general_streaming"]
+PRODUCTS = ["general", "general_tiled", "general_streaming", "sliced"]
 VARIANTS = [load_variant(name, "conv") for name in CONVOLUTIONS]
 VARIANTS += [load_variant(name, "gemm") for name in PRODUCTS]
 TURING = Architecture.named("sm_75")
