@@ -1,26 +1,38 @@
 """Holds predictions to recorded times and counters, with each kernel left out of its own fit. Needs no GPU.
 
-python benchmarks/prediction.py [--write]
+python benchmarks/prediction.py [--results FOLDER]... [--write]
 
+--results adds your own kernels, as a sweep on an H200 has timed them. No fit sees those.
 --write replaces the model's constants, and the predictions that the shipped report shows.
 """
 
+import argparse
 import json
-import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from prediction_cases import cases
-from prediction_fit import Times
 
 from experiments.predicting import Predicted
 from experiments.recorded import FOLDER, recorded
 from tuner import Status, Verdict
-from tuner.predict import model, predict
+from tuner.predict import cards, predict
 from tuner.predict.cards import FITTED, find_card
 from tuner.predict.counts import totals
+from tuner.predict.fitting import BAND, Timed, Times, error_factor
 
-CLOSE, BAND = 0.25, 0.8
+CLOSE = 0.25
+UNFITTED = "unseen", "yours"
+# Where each constant starts, and what the fit is drawn back to if the times say little about it.
+GUESSES = {
+    "float": 1, "integer": 1, "wide_integer": 1.5, "division": 20, "access": 1, "branch": 1.5, "barrier": 2,
+    "folded": 0.2, "constant_operand": 0.5, "shared_wavefront": 1, "global_wavefront": 0.7, "cache_line": 0.4,
+    "async_copy": 1, "spill": 2, "shared_collision": 2, "product": 1.2, "constant_wavefront": 2,
+    "l2_read": 0.7, "l2_write": 1, "global_atomic": 2, "l2_latency": 260, "memory_latency": 400,
+    "block_start": 500, "chain": 1, "code": 2, "block_rate": 150, "memory": 1, "overlap": 4, "hiding": 2,
+    "launch_us": 1, "atomic_in_turn": 3, "hopper_mma": 1.7, "partial_write": 1,
+}  # fmt: skip
 
 
 def show_errors(found, ratios):
@@ -30,10 +42,14 @@ def show_errors(found, ratios):
         "  with tensor cores": lambda case: case.group == "built-in" and uses_tensor_cores(case),
         "built-in, a second draw": lambda case: case.group == "unseen",
         "examples": lambda case: case.group == "example",
+        "probes": lambda case: case.group == "probe",
+        "yours": lambda case: case.group == "yours",
     }
     for name, belongs in groups.items():
         members = np.array(list(map(belongs, found)))
         kernels = {case.kernel for case in found if belongs(case)}
+        if not kernels:
+            continue
         median, most, worst = np.quantile(abs(ratios[members] - 1), [0.5, BAND, 1])
         print(
             f"{name:26} {members.sum():3} times of {len(kernels):2} kernels: median error {median:.1%}, "
@@ -76,16 +92,15 @@ def show_wavefronts(found):
 
 
 def write(found, card, times, ratios):
-    factor = np.exp(np.quantile(abs(np.log(ratios)), BAND))
     lines = [
         "# Written by benchmarks/prediction.py. model.py shows what each constant weighs.",
-        f"error_factor = {factor:.2f}\n\n[constants]",
-        *(f"{name} = {value:.4g}" for name, value in times.fit().items()),
+        f"error_factor = {error_factor(ratios)}\n\n[constants]",
+        *(f"{name} = {value:g}" for name, value in times.fit().items()),
     ]
-    model.FILE.write_text("\n".join(lines) + "\n")
+    cards.FILE.write_text("\n".join(lines) + "\n")
     with (FOLDER / "h200-predictions.jsonl").open("w") as file:
         for case in (case for case in found if case.group == "ladder"):
-            prediction = predict(case.source, card, times.fit(without=case.kernel))
+            prediction = predict(case.source, replace(card, constants=times.fit(without=case.kernel)))
             kernel = case.variant, case.record.config, case.record.problem
             record = Predicted(*kernel, card, prediction, Verdict(Status.OK)).as_record()
             kept = {key: record.details[key] for key in ("time_us", "limit", "advice")}
@@ -94,17 +109,19 @@ def write(found, card, times, ratios):
 
 
 def main():
-    card, found = find_card(FITTED, recorded("ceilings")), list(cases())
-    facts = [[model.facts_of(counts, card, case.counts) for counts in case.counts] for case in found]
-    is_fitted = [case.group != "unseen" for case in found]
-    times = Times(
-        card, facts, [case.record.time_us for case in found], [case.kernel for case in found], is_fitted
-    )
-    ratios = times.left_out() / times.measured
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--results", type=Path, action="append", default=[])
+    parser.add_argument("--write", action="store_true")
+    options, card = parser.parse_args(), replace(find_card(FITTED, recorded("ceilings")), constants=GUESSES)
+    found = sorted(cases(options.results), key=lambda case: case.group in UNFITTED)
+    timed = [Timed(case.kernel, case.counts, case.record.time_us) for case in found]
+    fitted = sum(case.group not in UNFITTED for case in found)
+    times = Times(card, timed[:fitted])
+    ratios = np.append(times.left_out(), Times(card, timed[fitted:]).ratios(times.fit()))
     show_errors(found, ratios)
     show_speedups(found, ratios)
     show_wavefronts(found)
-    if "--write" in sys.argv:
+    if options.write:
         write(found, card, times, ratios)
 
 

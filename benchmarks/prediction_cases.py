@@ -2,19 +2,21 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from experiments.recorded import recorded
 from tuner import Record, Store
 from tuner.predict.counts import Counts
+from tuner.predict.probes import probes
 from tuner.predict.sampling import count
 from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked
 from variants import Source, Variant, render
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "recorded"
+RECORDED = Path(__file__).with_name("recorded")
 LADDER = ("conv1", "conv2")
 UNRELATED = ("naive", "shared")  # each operation has written its own
 MOST_TRIALS, TRIALS_A_CASE = 8, 30  # of one variant
@@ -22,7 +24,7 @@ MOST_TRIALS, TRIALS_A_CASE = 8, 30  # of one variant
 
 @dataclass(frozen=True)
 class Case:
-    group: str  # ladder, built-in, example; or unseen, which no fit uses
+    group: str  # ladder, built-in, example, probe; or unseen or yours, which no fit uses
     record: Record
     variant: Variant
     source: Source
@@ -32,6 +34,8 @@ class Case:
     def kernel(self) -> str:
         """What is left out of a fit together. Two operations' variants of one name may share their code."""
         name = self.variant.name
+        if self.group == "probe":
+            return f"probe/{name}/{self.record.config.get('KIND', '')}"
         return f"{self.variant.op}/{name}" if self.group == "example" or name in UNRELATED else name
 
 
@@ -60,9 +64,17 @@ def chosen_records(freshness: Freshness) -> Iterator[tuple[str, Record]]:
         )
 
 
-def cases() -> Iterator[Case]:
+def cases(results: Sequence[Path] = ()) -> Iterator[Case]:
+    """Those that ship, and every kernel of the user's that was timed in these results."""
     freshness = Freshness()
-    for group, record in chosen_records(freshness):
+    yours = [
+        ("yours", r) for folder in results for r in Store(folder).read(["trial"]) if r.time_us and r.path
+    ]
+    timed = {record.source_hash: record for record in Store(RECORDED).read(["trial"])}
+    for variant, problem, config in probes():
+        source = render(variant, problem, config)
+        yield Case("probe", timed[source.digest], variant, source, count(source))
+    for group, record in [*chosen_records(freshness), *yours]:
         if (variant := freshness.variant_of(record)) and freshness.is_fresh(record):
             source = render(variant, record.problem, variant.in_order(record.config), record.architecture)
             yield Case(group, record, variant, source, count(source))

@@ -52,9 +52,9 @@ class Predicted:
 
 def card_for(wanted: str, store: Store) -> Card:
     """By default the last card that the user has measured, or else the one that the model was fitted to."""
-    own = store.read(["ceilings"])
-    if own and not wanted:
-        return Card.measured(own[-1])
+    own = store.read(["ceilings", "calibration"])
+    if not wanted and (ceilings := [record for record in own if record.kind == "ceilings"]):
+        return Card.measured(ceilings[-1]).calibrated(own)
     return find_card(wanted or FITTED, [*recorded("ceilings"), *own])
 
 
@@ -118,9 +118,9 @@ def rank_validated(store: Store, standings: Standings, asked: Sequence[str]) -> 
     return predicted
 
 
-def for_report(rows: Sequence[Standing], ceilings: Record) -> list[Record]:
+def for_report(rows: Sequence[Standing], records: Sequence[Record]) -> list[Record]:
     """Of timed rows of one problem. A report runs nobody's host code, and needs no compiler."""
-    problem, card = rows[0].record.problem, Card.measured(ceilings)
+    problem, card = rows[0].record.problem, find_card(rows[0].record.gpu, records)
     kernels = [(row.variant, row.record.config) for row in rows if row.variant]
     with suppress(UserError):
         plain = [(v, config) for v, config in kernels if not render(v, problem, config, card.arch).host]

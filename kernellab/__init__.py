@@ -12,7 +12,7 @@ from kernellab.commands.kernels import check, doctor, export, generate, layers, 
 from kernellab.commands.networks import infer, train
 from kernellab.commands.programs import emulate
 from kernellab.commands.reporting import estimate, report
-from kernellab.commands.tuning import bench, predict, profile, replay, reproduce, sweep
+from kernellab.commands.tuning import bench, calibrate, predict, profile, replay, reproduce, sweep
 from kernellab.result import Result
 
 if TYPE_CHECKING:
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from variants.operation import operation
 
 __all__ = [
-    "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "check", "doctor", "emulate",
-    "estimate", "export", "export_source", "generate", "grade", "infer", "layers", "load_ipython_extension",
-    "new", "operation", "optimize", "predict", "profile", "replace_conv2d", "replay", "report", "reproduce",
-    "sweep", "train", "tune", "tuned_layer", "variants",
+    "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "calibrate", "check", "doctor",
+    "emulate", "estimate", "export", "export_source", "generate", "grade", "infer", "layers",
+    "load_ipython_extension", "new", "operation", "optimize", "predict", "profile", "replace_conv2d",
+    "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer", "variants",
 ]  # fmt: skip
 
 # Imported on first use, so that `kernellab --help` does not wait for NumPy.

@@ -29,7 +29,7 @@ LAB_LAYERS = ("conv1", "conv2")
 LAB_BATCH = 1000
 MOST_FEATURED = 6  # each takes a few seconds to draw and a few pages to read
 
-Predictor = Callable[[Sequence[Standing], Record], Sequence[Record]]  # of some rows, by a card's ceilings
+Predictor = Callable[[Sequence[Standing], Sequence[Record]], Sequence[Record]]  # by the card's records
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,15 @@ class Evidence:
 
     def predictions(self, standings: Standings) -> list[Record]:
         """Of the very code that each timed row shows."""
-        on_card = [r for r in self.records if r.kind in ("prediction", "ceilings") and r.gpu == standings.gpu]
+        kinds = "prediction", "ceilings", "calibration"
+        on_card = [r for r in self.records if r.kind in kinds and r.gpu == standings.gpu]
         stored = (r for r in on_card if r.is_about(standings.problem) and self.freshness.is_fresh(r))
         # One that never saw its kernel's time comes before the others.
         known = {(r.variant, r.config): r for r in sorted(stored, key=lambda r: "left_out" in r.details)}
         rows = {(row.record.variant, row.record.config): row for row in standings.rows if row.time_us}
         lacking = [row for key, row in rows.items() if key not in known]
         ceilings = [record for record in on_card if record.kind == "ceilings"]
-        made = self.predictor(lacking, ceilings[-1]) if self.predictor and lacking and ceilings else ()
+        made = self.predictor(lacking, on_card) if self.predictor and lacking and ceilings else ()
         return [*(known[key] for key in rows if key in known), *made]
 
     @cached_property

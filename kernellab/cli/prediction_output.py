@@ -8,7 +8,7 @@ from experiments.predicting import Predicted
 from kernellab.cli.console import print_table, say
 from kernellab.result import Result
 from reports.table import Column, Table, three_digits
-from tuner import Status
+from tuner import Record, Status
 from tuner.predict import Prediction
 
 MOST_LINES, MOST_ADVICE, MOST_PROFILES = 8, 6, 3
@@ -54,6 +54,16 @@ def show_predictions(predicted: Sequence[Predicted]) -> Result:
     return Result(
         {"ok": ok, "predicted": True, **about, "caveat": first.card.caveat, "results": rows}, table, ok
     )
+
+
+def show_calibration(record: Record) -> Result:
+    fit = record.details
+    say(f"`predict` is now fitted to the {record.gpu}, by the times of {fit['kernels']} kernels.", "bold")
+    say(
+        f"Their median error was {fit['error_before']:.0%}, and is {fit['error_after']:.0%} where a fit "
+        f"leaves them out. Four of five are within a factor of {fit['error_factor']}."
+    )
+    return Result({"ok": True, "gpu": record.gpu, **fit})
 
 
 def ranked_rows(predicted: Sequence[Predicted]) -> list[dict[str, Any]]:

@@ -97,6 +97,17 @@ def predict(
 
 
 @command
+def calibrate(*, gpus: str | Sequence[int] = "0", results: File = RESULTS) -> Result:
+    """Time some small kernels, and fit `predict` to this card."""
+    from experiments import calibrating
+    from kernellab.cli import options, prediction_output
+    from tuner import Store
+
+    with options.judge("", gpus) as judge:
+        return prediction_output.show_calibration(calibrating.calibrate(judge, Store(results)))
+
+
+@command
 def replay(
     space: File = "", *, trials: int = 100, seed: int = 0, sampler: str = "model", storage: str = "",
     t4: File = "",

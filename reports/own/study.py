@@ -57,13 +57,13 @@ class Study:
 
     def with_predictions(self, predictor: Predictor) -> "Study":
         """For the times at each layer's largest batch that have none."""
-        ceilings = {record.gpu: record for record in self.records if record.kind == "ceilings"}
+        ceilings = {record.gpu for record in self.records if record.kind == "ceilings"}
         timed, made = self.results.dropna(subset="op_us"), list[Record]()
         largest = timed[timed["batch"] == timed.groupby("layer")["batch"].transform("max")]
         for first, rows in groups(largest[largest["predicted_us"].isna()], [*CASE, "precision"]):
             countable = [row for row in rows["standing"] if row.variant.launches]
             if countable and first["gpu"] in ceilings:
-                made += predictor(countable, ceilings[first["gpu"]])
+                made += predictor(countable, self.records)
         return replace(self, records=[*self.records, *made])
 
     def rows(self, kernel: Variant) -> list[Row]:

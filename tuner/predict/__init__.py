@@ -7,7 +7,7 @@ from typing import Any
 from tuner.predict.cards import Card
 from tuner.predict.counts import totals
 from tuner.predict.lines import LineProfile, launch_advice, profile_lines
-from tuner.predict.model import CONSTANTS, ERROR_FACTOR, facts_of, launch_us, resource_us
+from tuner.predict.model import facts_of, launch_us, resource_us
 from tuner.predict.sampling import count
 from variants import Source
 
@@ -17,6 +17,8 @@ NOTABLE = 0.03  # a line with less of the time gets no advice
 @dataclass(frozen=True)
 class Prediction:
     time_us: float
+    low_us: float  # four of five measured times lie between these
+    high_us: float
     limit: str  # of the longest launch
     occupancy: float  # likewise
     resources_us: Mapping[str, float]  # the time if each were the only limit
@@ -25,22 +27,21 @@ class Prediction:
     advice: Sequence[str]
 
     def summary(self) -> dict[str, Any]:
-        """What a record keeps. Four of five recorded times lie within the band."""
-        band = {"low_us": self.time_us / ERROR_FACTOR, "high_us": self.time_us * ERROR_FACTOR}
-        return {key: value for key, value in vars(self).items() if key != "lines"} | band
+        """What a record keeps."""
+        return {key: value for key, value in vars(self).items() if key != "lines"}
 
 
-def predict(source: Source, card: Card, constants: Mapping[str, float] = CONSTANTS) -> Prediction:
+def predict(source: Source, card: Card) -> Prediction:
     """Raises Rejected if the source does not compile, cannot be counted, or faults at its real size."""
     launches = count(source)
     each, times, limits = [], [], []
     for counts in launches:
-        once = resource_us(facts_of(counts, card, launches), card, constants)
-        time_us = float(launch_us(once, constants))
+        once = resource_us(facts_of(counts, card, launches), card)
+        time_us = float(launch_us(once, card))
         each.append({name: float(us) * counts.repeats for name, us in once.items()})
         times.append(time_us * counts.repeats)
         limits.append(
-            max(once, key=once.__getitem__) if time_us > 2 * constants["launch_us"] else "the launch"
+            max(once, key=once.__getitem__) if time_us > 2 * card.constants["launch_us"] else "the launch"
         )
     lines: list[LineProfile] = []
     advice: list[str] = []
@@ -57,6 +58,8 @@ def predict(source: Source, card: Card, constants: Mapping[str, float] = CONSTAN
     main = launches[longest := times.index(max(times))]
     return Prediction(
         time_us=sum(times),
+        low_us=sum(times) / card.error_factor,
+        high_us=sum(times) * card.error_factor,
         limit=limits[longest],
         occupancy=card.arch.occupancy(main.threads, main.registers, main.shared_bytes),
         resources_us={name: sum(resources[name] for resources in each) for name in each[0]},

@@ -1,8 +1,10 @@
 """The cards that a time can be predicted for: by their measured ceilings, or else by published figures."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from tuner.results.records import Record
 from tuner.timing.ceilings import Ceilings
@@ -10,6 +12,8 @@ from variants import UserError
 from variants.cards import Architecture
 
 FITTED = "NVIDIA H200"  # the card whose recorded times gave the model its constants
+FILE = Path(__file__).with_name("constants.toml")
+FIT = tomllib.loads(FILE.read_text(encoding="utf-8"))
 REACHED = 0.89  # of the published bandwidth, by a copy on that card
 # Architecture, multiprocessors, boost clock in MHz, GB/s, MiB of L2, and dense fp16 TFLOP/s with fp32 sums.
 PUBLISHED = {
@@ -39,14 +43,18 @@ class Card:
     memory_bytes: float  # in a microsecond
     l2_bytes: float
     tensor_flops: float  # in a microsecond, in fp16
-    is_measured: bool = False
+    basis: str = "published figures"
+    constants: Mapping[str, float] = field(default_factory=FIT["constants"].copy, hash=False)
+    error_factor: float = FIT["error_factor"]  # four of five measured times lie within it
 
     @staticmethod
     def measured(record: Record) -> "Card":
         rates, arch = Ceilings(**record.details), record.architecture
         clock = rates.fp32_flops / (2 * float_lanes(arch) * arch.multiprocessors)
         tensor_flops = rates.fp16_flops or 8 * rates.fp32_flops  # the ceilings leave out Volta's and Turing's
-        return Card(record.gpu, arch, clock, rates.memory_bytes, rates.l2_bytes, tensor_flops, True)
+        return Card(
+            record.gpu, arch, clock, rates.memory_bytes, rates.l2_bytes, tensor_flops, "its measured ceilings"
+        )
 
     @staticmethod
     def published(name: str) -> "Card":
@@ -54,12 +62,20 @@ class Card:
         arch = Architecture.named(number, multiprocessors)
         return Card(name, arch, clock, REACHED * 1e3 * gigabytes, mebibytes * 2**20, 1e6 * (teraflops or 1))
 
+    def calibrated(self, records: Sequence[Record]) -> "Card":
+        """By its last calibration, if that was made for this model's constants."""
+        for fit in (r.details for r in records[::-1] if (r.kind, r.gpu) == ("calibration", self.name)):
+            if fit["constants"].keys() == self.constants.keys():
+                return replace(self, basis="", constants=fit["constants"], error_factor=fit["error_factor"])
+        return self
+
     @property
     def caveat(self) -> str:
-        """Empty for the card that predictions have been held to."""
-        rates = "its measured ceilings" if self.is_measured else "published figures"
-        untested = f"Predictions are untested on the {self.name}: they scale the {FITTED}'s model by {rates}."
-        return "" if self.name == FITTED else untested
+        """Empty for a card that predictions have been held to."""
+        if self.name == FITTED or not self.basis:
+            return ""
+        scaled = f"they scale the {FITTED}'s model by {self.basis}"
+        return f"Predictions are untested on the {self.name}: {scaled}. `calibrate` fits them to a card."
 
 
 def float_lanes(arch: Architecture) -> int:
@@ -71,7 +87,7 @@ def double_lanes(arch: Architecture) -> int:
     return float_lanes(arch) // 2 if arch.number in (60, 70, 80, 90, 100) else 2
 
 
-def find_card(wanted: str, records: Iterable[Record]) -> Card:
+def find_card(wanted: str, records: Sequence[Record]) -> Card:
     """By its whole name or its model, as in `4090` or `A100-SXM4`. Later ceilings replace earlier ones."""
     cards = {name: Card.published(name) for name in PUBLISHED}
     measured = {record.gpu: Card.measured(record) for record in records if record.kind == "ceilings"}
@@ -79,7 +95,7 @@ def find_card(wanted: str, records: Iterable[Record]) -> Card:
     for matches in (words.__eq__, words.issubset, words.issuperset):
         for known in (measured, cards):
             if words and len(found := [card for name, card in known.items() if matches(_words(name))]) == 1:
-                return found[0]
+                return found[0].calibrated(records)
     names = ", ".join(re.sub(r"NVIDIA |GeForce |Tesla ", "", name) for name in cards | measured)
     raise UserError(f"--gpu must name one card, and {wanted!r} does not. Choose from {names}.")
 

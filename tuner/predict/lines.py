@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tuner.predict.cards import Card
 from tuner.predict.counts import FREE, GLOBAL, SHARED, Counts, Tally
-from tuner.predict.model import CONSTANTS, busy_cycles, shares_of, work_of
+from tuner.predict.model import busy_cycles, shares_of, work_of
 from variants import Source
 
 WASTE = 1.5  # times the least that an access could take
@@ -44,7 +44,7 @@ def profile_lines(
         line = source.lines[tally.line - 1] if 0 < tally.line <= len(source.lines) else None
         by_line[(line.file, line.number, line.text.strip()) if line else ("", 0, "")].append(tally)
     uses = {place: _uses(tallies, card) for place, tallies in by_line.items()}
-    whole, shares = _uses(counts.tallies, card), shares_of(resources)
+    whole, shares = _uses(counts.tallies, card), shares_of(resources, card)
     for place, tallies in by_line.items():
         if real := [tally for tally in tallies if tally.kind not in FREE]:
             share = sum(shares[name] * use / whole[name] for name, use in uses[place].items() if use)
@@ -97,8 +97,8 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
 
 def _uses(tallies: Sequence[Tally], card: Card) -> dict[str, float]:
     work = work_of(tallies)
-    uses = busy_cycles(work, card, CONSTANTS)
-    waits = uses["instruction issue"] + work["l2_reads"] + CONSTANTS["barrier"] * work["barrier"]
+    uses = busy_cycles(work, card)
+    waits = uses["instruction issue"] + work["l2_reads"] + card.constants["barrier"] * work["barrier"]
     traffic = work["l2_reads"] + work["l2_writes"]
     return uses | {
         "memory bandwidth": traffic,

@@ -4,11 +4,9 @@ Every number may be an array with an entry for each launch, so that a fit can tr
 """
 
 import math
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +15,6 @@ from tuner.predict.cards import Card, double_lanes, float_lanes
 from tuner.predict.counts import GLOBAL, SECTOR_BYTES, SHARED, Counts, Tally
 
 Numbers = Mapping[str, Any]
-FILE = Path(__file__).with_name("constants.toml")
-FIT = tomllib.loads(FILE.read_text(encoding="utf-8"))
-CONSTANTS: Mapping[str, float] = FIT["constants"]
-ERROR_FACTOR: float = FIT["error_factor"]
 SCHEDULERS, WARP = 4, 32
 WARP_PRODUCTS = 5000  # an instruction with more multiply-adds for each warp is a wgmma
 
@@ -69,8 +63,9 @@ def facts_of(counts: Counts, card: Card, launches: Sequence[Counts]) -> dict[str
     return work
 
 
-def busy_cycles(work: Numbers, card: Card, k: Numbers) -> dict[str, Any]:
+def busy_cycles(work: Numbers, card: Card) -> dict[str, Any]:
     """How long this work keeps each unit of a multiprocessor busy. Each time is a sum over instructions."""
+    k = card.constants
     accesses = sum(work[kind] for kind in (*SHARED, *GLOBAL, "local", "constant_load", "shuffle", "matrix"))
     integers = (
         k["integer"] * work["integer"]
@@ -113,9 +108,10 @@ def busy_cycles(work: Numbers, card: Card, k: Numbers) -> dict[str, Any]:
     }
 
 
-def resource_us(facts: Numbers, card: Card, k: Numbers) -> dict[str, Any]:
+def resource_us(facts: Numbers, card: Card) -> dict[str, Any]:
     """The time that the launch would take if each resource were the only limit."""
-    cycles = {name: facts["turns"] * each for name, each in busy_cycles(facts, card, k).items()}
+    k = card.constants
+    cycles = {name: facts["turns"] * each for name, each in busy_cycles(facts, card).items()}
     waves = facts["turns"] / facts["resident"]
     cold = np.maximum(facts["cold_share"], 1 / np.ceil(waves))  # the first blocks find nothing in L2
     miss = k["l2_latency"] + k["memory_latency"] * cold
@@ -128,16 +124,17 @@ def resource_us(facts: Numbers, card: Card, k: Numbers) -> dict[str, Any]:
     return times | {"memory bandwidth": k["memory"] * facts["memory_bytes"] / card.memory_bytes}
 
 
-def launch_us(resources: Numbers, k: Numbers) -> Any:
+def launch_us(resources: Numbers, card: Card) -> Any:
     """Units work side by side, but get in each other's way when they are about equally busy."""
+    k = card.constants
     busiest = _soft_maximum([each for name, each in resources.items() if name != "latency"], k["overlap"])
     return k["launch_us"] + _soft_maximum([busiest, resources["latency"]], k["hiding"])
 
 
-def shares_of(resources: Mapping[str, float]) -> dict[str, float]:
+def shares_of(resources: Mapping[str, float], card: Card) -> dict[str, float]:
     """What part of the time hangs on each resource: the slopes of `launch_us`, on logarithmic axes."""
     busy = {name: time for name, time in resources.items() if name != "latency"}
-    overlap, hiding = CONSTANTS["overlap"], CONSTANTS["hiding"]
+    overlap, hiding = card.constants["overlap"], card.constants["hiding"]
     busiest = _soft_maximum(busy.values(), overlap)
     waiting = (resources["latency"] / _soft_maximum([busiest, resources["latency"]], hiding)) ** hiding
     return {name: (1 - waiting) * (time / busiest) ** overlap for name, time in busy.items()} | {

@@ -102,6 +102,10 @@ def _is_valid(kind: str, key: str, value: Any) -> bool:
         return value in tuple(Status)
     if key == "config":
         return all(isinstance(choice, Value) for choice in value.values())
+    if (kind, key) == ("calibration", "details"):
+        constants = value.get("constants")
+        numbers = [value.get("error_factor"), *(constants.values() if type(constants) is dict else [None])]
+        return all(type(number) in (int, float) and 0 < number < math.inf for number in numbers)
     if (kind, key) == ("ceilings", "details"):
         try:
             return all(rate > 0 for rate in vars(Ceilings(**value)).values() if rate is not None)
@@ -125,6 +129,7 @@ _REQUIRED = {
     "prediction": (*_OF_A_KERNEL, "details"),
     "ceilings": ("details",),
     "model": ("details",),
+    "calibration": ("details",),
 }
 
 
