@@ -60,8 +60,11 @@ def card_for(wanted: str, store: Store) -> Card:
 
 def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store: Store) -> list[Config]:
     """Each variant's measured winner on this card, or else the one that a sweep would start from."""
-    own, freshness = store.read(), Freshness(*variants)
-    known = [standings_of(records, problem, card.name, freshness) for records in (own, recorded("final"))]
+    own, freshness, names = store.read(), Freshness(*variants), {variant.name for variant in variants}
+    known = [
+        standings_of([r for r in records if r.variant in names], problem, card.name, freshness)
+        for records in (own, recorded("final"))
+    ]
     configs = []
     for variant in variants:
         render(variant, problem, arch=card.arch)  # raises if it does not apply
