@@ -23,31 +23,40 @@ class Step:
 
 
 class Lookahead:
-    """Tell the search each trial's outcome, and `compiled` the end of each other step."""
+    """Tell the search each trial's outcome, and `compiled` the end of each other step.
 
-    def __init__(self, search: Search, pending: int) -> None:
-        self._search, self._is_on = search, pending >= LEAST_PENDING and search.can_choose_late
+    `pending` is this search's share of the steps under way. Unless the card may wait for compilers, there is
+    only as much choice as they make while it is busy.
+    """
+
+    def __init__(self, search: Search, pending: int, card_may_wait: bool = True) -> None:
+        self._search, self.pending, self._card_may_wait = search, pending, card_may_wait
         self._compiling: list[Config] = []
         self._ready: list[Config] = []
         self._doubtful: set[Config] = set()
         self._credit = 0  # compilations since the last trial
 
-    def step(self, budget: int) -> Step | None:
+    @property
+    def is_on(self) -> bool:
+        return self.pending >= LEAST_PENDING and self._search.can_choose_late
+
+    def step(self, budget: int, is_card_busy: bool = False) -> Step | None:
         """None if there is nothing to start until another step has ended."""
-        if not self._is_on or self._search.has_first:
+        if not self.is_on or self._search.has_first:
             return self._trial(budget)
         if (spent := self._search.spent) >= budget:
             return None
-        needed = next((count for until, count in COMPILED_FOR_EACH if spent < until), 0)
-        if self._ready and self._credit >= needed > 0:
-            self._credit -= needed
-            return self._trial(budget, self._ready)
-        if not needed:
+        if not (needed := next((count for until, count in COMPILED_FOR_EACH if spent < until), 0)):
             return self._trial(budget)
-        if (config := self._search.suggest(self._compiling, self._ready)) is not None:
+        may_try = self._ready and not is_card_busy
+        if may_try and (self._credit >= needed or not self._card_may_wait):
+            self._credit = max(0, self._credit - needed)
+            return self._trial(budget, self._ready)
+        is_far_ahead = self._credit + len(self._compiling) >= self.pending + needed
+        if not is_far_ahead and (config := self._search.suggest(self._compiling, self._ready)) is not None:
             self._compiling.append(config)
             return Step(config, is_trial=False)
-        return self._trial(budget, self._ready) if self._ready else None
+        return self._trial(budget, self._ready) if may_try else None
 
     def compiled(self, config: Config, is_sound: bool = True) -> None:
         """One that is not sound is tried only while nothing else is ready."""

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tuner.judge import EMULATOR
 from tuner.results.freshness import source_hash
 from tuner.results.records import Record
 from tuner.sweep.trials import Trials
@@ -17,9 +16,11 @@ from variants.cards import HOPPER
 
 if TYPE_CHECKING:
     from tuner.search import Outcome, Storage
+    from tuner.search.lookahead import Step
 
 # A variant goes on to so many trials if it is within so many times of the fastest.
 STAGES = ((12, math.inf), (48, 8.0), (200, 1.5))
+QUEUED = 3  # compiled trials, which keep a card busy
 POLL_S = 0.2
 
 
@@ -54,13 +55,7 @@ class _VariantSweep:
     """One variant's search."""
 
     def __init__(
-        self,
-        variant: Variant,
-        trials: Trials,
-        plan: Plan,
-        storage: "Storage",
-        first: Sequence[Config],
-        pending: int,
+        self, variant: Variant, trials: Trials, plan: Plan, storage: "Storage", first: Sequence[Config]
     ) -> None:
         from tuner.search import Search
         from tuner.search.lookahead import Lookahead
@@ -81,7 +76,11 @@ class _VariantSweep:
             known=map(_outcome, self.records.values()),
             first=[*first, default],
         )
-        self.lookahead = Lookahead(self.search, pending)
+        self.lookahead = Lookahead(self.search, 1, card_may_wait=bool(plan.trials and not plan.seconds))
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.records) >= self.budget
 
     def best_us(self) -> float | None:
         return min(filter(None, [record.time_us for record in list(self.records.values())]), default=None)
@@ -90,6 +89,9 @@ class _VariantSweep:
         budget = self.budget if self.space.is_sampled else min(self.budget, len(self.space.candidates))
         done = len(self.records)
         return Progress(self.variant.name, done, max(budget, done), self.best_us(), latest)
+
+
+Running = dict[Future[Any], tuple[_VariantSweep, "Step"]]
 
 
 def run_sweep(
@@ -108,56 +110,62 @@ def run_sweep(
 
     deadline = time.monotonic() + (plan.seconds or math.inf)
     storage = open_storage(plan.storage)
-    # Choosing late costs compilations, which pays where trials are limited and time is not.
-    is_counted = plan.trials and not plan.seconds and trials.origin != EMULATOR
-    pending = trials.depth // max(1, len(variants)) if is_counted else 1
     with ExitStack() as searches:
-        sweeps = []
+        sweeps: list[_VariantSweep] = []
+        running: Running = {}  # compilations go on from one stage into the next
         for variant in variants:
-            sweeps.append(_VariantSweep(variant, trials, plan, storage, first.get(variant, ()), pending))
+            sweeps.append(_VariantSweep(variant, trials, plan, storage, first.get(variant, ())))
             searches.enter_context(sweeps[-1].search)
         if opening:
             for sweep in sweeps:
                 sweep.budget = min(opening.get(sweep.variant, 0), plan.stages[-1][0])
-            _run_stage(sweeps, trials, deadline, on_progress)
+            _run_stage(sweeps, running, trials, deadline, on_progress)
         for budget, margin in plan.stages:
             fastest = min(filter(None, [sweep.best_us() for sweep in sweeps]), default=math.inf)
             for sweep in sweeps:
                 if (sweep.best_us() or math.inf) <= margin * fastest:
                     sweep.budget = budget
                 on_progress(sweep.progress())
-            _run_stage(sweeps, trials, deadline, on_progress)
+            _run_stage(sweeps, running, trials, deadline, on_progress)
             _import_shared_trials(sweeps, trials)
     return [record for sweep in sweeps for record in sweep.records.values()]
 
 
 def _run_stage(
-    sweeps: list[_VariantSweep], trials: Trials, deadline: float, on_progress: Callable[[Progress], None]
+    sweeps: list[_VariantSweep],
+    running: Running,
+    trials: Trials,
+    deadline: float,
+    on_progress: Callable[[Progress], None],
 ) -> None:
-    running: dict[Future[Any], tuple[_VariantSweep, Config]] = {}
-    asking = list(sweeps)
+    asking, unfinished = list(sweeps), [sweep for sweep in sweeps if not sweep.is_done]
+    for sweep in unfinished if trials.cards else ():
+        sweep.lookahead.pending = trials.depth // len(unfinished)
     while True:
         has_time = time.monotonic() < deadline
         may_ask = has_time and asking and len(running) < trials.depth
+        wants_more = has_time and (asking or any(not sweep.is_done for sweep, _ in running.values()))
+        goes_on = wants_more or any(step.is_trial for _, step in running.values())
         # Finished trials first, so that the next suggestion uses their times.
-        for future in wait(running, timeout=0 if may_ask else None, return_when=FIRST_COMPLETED).done:
-            (sweep, config), record = running.pop(future), future.result()
-            if isinstance(record, Record):
-                sweep.records[config] = record
+        for future in wait(running, None if goes_on and not may_ask else 0, FIRST_COMPLETED).done:
+            (sweep, ended), record = running.pop(future), future.result()
+            if ended.is_trial:
+                sweep.records[ended.config] = record
                 sweep.search.tell(_outcome(record))
                 on_progress(sweep.progress(record))
             else:
-                sweep.lookahead.compiled(config, is_sound=record)
-                asking += [sweep] * (sweep not in asking)
-                may_ask = has_time
+                sweep.lookahead.compiled(ended.config, is_sound=record)
+            asking += [each for each in unfinished if each.lookahead.is_on and each not in asking]
+            may_ask = has_time and asking
         if may_ask:
             sweep = asking.pop(0)
-            if step := sweep.lookahead.step(sweep.budget):
+            queued = sum(each.is_compiled for _, each in running.values())
+            if step := sweep.lookahead.step(sweep.budget, queued >= QUEUED * trials.cards):
                 what = sweep.variant, step.config
                 started = trials.start(*what, sweep.best_us) if step.is_trial else trials.compile(*what)
-                running[started] = sweep, step.config
+                running[started] = sweep, step
                 asking.append(sweep)
-        elif not running and not (has_time and asking):
+        elif not goes_on:
             # If another worker's heartbeat expires, its trials become ours.
             asking = [sweep for sweep in sweeps if has_time and sweep.search.awaits_others()]
             if not asking:

@@ -22,6 +22,7 @@ class Trials(Protocol):
     problem: Problem
     origin: str  # only searches with the same origin share their answers
     depth: int  # how many trials to have under way
+    cards: int  # that time them
 
     def space(self, variant: Variant) -> Space: ...
 
@@ -49,6 +50,7 @@ class LiveTrials:
     def __init__(self, recorder: Recorder, problem: Problem) -> None:
         self.problem, self.origin, self.depth = problem, recorder.judge.name, recorder.judge.depth
         self._recorder, self._judge = recorder, recorder.judge
+        self.cards = len(self._judge.cards)
 
     def space(self, variant: Variant) -> Space:
         return variant.space(self.problem, self._judge.arch)
@@ -115,7 +117,7 @@ class LiveTrials:
 class RecordedTrials:
     """Looked up. The space is what was measured then."""
 
-    depth = 1
+    depth, cards = 1, 0
 
     def __init__(
         self, records: Sequence[Record], problem: Problem, gpu: str, variants: Sequence[Variant]

@@ -11,7 +11,7 @@ from tuner import Plan, Record
 from tuner.prior import Guess, Prior, opening_of, trees
 from tuner.prior.learning import examples_of, learn
 from tuner.results.records import about
-from tuner.search import Search
+from tuner.search import Outcome, Search
 from tuner.search.lookahead import Lookahead
 from tuner.sweep.schedule import run_sweep
 from tuner.timing.ceilings import Ceilings
@@ -77,7 +77,7 @@ def test_an_opening_hedges_on_a_close_rival_only():
 class Threaded:
     """Made-up trials that end in the background."""
 
-    problem, origin = layer(4), "Card"
+    problem, origin, cards = layer(4), "Card", 1
 
     def __init__(self, depth):
         self.depth, self.compiled, self.started, self._pool = depth, set(), [], ThreadPoolExecutor(2)
@@ -100,7 +100,7 @@ class Threaded:
 @pytest.mark.parametrize(("variant", "plan", "trials", "is_late"), [
     (COARSENED, Plan(trials=20), 20, True),
     (NAIVE, Plan(trials=99), 20, True),  # all that there are
-    (COARSENED, Plan(trials=20, seconds=999), 20, False),
+    (COARSENED, Plan(trials=20, seconds=999), 20, True),
     (COARSENED, Plan(trials=20, sampler="random"), 20, False),
 ])  # fmt: skip
 def test_a_sweep_that_compiles_ahead_keeps_to_its_budget(variant, plan, trials, is_late):
@@ -117,6 +117,27 @@ def test_what_spills_waits():
         lookahead.compiled(spilling, is_sound=False)
         lookahead.compiled(sound)
         assert [lookahead.step(9).config for _ in range(2)] == [sound, spilling]
+
+
+def test_with_limited_time_the_card_never_waits_for_a_wider_choice():
+    for card_may_wait in (False, True):
+        with Search(COARSENED.space(layer(4), HOPPER)) as search:
+            for time_us in range(1, 9):
+                search.tell(Outcome(search.ask(99), time_us))
+            lookahead = Lookahead(search, 16, card_may_wait)
+            lookahead.compiled(lookahead.step(99).config)
+            assert not lookahead.step(99, is_card_busy=True).is_trial
+            assert lookahead.step(99).is_trial != card_may_wait
+
+
+def test_compilers_stop_when_far_ahead_of_a_busy_card():
+    with Search(COARSENED.space(layer(4), HOPPER)) as search:
+        lookahead, steps = Lookahead(search, pending=6), []
+        while step := lookahead.step(99, is_card_busy=True):
+            lookahead.compiled(step.config)
+            steps.append(step)
+        assert len(steps) == 7
+        assert lookahead.step(99).is_compiled
 
 
 def test_the_opening_comes_before_any_other_variant():
