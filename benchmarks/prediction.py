@@ -103,7 +103,7 @@ def write(found, card, times, ratios):
             prediction = predict(case.source, replace(card, constants=times.fit(without=case.kernel)))
             kernel = case.variant, case.record.config, case.record.problem
             record = Predicted(*kernel, card, prediction, Verdict(Status.OK)).as_record()
-            kept = {key: record.details[key] for key in ("time_us", "limit", "advice")}
+            kept = {key: record.details[key] for key in ("time_us", "limit", "advice", "counts")}
             record = replace(record, details=kept | {"left_out": True})
             print(json.dumps(record.to_json(), separators=(",", ":")), file=file)
 

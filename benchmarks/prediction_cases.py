@@ -72,8 +72,8 @@ def cases(results: Sequence[Path] = ()) -> Iterator[Case]:
     ]
     timed = {record.source_hash: record for record in Store(RECORDED).read(["trial"])}
     for variant, problem, config in probes():
-        source = render(variant, problem, config)
-        yield Case("probe", timed[source.digest], variant, source, count(source))
+        if (source := render(variant, problem, config)).digest in timed:
+            yield Case("probe", timed[source.digest], variant, source, count(source))
     for group, record in [*chosen_records(freshness), *yours]:
         if (variant := freshness.variant_of(record)) and freshness.is_fresh(record):
             source = render(variant, record.problem, variant.in_order(record.config), record.architecture)

@@ -19,7 +19,7 @@ def calibrate(judge: Judge, store: Store) -> Record:
     """The errors are those of fits that each left a quarter of the probes out."""
     recorder = Recorder(judge, store)
     if not recorder.ceilings:
-        raise UserError("Calibrating needs a GPU. Without one, `predict --gpu` uses published figures.")
+        raise UserError("Calibrating needs a GPU. Without one, `predict` uses published figures.")
     sources = [render(*probe, judge.arch) for probe in probes()]
     with ThreadPoolExecutor(judge.depth) as threads:
         verdicts = [judge.submit(judge.measure, source) for source in sources]
