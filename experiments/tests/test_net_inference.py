@@ -66,6 +66,12 @@ def test_lenet5_gives_the_known_answers(classify, device, stage, precision):
     assert [correct_among(result, count) for count in (128, 1000)] == [90, 734]
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("batch", [1, 16])
+def test_lenet5_gives_them_in_small_batches_too(classify, batch):
+    assert correct_among(classify(LENET5, "cuda", "whole", batch=batch), 1000) == 734
+
+
 @pytest.mark.parametrize(
     ("network", "stage"),
     [(LENET86, "fused"), (LENET5, "naive"), (LENET5, "fused"), (LENET5, "whole")],

@@ -4,6 +4,7 @@ import pytest
 
 from experiments import bench, find_problem, tune
 from experiments.recorded import recorded
+from experiments.stages import profiles
 from tuner import Plan, Store
 from tuner.results.freshness import Freshness
 from tuner.search import open_storage
@@ -16,6 +17,12 @@ def test_no_recorded_final_is_stale():
     freshness, finals = Freshness(), [record for record in recorded() if record.kind == "final"]
     assert finals
     assert {(r.workload, r.batch, r.variant) for r in finals if not freshness.is_fresh(r)} == set()
+
+
+def test_no_recorded_stage_of_a_network_is_stale():
+    found = list(profiles(recorded("stage"), Freshness()))
+    assert len(found) == 5
+    assert [(p.workload, p.batch, stage.name) for p in found for stage in p.stages if stage.stale] == []
 
 
 def test_recorded_search_follows_its_seed_and_stores_no_time(emulator, tmp_path):

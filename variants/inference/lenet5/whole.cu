@@ -37,8 +37,7 @@ block = ["THREADS"]
 grid = ["B"]
 shared = "SHARED_BYTES"
 */
-#include "common.cuh"
-#include "warp.cuh"
+#include "dense.cuh"
 #if STAGED
 #include "bulk_copy.cuh"
 #endif
@@ -113,46 +112,12 @@ __device__ inline void conv_pool(real* out, const real* in, const real* filters,
   __syncthreads();
 }
 
-// A dense layer and ReLU. A thread takes four outputs and every SLICES-th input.
-template <int IN, int OUT>
-struct Dense {
-  static constexpr int SLICES = THREADS / (OUT / 4), ROUNDS = (IN + SLICES - 1) / SLICES;
-
-  __device__ static int input(int round) { return round * SLICES + threadIdx.x / (OUT / 4); }
-  __device__ static bool has(int round) { return threadIdx.x < SLICES * (OUT / 4) && input(round) < IN; }
-  __device__ static Vector<4> weights(const real* w, int round) {
-    return load<4>(w + round * SLICES * OUT + 4 * threadIdx.x);
-  }
-
-  template <class Weights>
-  __device__ static void run(real* out, const real* in, const real* bias, real* partial, Weights weights_of) {
-    Vector<4> sum = {};
-#pragma unroll
-    for (int round = 0; round < ROUNDS; ++round)
-      if (has(round)) {
-        const Vector<4> w = weights_of(round);
-#pragma unroll
-        for (int j = 0; j < 4; ++j) sum.at[j] += in[input(round)] * w.at[j];
-      }
-    store(partial + 4 * threadIdx.x, sum);
-    __syncthreads();
-    if (threadIdx.x < OUT) {
-      real total = bias[threadIdx.x];
-#pragma unroll
-      for (int slice = 0; slice < SLICES; ++slice) total += partial[slice * OUT + threadIdx.x];
-      out[threadIdx.x] = activate(total);
-    }
-    __syncthreads();
-  }
-};
-
 __global__ void __launch_bounds__(THREADS, 1)
 lenet5(real* __restrict__ y, const real* __restrict__ x, const Front* __restrict__ front,
        const real* __restrict__ w1, const real* __restrict__ w2, const real* __restrict__ w3) {
   extern __shared__ Memory memory[];
   Memory& my = memory[0];
   const real* image = x + size_t(blockIdx.x) * 3072;
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   using Fc1 = Dense<400, 120>;
   using Fc2 = Dense<120, 84>;
 
@@ -168,11 +133,10 @@ lenet5(real* __restrict__ y, const real* __restrict__ x, const Front* __restrict
     store(reinterpret_cast<real*>(&my.front) + i, load<4>(reinterpret_cast<const real*>(front) + i));
 #endif
   Vector<4> fc2[Fc2::ROUNDS];
-  real fc3[3];
+  Classifier fc3;
 #pragma unroll
   for (int round = 0; round < Fc2::ROUNDS; ++round) fc2[round] = Fc2::weights(w2, Fc2::has(round) ? round : 0);
-#pragma unroll
-  for (int i = 0; i < 3; ++i) fc3[i] = warp < 10 && lane < 28 ? w3[(28 * i + lane) * 10 + warp] : 0;
+  fc3.fetch(w3);
 #if STAGED
   if (threadIdx.x == 0) {
     my.image_copy.wait(), my.front_copy.wait();
@@ -190,17 +154,5 @@ lenet5(real* __restrict__ y, const real* __restrict__ x, const Front* __restrict
   const real* fc1 = STAGED ? my.fc1 : w1;
   Fc1::run(my.hidden1, my.pooled2, my.front.bias3, my.image, [&](int round) { return Fc1::weights(fc1, round); });
   Fc2::run(my.hidden2, my.hidden1, my.front.bias4, my.image, [&](int round) { return fc2[round]; });
-
-  if (warp < 10) {  // a warp for each class
-    real sum = 0;
-#pragma unroll
-    for (int i = 0; i < 3; ++i) sum += lane < 28 ? my.hidden2[28 * i + lane] * fc3[i] : 0;
-    sum = warp_sum(sum);
-    if (lane == 0) my.logits[warp] = sum + my.front.bias5[warp];
-  }
-  __syncthreads();
-  if (warp == 0) {
-    const real probability = warp_softmax(my.logits[min(lane, 9)], 10);
-    if (lane < 10) y[size_t(blockIdx.x) * 10 + lane] = probability;
-  }
+  fc3.run(y + size_t(blockIdx.x) * 10, my.hidden2, my.front.bias5, my.logits);
 }

@@ -26,12 +26,19 @@ __device__ inline void multiply(const float (&a)[Rows][Depth], const float (&b)[
       for (int v = 0; v < VECTORS; ++v) {
         const Vector<4> right = load<4>(&b[first + k][column(v)]);
 #pragma unroll
-        for (int i = 0; i < 4 * EACH; ++i) sums[i / 4][v].at[i % 4] += left[i / 4].at[k] * right.at[i % 4];
+        for (int n = 0; n < 4 * EACH; ++n) {
+          const int i = n / 4, j = i % 2 ? 3 - n % 4 : n % 4;  // back and forth, so that neighbours share an operand
+          sums[i][v].at[j] += left[i].at[k] * right.at[j];
+        }
       }
   }
 #pragma unroll
   for (int i = 0; i < EACH; ++i)
 #pragma unroll
     for (int v = 0; v < VECTORS; ++v)
-      if (i < Rows / DOWN || row(i) < Rows) use(row(i), column(v), sums[i][v]);
+      if (i < Rows / DOWN || row(i) < Rows) {
+        // Adding zero lets a sum live in any register, and not only where a 16-byte store wants it, in `right`'s bank.
+        const float* four = sums[i][v].at;
+        use(row(i), column(v), Vector<4>{four[0] + 0.f, four[1] + 0.f, four[2] + 0.f, four[3] + 0.f});
+      }
 }
