@@ -1,4 +1,4 @@
-"""FFT convolution: both transform sizes on awkward shapes, and AlexNet at batch 128."""
+"""FFT convolution: every size of transform, awkward shapes, and AlexNet at batch 128."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from tuner.validate.cases import QUICK_FLOPS, stand_in
 from variants import Problem, load_variant, render
 from variants.cards import HOPPER
 
-FFT = load_variant("fft", "conv")
+FFT, FITTED = load_variant("fft", "conv"), load_variant("fft_fitted", "conv")
 
 AWKWARD = [
     ("conv:K=3,C=17,H=15,W=9,M=9,PAD=1,BIAS=1,RELU=1", 17),  # fills 16; the last block has one image
@@ -18,9 +18,12 @@ AWKWARD = [
 ]
 
 
-def assert_right(judge, problems):
+def assert_right(judge, problems, variant=FFT, **changes):
     """Checks the default configuration of each problem, and asks for a margin on the tolerance."""
-    futures = [judge.submit(judge.check, render(FFT, problem, arch=judge.arch)) for problem in problems]
+    futures = []
+    for problem in problems:
+        config = variant.default_config(problem, judge.arch).replace(changes)
+        futures.append(judge.submit(judge.check, render(variant, problem, config, judge.arch)))
     for problem, future in zip(problems, futures, strict=True):
         verdict = future.result()
         assert verdict.status is Status.OK, f"{problem}: {verdict}"
@@ -29,6 +32,25 @@ def assert_right(judge, problems):
 
 def test_right_on_awkward_shapes(judge):
     assert_right(judge, [Problem.parse(layer, batch) for layer, batch in AWKWARD])
+
+
+@pytest.mark.parametrize(
+    ("layer", "batch", "joined"),
+    [
+        ("conv:K=3,C=17,H=13,W=9,M=9,PAD=1,BIAS=1,RESIDUAL=1,SILU=1", 17, 1),  # fills 2 * 7
+        ("conv:K=14,C=7,H=3,W=6,M=2,PAD=6,RELU=1", 2, 0),  # the filter wraps around 2 * 2 * 3
+        ("conv:K=3,C=8,H=1,W=1,M=130,PAD=1", 130, 1),  # a transform of 2, and several strips of each operand
+    ],
+)
+def test_fitted_is_right_on_awkward_shapes(judge, layer, batch, joined):
+    assert_right(judge, [Problem.parse(layer, batch)], FITTED, JOINED=joined)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("precision", "joined"), [("fp32", 1), ("fp64", 0)])
+def test_fitted_is_right_at_every_size_of_transform(gpu, precision, joined):
+    layers = [f"conv:K=3,C=8,M=8,H={side - 1},W={side // 2},PAD=1" for side in range(2, 33, 2)]
+    assert_right(gpu, [Problem.parse(layer, 5, precision) for layer in layers], FITTED, JOINED=joined)
 
 
 @pytest.mark.parametrize("layer", ["conv1", "conv2", "lenet5.conv1", "lenet5.conv2", "alexnet.conv1"])
@@ -43,8 +65,9 @@ def test_not_offered_where_wrapping_around_would_spoil_the_result(sizes):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("layer", ["alexnet.conv2", "alexnet.conv3"])
-def test_right_on_alexnet(gpu, layer):
-    assert_right(gpu, [find_problem(layer, 128, "fp32")])
+@pytest.mark.parametrize("variant", [FFT, FITTED], ids=lambda variant: variant.name)
+def test_right_on_alexnet(gpu, variant, layer):
+    assert_right(gpu, [find_problem(layer, 128, "fp32")], variant)
 
 
 def test_a_configuration_for_large_batches_has_a_stand_in_on_the_emulator():

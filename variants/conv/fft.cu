@@ -45,44 +45,11 @@ SAVING = "H_OUT * W_OUT * K * K / POINTS"
 //
 // Each of the three is a point: it has a GEMM over the input channels, whose columns are the images. A point's
 // matrix is called a plane. The three launches are those of winograd.cu, with whole images for tiles.
-#include "fft_line.cuh"
+#include "fft_image.cuh"
 #include "transformed.cuh"
 
-// Transforming the rows leaves HALF columns, since each row has a half spectrum. Transforming column v then
-// leaves SIDE places u. This is the first of the three planes of that place.
-//
-// Column 0 is special: it holds two real columns, the rows' frequencies 0 and HALF, and becomes their two
-// half spectra.
+// The first of the three planes of place u in column v.
 __device__ inline int plane_of(int u, int v) { return 3 * (u * HALF + v); }
-
-// One image in shared memory, where a pair of rows is transformed in place. As pixels, the upper row is the real
-// part and the lower row the imaginary part. As frequencies, the upper row's half spectrum comes first.
-template <int ROWS, int WIDTH>
-struct Picture {
-  static constexpr int PAIRS = (ROWS + 1) / 2;
-  Complex pairs[PAIRS][SIDE];
-  Complex gap;  // neighbouring threads take neighbouring images, which this puts in different banks
-
-  __device__ Complex& frequency(int row, int v) { return pairs[row / 2][row % 2 * HALF + v]; }
-  __device__ real& pixel(unsigned i) {
-    const unsigned row = i / WIDTH;
-    return reinterpret_cast<real*>(&pairs[row / 2][i % WIDTH])[row % 2];
-  }
-};
-
-// What a filter multiplies frequency (u, v) by. The exponent is positive because the filter is not flipped.
-// The shift by PAD and the inverse transform's scale are included, so they cost nothing later.
-__device__ inline Complex response(const real* taps, int u, int v) {
-  double re = 0, im = 0;
-  for (int i = 0; i < K * K; ++i) {
-    const int k = (u * (i / K - PAD) + v * (i % K - PAD)) & (SIDE - 1);
-    // Not from a static Circle: NVRTC 13.0 leaves such a table all zeros, without a word.
-    const double angle = PI * k / HALF;
-    re += taps[i] * cos(angle);
-    im += taps[i] * sin(angle);
-  }
-  return {real(re / (SIDE * SIDE)), real(im / (SIDE * SIDE))};
-}
 
 // A thread takes the filter of one output and one input channel.
 __global__ void transform_filters(real* __restrict__ filters, const real* __restrict__ w) {
@@ -104,41 +71,11 @@ __global__ void transform_filters(real* __restrict__ filters, const real* __rest
   }
 }
 
-// A block takes one channel of IMAGES images. Neighbouring threads move neighbouring pixels, but transform the
-// same line of neighbouring images, so both x and the spectra are met in the order that they lie in memory.
 __global__ void __launch_bounds__(TRANSFORM_THREADS, TRANSFORM_RESIDENT)
 transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) {
-  using Input = Picture<H, W>;
-  extern __shared__ Input inputs[];
+  const Line<SIDE> column = forward_column(x, B);
   const int first = blockIdx.x * IMAGES, c = blockIdx.y;
-  for (int i = threadIdx.x; i < 2 * Input::PAIRS * W; i += TRANSFORM_THREADS) {  // an odd H gains a row of zeros
-    const real* from = x + ((first * C + c) * H * W + i);
-#pragma unroll
-    for (int b = 0; b < IMAGES; ++b)
-      copy_async<sizeof(real)>(&inputs[b].pixel(i), from + b * C * H * W, i < H * W && first + b < B && c < C);
-  }
-  commit_copies();
-  wait_for_copies<0>();
-  __syncthreads();
-
-  const int image = threadIdx.x % IMAGES, pair = threadIdx.x / IMAGES;
-  Input& picture = inputs[image];
-  if (pair < Input::PAIRS) {
-    Line<SIDE> rows = {};
-#pragma unroll
-    for (int s = 0; s < W; ++s) rows.at[s] = picture.pairs[pair][s];
-    rows = separate(fft<FORWARD>(rows));
-#pragma unroll
-    for (int s = 0; s < SIDE; ++s) picture.pairs[pair][s] = rows.at[s];
-  }
-  __syncthreads();
-
-  const int v = threadIdx.x / IMAGES;
-  Line<SIDE> column = {};
-#pragma unroll
-  for (int r = 0; r < H; ++r) column.at[r] = picture.frequency(r, v);
-  column = fft<FORWARD>(column);
-  if (v == 0) column = separate(column);
+  const int image = threadIdx.x % IMAGES, v = threadIdx.x / IMAGES;
   constexpr int plane = C_PADDED * COLUMNS;
   real* top = spectra + (plane_of(0, v) * plane + c * COLUMNS + first + image);
 #pragma unroll
@@ -150,15 +87,12 @@ transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) 
   }
 }
 
-// transform_inputs backwards, for one output channel of IMAGES images. What lies beyond H_OUT x W_OUT is dropped.
 __global__ void __launch_bounds__(TRANSFORM_THREADS, TRANSFORM_RESIDENT)
 transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias, int B) {
-  using Output = Picture<H_OUT, W_OUT>;
   extern __shared__ Output outputs[];
   const int first = blockIdx.x * IMAGES, m = blockIdx.y;
   const int image = threadIdx.x % IMAGES, v = threadIdx.x / IMAGES;
   const real offset = bias[m];
-  Output& picture = outputs[image];
 
   constexpr int plane = M_PADDED * COLUMNS;
   const real* top = products + (plane_of(0, v) * plane + m * COLUMNS + first + image);
@@ -168,22 +102,7 @@ transform_outputs(real* __restrict__ y, const real* __restrict__ products, const
     const real* from = top + plane_of(u, 0) * plane;
     column.at[u] = {from[plane] - from[0], from[2 * plane] + from[0]};
   }
-  if (v == 0) column = combine(column);
-  column = fft<INVERSE>(column);
-#pragma unroll
-  for (int r = 0; r < 2 * Output::PAIRS; ++r) picture.frequency(r, v) = column.at[r];
-  __syncthreads();
-
-  const int pair = threadIdx.x / IMAGES;
-  if (pair < Output::PAIRS) {
-    Line<SIDE> rows;
-#pragma unroll
-    for (int s = 0; s < SIDE; ++s) rows.at[s] = picture.pairs[pair][s];
-    rows = fft<INVERSE>(combine(rows));
-#pragma unroll
-    for (int s = 0; s < W_OUT; ++s) picture.pairs[pair][s] = rows.at[s];
-  }
-  __syncthreads();
+  invert_columns(outputs, column);
 
   constexpr int pixels = H_OUT * W_OUT;
   for (int i = threadIdx.x; i < pixels; i += TRANSFORM_THREADS) {

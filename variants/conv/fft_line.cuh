@@ -32,17 +32,40 @@ constexpr int FORWARD = -1, INVERSE = 1;  // the sign of the exponent
 template <int SIGN>
 __device__ __forceinline__ Complex turn(Complex z, int k) {
   if (k == 0) return z;
-  if (k == SIDE / 4) return SIGN > 0 ? Complex{-z.im, z.re} : Complex{z.im, -z.re};
+  if (4 * k == SIDE) return SIGN > 0 ? Complex{-z.im, z.re} : Complex{z.im, -z.re};
   constexpr Circle circle;
   const real re = circle.re[k], im = SIGN * circle.im[k];
   return {z.re * re - z.im * im, z.re * im + z.im * re};
 }
 
+// The transform of an odd COUNT of values, by its definition. Values j and COUNT - j have the same cosines and
+// opposite sines, and so have results k and COUNT - k, which saves three multiplications in four.
+template <int SIGN, int COUNT>
+__device__ __forceinline__ Line<COUNT> odd_transform(const Line<SIDE>& line, int first) {
+  constexpr int stride = SIDE / COUNT;
+  constexpr Circle circle;
+  Line<COUNT> result;
+#pragma unroll
+  for (int k = 0; k <= COUNT / 2; ++k) {
+    Complex cosines = line.at[first], sines = {-0.0, -0.0};  // the compiler may drop an addition of -0
+#pragma unroll
+    for (int j = 1; j <= COUNT / 2; ++j) {
+      const Complex a = line.at[first + j * stride], b = line.at[first + (COUNT - j) * stride];
+      const real cosine = circle.re[j * k % COUNT * stride], sine = SIGN * circle.im[j * k % COUNT * stride];
+      cosines = {cosines.re + cosine * (a.re + b.re), cosines.im + cosine * (a.im + b.im)};
+      sines = {sines.re + sine * (a.re - b.re), sines.im + sine * (a.im - b.im)};
+    }
+    result.at[k] = k == 0 ? cosines : Complex{cosines.re - sines.im, cosines.im + sines.re};
+    if (k > 0) result.at[COUNT - k] = {cosines.re + sines.im, cosines.im - sines.re};
+  }
+  return result;
+}
+
 // Radix 2: the transform of COUNT values from those of the even and of the odd ones. Nothing is scaled.
 template <int SIGN, int COUNT = SIDE>
 __device__ __forceinline__ Line<COUNT> fft(const Line<SIDE>& line, int first = 0) {
-  if constexpr (COUNT == 1) {
-    return {{line.at[first]}};
+  if constexpr (COUNT % 2 == 1) {
+    return odd_transform<SIGN, COUNT>(line, first);
   } else {
     constexpr int stride = SIDE / COUNT;  // between this call's values in the line
     const auto even = fft<SIGN, COUNT / 2>(line, first), odd = fft<SIGN, COUNT / 2>(line, first + stride);
