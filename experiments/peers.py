@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import pairwise
 from operator import itemgetter
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -153,14 +154,14 @@ def _tf32(torch: Any, is_on: bool) -> Iterator[None]:
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def _replay_ms(torch: Any, graph: Any) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    graph.replay()
-    start.record()
-    graph.replay()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end))
+def replay_us(torch: Any, graph: Any, samples: int = 1) -> float:
+    """The least of so many replays. An untimed one goes first, and keeps the device busy while they queue."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]
+    for event in events:
+        graph.replay()
+        event.record()
+    events[-1].synchronize()
+    return 1000 * float(min(start.elapsed_time(stop) for start, stop in pairwise(events)))
 
 
 def _in_new_thread(work: Callable[[], T]) -> T:
@@ -194,7 +195,7 @@ class _TorchRun:
             with torch.cuda.stream(stream), _tf32(torch, self._allows_tf32):
                 form.run(sets[0])  # the library chooses its algorithm now
                 graph = torch_graph(torch, work)
-                return _replay_ms(torch, graph), graph, results
+                return replay_us(torch, graph), graph, results
 
         # cuDNN times each algorithm once, launch and all, which is noisy on a short layer. PyTorch keeps
         # the choice for each thread, so a new thread searches anew.

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
-from experiments.peers import torch_graph
+from experiments.peers import replay_us, torch_graph
 
 ROUNDS = 7
 ROUND_US = 2000
@@ -37,12 +36,7 @@ def graph_us(work: Callable[[], object]) -> float:
             work()
 
     work()  # cuDNN chooses its algorithm now
-    graph, events = torch_graph(torch, repeated), [torch.cuda.Event(enable_timing=True) for _ in range(4)]
-    for event in events:
-        graph.replay()
-        event.record()
-    events[-1].synchronize()
-    return float(1000 * min(start.elapsed_time(stop) for start, stop in pairwise(events)) / GRAPH_CALLS)
+    return replay_us(torch, torch_graph(torch, repeated), samples=3) / GRAPH_CALLS
 
 
 def wall_us(functions: Sequence[Callable[[], object]], calls: int = 5) -> list[float]:
@@ -80,16 +74,12 @@ def time_calls(functions: Sequence[Callable[[Any], Any]], x: Any) -> list[CallTi
         graph = torch_graph(torch, work)
 
         def sample() -> CallTime:
-            start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            graph.replay()  # keeps the device busy while the next three are queued
-            start.record()
-            graph.replay()
-            stop.record()
+            device_us = replay_us(torch, graph) / calls
             eager_us = 1e6 * min(_seconds(work) for _ in range(2)) / calls  # the first warms the CPU's caches
             before = time.perf_counter()
             work()
             host_us = 1e6 * (time.perf_counter() - before) / calls
-            return CallTime(1000 * start.elapsed_time(stop) / calls, eager_us, host_us)
+            return CallTime(device_us, eager_us, host_us)
 
         return sample
 
