@@ -15,7 +15,7 @@ from tuner import Record, Standings
 
 CLOSE = 0.25  # an estimate with a larger error is a miss
 TIE = 0.01  # a smaller change is neither a win nor a loss
-FLAT = 0.1  # a smaller one is worth explaining
+FLAT = 0.1  # a smaller gain is worth explaining
 ISSUE = "instruction issue"
 WARP = 32
 COLUMNS = (
@@ -102,7 +102,7 @@ def wins_and_losses(standings: Standings) -> Iterator[str]:
 
 
 def flat_steps(rungs: Sequence[Rung], counters: Sequence[Record], multiply_adds: float) -> Iterator[str]:
-    """Why a rung gains little, where the line profile finds both it and its parent limited by issue."""
+    """Why a rung gains little or loses, where instruction issue limits both it and its parent."""
     limited = {r.name: r for r in rungs if r.prediction.get("limit") == ISSUE and "counts" in r.prediction}
     busy = {record.variant: record.details for record in counters}
     each = {
@@ -110,7 +110,7 @@ def flat_steps(rungs: Sequence[Rung], counters: Sequence[Record], multiply_adds:
         for name, rung in limited.items()
     }
     for name, rung in limited.items():
-        if rung.parent not in limited or not rung.measured or abs(rung.measured - 1) > FLAT:
+        if rung.parent not in limited or not rung.measured or rung.measured > 1 + FLAT:
             continue
         yield (
             f"The step from {rung.parent} to {name} gives {times(rung.measured)}, as both are limited by "
@@ -118,7 +118,8 @@ def flat_steps(rungs: Sequence[Rung], counters: Sequence[Record], multiply_adds:
             "for each multiply-add."
         )
         shares = busy.get(name, {})
-        if rung.prediction["counts"]["bank_conflicts"] and {"issue_share", "l1_share"} <= shares.keys():
+        has_conflicts = any("bank conflict" in advice for advice in rung.prediction["advice"])
+        if has_conflicts and {"issue_share", "l1_share"} <= shares.keys():
             l1, issue = shares["l1_share"], shares["issue_share"]
             verdict = "are a second limit" if l1 >= issue else "are not the limit"
             yield f"Its bank conflicts {verdict}: with them, L1 is {l1:.0%} busy, and issue {issue:.0%}."
