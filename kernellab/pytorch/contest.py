@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 
 import torch
 
@@ -15,6 +16,7 @@ from tuner.verdict import Rejected
 from variants import Config, Variant
 
 WORST_ELEMENT = 30  # times the tolerance, of the largest output
+COULD_WIN = 1.3  # times the best
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Contest:
         self.layers, self.problem = layers, layers[0].problem
         self._like = like = torch.empty(0, dtype=getattr(torch, self.problem.dtype), device=device)
         self.tried: set[tuple[Variant, Config]] = set()
-        self.times_us: dict[Variant, float] = {}  # the best of each
+        self._times_us: list[tuple[float, Choice]] = []
         self.faults: list[str] = []
         if like.is_cuda and not pytorch_us:
             pytorch_us = graph_us(partial(layers[0].by_pytorch, *self._inputs()))
@@ -44,6 +46,14 @@ class Contest:
     def total_us(self) -> float:
         return len(self.layers) * (self.best.time_us or 0)
 
+    def leaders(self) -> list[Choice]:
+        """The best of each variant that could still win, the fastest first."""
+        ranked, best = sorted(self._times_us, key=itemgetter(0)), dict[Variant, Choice]()
+        for time_us, choice in ranked:
+            if time_us <= COULD_WIN * ranked[0][0]:
+                best.setdefault(choice.variant, choice)
+        return list(best.values())
+
     def enter(self, rivals: list[tuple[Choice, Binary]]) -> None:
         layer, inputs = self.layers[0], self._inputs()
         y, expected = layer.empty("y", self._like), None
@@ -52,8 +62,8 @@ class Contest:
             try:
                 kernel = Kernel(binary, layer.weights, self._like)
                 time_us = graph_us(lambda: kernel(arguments)) if y.is_cuda else None  # noqa: B023
-                self.times_us[choice.variant] = min(time_us or 0, self.times_us.get(choice.variant, math.inf))
                 if self.best_of_ours and (time_us or 0) >= (self.best_of_ours.time_us or 0):
+                    self._times_us.append((time_us or 0, choice))
                     continue
                 if expected is None:
                     expected = layer.by_pytorch(*(each if each is None else each.double() for each in inputs))
@@ -66,6 +76,7 @@ class Contest:
                 continue
             if self._is_right(y, expected):
                 self.best_of_ours = Entry(choice, binary, time_us)
+                self._times_us.append((time_us or 0, choice))
             else:
                 self.faults.append(f"{choice.variant.name} with {choice.config} is wrong on {self.problem}")
         if self.best_of_ours and (self.best_of_ours.time_us or 0) <= (self.pytorch_us or 0):

@@ -1,13 +1,14 @@
 """The few kernels that are worth timing on a layer that nobody has swept."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from experiments.priors import guesses
+from experiments.recorded import recorded
 from experiments.winners import Choice, applicable_variants, recorded_failure, variant_choice
 from tuner import Record
-from variants import Config, Problem
+from variants import Config, Problem, Variant
 from variants.cards import Architecture
 
 WITHIN = 2.0  # times the best guess
@@ -30,7 +31,7 @@ def shortlist(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Reco
     )
     filled = (_filling_the_card(choice, problem, arch) for choice in chain(guessed[:2], unknown, guessed[2:]))
     seen = set()
-    for choice in chain(filled, guessed[:1]):
+    for choice in chain(filled, guessed[:1], _defaults_of_new(best, problem, arch)):
         if (key := (choice.variant, choice.config)) not in seen and not recorded_failure(
             choice, problem, own
         ):
@@ -47,6 +48,12 @@ def neighbours(choice: Choice, problem: Problem, arch: Architecture) -> Iterator
         )
         at = line.index(choice.config)
         yield from (Choice(choice.variant, c, "neighbour") for c in (*line[:at][-1:], *line[at + 1 : at + 2]))
+
+
+def _defaults_of_new(variants: Iterable[Variant], problem: Problem, arch: Architecture) -> Iterator[Choice]:
+    """The prior takes a variant that it has not seen for its parent. The variant's author may know better."""
+    seen = {record.variant for record in recorded("final")}
+    return (Choice(v, v.default_config(problem, arch), "default") for v in variants if v.name not in seen)
 
 
 def _filling_the_card(choice: Choice, problem: Problem, arch: Architecture) -> Choice:

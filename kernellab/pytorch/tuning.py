@@ -29,7 +29,6 @@ from variants import Problem, UserError, render
 FIRST_GUESSES = 2  # for each layer, whatever the budget
 CLIMBING_S = 25.0  # by default
 SHORTEST_SWEEP_S = 2.0
-SWEPT_WITHIN = 1.3  # times the best; slower variants are not swept
 LAUNCH_US = 1.5  # no kernel takes less
 
 
@@ -96,16 +95,13 @@ class Tuning:
         return [variant_choice(variant, problem, self._judge.arch, trials) for variant in variants]
 
     def _climb(self, problems: list[Problem], deadline: float) -> None:
-        """In each turn a layer gets the rest of its shortlist or, after that, its winner's neighbours."""
+        """In each turn a layer gets the rest of its shortlist or, after that, a leader's neighbours."""
         listed = cache(lambda problem: list(self._shortlist(problem)))
 
         def untried(problem: Problem) -> list[Choice]:
             contest = self.contests[problem]
-            best = contest.best_of_ours and contest.best_of_ours.choice
-            for found in (
-                listed(problem),
-                neighbours(best, problem, self._judge.arch) if best else (),
-            ):
+            nearby = (neighbours(leader, problem, self._judge.arch) for leader in contest.leaders())
+            for found in (listed(problem), *nearby):
                 if new := [c for c in found if (c.variant, c.config) not in contest.tried]:
                     return new
             return []
@@ -125,14 +121,13 @@ class Tuning:
         gains = {
             problem: contest.total_us - len(contest.layers) * max(LAUNCH_US, ceilings.floor_us(problem))
             for problem in problems
-            if (contest := self.contests[problem]).times_us
+            if (contest := self.contests[problem]).leaders()
         }
         waiting, swept = sorted((p for p in gains if gains[p] > 0), key=gains.__getitem__), []
         while waiting and (left := deadline - time.monotonic()) >= SHORTEST_SWEEP_S:
             share = gains[waiting[-1]] / sum(gains[problem] for problem in waiting)
             swept.append(problem := waiting.pop())
-            times_us = self.contests[problem].times_us
-            variants = [v for v in times_us if times_us[v] <= SWEPT_WITHIN * min(times_us.values())]
+            variants = [leader.variant for leader in self.contests[problem].leaders()]
             first = {v: known_winners(v, problem, self._judge.arch, self._own) for v in variants}
             plan = Plan(seconds=max(SHORTEST_SWEEP_S, share * left), storage=storage)
             run_sweep(variants, LiveTrials(self._recorder, problem), plan, first, lambda _: None)

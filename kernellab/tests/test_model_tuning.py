@@ -49,7 +49,9 @@ def tune(tmp_path, monkeypatch):
         tuning, "run_sweep", lambda _, trials, plan, *rest: sweeps.append((trials.problem, plan))
     )
     card = SimpleNamespace(driver="", reserved=nullcontext)
-    judge = SimpleNamespace(card=card, name="card", arch=HOPPER, compiler="", depth=1, submit=submit)
+    judge = SimpleNamespace(
+        card=card, cards=[card], name="card", arch=HOPPER, compiler="", depth=1, submit=submit
+    )
     judge.compile = lambda source: compiled.append(source) or source
     recorder = Recorder(judge, Store(tmp_path))
     recorder.ceilings = SimpleNamespace(floor_us=lambda problem: 10)
