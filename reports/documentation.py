@@ -12,12 +12,13 @@ from operator import itemgetter
 from pathlib import Path
 
 from experiments import recorded as shipped
-from experiments.targets import TARGETS
+from experiments.targets import MODEL_TARGETS, TARGETS
 from reports import summaries
 from reports.evidence import LAB_BATCH, LAB_LAYERS, Evidence
 from reports.figures.ladder import ladder
 from reports.formats import markdown
 from reports.frames import Row, in_best_layout, rows_of
+from reports.models import model_row
 from reports.sections import layer, method, networks, training
 from reports.table import Column, Table, fingerprint, three_digits
 from reports.tables import layer_row, problem_row
@@ -174,6 +175,14 @@ def _tensor_core_ladder(evidence: Evidence) -> Table:
     return Table("", "", [*subject, *rungs, Column("peer_us", "Peer", "number")], rows)
 
 
+def _models(evidence: Evidence, has_goal: bool) -> Table:
+    rows = {(r.workload, r.precision, r.batch): model_row(r) for r in evidence.models}
+    with_goal = [{**rows[key], "goal": goal} for key, goal in MODEL_TARGETS.items() if key in rows]
+    others = [row for key, row in rows.items() if key not in MODEL_TARGETS]
+    table = _comparison(with_goal if has_goal else others, "precision", "rel_error")
+    return table.without("variant", "dtype", "layout")
+
+
 EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "card": _cards,
     "headline": _headline,
@@ -187,6 +196,8 @@ EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "examples": _examples,
     "networks": networks.summary,
     "training": training.table,
+    "models": partial(_models, has_goal=True),
+    "other-models": partial(_models, has_goal=False),
 }
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def test_without_times_the_recorded_ones_are_shown_as_such(shipped):
 def test_the_headline_has_each_recorded_problem_once(shipped):
     path = shipped.files[0].parent / "tables" / "headline.csv"
     keys = [(row["gpu"], int(row["batch"]), row["precision"]) for row in rows_of(path)]
-    timed = [record for record in recorded() if record.kind in ("trial", "final", "stage") and record.time_us]
+    timed = [record for record in recorded("trial", "final", "stage", "model") if record.time_us]
     assert path.read_text().splitlines()[0] == HEADLINE
     problems = {(r.gpu, r.batch, r.precision, r.layer or r.workload) for r in timed}
     assert sorted(keys) == sorted(problem[:3] for problem in problems)
