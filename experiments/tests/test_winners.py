@@ -80,4 +80,4 @@ def test_training_keeps_to_direct_kernels():
 
 
 def test_a_fast_algorithm_stays_at_a_batch_that_the_winner_does_not_fit():
-    assert choice("alexnet.conv3", 32)[0] in ("fft", "winograd")
+    assert choice("alexnet.conv3", 32)[0].startswith(("fft", "winograd"))

@@ -80,8 +80,8 @@ def test_one_dimension_keeps_a_margin_on_the_tolerance(judge, layer, tile, is_co
 @pytest.mark.parametrize(
     ("layer", "tile"),
     [
-        ("conv:C=133,H=9,W=9,M=16,K=3,PAD=1,RESIDUAL=1", 8),  # the longest sums that 10 and 11 points allow
-        ("conv:C=8,H=23,W=21,M=17,K=7,STRIDE=2,PAD=3,BIAS=1,GELU=1", 8),
+        ("conv:C=133,H=9,W=9,M=16,K=3,PAD=1,RESIDUAL=1", 7),  # the longest sums that 9 and 11 points allow
+        ("conv:C=16,H=9,W=9,M=17,K=7,PAD=3,BIAS=1,GELU=1", 5),
         ("conv:C=3,H=43,W=47,M=50,K=11,STRIDE=4,BIAS=1,RELU=1", 7),  # one phase has a tap less
         ("conv:C=5,H=6,W=20,M=20,K=5x3,STRIDE=3x2,PAD=6x1", 4),  # bands wholly in the padding
     ],

@@ -15,20 +15,21 @@ when = [
   "(BLOCK_ROWS == 32) == (TILE_ROWS == 4) == (M <= 32)",
   "(BLOCK_COLS == 32) == (TILE_COLS == 4) == (B <= 32) and COLUMNS <= max(1.35 * B, round_up(B, 64))",
   "C_PADDED <= max(1.35 * C, round_up(C, 8)) and M_PADDED <= max(1.35 * M, round_up(M, 64))",
+  "TILE_ROWS * TILE_COLS <= 96  # more sums leave room for too few warps",
   "POINTS * max(C_PADDED * COLUMNS, M_PADDED * COLUMNS, C_PADDED * M_PADDED) < 2**30  # the workspaces' limit",
   "max(INPUT_BYTES, OUTPUT_BYTES) <= SHARED_LIMIT  # a block's pixels must fit in shared memory",
   "M <= 65535  # the grid has a row for each output channel",
 ]
 
 [params]
-IMAGES = [16, 32, 8]        # that a block transforms together
+IMAGES = [16, 32, 8]  # that a block transforms together
 BLOCK_ROWS = [128, 64, 32, 96, 192]  # the rest are the GEMM's
 BLOCK_COLS = [64, 128, 32]
 TILE_ROWS = [8, 16, 4, 12]
 TILE_COLS = [8, 4]
 DEPTH = [16, 8, 32]
-STAGES = [2, 3]
-JOINED = [1, 0]
+STAGES = [3, 2]
+JOINED = [0, 1]  # whether one block does all three products of a frequency
 
 [derived]
 # The transform's convolution wraps around, so the zeros after an image also serve as the zeros before it.
@@ -82,14 +83,13 @@ block = ["TRANSFORM_THREADS"]
 grid = ["TRANSFORM_BLOCKS", "M"]
 shared = "OUTPUT_BYTES"
 */
-// After a Fourier transform, a convolution is one complex multiplication for each frequency, whatever K is.
-// A filter's F times an image's X takes three real multiplications, not four:
+// `fft` rounds an image up to 16 x 16 or 32 x 32, and pays three GEMMs for every frequency of that. Here the side
+// is any even number: a 13 x 13 image with its padding takes 14 x 14, and a quarter of the multiplications go.
+//
+// The signs differ from `fft`, so that both parts of a product start from the same p0:
 //
 //   p0 = F.im * (X.re - X.im)     p1 = (F.re - F.im) * X.re     p2 = (F.re + F.im) * X.im
 //   F * X = (p0 + p1) + i (p0 + p2)
-//
-// Each of the three is a point: it has a GEMM over the input channels, whose columns are the images. A point's
-// matrix is called a plane. The three launches are those of winograd.cu, with whole images for tiles.
 #include "complex_product.cuh"
 #include "epilogue.cuh"
 #include "fft_image.cuh"

@@ -13,18 +13,20 @@ when = [
   "B * max(C * (H + 2 * PAD_H) * (W + 2 * PAD_W), M * H_OUT * W_OUT) < 2**30  # offsets are 32-bit",
   "4 <= SIDE <= 11 and LINES * K_W <= LONGEST_SUM  # more points or channels would lose too much to rounding",
   "DEPTH <= LINES and STEPS * DEPTH <= 1.2 * LINES and M_BLOCKS * BLOCK_M <= max(1.35 * M, 32)",
-  "96 <= THREADS <= 768 and WORKERS >= 0.9 * THREADS and FETCHES <= 4 and DEPTH * K_W <= 24",
+  "SIDE <= 9 or PHASE_TAPS >= 5  # only long filters repay the longest transforms",
+  "THREADS in [128, 256] and WORKERS >= 0.9 * THREADS  # each of the four schedulers gets as many warps",
+  "FETCHES <= 4 and DEPTH * K_W <= 24",
   "100 <= DEPTH * K_W * CHANNELS * RUN <= 3000  # a step is unrolled, and must repay its barrier",
   "REGISTERS <= 255 and RESIDENT >= 1 and SHARED_BYTES <= SHARED_LIMIT",
 ]
 
 [params]
 TILE = [7, 6, 5, 4, 8, 2]              # rows of outputs in a band
-RUN = [7, 8, 11, 14, 4]                # columns of outputs in a strip
-CHANNELS = [8, 12, 16]                 # a thread's output channels
+RUN = [7, 8, 11, 4]                    # columns of outputs in a strip
+CHANNELS = [8, 12]                     # a thread's output channels
 TEAMS = [4, 2, 3, 6, 8]                # threads that share a window, each with other channels
-STRIPS = [7, 4, 5, 8, 10, 12, 14, 16]  # of a block
-DEPTH = [4, 1, 2, 3, 8]                # lines in a step
+STRIPS = [7, 8, 6, 4, 5, 12, 14, 16]   # of a block
+DEPTH = [4, 2, 1, 3]                   # lines in a step
 
 [derived]
 PHASE_TAPS = "ceil_div(K_H, STRIDE_H)"
