@@ -75,7 +75,7 @@ def test_training_counts_the_preparation_of_weights():
 
 
 def test_training_keeps_to_direct_kernels():
-    assert choice("conv2", 1000)[0] == "winograd_1d"
+    assert choice("conv2", 1000)[0] == "winograd_stationary"
     assert choice("conv2", 1000, training=True)[0] == "persistent"
 
 

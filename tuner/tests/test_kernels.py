@@ -12,6 +12,7 @@ from variants.cards import Architecture
 
 # Those that declare further features need other shapes, and have tests of their own.
 VARIANTS = [v for op in ("conv", "gemm") for v in built_in_variants(op) if "RESIDUAL" not in v.supports]
+ONE_DIMENSION = "winograd_1d", "winograd_registers", "winograd_stationary"
 EMULATED_DRAWS, GPU_DRAWS = 3, 12
 
 each_variant = pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_naive_can_be_launched_at_the_limits_of_a_shape(emulator, layer, batch):
         (
             "conv:C=1,H=86,W=86,M=4,K=3",
             77000,
-            ["naive", "coarsened", "specialized", "persistent", "winograd_1d", "implicit"],
+            ["naive", "coarsened", "specialized", "persistent", "implicit", *ONE_DIMENSION],
         ),
         ("gemm:K=3,N=40000", 54000, ["coalesced", "pipelined"]),
     ],

@@ -94,6 +94,22 @@ def test_fused_keeps_a_margin_on_the_tolerance(judge, layer, tile):
     assert verdict.rel_error < 0.6 * problem.precision.tolerance
 
 
+@pytest.mark.parametrize(
+    ("name", "layer", "batch", "wanted"),
+    [
+        ("winograd_stationary", "conv:C=8,H=19,W=12,M=3,K=7", 3, {"TILE_H": 6}),  # the longest sum
+        ("winograd_stationary", "conv:C=2,H=14,W=8,M=3,K=3,BIAS=1", 150, {"RESIDENT": 1}),  # 3 bands a block
+        ("winograd_registers", "conv:C=1,H=13,W=14,M=3,K=7,RELU=1", 3, {"TILE_H": 6, "TILE_W": 2}),
+    ],
+)
+def test_kernels_that_keep_points_or_weights_in_registers(judge, name, layer, batch, wanted):
+    variant, problem = load_variant(name), Problem.parse(layer, batch)
+    config = next(c for c in variant.space(problem, judge.arch).candidates if wanted.items() <= c.items())
+    verdict = judge.check(render(variant, problem, config, judge.arch))
+    assert verdict.status is Status.OK, verdict
+    assert verdict.rel_error < 0.6 * problem.precision.tolerance
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("layer", ["alexnet.conv2", "alexnet.conv3", "alexnet.conv4", "alexnet.conv5"])
 def test_every_legal_tile_on_alexnet(gpu, layer):
