@@ -67,6 +67,33 @@ __device__ inline void add_up(float (&sums)[4], const float4 (*matrix)[Columns],
   }
 }
 
+// The last layer and the softmax. A warp takes a class, and has its weights in registers.
+struct Classifier {
+  float weights[3];
+
+  __device__ void fetch(const float* w) {
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+#pragma unroll
+    for (int i = 0; i < 3; ++i) weights[i] = warp < 10 && lane < 28 ? w[(28 * i + lane) * 10 + warp] : 0;
+  }
+
+  __device__ void run(float* probabilities, const float* in, const float* bias, float* logits) const {
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    if (warp < 10) {
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < 3; ++i) sum += lane < 28 ? in[28 * i + lane] * weights[i] : 0;
+      sum = warp_sum(sum);
+      if (lane == 0) logits[warp] = sum + bias[warp];
+    }
+    __syncthreads();
+    if (warp == 0) {
+      const float probability = warp_softmax(logits[min(lane, 9)], 10);
+      if (lane < 10) probabilities[lane] = probability;
+    }
+  }
+};
+
 __global__ void __cluster_dims__(6) __launch_bounds__(THREADS, 1)
 lenet5(float* y, const float* x, const float* conv1_weight, const float* conv1_bias, const float* conv2_weight,
        const float* conv2_bias, const float* fc1_weight, const float* fc1_bias, const float* fc2_weight,

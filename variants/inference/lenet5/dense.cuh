@@ -1,4 +1,4 @@
-// LeNet-5's dense layers, for one image and a block of THREADS.
+// A hidden dense layer of LeNet-5, for one image and a block of THREADS.
 #pragma once
 #include "common.cuh"
 #include "warp.cuh"
@@ -40,32 +40,5 @@ struct Dense {
       out[threadIdx.x] = activate(total);
     }
     __syncthreads();
-  }
-};
-
-// The last layer and the softmax. A warp takes a class, and has its weights in registers.
-struct Classifier {
-  real weights[3];
-
-  __device__ void fetch(const real* w) {
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-#pragma unroll
-    for (int i = 0; i < 3; ++i) weights[i] = warp < 10 && lane < 28 ? w[(28 * i + lane) * 10 + warp] : 0;
-  }
-
-  __device__ void run(real* probabilities, const real* in, const real* bias, real* logits) const {
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    if (warp < 10) {
-      real sum = 0;
-#pragma unroll
-      for (int i = 0; i < 3; ++i) sum += lane < 28 ? in[28 * i + lane] * weights[i] : 0;
-      sum = warp_sum(sum);
-      if (lane == 0) logits[warp] = sum + bias[warp];
-    }
-    __syncthreads();
-    if (warp == 0) {
-      const real probability = warp_softmax(logits[min(lane, 9)], 10);
-      if (lane < 10) probabilities[lane] = probability;
-    }
   }
 };

@@ -118,6 +118,7 @@ lenet5(real* __restrict__ y, const real* __restrict__ x, const Front* __restrict
   extern __shared__ Memory memory[];
   Memory& my = memory[0];
   const real* image = x + size_t(blockIdx.x) * 3072;
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   using Fc1 = Dense<400, 120>;
   using Fc2 = Dense<120, 84>;
 
@@ -133,10 +134,11 @@ lenet5(real* __restrict__ y, const real* __restrict__ x, const Front* __restrict
     store(reinterpret_cast<real*>(&my.front) + i, load<4>(reinterpret_cast<const real*>(front) + i));
 #endif
   Vector<4> fc2[Fc2::ROUNDS];
-  Classifier fc3;
+  real fc3[3];
 #pragma unroll
   for (int round = 0; round < Fc2::ROUNDS; ++round) fc2[round] = Fc2::weights(w2, Fc2::has(round) ? round : 0);
-  fc3.fetch(w3);
+#pragma unroll
+  for (int i = 0; i < 3; ++i) fc3[i] = warp < 10 && lane < 28 ? w3[(28 * i + lane) * 10 + warp] : 0;
 #if STAGED
   if (threadIdx.x == 0) {
     my.image_copy.wait(), my.front_copy.wait();
@@ -154,5 +156,17 @@ lenet5(real* __restrict__ y, const real* __restrict__ x, const Front* __restrict
   const real* fc1 = STAGED ? my.fc1 : w1;
   Fc1::run(my.hidden1, my.pooled2, my.front.bias3, my.image, [&](int round) { return Fc1::weights(fc1, round); });
   Fc2::run(my.hidden2, my.hidden1, my.front.bias4, my.image, [&](int round) { return fc2[round]; });
-  fc3.run(y + size_t(blockIdx.x) * 10, my.hidden2, my.front.bias5, my.logits);
+
+  if (warp < 10) {  // a warp for each class
+    real sum = 0;
+#pragma unroll
+    for (int i = 0; i < 3; ++i) sum += lane < 28 ? my.hidden2[28 * i + lane] * fc3[i] : 0;
+    sum = warp_sum(sum);
+    if (lane == 0) my.logits[warp] = sum + my.front.bias5[warp];
+  }
+  __syncthreads();
+  if (warp == 0) {
+    const real probability = warp_softmax(my.logits[min(lane, 9)], 10);
+    if (lane < 10) y[size_t(blockIdx.x) * 10 + lane] = probability;
+  }
 }
