@@ -46,12 +46,18 @@ class CudaModule(Module):
         self._module.load_file(str(cubin.path))
         self._functions: dict[str, Any] = {}
         self._shared_allowed: dict[str, int] = {}
+        self._last_packed: dict[Launch, tuple[dict[str, int], list[Array]]] = {}
 
     def set_constant(self, symbol: str, values: Buffer) -> None:
         _copy(self._module.get_global_var(self._symbols[symbol]), values.address, values.nbytes)
 
     def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
-        self.call(launch.kernel, launch.grid, launch.block, self.arguments(launch, buffers), launch.shared)
+        # Packing takes longer than launching, and a network launches on the same buffers at every step.
+        addresses = {name: buffer.address for name, buffer in buffers.items()}
+        last = self._last_packed.get(launch)
+        if not last or last[0] != addresses:
+            last = self._last_packed[launch] = addresses, self.arguments(launch, buffers)
+        self.call(launch.kernel, launch.grid, launch.block, last[1], launch.shared)
 
     def arguments(self, launch: Launch, buffers: Mapping[str, Buffer]) -> list[Array]:
         """As arrays of one element, whose bytes CuPy passes whatever their type."""
