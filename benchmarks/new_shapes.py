@@ -1,27 +1,31 @@
 """How well the prior does on shapes that it has not seen, by replay of the recorded sweeps.
 
-python benchmarks/new_shapes.py [--folds 6]
+python benchmarks/new_shapes.py [--folds 6] [--on-card]
 
 A shape is left out at all its batches, precisions and epilogues. Only what was measured on it can be chosen.
+--on-card needs an H200. It lets the prior choose any configuration, as it does in use, and times its choice.
 """
 
 import argparse
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from statistics import geometric_mean
 from typing import Any
 
 import pandas as pd
+from learn_prior import all_examples
 
-from experiments.priors import operations_with_data
 from experiments.recorded import recorded
-from tuner import Plan, Record
+from experiments.winners import applicable_variants
+from tuner import Judge, Plan, Record
 from tuner.prior import Guess, Prior, opening_of
-from tuner.prior.learning import SWEEP, examples_of, learn
+from tuner.prior.learning import SWEEP, learn
 from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import RecordedTrials
-from variants import load_variant
+from tuner.timing.ceilings import Ceilings
+from variants import Source, load_variant, render
 
 NEAR = 1.05
 FULL_SWEEP = 300  # trials
@@ -51,6 +55,17 @@ def measurements(records: list[Record], guesses: list[Guess]) -> int:
     return count
 
 
+def first_choice(prior: Prior, record: Record) -> Source:
+    problem, arch, ceilings = (
+        record.problem,
+        record.architecture,
+        Ceilings(**recorded("ceilings")[-1].details),
+    )
+    spaces = {variant: variant.space(problem, arch) for variant in applicable_variants(problem, arch)}
+    _, variant, config = prior.guesses(spaces, problem, arch, ceilings)[0]
+    return render(variant, problem, config, arch)
+
+
 def judged(prior: Prior, sweep: pd.DataFrame) -> dict[str, Any]:
     sweep = sweep.assign(guess=prior.times_of(list(sweep["features"]))).sort_values("guess")
     records, ratios = list(sweep["record"]), sweep["time_us"] / sweep["time_us"].min()
@@ -61,13 +76,14 @@ def judged(prior: Prior, sweep: pd.DataFrame) -> dict[str, Any]:
     ]
     row = {"problem": f"{records[0].problem}, {records[0].precision}", "measured": len(sweep)}
     row |= {"chosen": records[0].variant, "over best": ratios.iloc[0], "at random": geometric_mean(ratios)}
+    row |= {"best_us": sweep["time_us"].min(), "choose": partial(first_choice, prior, records[0])}
     if len(sweep) >= FULL_SWEEP:
         row["measurements"] = measurements(records, guesses)
     return row
 
 
 def left_out(folds: int) -> Iterator[dict[str, Any]]:
-    examples = examples_of(recorded(), operations_with_data())
+    examples = all_examples()
     problems = {record.layer: record for record in examples["record"]}
     shapes = {
         layer: str([r.problem.settings[n] for n in r.problem.operation.sizes])
@@ -76,15 +92,21 @@ def left_out(folds: int) -> Iterator[dict[str, Any]]:
     fold_of = pd.factorize(examples["layer"].map(shapes), sort=True)[0] % folds
     for fold in range(folds):
         prior = learn(examples[fold_of != fold])
-        yield from (judged(prior, sweep) for _, sweep in examples[fold_of == fold].groupby(SWEEP))
+        swept = examples[(fold_of == fold) & [bool(record.source_hash) for record in examples["record"]]]
+        yield from (judged(prior, sweep) for _, sweep in swept.groupby(SWEEP))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folds", type=int, default=6)
-    folds = parser.parse_args().folds
-    table = pd.DataFrame(left_out(folds))
-    print(table.sort_values("over best").round(2).to_string(index=False))
+    parser.add_argument("--on-card", action="store_true")
+    options = parser.parse_args()
+    table = pd.DataFrame(left_out(options.folds))
+    if options.on_card:
+        with Judge("cuda") as judge:
+            timings = [judge.measure(choose()).timing for choose in table["choose"]]
+        table["over best"] = [timing.time_us for timing in timings] / table["best_us"]
+    print(table.drop(columns="choose").sort_values("over best").round(2).to_string(index=False))
     for name, rows in (("All", table), ("Fully swept", table.dropna(subset="measurements"))):
         ratios = rows["over best"]
         print(
