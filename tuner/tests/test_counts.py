@@ -63,6 +63,17 @@ def test_vectors_go_through_the_banks_by_quarter_warps(source, stride, wavefront
     assert tally(source(shared("float4"), stride), "shared_load")["wavefronts"] == wavefronts
 
 
+@pytest.mark.parametrize(
+    ("stride", "wavefronts"), [(0, 32), (1, 1), (4, 4), (33, 1)]
+)  # as Nsight Compute counts on an H200
+def test_an_asynchronous_copy_reads_through_the_banks_too(source, stride, wavefronts):
+    code = """__shared__ float s[32];
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4; cp.async.wait_all;"
+                   :: "r"(unsigned(__cvta_generic_to_shared(s + t))), "l"(x + t * given) : "memory");
+      y[t] = s[t];"""
+    assert tally(source(code, stride), "async_copy")["wavefronts"] == wavefronts
+
+
 @pytest.mark.parametrize(("start", "loads"), [("4 * t", 1), ("2 * t", 2), ("given * t", 4)])
 def test_neighbouring_words_merge_only_where_their_alignment_is_known(source, start, loads):
     code = f"""__shared__ float s[256];

@@ -76,7 +76,7 @@ void copy(Warp& warp, const Instruction& i, Lanes lanes) {
   const u32 epoch = new_epoch(agent_of(*warp.block, COPIES));
   FOR_LANES(lane, lanes) {
     const u64 to = shared_address(warp, lane, i.operands[0]), from = address_in(warp, lane, i.operands[1], false);
-    const u32 bytes = warp[i.b][lane], read = !i.mode ? bytes : i.option ? bytes * !(warp[i.c][lane] & 1) : u32(warp[i.c][lane]);
+    const u32 bytes = warp[i.b][lane], read = bytes_to_read(warp, i, lane);
     if (read > bytes) fail(warp, lane, EMU_CRASH, format("reads %u bytes for a copy of %u at %s.", read, bytes, place_of(i).c_str()));
     char values[16] = {};
     if (read) memcpy(values, touch(warp, lane, i, from, read, bytes, READ), read);
@@ -165,6 +165,11 @@ void decode_bulk(Instruction& i, const Statement& s) {
 }
 
 }  // namespace
+
+u32 bytes_to_read(Warp& warp, const Instruction& i, int lane) {
+  const u32 bytes = warp[i.b][lane];
+  return !i.mode ? bytes : i.option ? bytes * !(warp[i.c][lane] & 1) : u32(warp[i.c][lane]);
+}
 
 Mbarrier& mbarrier_at(Warp& warp, int lane, const Instruction& i, u64 address) {
   check_shared(warp, lane, i, address, STRONG_READ);

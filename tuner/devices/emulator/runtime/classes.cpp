@@ -20,6 +20,7 @@ Class class_of_arithmetic(const Instruction& i, const Statement& s) {
   if (is_named(s, {"bar", "barrier", "mbarrier", "fence", "membar"})) return BARRIER;
   if (is_named(s, {"shfl", "vote", "match", "redux"})) return SHUFFLE;
   if (is_named(s, {"ex2", "lg2", "sin", "cos", "tanh", "rsqrt", "popc", "clz", "brev", "bfind"})) return SPECIAL;
+  if (s.name() == "cvt" && s.has("f32") && !i.source.is_float() && i.source.bits == 32) return INTEGER;
   if (s.name() == "cvt") return i.type.is_float() != i.source.is_float() ? SPECIAL : i.type.is_float() ? FLOAT : FOLDED;
   if (is_named(s, {"div", "rem", "rcp", "sqrt"})) {
     if (i.type.is_float()) return is_double ? WIDE_DIVISION : s.has("approx") ? SPECIAL : FLOAT_DIVISION;

@@ -50,6 +50,7 @@ struct Counter {
   Timeline* timeline = nullptr;
   const Instruction* running = nullptr;
   vector<Piece> shared, global;  // what the running instruction touches
+  vector<Piece> sources;         // of each lane's asynchronous copy
 } counter;
 
 // Each bank gives one word a cycle, to any number of lanes.
@@ -71,13 +72,22 @@ bool lanes_pair_up(const vector<Piece>& pieces, u32 distance) {
   return true;
 }
 
+// An asynchronous copy also reads through the banks, and there lanes take turns even at one word.
+u32 source_wavefronts(size_t first, size_t last) {
+  u8 depth[BANKS] = {}, most = 0;
+  for (size_t lane = first; lane < std::min(last, counter.sources.size()); ++lane)
+    if (const Piece& piece = counter.sources[lane]; piece.bytes) most = std::max(most, ++depth[piece.address / 4 % BANKS]);
+  return most;
+}
+
 // Wide accesses go by half or quarter warps. Twice as many lanes go at once if they read in pairs.
 void count_banks(Tally& tally, const vector<Piece>& pieces, u64 bytes, bool may_pair) {
   size_t together = std::max<u64>(LINE / std::max<u64>(bytes, 4), 1);
   if (may_pair && together < 32 && (lanes_pair_up(pieces, 1) || lanes_pair_up(pieces, 2))) together *= 2;
   for (size_t start = 0; start < pieces.size(); start += together) {
     const u32 wavefronts = wavefronts_of(&pieces[start], pieces.data() + std::min(start + together, pieces.size()));
-    tally.wavefronts += wavefronts, tally.ideal_wavefronts += wavefronts > 0;
+    const u32 reading = source_wavefronts(start, start + together);  // no padding of shared memory would mend these
+    tally.wavefronts += std::max(wavefronts, reading), tally.ideal_wavefronts += std::max<u32>(wavefronts > 0, reading);
   }
 }
 
@@ -126,6 +136,10 @@ Class gather(Warp& warp, const Instruction& i, const Site& site, Lanes lanes) {
   const u64 bytes = site.kind == ASYNC_COPY ? u32(warp[i.b][__builtin_ctz(lanes)]) : site.bytes;
   pieces.assign(32, {});
   FOR_LANES(lane, lanes) pieces[lane] = {address_in(warp, lane, operand, i.is_shared) & -bytes, bytes};
+  if (site.kind == ASYNC_COPY) {
+    counter.sources.assign(32, {});
+    FOR_LANES(lane, lanes) counter.sources[lane] = {address_in(warp, lane, i.operands[1], false), bytes_to_read(warp, i, lane)};
+  }
   if (is_shared) return site.kind >= GLOBAL_LOAD && site.kind <= GLOBAL_ATOMIC ? Class(site.kind - GLOBAL_LOAD + SHARED_LOAD) : site.kind;
   const Region* region = global_region(first);
   return !region || region->space == Region::CONSTANT ? CONSTANT_LOAD : site.kind;
@@ -212,7 +226,7 @@ void run_counted(Warp& warp, const Instruction& i, Lanes lanes) {
   const Lanes active = warp.active;
   if (++counter.executed > MOST_INSTRUCTIONS)
     fail(warp, __builtin_ctz(active), EMU_NOT_CHECKED, "is still at " + place_of(i) + " after its block has run 200 million instructions. Is that an endless loop?");
-  counter.shared.clear(), counter.global.clear(), counter.running = site.kind >= SHARED_LOAD ? &i : nullptr;
+  counter.shared.clear(), counter.global.clear(), counter.sources.clear(), counter.running = site.kind >= SHARED_LOAD ? &i : nullptr;
   const Class kind = lanes && site.address >= 0 ? gather(warp, i, site, lanes) : site.kind;
   auto& [known, tally] = counter.tally_of[i.site];
   if (known != kind) known = kind, tally = &counter.tallies[{i.statement->position.file, i.statement->position.line, kind}];

@@ -236,6 +236,7 @@ void leave(Warp&, Lanes);  // the lanes exit
 void run_meetings(Warp&);
 void when_converged(Warp&, const Instruction&, Lanes);  // runs `wrapped` once the whole warp is here
 Mbarrier& mbarrier_at(Warp&, int lane, const Instruction&, u64 address);
+u32 bytes_to_read(Warp&, const Instruction& copy, int lane);  // of a cp.async, which fills the rest with zeros
 void complete_bytes(Warp&, int lane, Mbarrier&, u32 bytes, u32 epoch);
 u32 start_bulk_store(Warp&);  // returns its epoch
 void land(Warp&, int lane, const Instruction&, u64 address, const char* values, u32 bytes, u32 epoch);
