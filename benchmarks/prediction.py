@@ -12,15 +12,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from prediction_cases import cases
+from prediction_cases import RECORDED, cases
 
 from experiments.predicting import Predicted
 from experiments.recorded import FOLDER, recorded
-from tuner import Status, Verdict
+from tuner import Status, Store, Verdict
 from tuner.predict import cards, predict
 from tuner.predict.cards import FITTED, find_card
 from tuner.predict.counts import totals
 from tuner.predict.fitting import BAND, Timed, Times, error_factor
+from tuner.predict.sampling import count
+from tuner.results.freshness import Freshness
+from variants import render
 
 CLOSE = 0.25
 UNFITTED = "unseen", "yours"
@@ -31,7 +34,7 @@ GUESSES = {
     "async_copy": 1, "spill": 2, "shared_collision": 2, "product": 1.2, "constant_wavefront": 2,
     "l2_read": 0.7, "l2_write": 1, "global_atomic": 2, "l2_latency": 260, "memory_latency": 400,
     "block_start": 500, "chain": 1, "code": 2, "block_rate": 150, "memory": 1, "overlap": 4, "hiding": 2,
-    "launch_us": 1, "atomic_in_turn": 3, "hopper_mma": 1.7, "partial_write": 1,
+    "launch_us": 1, "atomic_in_turn": 3, "hopper_mma": 1.7, "partial_write": 1, "local": 2,
 }  # fmt: skip
 
 
@@ -77,18 +80,15 @@ def show_speedups(found, ratios):
     print(f"Rung speedups within {CLOSE:.0%}: {close} of {len(errors)}; worst {worst} {errors[worst]:+.0%}")
 
 
-def show_wavefronts(found):
-    counters = {(r.layer, r.batch, r.variant, r.config): r.details for r in recorded("counters")}
-    errors = {}
-    for case in found:
-        record, counted = case.record, totals(case.counts)["shared_wavefronts"]
-        if counted and (read := counters.get((record.layer, record.batch, record.variant, record.config))):
-            errors[f"{record.workload} {record.variant}"] = counted / read["shared_wavefronts"] - 1
-    sizes = abs(np.array(list(errors.values())))
-    print(
-        f"Wavefronts within 5% of ncu's: {sum(sizes <= 0.05)} of {len(sizes)}, median {np.median(sizes):.1%}"
-    )
-    print(", ".join(f"{name} {error:+.0%}" for name, error in errors.items()))
+def show_counters():
+    freshness, errors = Freshness(), {"shared_wavefronts": {}, "global_sectors": {}}
+    for record in filter(freshness.is_fresh, Store(RECORDED).read(["counters"])):
+        counted = totals(count(render(freshness.variant_of(record), record.problem, record.config)))
+        for name in (name for name in errors if record.details[name]):
+            errors[name][f"{record.workload} {record.variant}"] = counted[name] / record.details[name] - 1
+    for name, each in errors.items():
+        worst, close = max(each, key=lambda rung: abs(each[rung])), sum(abs(e) <= 0.05 for e in each.values())
+        print(f"{name} within 5% of ncu's: {close} of {len(each)}; worst {worst} {each[worst]:+.1%}")
 
 
 def write(found, card, times, ratios):
@@ -120,7 +120,7 @@ def main():
     ratios = np.append(times.left_out(), Times(card, timed[fitted:]).ratios(times.fit()))
     show_errors(found, ratios)
     show_speedups(found, ratios)
-    show_wavefronts(found)
+    show_counters()
     if options.write:
         write(found, card, times, ratios)
 

@@ -13,6 +13,7 @@ from tuner.predict.probes import probes
 from tuner.predict.sampling import count
 from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked
+from tuner.verdict import Rejected
 from variants import Source, Variant, render
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "recorded"
@@ -77,4 +78,7 @@ def cases(results: Sequence[Path] = ()) -> Iterator[Case]:
     for group, record in [*chosen_records(freshness), *yours]:
         if (variant := freshness.variant_of(record)) and freshness.is_fresh(record):
             source = render(variant, record.problem, variant.in_order(record.config), record.architecture)
-            yield Case(group, record, variant, source, count(source))
+            try:
+                yield Case(group, record, variant, source, count(source))
+            except Rejected as rejected:
+                print(f"No prediction for {variant.op}/{variant.name}: {rejected}")

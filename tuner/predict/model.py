@@ -82,7 +82,8 @@ def busy_cycles(work: Numbers, card: Card) -> dict[str, Any]:
         + k["constant_operand"] * work["constant_operand"]
     )
     l1 = (
-        k["shared_wavefront"] * (work["shared_wavefronts"] + work["shuffle"] + work["local"])
+        k["shared_wavefront"] * (work["shared_wavefronts"] + work["shuffle"])
+        + k["local"] * work["local"]
         + k["global_wavefront"] * work["global_wavefronts"]
         + k["cache_line"] * work["cache_lines"]
         + k["async_copy"] * work["async_copy"]
