@@ -158,7 +158,7 @@ class Tuning:
         if problem not in self.contests:
             layers = [each for each in self._layers if each.problem == problem]
             stored = self._stored.get(problem)
-            self.contests[problem] = Contest(layers, self._device, stored and stored.before_us)
+            self.contests[problem] = Contest(layers, self._device, stored.before_us if stored else None)
         contest = self.contests[problem]
         if rivals := [(choice, binary) for build, choice in builds.items() if (binary := build.result())]:
             contest.enter(rivals)
