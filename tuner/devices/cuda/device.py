@@ -46,18 +46,17 @@ class CudaModule(Module):
         self._module.load_file(str(cubin.path))
         self._functions: dict[str, Any] = {}
         self._shared_allowed: dict[str, int] = {}
-        self._last_packed: dict[Launch, tuple[dict[str, int], list[Array]]] = {}
+        self._packed: dict[tuple[object, ...], list[Array]] = {}
 
     def set_constant(self, symbol: str, values: Buffer) -> None:
         _copy(self._module.get_global_var(self._symbols[symbol]), values.address, values.nbytes)
 
     def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
         # Packing takes longer than launching, and a network launches on the same buffers at every step.
-        addresses = {name: buffer.address for name, buffer in buffers.items()}
-        last = self._last_packed.get(launch)
-        if not last or last[0] != addresses:
-            last = self._last_packed[launch] = addresses, self.arguments(launch, buffers)
-        self.call(launch.kernel, launch.grid, launch.block, last[1], launch.shared)
+        key = (launch.kernel, launch.args, *buffers, *[buffer.address for buffer in buffers.values()])
+        if (args := self._packed.get(key)) is None:
+            args = self._packed[key] = self.arguments(launch, buffers)
+        self.call(launch.kernel, launch.grid, launch.block, args, launch.shared)
 
     def arguments(self, launch: Launch, buffers: Mapping[str, Buffer]) -> list[Array]:
         """As arrays of one element, whose bytes CuPy passes whatever their type."""
