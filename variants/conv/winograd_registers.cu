@@ -21,18 +21,18 @@ when = [
   "SIDE <= 12 and (C * SPAN + TILE_W) * SIDE <= 512 // WARPS  # a tile's points must fit in registers",
   "WEIGHTS <= 16384  # the weights must fit in the 64 KB of constant memory",
   "TILES < 2**31 and max(C * H * W, M * H_OUT * W_OUT) < 2**31  # tiles and offsets are 32-bit",
-  "TILE_H <= H_OUT and M % UNROLL_M == 0",
+  "TILE_H <= H_OUT and M % UNROLL_M == 0 and WARPS * 128 % THREADS == 0",
   "AHEAD == 0 or (ARCH >= 90 and C * H * W % 4 == 0)  # the bulk prefetch needs Hopper, and aligned images",
 ]
 
 [params]
-TILE_H = [5, 4, 6, 3, 2]      # a thread's outputs: rows, which share a transform,
-TILE_W = [4, 2]               # and columns
-UNROLL_M = [4, 2, 1]          # output channels in one turn of the loop
-THREADS = [128, 32, 64]
-WARPS = [3, 2, 4, 5]          # for each of a multiprocessor's 4 schedulers
-AHEAD = [1, 0, 2, 3, 5]       # how far L2 fetches ahead, in waves of blocks
-EVICT_FIRST = [0, 1]
+TILE_H = [5, 4, 6, 3, 2]  # a thread's outputs: rows, which share a transform,
+TILE_W = [4, 2]           # and columns
+UNROLL_M = [2, 4, 1]      # output channels in one turn of the loop
+THREADS = [128, 64, 256]
+WARPS = [3, 4, 2]         # for each of a multiprocessor's 4 schedulers
+AHEAD = [6, 0, 2, 3, 4, 5, 8]  # how far L2 fetches ahead, in eighths of a wave of blocks
+EVICT_FIRST = [0, 1]      # see write_row
 
 [derived]
 TILE = "TILE_H"  # its name in winograd_matrices.cuh
@@ -96,13 +96,11 @@ __device__ inline void read_pixels(Points& pixels, const float* image, int top, 
       }
 }
 
-// Each block's share of x is about `share` vectors of 16 bytes. The first wave also fetches all that lies between.
+// Each block's share of x is about `share` vectors of 16 bytes. The first wave is reading its own already.
 __device__ inline void fetch_ahead(const float* x, unsigned share) {
 #if AHEAD
-  constexpr unsigned DISTANCE = FIRST_WAVE * AHEAD;
-  const unsigned last = min(blockIdx.x + DISTANCE, gridDim.x - 1);
-#pragma unroll 1
-  for (unsigned block = blockIdx.x + (blockIdx.x < FIRST_WAVE ? FIRST_WAVE : DISTANCE); block <= last; block += FIRST_WAVE)
+  const unsigned block = blockIdx.x + FIRST_WAVE * AHEAD / 8;
+  if (threadIdx.x == 0 && share && FIRST_WAVE <= block && block < gridDim.x)
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(x + size_t(block) * share * 4), "r"(share * 16));
 #endif
 }
@@ -130,7 +128,7 @@ conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict
 
   Points points;
   read_pixels(points, x + b * (C * H * W), top - PAD, left - PAD);
-  if (threadIdx.x == 0 && share) fetch_ahead(x, share);
+  fetch_ahead(x, share);
 #pragma unroll
   for (int i = 0; i < C * SPAN; ++i) points[i / SPAN][i % SPAN] = to_points(points[i / SPAN][i % SPAN]);
 

@@ -33,8 +33,7 @@ TILE_H = [6, 5, 4, 3, 2]             # rows that share a transform
 TILE_M = [2, 4, 1]                   # a thread's output channels
 SEGMENTS = [1, 2, 3, 4, 5, 8]        # threads that share a row
 RESIDENT = [4, 1, 2, 3, 5, 6, 8, 10] # blocks for each multiprocessor
-EVICT_FIRST = [0, 1]
-UNROLL_WRITES = [1, 0]
+EVICT_FIRST = [1, 0]                 # see write_row
 
 [derived]
 TILE = "TILE_H"  # its name in winograd_matrices.cuh
@@ -162,10 +161,10 @@ __device__ inline void convolve_row(Sums& sums, const Points& points, const Weig
 
 // A thread turns the sums of WRITE columns into TILE_H rows of a group's output channels.
 __device__ inline void write_outputs(float* y, const Sums& sums, const float* bias, unsigned band) {
-  constexpr int ACROSS = W_OUT / WRITE, at_once = UNROLL_WRITES ? 16 : 1;
+  constexpr int ACROSS = W_OUT / WRITE;
   const int top = band % TILES_DOWN * TILE_H;
   y += size_t(band / TILES_DOWN) * (M * H_OUT * W_OUT) + top * W_OUT;
-#pragma unroll at_once
+#pragma unroll
   for (int first = 0; first < GROUPS * ACROSS; first += THREADS) {
     const unsigned item = first + threadIdx.x, group = item / ACROSS, left = item % ACROSS * WRITE;
     if (item >= GROUPS * ACROSS) break;
