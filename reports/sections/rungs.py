@@ -17,6 +17,7 @@ CLOSE = 0.25  # an estimate with a larger error is a miss
 TIE = 0.01  # a smaller change is neither a win nor a loss
 FLAT = 0.1  # a smaller gain is worth explaining
 ISSUE = "instruction issue"
+SATURATED = 0.85  # of the issue slots, by the counters
 WARP = 32
 COLUMNS = (
     Column("variant", "Variant"),
@@ -103,8 +104,13 @@ def wins_and_losses(standings: Standings) -> Iterator[str]:
 
 def flat_steps(rungs: Sequence[Rung], counters: Sequence[Record], multiply_adds: float) -> Iterator[str]:
     """Why a rung gains little or loses, where instruction issue limits both it and its parent."""
-    limited = {r.name: r for r in rungs if r.prediction.get("limit") == ISSUE and "counts" in r.prediction}
     busy = {record.variant: record.details for record in counters}
+
+    def is_limited(rung: Rung) -> bool:
+        issue = busy.get(rung.name, {}).get("issue_share")
+        return bool(rung.prediction["limit"] == ISSUE if issue is None else issue >= SATURATED)
+
+    limited = {rung.name: rung for rung in rungs if "counts" in rung.prediction and is_limited(rung)}
     each = {
         name: WARP * rung.prediction["counts"]["warp_instructions"] / multiply_adds
         for name, rung in limited.items()

@@ -59,22 +59,23 @@ def test_a_kernel_with_no_loads_in_its_header_is_predicted_for_the_report(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("time_us", "limit", "l1_share", "facts"),
+    ("time_us", "issue", "l1_share", "facts"),
     [
-        (700, "instruction issue", 0.8, ["1.00×", "8.0 and 9.6 instructions", "not the limit", "80% busy"]),
-        (875, "instruction issue", 0.95, ["0.80×", "a second limit"]),
-        (350, "instruction issue", 0.8, []),
-        (700, "memory", 0.8, []),
+        (700, 0.9, 0.8, ["1.00×", "8.0 and 9.6 instructions", "not the limit", "80% busy"]),
+        (875, 0.9, 0.95, ["0.80×", "a second limit"]),
+        (350, 0.9, 0.8, []),
+        (700, 0.5, 0.8, []),
     ],
 )
-def test_a_flat_step_is_explained_only_by_a_limit_that_both_rungs_have(time_us, limit, l1_share, facts):
+def test_a_flat_step_is_explained_only_by_a_limit_that_both_rungs_have(time_us, issue, l1_share, facts):
     def counted(name, limit, instructions):
         details = {"counts": {"warp_instructions": instructions}, "advice": ["2-way bank conflict"]}
         return kernel(name, None, kind="prediction", details=details | {"time_us": 1, "limit": limit})
 
-    predictions = counted("naive", "instruction issue", 25), counted("shared", limit, 30)
+    # The counters overrule a predicted limit, and only shared has any.
+    predictions = counted("naive", "instruction issue", 25), counted("shared", "memory", 30)
     found = rungs(kernel("naive", 700), kernel("shared", time_us), *predictions)
-    counters = kernel("shared", None, kind="counters", details={"issue_share": 0.9, "l1_share": l1_share})
+    counters = kernel("shared", None, kind="counters", details={"issue_share": issue, "l1_share": l1_share})
     text = " ".join(flat_steps(list(found.values()), [counters], multiply_adds=100))
     assert all(fact in text for fact in facts) and bool(text) == bool(facts)
 
