@@ -29,6 +29,11 @@ FROM_OTHER_NETWORKS = [
     ("conv:C=4,H=84,W=84,M=32,K=8,STRIDE=4,BIAS=1,RELU=1", 32),  # DQN's first layer
     ("conv:C=16,H=32,W=32,M=16,K=3,PAD=1", 128),  # ResNet-20's first stage
     ("conv:C=1,H=33,W=33,M=64,K=9,BIAS=1,RELU=1", 128),  # SRCNN's first layer
+    ("conv:C=3,H=224,W=224,M=64,K=7,STRIDE=2,PAD=3,BIAS=1,RELU=1", 32),  # ResNet-18's stem and four stages
+    *(
+        (f"conv:C={channels},H={side},W={side},M={channels},K=3,PAD=1,BIAS=1,RESIDUAL=1,RELU=1", 32)
+        for channels, side in [(64, 56), (128, 28), (256, 14), (512, 7)]
+    ),
 ]
 ON_TENSOR_CORES = [
     find_problem(layer.name, max(layer.batches), precision)
