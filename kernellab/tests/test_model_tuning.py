@@ -10,11 +10,13 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from experiments.models import layers_of  # noqa: E402
+from experiments.recorded import recorded  # noqa: E402
 from kernellab.pytorch import contest, tuning  # noqa: E402
 from kernellab.pytorch.layers import Layer  # noqa: E402
 from tuner import Store  # noqa: E402
 from tuner.sweep.recorder import Recorder  # noqa: E402
-from variants import Problem  # noqa: E402
+from variants import Problem, built_in_variants  # noqa: E402
 from variants.cards import HOPPER  # noqa: E402
 
 PYTORCH_US = 300
@@ -83,3 +85,26 @@ def test_the_budget_goes_where_most_can_be_gained_and_only_once(tune):
     assert sweeps[0][1] == pytest.approx(600, rel=0.2)
     assert tune(channels, 1000) == (first, 3, [])
     assert tune(channels, 2000)[2]
+
+
+def test_the_leaders_are_the_best_right_kernels_of_the_close_variants(monkeypatch):
+    times = {"a1": 12, "far": 20, "wrong": 1, "b1": 11, "a2": 10, "b2": 12}
+    problem = Problem.parse("pool2d:C=2,H=2,W=2,K=1", 1)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    left = iter(times.values())
+    monkeypatch.setattr(contest, "graph_us", lambda work: next(left))
+    monkeypatch.setattr(
+        contest, "Kernel", lambda name, *_: lambda given: given["y"].copy_(given["x"] + (name == "wrong"))
+    )
+    held = contest.Contest([Layer("", problem, torch.clone)], torch.device("cpu"), PYTORCH_US)
+    variants = dict(zip("afwb", built_in_variants("conv"), strict=False))
+    held.enter([(SimpleNamespace(variant=variants[name[0]], config=name), name) for name in times])
+    assert [leader.config for leader in held.leaders()] == ["a2", "b1"]
+
+
+def test_every_kernel_of_a_recorded_model_is_still_on_offer():
+    layers = {
+        (each.layer, each.batch, each.precision): each for r in recorded("model") for each in layers_of(r)
+    }
+    assert layers
+    assert [layer for layer in layers.values() if layer.variant and not layer.choice(HOPPER)] == []
