@@ -10,13 +10,12 @@ from experiments.recorded import recorded
 from tuner import Store
 from tuner.prior.learning import examples_of, learn
 
-# What `optimize` timed on whole models' layers. Their L2 was warm, so they stay apart from the sweeps.
-MODEL_LAYERS = Path(__file__).with_name("recorded")
+# Trials that are part of no sweep: the prior's own first choices, and what `optimize` timed with a warm L2.
+LAYERS = Path(__file__).with_name("recorded") / "layers"
 
 
 def all_examples():
-    layers = [record for record in Store(MODEL_LAYERS).read(["trial"]) if not record.source_hash]
-    return examples_of([*layers, *recorded()], operations_with_data())
+    return examples_of([*Store(LAYERS).read(), *recorded()], operations_with_data())
 
 
 if __name__ == "__main__":

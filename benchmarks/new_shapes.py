@@ -35,8 +35,8 @@ class Reached(Exception):
     """Ends a sweep early."""
 
 
-def measurements(records: list[Record], guesses: list[Guess]) -> int:
-    """Until a sweep over all variants is near the best. All of them, if it never is."""
+def measurements(records: list[Record], guesses: list[Guess], cold: bool = False) -> int:
+    """Until a default sweep over all variants is near the best. All of them, if it never is."""
     problem, best_us, count = records[0].problem, min(r.time_us or 0 for r in records), 0
     variants = list(dict.fromkeys(guess.variant for guess in guesses))
     trials = RecordedTrials([], problem, records[0].gpu, [])
@@ -51,7 +51,7 @@ def measurements(records: list[Record], guesses: list[Guess]) -> int:
             raise Reached
 
     with suppress(Reached):
-        run_sweep(variants, trials, Plan(), first, watch, opening)
+        run_sweep(variants, trials, Plan(), {} if cold else first, watch, None if cold else opening)
     return count
 
 
@@ -79,6 +79,7 @@ def judged(prior: Prior, sweep: pd.DataFrame) -> dict[str, Any]:
     row |= {"best_us": sweep["time_us"].min(), "choose": partial(first_choice, prior, records[0])}
     if len(sweep) >= FULL_SWEEP:
         row["measurements"] = measurements(records, guesses)
+        row["cold"] = measurements(records, guesses, cold=True)
     return row
 
 
@@ -114,10 +115,9 @@ def main() -> None:
             f"at most {ratios.max():.2f}, {(ratios > 2).sum()} over 2. "
             f"At random: {geometric_mean(rows['at random']):.2f}."
         )
-    counts = table["measurements"].dropna()
-    print(
-        f"Measurements to come within {NEAR - 1:.0%}: median {counts.median():g}, at most {counts.max():g}."
-    )
+    for name in ("measurements", "cold"):
+        counts = table[name].dropna()
+        print(f"To come within {NEAR - 1:.0%}, {name}: median {counts.median():g}, at most {counts.max():g}.")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def examples_of(records: Sequence[Record], ops: Collection[str]) -> pd.DataFrame
         if variant and limits and variant.offers(record.config):
             problem = problem_of(key[:3])
             known = features.of_kernel(variant, problem, record.config, record.architecture, limits)
-            known |= of_problem(problem, limits)
+            known |= of_problem(problem, limits) | ({"warm": 1} if record.details.get("warm") else {})
             rows.append(vars(record) | {"record": record, "features": known})
     return pd.DataFrame(rows, columns=[*SWEEP, "variant", "config", "time_us", "record", "features"])
 

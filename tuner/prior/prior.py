@@ -19,7 +19,8 @@ from variants.space import Space
 
 MISSING = -1.0  # for a feature that a variant lacks
 CAUTION = 1.0  # standard deviations
-UNTRIED = 1.1  # a variant with no trials counts as so much slower than the models say
+UNTRIED = 0.25  # a variant with no trials counts as so much slower than the models say, and less with more
+NEIGHBOUR = 1.1  # likewise a configuration that has been good nowhere: it may spill, for one
 CLIMBED = 2  # the best guesses whose neighbours are guessed too
 WORTH_CLIMBING = 1.5  # times the best variant's guess
 OPENING = 24  # trials
@@ -48,7 +49,7 @@ class Prior:
     ) -> Floats:
         shared = features.of_problem(problem, ceilings)
         rows = [shared | features.of_kernel(variant, problem, config, arch, ceilings) for config in configs]
-        return self.times_of(rows) * (1 if _key(variant) in self.good else UNTRIED)
+        return self.times_of(rows) * (1 + UNTRIED / (1 + len(self.good.get(_key(variant), ()))) ** 0.5)
 
     def knows(self, op: str) -> bool:
         return any(key.startswith(f"{op}/") for key in self.good)
@@ -80,7 +81,8 @@ class Prior:
             best = [guess for guess in found[:CLIMBED] if guess.time_us <= WORTH_CLIMBING * fastest]
             seen = {guess.config for guess in found}
             nearby = (near for guess in best for near in known[variant].neighbours(guess.config))
-            every += [*found, *guessed(variant, (config for config in nearby if config not in seen))]
+            others = guessed(variant, (config for config in nearby if config not in seen))
+            every += [*found, *(guess._replace(time_us=NEIGHBOUR * guess.time_us) for guess in others)]
         return sorted(every, key=_time)
 
     def _starts(self, variant: Variant, space: Space) -> list[Config]:
