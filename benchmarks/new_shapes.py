@@ -7,6 +7,7 @@ A shape is left out at all its batches, precisions and epilogues. Only what was 
 """
 
 import argparse
+import random
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -38,7 +39,9 @@ class Reached(Exception):
 def measurements(records: list[Record], guesses: list[Guess], cold: bool = False) -> int:
     """Until a default sweep over all variants is near the best. All of them, if it never is."""
     problem, best_us, count = records[0].problem, min(r.time_us or 0 for r in records), 0
-    variants = list(dict.fromkeys(guess.variant for guess in guesses))
+    # Their order would give the prior's ranking away.
+    variants = sorted({guess.variant for guess in guesses}, key=lambda variant: variant.name)
+    records = random.Random(0).sample(records, len(records))
     trials = RecordedTrials([], problem, records[0].gpu, [])
     trials.answers = {v: {r.config: r for r in records if r.variant == v.name} for v in variants}
     opening = Counter(guess.variant for guess in opening_of(guesses))
