@@ -19,7 +19,11 @@ from variants.tensor_map import TensorMap
 FOLDER = Path(__file__).parent
 ANSWERS = FOLDER / "hopper.txt"
 FAMILIES = tomllib.loads((FOLDER / "forms.toml").read_text())
-MACROS, MAPS = FAMILIES.pop("macros"), FAMILIES.pop("maps")
+MACROS = FAMILIES.pop("macros")
+MAPS = {
+    name: TensorMap(**{key: tuple(value) if type(value) is list else value for key, value in fields.items()})
+    for name, fields in FAMILIES.pop("maps").items()
+}
 EXACT = [family for family, table in FAMILIES.items() if "relative" not in table]
 BLOCK = 128
 CHOICE = re.compile(r"<(?:([A-Z]):)?([^<>|]*\|[^<>]*)>")
@@ -69,7 +73,7 @@ class Probe:
     def __init__(self, form, threads):
         self.form, self.threads, self.operands, self.results = form, threads, [], []
         self._before, self._after = [], []
-        self.map = TensorMap(**MAPS[found[1] if (found := re.search(r"\[map_(\w+)", form)) else "plain"])
+        self.map = MAPS[found[1] if (found := re.search(r"\[map_(\w+)", form)) else "plain"]
         text = re.sub(r"\[map_\w+", "[map", form)
         text = re.sub(r"([A-Z]{4,})\((\w*)\)", lambda call: MACROS[call[1]].replace("TYPE", call[2]), text)
         text = OPERAND.sub(self._registers, text)
