@@ -10,30 +10,41 @@ from variants import Problem, load_variant, render
 from variants.cards import Architecture
 
 HOPPER, TURING = Architecture.named("sm_90"), Architecture.named("sm_75")
-EPILOGUE = "BIAS=1,RESIDUAL=1"
-# Each has another way to read x or to write y, and ragged edges.
+SMALL = "BLOCK_PIXELS=32,BLOCK_CHANNELS=32,TILE_PIXELS=8"
+# Each has another way to read x, to fill its stages or to write y, and ragged edges.
 CASES = [
-    ("sliced", f"conv:C=140,H=6,W=6,M=20,K=1,{EPILOGUE},RELU6=1", "SLICES=4,SPLITS=2"),
-    ("sliced", f"conv:C=44,H=9,W=5,M=27,K=3,PAD=1,STRIDE=2,{EPILOGUE}", "SLICES=4,SPLITS=3"),
+    ("sliced", "conv:C=300,H=4,W=4,M=20,K=1,RELU6=1", f"{SMALL},TILE_CHANNELS=4,SLICES=8,SPLITS=2,DEPTH=4"),
     (
         "sliced",
-        f"conv:C=30,H=5,W=4,M=26,K=3x2,PAD=2x0,DILATION=2x1,{EPILOGUE},LAYOUT=nhwc",
-        "SLICES=4,SPLITS=1",
+        "conv:C=44,H=9,W=5,M=27,K=3,PAD=1,STRIDE=2",
+        f"{SMALL},TILE_CHANNELS=4,SLICES=8,SPLITS=3,DEPTH=4",
     ),
-    ("sliced", f"gemm:K=380,N=28,{EPILOGUE},GELU=1", "SLICES=4,SPLITS=2"),
-    ("sliced_winograd", f"conv:C=21,H=5,W=7,M=20,K=3,PAD=1,{EPILOGUE},RELU=1", "SPLITS=3"),
+    (
+        "sliced",
+        "conv:C=41,H=5,W=4,M=26,K=3x2,DILATION=2x1,LAYOUT=nhwc",
+        f"{SMALL},TILE_CHANNELS=4,SLICES=8,DEPTH=4",
+    ),
+    ("overlapped", "gemm:K=8200,N=28,GELU=1", f"{SMALL},SLICES=16,SPLITS=8"),
+    ("sliced_winograd", "conv:C=21,H=5,W=7,M=20,K=3,PAD=1,RELU=1", f"{SMALL},SPLITS=3"),
+    (
+        "overlapped_winograd",
+        "conv:C=60,H=7,W=11,M=30,K=3,PAD=1",
+        f"{SMALL},SPLITS=4,DEPTH=8,STAGES=3",
+    ),
+    ("sliced_rows", "conv:C=3,H=5,W=110,M=14,K=5,STRIDE=2,PAD=1", "BLOCK_CHANNELS=16"),
 ]
 
 
-@pytest.mark.parametrize(("name", "layer", "wanted"), CASES)
-def test_right_where_the_sum_is_divided(judge, name, layer, wanted):
-    problem = Problem.parse(layer, 2)
+@pytest.mark.parametrize(("name", "layer", "changes"), CASES)
+def test_right_where_the_sum_is_divided(judge, name, layer, changes):
+    if judge.arch.number != 90:
+        pytest.skip("clusters and the copy engine are Hopper's")
+    problem = Problem.parse(f"{layer},BIAS=1,RESIDUAL=1", 2)
     variant = load_variant(name, problem.operation.name)
-    config = next((c for c in variant.space(problem, judge.arch).candidates if wanted in str(c)), None)
-    if config is None and judge.arch.number != 90:
-        pytest.skip("clusters are Hopper's")
-    verdict = judge.check(render(variant, problem, config, judge.arch))
-    assert verdict.status is Status.OK, f"{config}: {verdict.message}"
+    verdict = judge.check(
+        render(variant, problem, variant.parse_config(changes, variant.first_values), judge.arch)
+    )
+    assert verdict.status is Status.OK, verdict.message
 
 
 @pytest.mark.parametrize("arch", [HOPPER, TURING], ids=str)

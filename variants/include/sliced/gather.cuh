@@ -49,7 +49,9 @@ struct Gather {
 #endif
   }
 
-  __device__ void copy_pixels(Stage& stage, const float* x, int step) const {
+  // Starts those of the thread's TERMS_EACH x WINDOWS copies that `is_due(n)` picks.
+  template <class IsDue>
+  __device__ void copy_pixels(Stage& stage, const float* x, int step, IsDue is_due) const {
     // A run of terms has one tap, and so shares the test of the image's edge.
     constexpr int run = CHUNK < TERM_STRIDE ? 1 : common_twos(CHUNK / TERM_STRIDE, TERMS_EACH);
 #pragma unroll
@@ -64,7 +66,8 @@ struct Gather {
         const bool is_inside = term.exists() && (!IS_PADDED || windows[n].has(term.tap));
 #pragma unroll
         for (int i = 0; i < run * TERM_STRIDE; i += TERM_STRIDE)
-          copy_async<4 * COPY_PIXELS>(&stage.pixels[k + i][pixel], from + i * X_PLANE, is_inside);
+          if (is_due(done * WINDOWS + n * run + i / TERM_STRIDE))
+            copy_async<4 * COPY_PIXELS>(&stage.pixels[k + i][pixel], from + i * X_PLANE, is_inside);
       }
     }
   }

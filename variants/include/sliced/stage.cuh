@@ -41,25 +41,36 @@ struct ThreadTile {
   __device__ int pixel(int i) const { return (i / 4 * ACROSS + across) * 4 + i % 4; }
   __device__ int channel(int j) const { return (j / 4 * DOWN + down) * 4 + j % 4; }
 
-  // Adds this slice's DEPTH terms of the step.
-  __device__ void multiply(const Stage& stage) {
-    constexpr int unroll = UNROLL;
-#pragma unroll unroll
-    for (int done = 0; done < DEPTH; ++done) {
-      const int k = slice * DEPTH + done;
-      Quad pixels[TILE_PIXELS / 4], weights[TILE_CHANNELS / 4];
+  struct Operands {
+    Quad pixels[TILE_PIXELS / 4], weights[TILE_CHANNELS / 4];
+  };
+
+  __device__ Operands read(const Stage& stage, int term) const {
+    Operands operands;
+    const int k = slice * DEPTH + term;
 #pragma unroll
-      for (int i = 0; i < TILE_PIXELS; i += 4) pixels[i / 4] = quad_at(stage.pixels[k][pixel(i)]);
+    for (int i = 0; i < TILE_PIXELS; i += 4) operands.pixels[i / 4] = quad_at(stage.pixels[k][pixel(i)]);
 #pragma unroll
-      for (int j = 0; j < TILE_CHANNELS; j += 4) weights[j / 4] = quad_at(stage.weights[k][channel(j)]);
-      // The order is a zigzag, so each multiply-add shares an operand with the last, and reads only two registers.
+    for (int j = 0; j < TILE_CHANNELS; j += 4) operands.weights[j / 4] = quad_at(stage.weights[k][channel(j)]);
+    return operands;
+  }
+
+  // The order is a zigzag, so each multiply-add shares an operand with the last, and reads only two registers.
+  __device__ void multiply(const Operands& operands) {
+    constexpr int pixels = TILE_PIXELS - IDLE_PIXELS, channels = TILE_CHANNELS - IDLE_CHANNELS;
 #pragma unroll
-      for (int n = 0; n < TILE_PIXELS * TILE_CHANNELS; ++n) {
-        constexpr int length = PIXEL_QUADS ? TILE_PIXELS : TILE_CHANNELS;
-        const int line = n / length, along = line % 2 ? length - 1 - n % length : n % length;
-        const int i = PIXEL_QUADS ? along : line, j = PIXEL_QUADS ? line : along;
-        sums[i][j] += pixels[i / 4].at[i % 4] * weights[j / 4].at[j % 4];
-      }
+    for (int n = 0; n < pixels * channels; ++n) {
+      constexpr int length = PIXEL_QUADS ? pixels : channels;
+      const int line = n / length, along = line % 2 ? length - 1 - n % length : n % length;
+      const int i = PIXEL_QUADS ? along : line, j = PIXEL_QUADS ? line : along;
+      sums[i][j] += operands.pixels[i / 4].at[i % 4] * operands.weights[j / 4].at[j % 4];
     }
+  }
+
+  // Adds this slice's DEPTH terms of the step.
+  template <int Unroll>
+  __device__ void multiply(const Stage& stage) {
+#pragma unroll Unroll
+    for (int term = 0; term < DEPTH; ++term) multiply(read(stage, term));
   }
 };

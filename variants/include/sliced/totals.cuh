@@ -19,8 +19,8 @@ constexpr int SHARE = (TILE_QUADS + SPLITS - 1) / SPLITS, TURNS = (SHARE + THREA
 // This block's part of the layer. Channels change faster than pixels, so blocks that run together read the same pixels.
 struct Work {
   const int split = blockIdx.x % SPLITS, channel_tile = blockIdx.x / SPLITS % CHANNEL_TILES;
-  const int first_pixel = blockIdx.x / (SPLITS * CHANNEL_TILES) * BLOCK_PIXELS;
-  const int first_channel = channel_tile * BLOCK_CHANNELS;
+  const int first_pixel = blockIdx.x / (SPLITS * CHANNEL_TILES) * (BLOCK_PIXELS - IDLE_PIXELS * ACROSS);
+  const int first_channel = channel_tile * (BLOCK_CHANNELS - IDLE_CHANNELS * DOWN);
   const int first_step = split * STEPS / SPLITS, end_step = (split + 1) * STEPS / SPLITS;
   const int share = TILE_QUADS % SPLITS ? min(SHARE, TILE_QUADS - split * SHARE) : SHARE;  // the last may be short
 };
