@@ -32,6 +32,7 @@ FIGURE = Path("docs/figures/ladder.svg")
 EXCERPT = re.compile(
     r"<!-- recorded: ([a-z0-9-]+) -->(?:(?:(?!<!-- recorded: ).)*?(<!-- end -->))?", re.DOTALL
 )
+HEADLINE_MODEL = "resnet50"
 NOTHING = "Nothing has been recorded."
 TENSOR_CORE_RUNGS = [
     "ldmatrix",
@@ -124,6 +125,7 @@ def _headline(evidence: Evidence) -> Table:
     goals = [of_target[-1] for of_target in summaries.target_rows(evidence.layers)]
     shown = sorted((row for row in rows if row["precision"] == "fp32"), key=itemgetter("gpu"))
     shown += [{**row, "note": "stale" * bool(row["stale"])} for row in goals if row.get("is_whole")]
+    shown += [row for row in _models(evidence, has_goal=True).rows if row["workload"] == HEADLINE_MODEL]
     return replace(_comparison(shown).without("variant", "floor_share", "goal", "layout"), legend=TF32)
 
 
