@@ -24,7 +24,7 @@ def as_own(layer, batch):
 def test_own_results_come_first_unless_a_recorded_batch_is_nearer():
     own = as_own("alexnet.fc7", 1)
     assert choice("alexnet.fc7", 1, own) == ("streaming", "results")
-    assert choice("alexnet.fc7", 128, own) == ("pipelined", "recorded")
+    assert choice("alexnet.fc7", 128, own) == ("overlapped", "recorded")
 
 
 def test_a_winner_that_is_illegal_at_this_batch_gives_way_to_the_prior_not_to_a_slow_rung():

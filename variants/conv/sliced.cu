@@ -1,7 +1,7 @@
 /* kernellab
 op = "conv"
 idea = "Split-K in one launch: slices of a block, and blocks of a cluster, share a tile's sum and add up in shared memory."
-parent = "split_tree"
+parent = "implicit"
 include = ["as_pixels.toml", "as_sliced.toml", "sliced/clusters.toml", "sliced/whole_tiles.toml", "sliced/product.toml"]
 when = ["UNROLL == 16 or DEPTH >= 16"]
 
