@@ -49,7 +49,8 @@ class Prior:
     ) -> Floats:
         shared = features.of_problem(problem, ceilings)
         rows = [shared | features.of_kernel(variant, problem, config, arch, ceilings) for config in configs]
-        return self.times_of(rows) * (1 + UNTRIED / (1 + len(self.good.get(_key(variant), ()))) ** 0.5)
+        doubt: float = UNTRIED / (1 + len(self.good.get(_key(variant), ()))) ** 0.5
+        return self.times_of(rows) * (1 + doubt)
 
     def knows(self, op: str) -> bool:
         return any(key.startswith(f"{op}/") for key in self.good)
