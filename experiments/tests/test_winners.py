@@ -36,7 +36,9 @@ def test_a_winner_that_is_illegal_at_this_batch_gives_way_to_the_prior_not_to_a_
 def test_an_unswept_shape_gets_the_family_that_suits_it():
     few_channels = [(f"winograd_{kind}", "prior") for kind in ("1d", "registers", "stationary")]
     assert choice("conv:C=2,H=60,W=60,M=8,K=7", 500) in few_channels
-    assert choice("conv:C=320,H=14,W=14,M=320,K=3,PAD=1", 1)[0].startswith(("split", "sliced", "winograd"))
+    assert choice("conv:C=320,H=14,W=14,M=320,K=3,PAD=1", 1)[0].startswith(
+        ("split", "sliced", "overlapped", "winograd")
+    )
     assert choice("gemm:K=3000,N=3000", 1) == ("streaming", "prior")
 
 
