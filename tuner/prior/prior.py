@@ -1,7 +1,6 @@
 """The prior: models of log time, and the configurations that have been good somewhere."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
