@@ -125,7 +125,7 @@ def _headline(evidence: Evidence) -> Table:
     goals = [of_target[-1] for of_target in summaries.target_rows(evidence.layers)]
     shown = sorted((row for row in rows if row["precision"] == "fp32"), key=itemgetter("gpu"))
     shown += [{**row, "note": "stale" * bool(row["stale"])} for row in goals if row.get("is_whole")]
-    shown += [row for row in _models(evidence, has_goal=True).rows if row["workload"] == HEADLINE_MODEL]
+    shown += [row for row in _model_rows(evidence, has_goal=True) if row["workload"] == HEADLINE_MODEL]
     return replace(_comparison(shown).without("variant", "floor_share", "goal", "layout"), legend=TF32)
 
 
@@ -177,11 +177,15 @@ def _tensor_core_ladder(evidence: Evidence) -> Table:
     return Table("", "", [*subject, *rungs, Column("peer_us", "Peer", "number")], rows)
 
 
-def _models(evidence: Evidence, has_goal: bool) -> Table:
+def _model_rows(evidence: Evidence, has_goal: bool) -> list[Row]:
     rows = {(r.workload, r.precision, r.batch): model_row(r) for r in evidence.models}
-    with_goal = [{**rows[key], "goal": goal} for key, goal in MODEL_TARGETS.items() if key in rows]
-    others = [row for key, row in rows.items() if key not in MODEL_TARGETS]
-    table = _comparison(with_goal if has_goal else others, "precision", "rel_error")
+    if has_goal:
+        return [{**rows[key], "goal": goal} for key, goal in MODEL_TARGETS.items() if key in rows]
+    return [row for key, row in rows.items() if key not in MODEL_TARGETS]
+
+
+def _models(evidence: Evidence, has_goal: bool) -> Table:
+    table = _comparison(_model_rows(evidence, has_goal), "precision", "rel_error")
     return table.without("variant", "dtype", "layout")
 
 

@@ -88,8 +88,8 @@ class Evidence:
         known = {(r.variant, r.config): r for r in sorted(stored, key=lambda r: "left_out" in r.details)}
         rows = {(row.record.variant, row.record.config): row for row in standings.rows if row.time_us}
         lacking = [row for key, row in rows.items() if key not in known]
-        ceilings = [record for record in on_card if record.kind == "ceilings"]
-        made = self.predictor(lacking, on_card) if self.predictor and lacking and ceilings else ()
+        has_ceilings = any(record.kind == "ceilings" for record in on_card)
+        made = self.predictor(lacking, on_card) if self.predictor and lacking and has_ceilings else ()
         return [*(known[key] for key in rows if key in known), *made]
 
     @cached_property

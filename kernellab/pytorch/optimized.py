@@ -50,9 +50,8 @@ class Weights:
         return any(tensor.requires_grad for tensor in self._tensors)
 
     def _now(self) -> tuple[list[bool], list[int]]:
-        return list(map(attrgetter("training"), self._modules)), list(
-            map(torch.Tensor.data_ptr, self._tensors)
-        )
+        modes = list(map(attrgetter("training"), self._modules))
+        return modes, list(map(torch.Tensor.data_ptr, self._tensors))
 
 
 def flattened(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[list[Any], list[Any]]:

@@ -151,7 +151,8 @@ class Tuning:
             wait(builds[waiting[0]])
             with reserved(self._judge):  # once for all that are ready, since others may be queueing for it
                 while waiting and all(build.done() for build in builds[waiting[0]]):
-                    self._enter(waiting[0], builds[waiting.popleft()])
+                    ready = waiting.popleft()
+                    self._enter(ready, builds[ready])
         return [problem for problem, pending in builds.items() if pending]
 
     def _enter(self, problem: Problem, builds: dict[Future[Binary | None], Choice]) -> None:

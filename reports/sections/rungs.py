@@ -12,13 +12,13 @@ from reports.table import Column, Table
 from reports.tables import file_stem
 from reports.wording import counted, listed, naming_variants, options_for, times
 from tuner import Record, Standings
+from tuner.predict.model import WARP
 
 CLOSE = 0.25  # an estimate with a larger error is a miss
 TIE = 0.01  # a smaller change is neither a win nor a loss
 FLAT = 0.1  # a smaller gain is worth explaining
 ISSUE = "instruction issue"
 SATURATED = 0.85  # of the issue slots, by the counters
-WARP = 32
 COLUMNS = (
     Column("variant", "Variant"),
     Column("parent", "Parent"),
