@@ -1,0 +1,89 @@
+"""Short sweeps of random layers, for the prior to learn from. Needs an H200.
+
+python benchmarks/record_survey.py FOLDER [--seconds 300]
+
+It goes on from the last seed that is recorded, and adds to recorded/survey.jsonl.gz.
+"""
+
+import argparse
+import gzip
+import json
+import random
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+
+from survey_layers import layer_of
+
+from experiments.priors import guesses
+from experiments.winners import applicable_variants
+from tuner import Judge, Plan, Record, Store
+from tuner.sweep.recorder import Recorder
+from tuner.sweep.schedule import run_sweep
+from tuner.sweep.trials import LiveTrials
+
+FILE = Path(__file__).with_name("recorded") / "survey.jsonl.gz"
+AT_ONCE, DEPTH = 8, 4  # sweeps, and trials of each
+PLAUSIBLE, OTHERS = 2.5, 2  # variants within so many times the best guess, and so many more at random
+GUESSES = 3  # of each variant
+KEPT = "format kind gpu arch multiprocessors layer batch precision variant config source_hash status time_us"
+
+
+class ShortPlan(Plan):
+    @property
+    def stages(self) -> Sequence[tuple[int, float]]:
+        return (2, float("inf")), (8, 1.6), (20, 1.15)
+
+
+def surveyed() -> list[Record]:
+    with gzip.open(FILE, "rt") as lines:
+        return [Record.from_json(json.loads(line), FILE.name) for line in lines]
+
+
+@cache
+def recorder(folder: Path) -> Recorder:
+    found = Recorder(Judge("cuda"), Store(folder))
+    assert found.ceilings
+    return found
+
+
+def sweep(folder: Path, deadline: float, seed: int) -> list[Record]:
+    if time.time() > deadline:
+        return []
+    problem, judge = layer_of(seed), recorder(folder).judge
+    found = guesses(applicable_variants(problem, judge.arch), problem, judge.name, judge.arch, [])
+    every = list(dict.fromkeys(guess.variant for guess in found))
+    count = len({guess.variant for guess in found if guess.time_us <= PLAUSIBLE * found[0].time_us})
+    variants = every[:count] + random.Random(seed).sample(every[count:], min(OTHERS, len(every) - count))
+    first = {v: [guess.config for guess in found if guess.variant is v][:GUESSES] for v in variants}
+    recorder(folder).store = Store(folder / str(seed))
+    trials = LiveTrials(recorder(folder), problem)
+    trials.depth = DEPTH
+    return run_sweep(variants, trials, ShortPlan(seed=seed), first, lambda _: None)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seconds", type=float, default=300)
+    options = parser.parse_args()
+    deadline = time.time() + options.seconds
+    start = 1 + max((record.details["seed"] for record in surveyed()), default=-1)
+    seeds = range(start, start + int(4 * options.seconds))
+    with Judge("cuda") as quiet:
+        assert Recorder(quiet, Store(options.folder)).ceilings
+    with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
+        sweeps = pool.map(partial(sweep, options.folder, deadline), seeds)
+        for seed, records in zip(seeds, sweeps, strict=True):
+            with gzip.open(FILE, "at") if records else nullcontext() as file:
+                for record in records:
+                    kept = {key: value for key, value in record.to_json().items() if key in KEPT.split()}
+                    print(json.dumps(kept | {"details": {"seed": seed}}, separators=(",", ":")), file=file)
+
+
+if __name__ == "__main__":
+    main()
