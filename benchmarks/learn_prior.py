@@ -5,6 +5,8 @@ python benchmarks/learn_prior.py
 
 from pathlib import Path
 
+from record_survey import surveyed
+
 from experiments.priors import FILE, operations_with_data
 from experiments.recorded import recorded
 from tuner import Store
@@ -15,7 +17,7 @@ LAYERS = Path(__file__).with_name("recorded") / "layers"
 
 
 def all_examples():
-    return examples_of([*Store(LAYERS).read(), *recorded()], operations_with_data())
+    return examples_of([*Store(LAYERS).read(), *surveyed(), *recorded()], operations_with_data())
 
 
 if __name__ == "__main__":

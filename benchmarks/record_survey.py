@@ -63,7 +63,9 @@ def sweep(folder: Path, deadline: float, seed: int) -> list[Record]:
     recorder(folder).store = Store(folder / str(seed))
     trials = LiveTrials(recorder(folder), problem)
     trials.depth = DEPTH
-    return run_sweep(variants, trials, ShortPlan(seed=seed), first, lambda _: None)
+    return run_sweep(
+        variants, trials, ShortPlan(seconds=deadline - time.time(), seed=seed), first, lambda _: None
+    )
 
 
 def main() -> None:

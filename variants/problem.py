@@ -150,7 +150,7 @@ class Problem:
         found = self.operation.misreadings(self.shape, self._in_nchw(arrays))
         return {mistake: self._in_memory_order(changed) for mistake, changed in found.items()}
 
-    @property
+    @cached_property
     def flops(self) -> int:
         return self.operation.flops(self.shape)
 

@@ -88,13 +88,18 @@ def _on_the_card(
     outputs = sum(tensor.size for tensor in problem.with_role("output"))
     yield "outputs a thread", outputs / (blocks * threads)
     yield "outputs a block", outputs / blocks
+    if variant.coarsening:
+        yield "padding", variant.coarsening(scope) * blocks * threads / outputs
+    saving = variant.saving(scope) if variant.saving else 1
+    yield "serial", math.ceil(each / resident) * problem.flops / saving / (blocks * threads) / scale
+    yield "full warps", threads / 128 / math.ceil(threads / 128)
     yield "shared at once", min(resident, math.ceil(each)) * shared
     # A block with a square tile of n outputs fetches 2 sqrt(n) operands for each term.
     fetched = problem.flops * problem.real.itemsize / math.sqrt(outputs / blocks)
     yield "fetching", fetched / ceilings.memory_bytes / balance / scale
     scratch = sum(workspace.size(scope) for workspace in variant.workspaces.values()) * problem.real.itemsize
     yield "workspace", (scratch_us := scratch / ceilings.memory_bytes) / scale
-    arithmetic_us = ceilings.arithmetic_us(problem) / (variant.saving(scope) if variant.saving else 1)
+    arithmetic_us = ceilings.arithmetic_us(problem) / saving
     yield "arithmetic left", arithmetic_us / scale
     rates = {"global": ceilings.cached_loads, "shared": ceilings.shared_loads}
     loads_us = sum(

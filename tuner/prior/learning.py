@@ -51,6 +51,6 @@ def learn(examples: pd.DataFrame) -> Prior:
     x, generator, layers = matrix(rows, names), np.random.default_rng(0), pd.factorize(examples["layer"])[0]
     # Each model weighs the layers differently, so they disagree where a guess rests on few of them.
     emphases = generator.exponential(size=(MODELS, layers.max() + 1))[:, layers]
-    return Prior(
-        names, [trees.fit(x, np.log(ratios), weights * each, generator) for each in emphases], configs
-    )
+    sweeps = examples.groupby(SWEEP).ngroup().to_numpy()
+    models = [trees.fit(x, np.log(ratios), weights * each, sweeps, generator) for each in emphases]
+    return Prior(names, models, configs)

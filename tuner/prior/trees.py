@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating]
 Indices = NDArray[np.integer]
 
-TREES, DEPTH, LEARNING_RATE = 100, 6, 0.15
+TREES, DEPTH, LEARNING_RATE = 300, 6, 0.1
 BINS = 48
 ROW_SHARE, FEATURE_SHARE = 0.3, 0.25  # that one tree sees
 SHRINKAGE = 1.0  # a weight that pulls each leaf towards zero
 LARGEST_RESIDUAL = 0.5  # so that a few very slow kernels do not take all the splits
+FORGIVEN = 0.9  # of the error that a group has in common, which changes no ranking within it
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Trees:
         return total
 
 
-def fit(x: Floats, y: Floats, weights: Floats, generator: np.random.Generator) -> Trees:
+def fit(x: Floats, y: Floats, weights: Floats, groups: Indices, generator: np.random.Generator) -> Trees:
     edges = np.array([_edges(column) for column in x.T])
     bins = np.array(
         [np.searchsorted(cuts, column) for cuts, column in zip(edges, x.T, strict=True)], np.uint8
@@ -47,7 +48,10 @@ def fit(x: Floats, y: Floats, weights: Floats, generator: np.random.Generator) -
         rows = np.flatnonzero(generator.random(len(y)) < chance)
         columns = generator.permutation(len(bins))[: 1 + int(FEATURE_SHARE * len(bins))]
         counts, seen = (weights / weights.mean() / chance)[rows], bins[columns][:, rows]
-        sums = counts * residuals[rows].clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+        common = np.bincount(groups, weights * residuals) / np.bincount(groups, weights)
+        sums = counts * (residuals - FORGIVEN * common[groups])[rows].clip(
+            -LARGEST_RESIDUAL, LARGEST_RESIDUAL
+        )
         nodes = np.ones(len(y), np.intp)
         for width in (2**level for level in range(DEPTH)):
             best, cuts[tree, width : 2 * width] = _best_splits(seen, nodes[rows] - width, width, sums, counts)

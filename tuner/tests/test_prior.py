@@ -39,8 +39,18 @@ def test_trees_learn_an_interaction():
     generator = np.random.default_rng(0)
     x = generator.integers(8, size=(1500, 4)).astype(np.float32)
     y = ((x[:, 0] > 3) & (x[:, 1] < 2)) + 0.1 * x[:, 2]
-    model = trees.fit(x[:1000], y[:1000], np.ones(1000), generator)
+    model = trees.fit(x[:1000], y[:1000], np.ones(1000), np.arange(1000) % 5, generator)
     assert np.abs(model.predict(x[1000:]) - y[1000:]).mean() < 0.2 * np.abs(y - y.mean()).mean()
+
+
+def test_trees_rank_within_groups_whose_levels_mislead():
+    """Within a group, y falls with x. Groups with larger x lie much higher."""
+    generator = np.random.default_rng(0)
+    groups = np.repeat(np.arange(200), 10)
+    level = generator.integers(8, size=200)[groups]
+    x = (level + generator.integers(4, size=2000)).astype(np.float32)[:, None]
+    model = trees.fit(x, 0.15 * level - 0.1 * x[:, 0], np.ones(2000), groups, generator)
+    assert np.polyfit(x[:, 0], model.predict(x), 1)[0] < 0
 
 
 def test_a_prior_finds_the_winner_of_shapes_that_it_has_not_seen(tmp_path, monkeypatch):
