@@ -2,8 +2,8 @@
 
 python benchmarks/record_counters.py
 
-Nsight Compute miscounts the wavefronts of a `cp.async` that has a predicate and a constant size. So each
-kernel is profiled twice: as it is, and with the size of its copies hidden from the compiler.
+Nsight Compute miscounts the wavefronts of a `cp.async.cg` under the predicate P0. So each kernel is profiled
+twice: as it is, and with its copies in a function that is not inlined, where they need no predicate.
 """
 
 import io
@@ -26,11 +26,11 @@ from variants import Source, render
 
 WAVEFRONTS = "memory_l1_wavefronts_shared"
 SECTORS = [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{way}.sum" for way in ("ld", "st")]
-SIZE, HIDDEN_SIZE = "valid ? BYTES : 0", "valid && gridDim.z != 12345 ? BYTES : 0"
+INLINED, CALLED = "inline void copy_async(", "__noinline__ void copy_async("
 
 
-def with_hidden_sizes(source: Source) -> Source:
-    lines = [line._replace(text=line.text.replace(SIZE, HIDDEN_SIZE)) for line in source.lines]
+def with_called_copies(source: Source) -> Source:
+    lines = [line._replace(text=line.text.replace(INLINED, CALLED)) for line in source.lines]
     return replace(source, lines=lines)
 
 
@@ -51,7 +51,7 @@ def counted() -> Iterator[Record]:
     ladder = [r for _, r in takewhile(lambda case: case[0] == "ladder", chosen_records(freshness))]
     for _, (*rungs,) in groupby(sorted(ladder, key=lambda r: r.layer), key=lambda r: r.layer):
         sources = [render(freshness.variant_of(r), r.problem, r.config) for r in rungs]
-        found = metrics([*sources, *map(with_hidden_sizes, sources)])
+        found = metrics([*sources, *map(with_called_copies, sources)])
         for index, (rung, source) in enumerate(zip(rungs, sources, strict=True)):
             details = {
                 "shared_wavefronts": found[WAVEFRONTS][len(rungs) + index],

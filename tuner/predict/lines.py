@@ -110,10 +110,9 @@ def _uses(tallies: Sequence[Tally], card: Card) -> dict[str, float]:
 def _advice(tally: Tally, line_instructions: float) -> Iterator[tuple[str, str]]:
     ways = tally.wavefronts / (tally.ideal_wavefronts or 1)
     if tally.kind in SHARED and tally.kind != "shared_atomic" and ways >= WASTE:
-        yield (
-            f"{ways:.2g}-way bank conflict",
-            "Pad the rows, or let neighbouring lanes use neighbouring words.",
-        )
+        is_copy = tally.kind == "async_copy"  # for which padding is often the cause
+        remedy = "Copy whole 128-byte lines" if is_copy else "Pad the rows"
+        yield f"{ways:.2g}-way bank conflict", f"{remedy}, or let neighbouring lanes use neighbouring words."
     if tally.kind in (*GLOBAL, "async_copy") and tally.sectors >= WASTE * tally.ideal_sectors > 0:
         used, least = (sectors / tally.instructions for sectors in (tally.sectors, tally.ideal_sectors))
         yield (

@@ -74,6 +74,34 @@ def test_an_asynchronous_copy_reads_through_the_banks_too(source, stride, wavefr
     assert tally(source(code, stride), "async_copy")["wavefronts"] == wavefronts
 
 
+@pytest.mark.parametrize(("to", "start", "wavefronts", "sectors"), [
+    ("t", "t", 4, 16),
+    ("t + 1", "t", 12, 20),
+    ("t + 3", "t", 16, 20),
+    ("t + 4", "t", 8, 16),
+    ("t + 5", "t + 5", 7, 17),
+    ("t ^ t / 8", "t", 4, 16),
+    ("t / 10 * 11 + t % 10", "t", 12, 19),
+    ("2 * t", "t", 32, 32),
+])  # fmt: skip
+def test_a_copy_past_l1_is_split_at_the_lines_of_both_sides(source, to, start, wavefronts, sectors):
+    """The numbers are Nsight Compute's, on an H200."""
+    code = f"""__shared__ __align__(128) float4 s[64];
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16; cp.async.wait_all;"
+                   :: "r"(unsigned(__cvta_generic_to_shared(s + ({to})))), "l"(x + 4 * ({start})) : "memory");
+      y[t] = s[{to}].x;"""
+    copies = tally(source(code), "async_copy")
+    assert (copies["wavefronts"], copies["sectors"]) == (wavefronts, sectors)
+
+
+@pytest.mark.parametrize(("third", "stores"), [("f32 [%0+320], %1", 3), ("v2.f32 [%0+320], {%1, %1}", 2)])
+def test_a_vector_proves_its_pointer_aligned_for_neighbouring_words(source, third, stores):
+    """As the assembler's output for sm_90 has it."""
+    code = f"""asm volatile("st.global.f32 [%0], %1; st.global.f32 [%0+4], %1; st.global.{third};"
+                            :: "l"(y + given * t), "f"(x[t]));"""
+    assert tally(source(code, 2), "global_store")["instructions"] == stores
+
+
 @pytest.mark.parametrize(("start", "loads"), [("4 * t", 1), ("2 * t", 2), ("given * t", 4)])
 def test_neighbouring_words_merge_only_where_their_alignment_is_known(source, start, loads):
     code = f"""__shared__ float s[256];

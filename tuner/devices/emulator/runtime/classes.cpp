@@ -1,4 +1,4 @@
-// Sorts instructions by what they cost, and foresees which shared accesses the assembler merges into vectors.
+// Sorts instructions by what they cost, and foresees which accesses the assembler merges into vectors.
 #include "counting.h"
 #include "dataflow.h"
 
@@ -48,7 +48,7 @@ Site site_of(const Instruction& i) {
   else if (name == "atom" || name == "red") access(1, 2, SHARED_ATOMIC, GLOBAL_ATOMIC);
   else if (name == "cp" && s.has("commit_group")) site.step = Site::COMMITS_COPIES;
   else if (name == "cp" && (s.has("wait_group") || s.has("wait_all"))) site.step = Site::WAITS_FOR_COPIES;
-  else if (name == "cp" && s.has("global")) site.kind = ASYNC_COPY, site.address = 0;
+  else if (name == "cp" && s.has("global")) site.kind = ASYNC_COPY, site.address = 0, site.bypasses_l1 = s.has("cg");
   else if (name == "ldmatrix" || (name == "wmma" && s.has("load"))) site.kind = SHARED_LOAD;
   else if (name == "stmatrix" || (name == "wmma" && s.has("store"))) site.kind = SHARED_STORE;
   else if (i.details.size() == 3 && i.types.size() > 1) site.kind = MATRIX;
@@ -106,14 +106,36 @@ vector<Remainders> find_remainders(const Function& function) {
   return known;
 }
 
+// For each statement, those of its base address. Shared memory's follow from the arithmetic. A global pointer may be
+// anything, unless a vector is accessed through it with no branch between.
+vector<Remainders> find_alignments(const Function& function, const Site* sites) {
+  const vector<Remainders> known = find_remainders(function);
+  vector<Remainders> found(function.body.size(), ANY);
+  std::map<u32, Remainders> proved;  // by register
+  vector<std::pair<size_t, u32>> waiting;
+  for (size_t index = 0; index <= found.size(); ++index) {
+    if (index == found.size() || function.body[index].is_labelled || sites[index].kind == BRANCH) {
+      for (const auto& [access, base] : waiting) found[access] = proved.count(base) ? proved[base] : ANY;
+      proved.clear(), waiting.clear();
+    }
+    if (index == found.size() || sites[index].address < 0) continue;
+    const Term& base = function.body[index].arguments[sites[index].address].terms[0];
+    if (sites[index].kind < GLOBAL_LOAD) found[index] = base.kind == Term::REGISTER ? known[base.index] : 1;
+    else if (base.kind == Term::REGISTER) {
+      waiting.push_back({index, base.index});
+      const Remainders aligned = sites[index].bytes == 16 ? 1 << (-base.value & 15) : 0x0101 << (-base.value & 7);
+      if (sites[index].bytes >= 8) proved.try_emplace(base.index, ANY).first->second &= aligned;
+    }
+  }
+  return found;
+}
+
 // Neighbouring words with one base, whose alignment can be proved, become one access of 8 or 16 bytes.
-void merge_shared_accesses(const Routine& routine, vector<Site>& sites) {
-  const vector<Statement>& body = routine.function->body;
-  const vector<Remainders> known = find_remainders(*routine.function);
+void merge_accesses(const vector<Statement>& body, Site* sites, const vector<Remainders>& alignments, Class load, Class store) {
   std::map<std::tuple<Term::Kind, u32, i64>, std::map<u32, Site*>> vectors;  // by base and 16 bytes, then by place in those
   const auto merge = [&] {
     for (auto& [key, words] : vectors) {
-      const u32 width = words.size() == 4 || (words.size() == 3 && words.begin()->second->kind == SHARED_LOAD) ? 16 : 8;
+      const u32 width = words.size() == 4 || (words.size() == 3 && words.begin()->second->kind == load) ? 16 : 8;
       Site* leaders[2] = {};
       for (auto& [place, site] : words)
         if (Site*& leader = leaders[place / width]) leader->bytes = width, site->kind = FOLDED, site->address = -1;
@@ -123,14 +145,14 @@ void merge_shared_accesses(const Routine& routine, vector<Site>& sites) {
   };
   Class last = CLASSES;
   for (size_t index = 0; index < body.size(); ++index) {
-    Site& site = sites[routine.entry + index];
+    Site& site = sites[index];
     const Statement& s = body[index];
-    const bool is_shared = site.kind == SHARED_LOAD || site.kind == SHARED_STORE;
-    if (s.is_labelled || site.kind == BRANCH || site.kind == BARRIER || (is_shared && site.kind != last)) merge();
-    if (is_shared) last = site.kind;
-    if (!is_shared || site.bytes != 4 || s.has("volatile") || s.guard.kind == Term::REGISTER) continue;
+    const bool is_access = site.kind == load || site.kind == store;
+    if (s.is_labelled || site.kind == BRANCH || site.kind == BARRIER || (is_access && site.kind != last)) merge();
+    if (is_access) last = site.kind;
+    if (!is_access || site.bytes != 4 || s.has("volatile") || s.guard.kind == Term::REGISTER) continue;
     const Term& base = s.arguments[site.address].terms[0];
-    const Remainders remainders = base.kind == Term::REGISTER ? known[base.index] : 1;
+    const Remainders remainders = alignments[index];
     const bool is_exact = __builtin_popcount(remainders) == 1;
     if (!remainders || (!is_exact && remainders != 0x0101 && remainders != 0x1010)) continue;
     const i64 offset = base.value + __builtin_ctz(remainders), span = is_exact ? 16 : 8;
@@ -144,6 +166,12 @@ void merge_shared_accesses(const Routine& routine, vector<Site>& sites) {
 vector<Site> classify(const Program& program) {
   vector<Site> sites;
   for (const Instruction& i : program.code) sites.push_back(site_of(i));
-  for (const auto& entry : program.routines) merge_shared_accesses(entry.second, sites);
+  for (const auto& entry : program.routines) {
+    const Function& function = *entry.second.function;
+    Site* const own = sites.data() + entry.second.entry;
+    const vector<Remainders> alignments = find_alignments(function, own);
+    merge_accesses(function.body, own, alignments, SHARED_LOAD, SHARED_STORE);
+    merge_accesses(function.body, own, alignments, GLOBAL_LOAD, GLOBAL_STORE);
+  }
   return sites;
 }

@@ -2,6 +2,7 @@
 #include "counting.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <unordered_map>
 
@@ -91,6 +92,25 @@ void count_banks(Tally& tally, const vector<Piece>& pieces, u64 bytes, bool may_
   }
 }
 
+// A `cp.async.cg` is split wherever its source or its destination begins a new line. One pass through the banks moves
+// sectors that are filled alike, and that all rotate or all swap places alike. Returns the wavefronts and the sectors.
+std::pair<u32, u32> copy_past_l1(const vector<Piece>& destinations) {
+  std::map<std::pair<u64, u64>, std::array<u8, 16>> parts;  // for each pair of sectors, which half goes to which
+  for (u32 lane = 0; lane < 32; ++lane)
+    if (const u64 from = counter.sources[lane].address, to = destinations[lane].address; counter.sources[lane].bytes)
+      parts[{from / LINE, to / LINE}][from / SECTOR % 4 * 4 + to / SECTOR % 4] |= 1 << (from / 16 % 2 * 2 + to / 16 % 2);
+  u32 wavefronts = 0, sectors = 0;
+  for (const auto& [lines, halves] : parts) {
+    u8 rotations[16] = {}, swaps[16] = {}, filled = 0;
+    for (u32 pair = 0; pair < 16; ++pair)
+      if (const u32 from = pair / 4, to = pair % 4; halves[pair])
+        rotations[halves[pair]] |= 1 << (to - from) % 4, swaps[halves[pair]] |= 1 << (to ^ from), filled |= 1 << to;
+    for (u32 kind = 0; kind < 16; ++kind) wavefronts += std::min(__builtin_popcount(rotations[kind]), __builtin_popcount(swaps[kind]));
+    sectors += __builtin_popcount(filled);
+  }
+  return {wavefronts, sectors};
+}
+
 // Sorts and drops repeats. Returns the most pieces that had one address.
 u64 keep_distinct(vector<Piece>& pieces) {
   const auto is_before = [](const Piece& a, const Piece& b) { return a.address < b.address; };
@@ -151,6 +171,8 @@ bool count_memory(Tally& tally, const Instruction& i, const Site& site, Class ki
     return std::max_element(pieces.begin(), pieces.end(), [](const Piece& a, const Piece& b) { return a.bytes < b.bytes; })->bytes;
   };
   if (kind == CONSTANT_LOAD) return keep_distinct(global), tally.wavefronts += global.size(), ++tally.ideal_wavefronts, false;
+  const auto [split_wavefronts, split_sectors] = site.bypasses_l1 ? copy_past_l1(shared) : std::pair(0u, 0u);
+  const u64 least_wavefronts = tally.wavefronts + split_wavefronts, least_sectors = tally.sectors + split_sectors;
   if (kind == BULK_COPY) {
     const u64 wavefronts = shared.empty() ? 0 : (shared.size() * shared[0].bytes + LINE - 1) / LINE;
     tally.wavefronts += wavefronts, tally.ideal_wavefronts += wavefronts;
@@ -158,12 +180,15 @@ bool count_memory(Tally& tally, const Instruction& i, const Site& site, Class ki
     const vector<Piece>& banked = shared.empty() ? global : shared;
     count_banks(tally, banked, widest(banked), site.address >= 0 && (kind == SHARED_LOAD || kind == GLOBAL_LOAD));
   }
+  tally.wavefronts = std::max(tally.wavefronts, least_wavefronts);
   if (kind == SHARED_ATOMIC) tally.collisions += keep_distinct(shared) - 1;
   if (global.empty()) return false;
   const u64 repeats = keep_distinct(global);
   if (kind == GLOBAL_ATOMIC) tally.collisions += repeats - 1;
   const bool writes = kind == GLOBAL_STORE || kind == GLOBAL_ATOMIC || kind == SHARED_STORE || (kind == BULK_COPY && !i.statement->has("mbarrier"));
-  return count_sectors(tally, global, writes, !writes && kind != BULK_COPY);
+  const bool missed = count_sectors(tally, global, writes, !writes && kind != BULK_COPY);
+  tally.sectors = std::max(tally.sectors, least_sectors);
+  return missed;
 }
 
 Timeline& timeline_of(const Warp& warp) {

@@ -14,7 +14,7 @@ struct Site {
   enum Step : u8 { PLAIN, COMMITS_COPIES, WAITS_FOR_COPIES, SYNCS_BLOCK } step = PLAIN;
   int address = -1;  // the operand, where each lane has an address of its own
   u32 bytes = 0;     // of each lane's access
-  bool has_result = false, is_read_only = false;
+  bool has_result = false, is_read_only = false, bypasses_l1 = false;
   bool is_short_skip = false;  // a branch that becomes a predicate, so that loads can move across it
 };
 vector<Site> classify(const Program&);
