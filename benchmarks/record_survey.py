@@ -1,8 +1,9 @@
 """Short sweeps of random layers, for the prior to learn from. Needs an H200.
 
-python benchmarks/record_survey.py FOLDER [--seconds 300]
+python benchmarks/record_survey.py FOLDER [--seconds 300] [--mixed]
 
 It goes on from the last seed that is recorded, and adds to recorded/survey.jsonl.gz.
+--mixed leaves out the layers in fp32, which are more than half of all.
 """
 
 import argparse
@@ -72,10 +73,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--mixed", action="store_true")
     options = parser.parse_args()
     deadline = time.time() + options.seconds
     start = 1 + max((record.details["seed"] for record in surveyed()), default=-1)
     seeds = range(start, start + int(4 * options.seconds))
+    seeds = [seed for seed in seeds if not options.mixed or layer_of(seed).precision.name != "fp32"]
     with Judge("cuda") as quiet:
         assert Recorder(quiet, Store(options.folder)).ceilings
     with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:

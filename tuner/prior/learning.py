@@ -14,7 +14,9 @@ from tuner.timing.ceilings import Ceilings
 
 SWEEP = ["layer", "batch", "precision", "gpu"]
 MODELS = 5
-GOOD, MOST_GOOD = 1.15, 12  # within so many times a variant's best on one problem, and so many of those
+OF_ALL = trees.Settings(trees=300, depth=6, row_share=0.3, feature_share=0.25, shrinkage=1, forgiven=0.9)
+OF_ONE_VARIANT = trees.Settings(trees=80, depth=4, row_share=0.5, feature_share=0.4, shrinkage=3)
+GOOD, MOST_GOOD = 1.15, 6  # within so many times a problem's winner, and so many of one variant
 
 
 def examples_of(records: Sequence[Record], ops: Collection[str]) -> pd.DataFrame:
@@ -39,18 +41,31 @@ def examples_of(records: Sequence[Record], ops: Collection[str]) -> pd.DataFrame
 
 
 def learn(examples: pd.DataFrame) -> Prior:
-    rows = list(examples["features"])
+    rows, kernels = (
+        list(examples["features"]),
+        examples["layer"].str.partition(":")[0] + "/" + examples["variant"],
+    )
     names = sorted({name for row in rows for name in row})
-    times = examples.groupby([*SWEEP, "variant"])["time_us"]
+    x, y = matrix(rows, names), np.log(examples["time_us"].to_numpy() / list(map(features.bound_us, rows)))
     # A long search tells more than a short one, but not in proportion.
-    weights = times.transform("size").to_numpy() ** -0.5
-    ratios = examples["time_us"].to_numpy() / np.array([features.bound_us(row) for row in rows])
-    good = examples[(examples["time_us"] <= GOOD * times.transform("min")) & (times.rank() <= MOST_GOOD)]
-    kernels = good["layer"].str.partition(":")[0] + "/" + good["variant"]
-    configs = {str(name): list(dict.fromkeys(group)) for name, group in good["config"].groupby(kernels)}
-    x, generator, layers = matrix(rows, names), np.random.default_rng(0), pd.factorize(examples["layer"])[0]
+    weights = examples.groupby([*SWEEP, "variant"])["time_us"].transform("size").to_numpy() ** -0.5
+    sweeps, layers = examples.groupby(SWEEP).ngroup().to_numpy(), pd.factorize(examples["layer"])[0]
+    generator = np.random.default_rng(0)
     # Each model weighs the layers differently, so they disagree where a guess rests on few of them.
     emphases = generator.exponential(size=(MODELS, layers.max() + 1))[:, layers]
-    sweeps = examples.groupby(SWEEP).ngroup().to_numpy()
-    models = [trees.fit(x, np.log(ratios), weights * each, sweeps, generator) for each in emphases]
-    return Prior(names, models, configs)
+    models = [trees.fit(x, y, weights * each, sweeps, OF_ALL, generator) for each in emphases]
+    errors = y - np.mean([model.predict(x) for model in models], axis=0)
+    errors -= OF_ALL.forgiven * (np.bincount(sweeps, weights * errors) / np.bincount(sweeps, weights))[sweeps]
+    corrections = {
+        str(kernel): trees.fit(x[own], errors[own], weights[own], sweeps[own], OF_ONE_VARIANT, generator)
+        for kernel, own in kernels.groupby(kernels).indices.items()
+    }
+    good = examples["config"][_is_good(examples)].groupby(kernels)
+    return Prior(names, models, corrections, {str(name): list(dict.fromkeys(group)) for name, group in good})
+
+
+def _is_good(examples: pd.DataFrame) -> "pd.Series[bool]":
+    """Each variant's best on each problem, and those near it if the variant is near the winner."""
+    times, winners = examples["time_us"], examples.groupby(SWEEP)["time_us"].transform("min")
+    ranks = examples.groupby([*SWEEP, "variant"])["time_us"].rank(method="first")
+    return (ranks == 1) | ((times <= GOOD * winners) & (ranks <= MOST_GOOD))

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from variants import Config, Problem, Variant
 from variants.cards import Architecture
 from variants.space import Space
 
+TREE_PARTS = [part.name for part in fields(Trees)]
 MISSING = -1.0  # for a feature that a variant lacks
 CAUTION = 1.0  # standard deviations
 UNTRIED = 0.25  # a variant with no trials counts as so much slower than the models say, and less with more
@@ -37,7 +38,8 @@ class Guess(NamedTuple):
 class Prior:
     names: Sequence[str]  # of the features
     models: Sequence[Trees]
-    good: Mapping[str, Sequence[Config]]  # by operation and variant, as in conv/naive
+    corrections: Mapping[str, Trees]  # of what the models miss; by operation and variant, as in conv/naive
+    good: Mapping[str, Sequence[Config]]
 
     def times_us(
         self,
@@ -50,18 +52,18 @@ class Prior:
         shared = features.of_problem(problem, ceilings)
         rows = [shared | features.of_kernel(variant, problem, config, arch, ceilings) for config in configs]
         doubt: float = UNTRIED / (1 + len(self.good.get(_key(variant), ()))) ** 0.5
-        return self.times_of(rows) * (1 + doubt)
+        return self.times_of(variant, rows) * (1 + doubt)
 
     def knows(self, op: str) -> bool:
         return any(key.startswith(f"{op}/") for key in self.good)
 
-    def times_of(self, rows: Sequence[Mapping[str, float]]) -> Floats:
+    def times_of(self, variant: Variant, rows: Sequence[Mapping[str, float]]) -> Floats:
         """On the slow side where the models disagree."""
         x = matrix(rows, self.names)
         logs = np.array([model.predict(x) for model in self.models])
-        times: Floats = np.exp(logs.mean(axis=0) + CAUTION * logs.std(axis=0)) * list(
-            map(features.bound_us, rows)
-        )
+        correction = own.predict(x) if (own := self.corrections.get(_key(variant))) else 0
+        ratios = np.exp(logs.mean(axis=0) + CAUTION * logs.std(axis=0) + correction)
+        times: Floats = ratios * list(map(features.bound_us, rows))
         return times
 
     def guesses(
@@ -106,16 +108,24 @@ class Prior:
     def save(self, path: Path) -> None:
         good = {name: list(map(dict, configs)) for name, configs in self.good.items()}
         parts: dict[str, Any] = {
-            part: [vars(model)[part] for model in self.models] for part in vars(self.models[0])
+            f"{name} {part}": [vars(model)[part] for model in models]
+            for name, models in (("models", self.models), ("corrections", self.corrections.values()))
+            for part in TREE_PARTS
         }
-        np.savez_compressed(path, names=np.array(self.names), good=json.dumps(good), **parts)
+        np.savez_compressed(
+            path, names=self.names, kernels=list(self.corrections), good=json.dumps(good), **parts
+        )
 
     @staticmethod
     def load(path: Path) -> "Prior":
         with np.load(path) as arrays:
             good = {name: list(map(Config, found)) for name, found in json.loads(str(arrays["good"])).items()}
-            models = list(map(Trees, arrays["features"], arrays["thresholds"], arrays["leaves"]))
-            return Prior(arrays["names"].tolist(), models, good)
+            models, corrections = (
+                list(map(Trees, *(arrays[f"{name} {part}"] for part in TREE_PARTS)))
+                for name in ("models", "corrections")
+            )
+            by_kernel = dict(zip(arrays["kernels"].tolist(), corrections, strict=True))
+            return Prior(arrays["names"].tolist(), models, by_kernel, good)
 
 
 def matrix(rows: Sequence[Mapping[str, float]], names: Sequence[str]) -> Floats:

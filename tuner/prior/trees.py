@@ -8,12 +8,19 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating]
 Indices = NDArray[np.integer]
 
-TREES, DEPTH, LEARNING_RATE = 300, 6, 0.1
+LEARNING_RATE = 0.1
 BINS = 48
-ROW_SHARE, FEATURE_SHARE = 0.3, 0.25  # that one tree sees
-SHRINKAGE = 1.0  # a weight that pulls each leaf towards zero
 LARGEST_RESIDUAL = 0.5  # so that a few very slow kernels do not take all the splits
-FORGIVEN = 0.9  # of the error that a group has in common, which changes no ranking within it
+
+
+@dataclass(frozen=True)
+class Settings:
+    trees: int
+    depth: int
+    row_share: float  # that one tree sees
+    feature_share: float
+    shrinkage: float  # a weight that pulls each leaf towards zero
+    forgiven: float = 0  # of the error that a group has in common, which changes no ranking within it
 
 
 @dataclass(frozen=True)
@@ -27,39 +34,46 @@ class Trees:
     def predict(self, x: Floats) -> Floats:
         trees, rows = np.arange(len(self.leaves))[:, None], np.arange(len(x))
         nodes = np.ones((len(trees), len(x)), np.intp)
-        for _ in range(DEPTH):
+        width = self.leaves.shape[1]
+        for _ in range(width.bit_length() - 1):
             nodes = 2 * nodes + (x[rows, self.features[trees, nodes]] > self.thresholds[trees, nodes])
-        total: Floats = self.leaves[trees, nodes - 2**DEPTH].sum(axis=0, dtype=np.float64)
+        total: Floats = self.leaves[trees, nodes - width].sum(axis=0, dtype=np.float64)
         return total
 
 
-def fit(x: Floats, y: Floats, weights: Floats, groups: Indices, generator: np.random.Generator) -> Trees:
+def fit(
+    x: Floats, y: Floats, weights: Floats, groups: Indices, settings: Settings, generator: np.random.Generator
+) -> Trees:
     edges = np.array([_edges(column) for column in x.T])
     bins = np.array(
         [np.searchsorted(cuts, column) for cuts, column in zip(edges, x.T, strict=True)], np.uint8
     )
-    features = np.zeros((TREES, 2**DEPTH), np.int16)
+    varied, ends = np.flatnonzero(bins.any(axis=1)), 2**settings.depth
+    groups = np.unique(groups, return_inverse=True)[1]
+    features = np.zeros((settings.trees, ends), np.int16)
     cuts, leaves = np.zeros_like(features), np.zeros(features.shape, np.float32)
     leaves[0] = np.average(y, weights=weights)
     residuals, every = y - leaves[0, 0], np.arange(len(y))
-    for tree in range(1, TREES):
+    for tree in range(1, settings.trees if len(varied) else 1):
         # A row is drawn more often the more it weighs, and then counts for less.
-        chance = np.minimum(1, ROW_SHARE * weights / weights.mean())
+        chance = np.minimum(1, settings.row_share * weights / weights.mean())
         rows = np.flatnonzero(generator.random(len(y)) < chance)
-        columns = generator.permutation(len(bins))[: 1 + int(FEATURE_SHARE * len(bins))]
+        columns = generator.permutation(varied)[: 1 + int(settings.feature_share * len(varied))]
         counts, seen = (weights / weights.mean() / chance)[rows], bins[columns][:, rows]
         common = np.bincount(groups, weights * residuals) / np.bincount(groups, weights)
-        sums = counts * (residuals - FORGIVEN * common[groups])[rows].clip(
+        sums = counts * (residuals - settings.forgiven * common[groups])[rows].clip(
             -LARGEST_RESIDUAL, LARGEST_RESIDUAL
         )
         nodes = np.ones(len(y), np.intp)
-        for width in (2**level for level in range(DEPTH)):
-            best, cuts[tree, width : 2 * width] = _best_splits(seen, nodes[rows] - width, width, sums, counts)
+        for width in (2**level for level in range(settings.depth)):
+            best, cuts[tree, width : 2 * width] = _best_splits(
+                seen, nodes[rows] - width, width, sums, counts, settings.shrinkage
+            )
             features[tree, width : 2 * width] = columns[best]
             nodes = 2 * nodes + (bins[features[tree, nodes], every] > cuts[tree, nodes])
-        nodes -= 2**DEPTH
-        total, count = (np.bincount(nodes[rows], values, 2**DEPTH) for values in (sums, counts))
-        leaves[tree] = LEARNING_RATE * total / (count + SHRINKAGE)
+        nodes -= ends
+        total, count = (np.bincount(nodes[rows], values, ends) for values in (sums, counts))
+        leaves[tree] = LEARNING_RATE * total / (count + settings.shrinkage)
         residuals -= leaves[tree, nodes]
     return Trees(features, edges[features, cuts].astype(np.float32), leaves)
 
@@ -73,7 +87,7 @@ def _edges(column: Floats) -> Floats:
 
 
 def _best_splits(
-    bins: Indices, nodes: Indices, width: int, sums: Floats, counts: Floats
+    bins: Indices, nodes: Indices, width: int, sums: Floats, counts: Floats, shrinkage: float
 ) -> tuple[Indices, ...]:
     """For each node of a level: the feature and the bin that lower the squared error most."""
     shape = width, len(bins), BINS
@@ -82,5 +96,5 @@ def _best_splits(
         np.bincount(places, np.tile(values, len(bins)), np.prod(shape)).reshape(shape).cumsum(axis=2)
         for values in (sums, counts)
     )
-    gain = left**2 / (few + SHRINKAGE) + (left[..., -1:] - left) ** 2 / (few[..., -1:] - few + SHRINKAGE)
+    gain = left**2 / (few + shrinkage) + (left[..., -1:] - left) ** 2 / (few[..., -1:] - few + shrinkage)
     return np.unravel_index(gain.reshape(width, -1).argmax(axis=1), shape[1:])

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 
 from tuner import Plan, Record
 from tuner.prior import Guess, Prior, opening_of, trees
-from tuner.prior.learning import examples_of, learn
+from tuner.prior.learning import OF_ALL, examples_of, learn
 from tuner.results.records import about
 from tuner.search import Outcome, Search
 from tuner.search.lookahead import Lookahead
@@ -39,7 +39,7 @@ def test_trees_learn_an_interaction():
     generator = np.random.default_rng(0)
     x = generator.integers(8, size=(1500, 4)).astype(np.float32)
     y = ((x[:, 0] > 3) & (x[:, 1] < 2)) + 0.1 * x[:, 2]
-    model = trees.fit(x[:1000], y[:1000], np.ones(1000), np.arange(1000) % 5, generator)
+    model = trees.fit(x[:1000], y[:1000], np.ones(1000), np.arange(1000) % 5, OF_ALL, generator)
     assert np.abs(model.predict(x[1000:]) - y[1000:]).mean() < 0.2 * np.abs(y - y.mean()).mean()
 
 
@@ -49,8 +49,10 @@ def test_trees_rank_within_groups_whose_levels_mislead():
     groups = np.repeat(np.arange(200), 10)
     level = generator.integers(8, size=200)[groups]
     x = (level + generator.integers(4, size=2000)).astype(np.float32)[:, None]
-    model = trees.fit(x, 0.15 * level - 0.1 * x[:, 0], np.ones(2000), groups, generator)
-    assert np.polyfit(x[:, 0], model.predict(x), 1)[0] < 0
+    y = 0.15 * level - 0.1 * x[:, 0]
+    for settings, sign in ((OF_ALL, -1), (replace(OF_ALL, forgiven=0), 1)):
+        model = trees.fit(x, y, np.ones(2000), groups, settings, generator)
+        assert np.sign(np.polyfit(x[:, 0], model.predict(x), 1)[0]) == sign
 
 
 def test_a_prior_finds_the_winner_of_shapes_that_it_has_not_seen(tmp_path, monkeypatch):
