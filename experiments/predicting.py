@@ -60,20 +60,20 @@ def card_for(wanted: str, store: Store) -> Card:
 
 def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store: Store) -> list[Config]:
     """Each variant's measured winner on this card, or else the one that a sweep would start from."""
-    own, freshness, names = store.read(), Freshness(*variants), {variant.name for variant in variants}
-    known = [
-        standings_of([r for r in records if r.variant in names], problem, card.name, freshness)
-        for records in (own, recorded("final"))
-    ]
-    configs = []
-    for variant in variants:
+    own = store.read()
+
+    def best_of(variant: Variant) -> Config:
         render(variant, problem, arch=card.arch)  # raises if it does not apply
-        rows = (row for standings in known if (row := standings.row(variant.name)) and row.time_us)
-        best = next(rows, None)
-        configs.append(
-            best.record.config if best else variant_choice(variant, problem, card.arch, own).config
-        )
-    return configs
+        if not variant.params:
+            return Config()
+        for records in (own, recorded("final")):
+            mine = [record for record in records if record.variant == variant.name]
+            row = standings_of(mine, problem, card.name, Freshness(*variants)).row(variant.name)
+            if row and row.time_us:
+                return row.record.config
+        return variant_choice(variant, problem, card.arch, own).config
+
+    return list(map(best_of, variants))
 
 
 def some_configs(variant: Variant, problem: Problem, card: Card, first: Config, count: int) -> list[Config]:

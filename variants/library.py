@@ -20,11 +20,19 @@ SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 @cache
 def built_in_variants(op: str) -> tuple[Variant, ...]:
     """An operation's variants in reading order: each after its parent, the longest line in fp32 first."""
+    return _in_reading_order([_built_in(op, name) for name in _built_in_files(op)])
+
+
+@cache
+def _built_in_files(op: str) -> dict[str, Path]:
     operation = known_operation(op)
     paths = _cuda_files(operation.folder) if operation.is_built_in else []
-    return _in_reading_order(
-        [read_variant(path.resolve(), SUFFIX.sub("", path.name), is_built_in=True) for path in paths]
-    )
+    return {SUFFIX.sub("", path.name): path.resolve() for path in paths}
+
+
+@cache
+def _built_in(op: str, name: str) -> Variant:
+    return read_variant(_built_in_files(op)[name], name, is_built_in=True)
 
 
 def _in_reading_order(variants: Sequence[Variant]) -> tuple[Variant, ...]:
@@ -64,20 +72,20 @@ def _cuda_files(folder: Path) -> list[Path]:
 
 def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     """The built-in variant of `op` with this name, or the variant in this file."""
-    built_in = {variant.name: variant for variant in built_in_variants(op)}
+    built_in = _built_in_files(op)
     if name_or_path in built_in:
-        return built_in[str(name_or_path)]
+        return _built_in(op, str(name_or_path))
     path = Path(name_or_path).expanduser()
     if not is_file(path):
         raise UserError(_not_found(path, op))
     path, name = path.resolve(), SUFFIX.sub("", path.name)
-    if name in built_in and built_in[name].path == path:
-        return built_in[name]
+    if built_in.get(name) == path:
+        return _built_in(op, name)
     if is_course_file(path):
         file = read_course_file(path)
         return replace(file, name=f"{name} (own)") if file.name in built_in else file
     variant = read_variant(path, name, False, known_operation(op))
-    is_taken = name in [other.name for other in built_in_variants(variant.operation.name)]
+    is_taken = name in _built_in_files(variant.operation.name)
     return replace(variant, name=f"{name} (own)") if is_taken else variant
 
 

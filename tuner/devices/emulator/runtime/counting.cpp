@@ -16,6 +16,7 @@ constexpr Facts FACTS[CLASSES] = {
     {"global_load", 33}, {"global_store", 0}, {"global_atomic", 33}, {"async_copy", 33}, {"bulk_copy", 0}};
 constexpr float MISS_CYCLES = 400;  // only to choose the longer of two chains
 constexpr u64 MOST_CLUSTERS = 32, ENOUGH_INSTRUCTIONS = 1500000;  // no further cluster starts after so many
+constexpr u64 FEWEST_ALIKE = 4, ENOUGH_ALIKE = 300000;  // nor after these, if all have run as many, within 1%
 constexpr u64 MOST_INSTRUCTIONS = 200000000, SECTOR = 32, LINE = 128, BANKS = 32;
 
 struct Tally { u64 instructions, lanes, divergent, wavefronts, ideal_wavefronts, sectors, ideal_sectors, lines, l2_sectors, collisions, products; };
@@ -276,9 +277,11 @@ string count_grid() {
   while (std::gcd(step, clusters) != 1) ++step;
   string samples;
   bool has_last = false;
-  for (u64 index = 0; index < std::min(clusters, MOST_CLUSTERS) && executed <= ENOUGH_INSTRUCTIONS; ++index) {
+  for (u64 index = 0, least = -1, most = 0; index < std::min(clusters, MOST_CLUSTERS) && executed <= ENOUGH_INSTRUCTIONS; ++index) {
+    if (index >= FEWEST_ALIKE && executed > ENOUGH_ALIKE && most <= 1.01 * least) break;
     const u64 cluster = (clusters / 3 + index * step) % clusters;
     samples += "," + count_cluster(cluster), executed += counter.executed, has_last |= cluster == clusters - 1;
+    least = std::min(least, counter.executed), most = std::max(most, counter.executed);
   }
   if (!has_last) count_cluster(clusters - 1);  // it is not typical, but has the largest indices
   counter = {};
