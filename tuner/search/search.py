@@ -193,11 +193,17 @@ class Search:
         return None
 
     def _spent_before(self, number: int) -> int:
-        """Trials are numbered as they arrive, so all workers agree on which ones fit the budget."""
-        self._history.update(self.study)
-        earlier = [trial for trial in self._history.trials[:number] if trial.state != TrialState.FAIL]
+        """Trials are numbered as they arrive, so all workers agree on which ones fit the budget.
+
+        What was given up keeps its place against a configuration that the sampler has yet to choose.
+        """
+        history = self._history
+        history.update(self.study)
+        earlier = [trial for trial in history.trials[:number] if trial.state != TrialState.FAIL]
         finished = [Config(trial.params) for trial in earlier if trial.state.is_finished()]
-        return len(earlier) - len(finished) + len(set(finished))
+        owed = set(filter(self._space.allows, history.failed)) - {Config(trial.params) for trial in earlier}
+        is_enqueued = "fixed_params" in history.trials[number].system_attrs
+        return len(earlier) - len(finished) + len(set(finished)) + (0 if is_enqueued else len(owed))
 
     def _give_up(self, number: int) -> None:
         with suppress(UpdateFinishedTrialError):

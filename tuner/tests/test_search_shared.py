@@ -168,6 +168,22 @@ def test_the_slower_of_two_equal_claims_yields(url, monkeypatch, budget, gets_an
         assert (config is not None) == gets_another
 
 
+def test_a_new_configuration_does_not_take_the_place_of_one_that_was_given_up(journal, monkeypatch):
+    leaving, quick, slow = (Search(SPACE, storage=journal, seed=seed) for seed in range(3))
+    held, ask, taken = leaving.ask(2), slow.study.ask, []
+
+    def overtaken():
+        """After `slow` has seen a free place, and nothing to try again."""
+        if not taken:
+            taken.append(quick.ask(2))
+            leaving.close()
+        return ask()
+
+    monkeypatch.setattr(slow.study, "ask", overtaken)
+    with quick, slow:
+        assert slow.ask(2) == held != taken[0]
+
+
 def test_a_trial_that_never_got_its_parameters_expires(journal):
     with Search(SPACE, storage=open_storage(journal, lease_s=0.2)) as search:
         only_study(journal).ask()
