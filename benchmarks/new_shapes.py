@@ -1,17 +1,20 @@
-"""How well the prior does on shapes that it has not seen, by replay of the recorded sweeps.
+"""How well the prior does on shapes that it has not seen.
 
-python benchmarks/new_shapes.py [--folds 6] [--on-card]
+python benchmarks/new_shapes.py [--folds 6] [--save FILE]
+python benchmarks/new_shapes.py --on-card FILE
 
-A shape is left out at all its batches, precisions and epilogues. Only what was measured on it can be chosen.
---on-card needs an H200. It lets the prior choose any configuration, as it does in use, and times its choice.
+A shape is left out at all its batches, precisions and epilogues. In the replay, only what was measured on it
+can be chosen. --save keeps what the prior chooses from all configurations, as it does in use, and --on-card
+times those choices on an H200.
 """
 
 import argparse
 import random
 from collections import Counter
-from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
@@ -26,10 +29,11 @@ from tuner.prior.learning import SWEEP, learn
 from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import RecordedTrials
 from tuner.timing.ceilings import Ceilings
-from variants import Source, load_variant, render
+from variants import Config, Problem, load_variant, render
 
 NEAR = 1.05
 FULL_SWEEP = 300  # trials
+SHOWN = 12  # of the worst
 
 
 class Reached(Exception):
@@ -58,69 +62,87 @@ def measurements(records: list[Record], guesses: list[Guess], cold: bool = False
     return count
 
 
-def first_choice(prior: Prior, record: Record) -> Source:
-    problem, arch, ceilings = (
-        record.problem,
-        record.architecture,
-        Ceilings(**recorded("ceilings")[-1].details),
-    )
+def first_choice(prior: Prior, record: Record) -> Guess:
+    problem, arch = record.problem, record.architecture
     spaces = {variant: variant.space(problem, arch) for variant in applicable_variants(problem, arch)}
-    _, variant, config = prior.guesses(spaces, problem, arch, ceilings)[0]
-    return render(variant, problem, config, arch)
+    return prior.guesses(spaces, problem, arch, Ceilings(**recorded("ceilings")[-1].details))[0]
 
 
 def judged(prior: Prior, sweep: pd.DataFrame) -> dict[str, Any]:
-    sweep = sweep.assign(guess=prior.times_of(list(sweep["features"]))).sort_values("guess")
-    records, ratios = list(sweep["record"]), sweep["time_us"] / sweep["time_us"].min()
-    op = records[0].problem.operation.name
-    guesses = [
-        Guess(us, load_variant(r.variant, op), r.config)
-        for us, r in zip(sweep["guess"], records, strict=True)
-    ]
-    row = {"problem": f"{records[0].problem}, {records[0].precision}", "measured": len(sweep)}
-    row |= {"chosen": records[0].variant, "over best": ratios.iloc[0], "at random": geometric_mean(ratios)}
-    row |= {"best_us": sweep["time_us"].min(), "choose": partial(first_choice, prior, records[0])}
-    if len(sweep) >= FULL_SWEEP:
+    op, guesses = sweep["layer"].iloc[0].partition(":")[0], []
+    for name, trials in sweep.groupby("variant"):
+        times = prior.times_of(variant := load_variant(name, op), list(trials["features"]))
+        guesses += [Guess(us, variant, config) for us, config in zip(times, trials["config"], strict=True)]
+    guesses.sort(key=lambda guess: guess.time_us)
+    records, best_us = list(sweep["record"]), sweep["time_us"].min()
+    ratios = {(record.variant, record.config): record.time_us / best_us for record in records}
+    row = {name: getattr(records[0], name) for name in ("layer", "batch", "precision")}
+    row |= {"group": "survey" if "seed" in records[0].details else "swept", "trials": len(records)}
+    row |= {"best_us": best_us, "at random": geometric_mean(ratios.values())}
+    row["over best"] = ratios[guesses[0].variant.name, guesses[0].config]
+    if row["group"] == "swept":
+        _, variant, config = first_choice(prior, records[0])
+        row |= {"variant": variant.name, "config": dict(config)}
+    if len(records) >= FULL_SWEEP:
         row["measurements"] = measurements(records, guesses)
         row["cold"] = measurements(records, guesses, cold=True)
     return row
 
 
-def left_out(folds: int) -> Iterator[dict[str, Any]]:
+def left_out(folds: int, fold: int) -> list[dict[str, Any]]:
     examples = all_examples()
     problems = {record.layer: record for record in examples["record"]}
     shapes = {
         layer: str([r.problem.settings[n] for n in r.problem.operation.sizes])
         for layer, r in problems.items()
     }
-    fold_of = pd.factorize(examples["layer"].map(shapes), sort=True)[0] % folds
-    for fold in range(folds):
-        prior = learn(examples[fold_of != fold])
-        swept = examples[(fold_of == fold) & [bool(record.source_hash) for record in examples["record"]]]
-        yield from (judged(prior, sweep) for _, sweep in swept.groupby(SWEEP))
+    is_out = pd.factorize(examples["layer"].map(shapes), sort=True)[0] % folds == fold
+    prior = learn(examples[~is_out])
+    swept = examples[is_out & [bool(record.source_hash) for record in examples["record"]]]
+    return [judged(prior, sweep) for _, sweep in swept.groupby(SWEEP)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folds", type=int, default=6)
-    parser.add_argument("--on-card", action="store_true")
-    options = parser.parse_args()
-    table = pd.DataFrame(left_out(options.folds))
-    if options.on_card:
-        with Judge("cuda") as judge:
-            timings = [judge.measure(choose()).timing for choose in table["choose"]]
-        table["over best"] = [timing.time_us for timing in timings] / table["best_us"]
-    print(table.drop(columns="choose").sort_values("over best").round(2).to_string(index=False))
-    for name, rows in (("All", table), ("Fully swept", table.dropna(subset="measurements"))):
+def timed(table: pd.DataFrame) -> pd.DataFrame:
+    sources = []
+    for row in table.itertuples():
+        problem = Problem.parse(row.layer, row.batch, row.precision)
+        sources.append(render(load_variant(row.variant, problem.operation.name), problem, Config(row.config)))
+    with Judge("cuda") as judge:
+        for compiled in [judge.submit(judge.compile, source) for source in sources]:
+            compiled.result()
+        times = [judge.measure(source).timing.time_us for source in sources]
+    return table.assign(**{"over best": times / table["best_us"]})
+
+
+def show(table: pd.DataFrame) -> None:
+    print(table.drop(columns="config").nlargest(SHOWN, "over best").round(2).to_string(index=False))
+    for name, rows in (*table.groupby("group"), ("fully swept", table.dropna(subset="measurements"))):
         ratios = rows["over best"]
         print(
             f"{name}, {len(rows)} problems: {geometric_mean(ratios):.2f} times the best, "
-            f"at most {ratios.max():.2f}, {(ratios > 2).sum()} over 2. "
+            f"at most {ratios.max():.2f}, {(ratios > 2).sum()} over 2, {(ratios < 1).sum()} under 1. "
             f"At random: {geometric_mean(rows['at random']):.2f}."
         )
     for name in ("measurements", "cold"):
         counts = table[name].dropna()
         print(f"To come within {NEAR - 1:.0%}, {name}: median {counts.median():g}, at most {counts.max():g}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folds", type=int, default=6)
+    parser.add_argument("--save", type=Path)
+    parser.add_argument("--on-card", type=Path)
+    options = parser.parse_args()
+    if options.on_card:
+        show(timed(pd.read_json(options.on_card).dropna(subset="config")))
+        return
+    with ProcessPoolExecutor() as pool:
+        folds = pool.map(partial(left_out, options.folds), range(options.folds))
+        table = pd.DataFrame(row for rows in folds for row in rows)
+    if options.save:
+        table.to_json(options.save)
+    show(table)
 
 
 if __name__ == "__main__":

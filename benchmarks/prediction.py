@@ -8,6 +8,7 @@ python benchmarks/prediction.py [--results FOLDER]... [--write]
 
 import argparse
 import json
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,11 +82,13 @@ def show_speedups(found, ratios):
 
 
 def show_counters():
-    freshness, errors = Freshness(), {"shared_wavefronts": {}, "global_sectors": {}}
+    freshness, errors = Freshness(), defaultdict(dict)
     for record in filter(freshness.is_fresh, Store(RECORDED).read(["counters"])):
         counted = totals(count(render(freshness.variant_of(record), record.problem, record.config)))
-        for name in (name for name in errors if record.details[name]):
-            errors[name][f"{record.workload} {record.variant}"] = counted[name] / record.details[name] - 1
+        for name, measured in record.details.items():
+            if measured:
+                ratio = counted[name.removesuffix("_as_compiled")] / measured
+                errors[name][f"{record.workload} {record.variant}"] = ratio - 1
     for name, each in errors.items():
         worst, close = max(each, key=lambda rung: abs(each[rung])), sum(abs(e) <= 0.05 for e in each.values())
         print(f"{name} within 5% of ncu's: {close} of {len(each)}; worst {worst} {each[worst]:+.1%}")
