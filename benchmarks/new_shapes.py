@@ -5,7 +5,7 @@ python benchmarks/new_shapes.py --on-card FILE
 
 A shape is left out at all its batches, precisions and epilogues. In the replay, only what was measured on it
 can be chosen. --save keeps what the prior chooses from all configurations, as it does in use, and --on-card
-times those choices on an H200.
+times each of those choices on a GPU, beside the winner of the recorded sweep.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from learn_prior import all_examples
 
@@ -29,7 +30,7 @@ from tuner.prior.learning import SWEEP, learn
 from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import RecordedTrials
 from tuner.timing.ceilings import Ceilings
-from variants import Config, Problem, load_variant, render
+from variants import Problem, Source, load_variant, render
 
 NEAR = 1.05
 FULL_SWEEP = 300  # trials
@@ -82,7 +83,12 @@ def judged(prior: Prior, sweep: pd.DataFrame) -> dict[str, Any]:
     row["over best"] = ratios[guesses[0].variant.name, guesses[0].config]
     if row["group"] == "swept":
         _, variant, config = first_choice(prior, records[0])
-        row |= {"variant": variant.name, "config": dict(config)}
+        winner = min(records, key=lambda record: record.time_us)
+        row |= {
+            "chosen": variant.name,
+            "winner": winner.variant,
+            "configs": [dict(config), dict(winner.config)],
+        }
     if len(records) >= FULL_SWEEP:
         row["measurements"] = measurements(records, guesses)
         row["cold"] = measurements(records, guesses, cold=True)
@@ -102,20 +108,27 @@ def left_out(folds: int, fold: int) -> list[dict[str, Any]]:
     return [judged(prior, sweep) for _, sweep in swept.groupby(SWEEP)]
 
 
+def pair_of(row: Any) -> list[Source]:
+    problem = Problem.parse(row.layer, row.batch, row.precision)
+    variants = [load_variant(name, problem.operation.name) for name in (row.chosen, row.winner)]
+    return [
+        render(variant, problem, variant.in_order(variant.first_values.replace(config)))
+        for variant, config in zip(variants, row.configs, strict=True)
+    ]
+
+
 def timed(table: pd.DataFrame) -> pd.DataFrame:
-    sources = []
-    for row in table.itertuples():
-        problem = Problem.parse(row.layer, row.batch, row.precision)
-        sources.append(render(load_variant(row.variant, problem.operation.name), problem, Config(row.config)))
+    pairs = list(map(pair_of, table.itertuples()))
     with Judge("cuda") as judge:
-        for compiled in [judge.submit(judge.compile, source) for source in sources]:
+        for compiled in [judge.submit(judge.compile, source) for pair in pairs for source in pair]:
             compiled.result()
-        times = [judge.measure(source).timing.time_us for source in sources]
-    return table.assign(**{"over best": times / table["best_us"]})
+        chosen, best = np.array([[judge.measure(s).timing.time_us for s in pair] for pair in pairs]).T
+        print(f"Timed on {judge.name}.")
+    return table.assign(best_us=best, **{"over best": chosen / best})
 
 
 def show(table: pd.DataFrame) -> None:
-    print(table.drop(columns="config").nlargest(SHOWN, "over best").round(2).to_string(index=False))
+    print(table.drop(columns="configs").nlargest(SHOWN, "over best").round(2).to_string(index=False))
     for name, rows in (*table.groupby("group"), ("fully swept", table.dropna(subset="measurements"))):
         ratios = rows["over best"]
         print(
@@ -135,7 +148,7 @@ def main() -> None:
     parser.add_argument("--on-card", type=Path)
     options = parser.parse_args()
     if options.on_card:
-        show(timed(pd.read_json(options.on_card).dropna(subset="config")))
+        show(timed(pd.read_json(options.on_card).dropna(subset="configs")))
         return
     with ProcessPoolExecutor() as pool:
         folds = pool.map(partial(left_out, options.folds), range(options.folds))

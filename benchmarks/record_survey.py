@@ -1,4 +1,4 @@
-"""Short sweeps of random layers, for the prior to learn from. Needs an H200.
+"""Short sweeps of random layers, for the prior to learn from. Needs a GPU.
 
 python benchmarks/record_survey.py FOLDER [--seconds 300] [--mixed]
 
@@ -13,7 +13,6 @@ import random
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -43,6 +42,13 @@ class ShortPlan(Plan):
 def surveyed() -> list[Record]:
     with gzip.open(FILE, "rt") as lines:
         return [Record.from_json(json.loads(line), FILE.name) for line in lines]
+
+
+def keep(records: Sequence[Record], **details: int) -> None:
+    with gzip.open(FILE, "at") as file:
+        for record in records:
+            kept = {key: value for key, value in record.to_json().items() if key in KEPT.split()}
+            print(json.dumps(kept | {"details": details or record.details}, separators=(",", ":")), file=file)
 
 
 @cache
@@ -76,18 +82,17 @@ def main() -> None:
     parser.add_argument("--mixed", action="store_true")
     options = parser.parse_args()
     deadline = time.time() + options.seconds
-    start = 1 + max((record.details["seed"] for record in surveyed()), default=-1)
+    start = 1 + max((record.details.get("seed", -1) for record in surveyed()), default=-1)
     seeds = range(start, start + int(4 * options.seconds))
     seeds = [seed for seed in seeds if not options.mixed or layer_of(seed).precision.name != "fp32"]
     with Judge("cuda") as quiet:
         assert Recorder(quiet, Store(options.folder)).ceilings
+    keep(Store(options.folder).read(["ceilings"]))
     with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
         sweeps = pool.map(partial(sweep, options.folder, deadline), seeds)
         for seed, records in zip(seeds, sweeps, strict=True):
-            with gzip.open(FILE, "at") if records else nullcontext() as file:
-                for record in records:
-                    kept = {key: value for key, value in record.to_json().items() if key in KEPT.split()}
-                    print(json.dumps(kept | {"details": {"seed": seed}}, separators=(",", ":")), file=file)
+            if records:
+                keep(records, seed=seed)
 
 
 if __name__ == "__main__":
