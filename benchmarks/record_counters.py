@@ -1,4 +1,4 @@
-"""Nsight Compute's counts for the ladder, which prediction.py holds the emulator's to. Needs an H200.
+"""Nsight Compute's counts for the ladder, which prediction.py holds the emulator's to. Needs a GPU.
 
 python benchmarks/record_counters.py
 
@@ -66,4 +66,4 @@ def counted() -> Iterator[Record]:
 
 if __name__ == "__main__":
     lines = [json.dumps(record.to_json(), separators=(",", ":")) + "\n" for record in counted()]
-    (RECORDED / "h200-counters.jsonl").write_text("".join(lines))
+    (RECORDED / "counters.jsonl").write_text("".join(lines))
