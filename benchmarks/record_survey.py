@@ -1,9 +1,9 @@
 """Short sweeps of random layers, for the prior to learn from. Needs a GPU.
 
-python benchmarks/record_survey.py FOLDER [--seconds 300] [--mixed]
+python benchmarks/record_survey.py FOLDER [--seconds 300] [--layers 1000] [--variant NAME]
 
 It goes on from the last seed that is recorded, and adds to recorded/survey.jsonl.gz.
---mixed leaves out the layers in fp32, which are more than half of all.
+With --variant it takes only the layers to which that one applies: use it for a new kernel.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -25,11 +26,14 @@ from tuner import Judge, Plan, Record, Store
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import run_sweep
 from tuner.sweep.trials import LiveTrials
+from variants.cards import HOPPER
+from variants.library import variants_of
 
 FILE = Path(__file__).with_name("recorded") / "survey.jsonl.gz"
 AT_ONCE, DEPTH = 8, 4  # sweeps, and trials of each
 PLAUSIBLE, OTHERS = 2.5, 2  # variants within so many times the best guess, and so many more at random
 GUESSES = 3  # of each variant
+MOST_SEEDS = 20_000
 KEPT = "format kind gpu arch multiprocessors layer batch precision variant config source_hash status time_us"
 
 
@@ -75,16 +79,24 @@ def sweep(folder: Path, deadline: float, seed: int) -> list[Record]:
     )
 
 
+def applies(name: str, seed: int) -> bool:
+    problem = layer_of(seed)
+    return any(v.name == name and not v.why_not(problem, HOPPER) for v in variants_of(problem.operation))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seconds", type=float, default=300)
-    parser.add_argument("--mixed", action="store_true")
+    parser.add_argument("--layers", type=int, default=1000)
+    parser.add_argument("--variant")
     options = parser.parse_args()
     deadline = time.time() + options.seconds
     start = 1 + max((record.details.get("seed", -1) for record in surveyed()), default=-1)
-    seeds = range(start, start + int(4 * options.seconds))
-    seeds = [seed for seed in seeds if not options.mixed or layer_of(seed).precision.name != "fp32"]
+    suitable = (
+        s for s in range(start, start + MOST_SEEDS) if not options.variant or applies(options.variant, s)
+    )
+    seeds = list(islice(suitable, options.layers))
     with Judge("cuda") as quiet:
         assert Recorder(quiet, Store(options.folder)).ceilings
     keep(Store(options.folder).read(["ceilings"]))
