@@ -122,8 +122,10 @@ def timed(table: pd.DataFrame) -> pd.DataFrame:
     with Judge("cuda") as judge:
         for compiled in [judge.submit(judge.compile, source) for pair in pairs for source in pair]:
             compiled.result()
-        chosen, best = np.array([[judge.measure(s).timing.time_us for s in pair] for pair in pairs]).T
+        timings = [[judge.measure(source).timing for source in pair] for pair in pairs]
+        chosen, best = np.array([[t.time_us if t else np.inf for t in pair] for pair in timings]).T
         print(f"Timed on {judge.name}.")
+    assert np.isfinite(best).all(), table[np.isinf(best)]
     return table.assign(best_us=best, **{"over best": chosen / best})
 
 
