@@ -1,9 +1,11 @@
 """The floor under a problem, on cards other than the one that was recorded."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from tuner.timing.ceilings import Ceilings, measure_ceilings
-from variants import Problem
+from variants import Problem, UserError
 from variants.precision import PRECISIONS
 
 FC7 = Problem.parse("gemm:K=4096,N=4096", 1)  # nearly all of its traffic is reading
@@ -11,6 +13,14 @@ FC7 = Problem.parse("gemm:K=4096,N=4096", 1)  # nearly all of its traffic is rea
 
 def t4(**rates):
     return Ceilings(8e6, 0.25e6, 230e3, 1e6, 1e6, 1, 4 * 2**20, **rates)
+
+
+def test_a_card_that_others_have_filled_is_named_as_the_cause():
+    gpu = Mock(
+        **{"allocate.side_effect": MemoryError, "card.memory_bytes": 80 * 2**30, "card.arch.number": 90}
+    )
+    with pytest.raises(UserError, match=r"needs 2\.0 GiB of its memory"):
+        measure_ceilings(gpu)
 
 
 def test_kernel_that_reads_at_the_read_only_rate_is_not_called_impossible():

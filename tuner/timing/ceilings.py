@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from variants import Problem
+from tuner.devices.base import Buffer
+from variants import Problem, UserError
 from variants.header import INCLUDE_FOLDER
 from variants.problem import PRECISIONS
 from variants.text import Body, read_text
@@ -66,6 +67,17 @@ class Ceilings:
         return max(self.memory_bytes, self.read_bytes or 0)
 
 
+def _large_buffers(gpu: "Gpu") -> tuple[Buffer, Buffer]:
+    size = min(2**28, gpu.card.memory_bytes // 64) // 4096 * 4096
+    try:
+        return gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
+    except MemoryError:
+        raise UserError(
+            f"Measuring the {gpu.card.name} needs {8 * size / 2**30:.1f} GiB of its memory, and less is free. "
+            "`nvidia-smi` shows what holds it."
+        ) from None
+
+
 def measure_ceilings(gpu: "Gpu") -> Ceilings:
     from tuner.timing import graphs
 
@@ -83,8 +95,8 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
         kernels += [f"{product}<8>", f"{product}<16>"]
     lines = Body(KERNELS, read_text(KERNELS), [INCLUDE_FOLDER]).lines({})
     module = gpu.compile("\n".join(line.text for line in lines), kernels)
-    size = min(2**28, gpu.card.memory_bytes // 64) // 4096 * 4096
-    first, second = gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
+    first, second = _large_buffers(gpu)
+    size = first.size
     second.randomize(0, 1)
     out, values = np.uint64(first.address), np.uint64(second.address)
 
