@@ -3,7 +3,7 @@
 python benchmarks/record_survey.py FOLDER [--seconds 300] [--layers 1000] [--variant NAME]
 
 It goes on from the last seed that is recorded, and adds to recorded/survey.jsonl.gz.
-With --variant it takes only the layers to which that one applies: use it for a new kernel.
+With --variant it takes only the layers to which that one applies, and always tries it.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def recorder(folder: Path) -> Recorder:
     return found
 
 
-def sweep(folder: Path, deadline: float, seed: int) -> list[Record]:
+def sweep(folder: Path, deadline: float, wanted: str | None, seed: int) -> list[Record]:
     if time.time() > deadline:
         return []
     problem, judge = layer_of(seed), recorder(folder).judge
@@ -70,6 +70,7 @@ def sweep(folder: Path, deadline: float, seed: int) -> list[Record]:
     every = list(dict.fromkeys(guess.variant for guess in found))
     count = len({guess.variant for guess in found if guess.time_us <= PLAUSIBLE * found[0].time_us})
     variants = every[:count] + random.Random(seed).sample(every[count:], min(OTHERS, len(every) - count))
+    variants += [v for v in every if v.name == wanted and v not in variants]
     first = {v: [guess.config for guess in found if guess.variant is v][:GUESSES] for v in variants}
     recorder(folder).store = Store(folder / str(seed))
     trials = LiveTrials(recorder(folder), problem)
@@ -101,7 +102,7 @@ def main() -> None:
         assert Recorder(quiet, Store(options.folder)).ceilings
     keep(Store(options.folder).read(["ceilings"]))
     with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
-        sweeps = pool.map(partial(sweep, options.folder, deadline), seeds)
+        sweeps = pool.map(partial(sweep, options.folder, deadline, options.variant), seeds)
         for seed, records in zip(seeds, sweeps, strict=True):
             if records:
                 keep(records, seed=seed)

@@ -41,10 +41,8 @@ def examples_of(records: Sequence[Record], ops: Collection[str]) -> pd.DataFrame
 
 
 def learn(examples: pd.DataFrame) -> Prior:
-    rows, kernels = (
-        list(examples["features"]),
-        examples["layer"].str.partition(":")[0] + "/" + examples["variant"],
-    )
+    rows = list(examples["features"])
+    kernels = examples["layer"].str.partition(":")[0] + "/" + examples["variant"]
     names = sorted({name for row in rows for name in row})
     x, y = matrix(rows, names), np.log(examples["time_us"].to_numpy() / list(map(features.bound_us, rows)))
     # A long search tells more than a short one, but not in proportion.

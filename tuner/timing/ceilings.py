@@ -73,8 +73,8 @@ def _large_buffers(gpu: "Gpu") -> tuple[Buffer, Buffer]:
         return gpu.allocate(size, np.float32), gpu.allocate(size, np.float32)
     except MemoryError:
         raise UserError(
-            f"Measuring the {gpu.card.name} needs {8 * size / 2**30:.1f} GiB of its memory, and less is free. "
-            "`nvidia-smi` shows what holds it."
+            f"Measuring the {gpu.card.name} needs {8 * size / 2**30:.1f} GiB of its memory. "
+            "Less is free: `nvidia-smi` shows what holds it."
         ) from None
 
 
