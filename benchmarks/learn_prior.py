@@ -3,6 +3,7 @@
 python benchmarks/learn_prior.py
 """
 
+from functools import cache
 from pathlib import Path
 
 from record_survey import surveyed
@@ -16,6 +17,7 @@ from tuner.prior.learning import examples_of, learn
 LAYERS = Path(__file__).with_name("recorded") / "layers"
 
 
+@cache
 def all_examples():
     return examples_of([*Store(LAYERS).read(), *surveyed(), *recorded()], operations_with_data())
 

@@ -6,13 +6,11 @@ Nsight Compute miscounts the wavefronts of a `cp.async.cg` under the predicate P
 twice: as it is, and with its copies in a function that is not inlined, where they need no predicate.
 """
 
-import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, takewhile
 
-import pandas as pd
 from prediction_cases import RECORDED, chosen_records
 
 from tuner import Record
@@ -20,8 +18,7 @@ from tuner.compile import build
 from tuner.devices.cuda.card import cards
 from tuner.results.freshness import Freshness
 from tuner.results.records import about
-from tuner.timing.counters import launch_each, ncu_path
-from tuner.workers.process import run_under
+from tuner.timing.counters import metrics_by_launch, run_ncu
 from variants import Source, render
 
 WAVEFRONTS = "memory_l1_wavefronts_shared"
@@ -34,16 +31,13 @@ def with_called_copies(source: Source) -> Source:
     return replace(source, lines=lines)
 
 
-def metrics(sources: Sequence[Source]) -> pd.DataFrame:
-    """A row for each source, added over its launches."""
-    ncu = [str(ncu_path()), "--clock-control", "none", "--profile-from-start", "off", "--csv"]
-    ncu += ["--print-units", "base", "--metrics", ",".join([WAVEFRONTS, *SECTORS])]
-    binaries, card = list(map(build, sources)), cards()[0]
+def measured(sources: Sequence[Source]) -> list[dict[str, int]]:
+    """Each source's metrics, added over its launches."""
+    binaries, card, names = list(map(build, sources)), cards()[0], [WAVEFRONTS, *SECTORS]
     with card.reserved():
-        _, output = run_under(ncu, launch_each, card, binaries)
-    rows = pd.read_csv(io.StringIO(output[output.index('"ID"') :]), thousands=",")
-    launches = rows.pivot_table(index="ID", columns="Metric Name", values="Metric Value")
-    return launches.groupby([i for i, source in enumerate(sources) for _ in source.launches]).sum()
+        output = run_ncu(card, binaries, names)
+    found = metrics_by_launch(output, [len(source.launches) for source in sources])
+    return [{name: int(sum(launch[name] for launch in launches)) for name in names} for launches in found]
 
 
 def counted() -> Iterator[Record]:
@@ -51,16 +45,15 @@ def counted() -> Iterator[Record]:
     ladder = [r for _, r in takewhile(lambda case: case[0] == "ladder", chosen_records(freshness))]
     for _, (*rungs,) in groupby(sorted(ladder, key=lambda r: r.layer), key=lambda r: r.layer):
         sources = [render(freshness.variant_of(r), r.problem, r.config) for r in rungs]
-        found = metrics([*sources, *map(with_called_copies, sources)])
-        for index, (rung, source) in enumerate(zip(rungs, sources, strict=True)):
+        found = measured([*sources, *map(with_called_copies, sources)])
+        for rung, source, compiled, called in zip(rungs, sources, found, found[len(rungs) :], strict=False):
             details = {
-                "shared_wavefronts": found[WAVEFRONTS][len(rungs) + index],
-                "shared_wavefronts_as_compiled": found[WAVEFRONTS][index],
-                "global_sectors": found[SECTORS].iloc[index].sum(),
+                "shared_wavefronts": called[WAVEFRONTS],
+                "shared_wavefronts_as_compiled": compiled[WAVEFRONTS],
+                "global_sectors": sum(compiled[name] for name in SECTORS),
             }
             kernel = {"variant": rung.variant, "config": rung.config, "source_hash": source.digest}
             machine = {"arch": card.arch.number, "multiprocessors": card.arch.multiprocessors}
-            details = {name: int(value) for name, value in details.items()}
             yield Record("counters", card.name, **machine, **about(rung.problem), **kernel, details=details)
 
 

@@ -60,7 +60,7 @@ def card_for(wanted: str, store: Store) -> Card:
 
 def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store: Store) -> list[Config]:
     """Each variant's measured winner on this card, or else the one that a sweep would start from."""
-    own = store.read()
+    own, freshness = store.read(), Freshness(*variants)
 
     def best_of(variant: Variant) -> Config:
         render(variant, problem, arch=card.arch)  # raises if it does not apply
@@ -68,7 +68,7 @@ def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store:
             return Config()
         for records in (own, recorded("final")):
             mine = [record for record in records if record.variant == variant.name]
-            row = standings_of(mine, problem, card.name, Freshness(*variants)).row(variant.name)
+            row = standings_of(mine, problem, card.name, freshness).row(variant.name)
             if row and row.time_us:
                 return row.record.config
         return variant_choice(variant, problem, card.arch, own).config

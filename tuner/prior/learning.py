@@ -53,7 +53,7 @@ def learn(examples: pd.DataFrame) -> Prior:
     emphases = generator.exponential(size=(MODELS, layers.max() + 1))[:, layers]
     models = [trees.fit(x, y, weights * each, sweeps, OF_ALL, generator) for each in emphases]
     errors = y - np.mean([model.predict(x) for model in models], axis=0)
-    errors -= OF_ALL.forgiven * (np.bincount(sweeps, weights * errors) / np.bincount(sweeps, weights))[sweeps]
+    errors = trees.less_common_part(errors, weights, sweeps, OF_ALL.forgiven)
     corrections = {
         str(kernel): trees.fit(x[own], errors[own], weights[own], sweeps[own], OF_ONE_VARIANT, generator)
         for kernel, own in kernels.groupby(kernels).indices.items()

@@ -54,16 +54,15 @@ def fit(
     cuts, leaves = np.zeros_like(features), np.zeros(features.shape, np.float32)
     leaves[0] = np.average(y, weights=weights)
     residuals, every = y - leaves[0, 0], np.arange(len(y))
+    # A row is drawn more often the more it weighs, and then counts for less.
+    chance = np.minimum(1, settings.row_share * weights / weights.mean())
+    worth = weights / weights.mean() / chance
     for tree in range(1, settings.trees if len(varied) else 1):
-        # A row is drawn more often the more it weighs, and then counts for less.
-        chance = np.minimum(1, settings.row_share * weights / weights.mean())
         rows = np.flatnonzero(generator.random(len(y)) < chance)
         columns = generator.permutation(varied)[: 1 + int(settings.feature_share * len(varied))]
-        counts, seen = (weights / weights.mean() / chance)[rows], bins[columns][:, rows]
-        common = np.bincount(groups, weights * residuals) / np.bincount(groups, weights)
-        sums = counts * (residuals - settings.forgiven * common[groups])[rows].clip(
-            -LARGEST_RESIDUAL, LARGEST_RESIDUAL
-        )
+        counts, seen = worth[rows], bins[columns][:, rows]
+        errors = less_common_part(residuals, weights, groups, settings.forgiven)
+        sums = counts * errors[rows].clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
         nodes = np.ones(len(y), np.intp)
         for width in (2**level for level in range(settings.depth)):
             best, cuts[tree, width : 2 * width] = _best_splits(
@@ -76,6 +75,11 @@ def fit(
         leaves[tree] = LEARNING_RATE * total / (count + settings.shrinkage)
         residuals -= leaves[tree, nodes]
     return Trees(features, edges[features, cuts].astype(np.float32), leaves)
+
+
+def less_common_part(errors: Floats, weights: Floats, groups: Indices, share: float) -> Floats:
+    """Takes that share of each group's mean away. Groups are numbered from 0, with no gaps."""
+    return errors - share * (np.bincount(groups, weights * errors) / np.bincount(groups, weights))[groups]
 
 
 def _edges(column: Floats) -> Floats:

@@ -45,6 +45,7 @@ STALLS = {
 STALL_METRIC = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
 SHOWN_STALLS = 3
 SECONDS = 600
+METRICS = [DURATION, *TOTALS.values(), *SHARES.values(), *map(STALL_METRIC.format, STALLS)]
 MOST_LAUNCHES = 20  # of a course file, which may make one for each image
 
 
@@ -65,7 +66,7 @@ def read_counters(judge: Judge, binaries: Sequence[Binary]) -> list[dict[str, An
     if any(binary.source.host and not binary.source.course for binary in binaries):
         raise NoCounters("Counters are read for a header's launches, and a host function names none.")
     try:
-        output = judge.under_tool(SECONDS, _run_ncu, binaries)
+        output = judge.under_tool(SECONDS, run_ncu, binaries)
     except (TimeoutError, WorkerDied):
         raise NoCounters(f"Nsight Compute did not end within {SECONDS} s.") from None
     if binaries and binaries[0].source.course:  # only its run tells what it launches
@@ -76,6 +77,10 @@ def read_counters(judge: Judge, binaries: Sequence[Binary]) -> list[dict[str, An
 
 
 def parse(output: str, launch_counts: Sequence[int]) -> list[dict[str, Any]]:
+    return [_summary(launches) for launches in metrics_by_launch(output, launch_counts)]
+
+
+def metrics_by_launch(output: str, launch_counts: Sequence[int]) -> list[list[dict[str, float]]]:
     """From what `ncu --csv` printed for that many launches of each variant in turn."""
     if "ERR_NVGPUCTRPERM" in output:
         raise NoCounters(
@@ -91,7 +96,7 @@ def parse(output: str, launch_counts: Sequence[int]) -> list[dict[str, Any]]:
         errors = [line for line in output.splitlines() if "ERROR" in line] or output.splitlines()[-1:]
         raise NoCounters(f"Nsight Compute gave no counters. {' '.join(errors[:1])}")
     launches = iter(by_launch.values())
-    return [_summary([next(launches) for _ in range(count)]) for count in launch_counts]
+    return [[next(launches) for _ in range(count)] for count in launch_counts]
 
 
 def _summary(launches: Sequence[dict[str, float]]) -> dict[str, Any]:
@@ -127,8 +132,7 @@ def launch_each(card: Card, binaries: Sequence[Binary]) -> None:
         runtime.profilerStop()
 
 
-def _run_ncu(card: Card, binaries: Sequence[Binary]) -> str:
-    metrics = [DURATION, *TOTALS.values(), *SHARES.values(), *map(STALL_METRIC.format, STALLS)]
+def run_ncu(card: Card, binaries: Sequence[Binary], metrics: Sequence[str] = METRICS) -> str:
     options = ["--clock-control", "none", "--profile-from-start", "off", "--csv", "--print-units", "base"]
     if any(binary.source.course for binary in binaries):
         options += ["--target-processes", "all", "--launch-count", str(MOST_LAUNCHES)]
