@@ -11,7 +11,7 @@ from record_survey import surveyed
 from experiments.priors import FILE, operations_with_data
 from experiments.recorded import recorded
 from tuner import Store
-from tuner.prior.learning import examples_of, learn
+from tuner.select.learning import examples_of, learn
 
 # Trials that are part of no sweep: the prior's own first choices, and what `optimize` timed with a warm L2.
 LAYERS = Path(__file__).with_name("recorded") / "layers"

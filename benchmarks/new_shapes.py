@@ -25,8 +25,8 @@ from learn_prior import all_examples
 from experiments.recorded import recorded
 from experiments.winners import applicable_variants
 from tuner import Judge, Plan, Record
-from tuner.prior import Guess, Prior, opening_of
-from tuner.prior.learning import SWEEP, learn
+from tuner.select import Guess, Prior, opening_of
+from tuner.select.learning import SWEEP, learn
 from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import RecordedTrials
 from tuner.timing.ceilings import Ceilings

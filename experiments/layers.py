@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from variants import Operation, Problem, UserError
 from variants.errors import suggestion
-from variants.problem import precision_order
+from variants.model.problem import precision_order
 
 SHAPE_BATCH = 1  # for a layer that is given as a shape
 

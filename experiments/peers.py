@@ -24,7 +24,7 @@ from tuner.devices.program import Buffers
 from tuner.timing.peer import Peer
 from variants import Problem, UserError
 from variants.errors import blaming_own_code
-from variants.peer import Form, Tensors
+from variants.model.peer import Form, Tensors
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu

@@ -5,11 +5,11 @@ from functools import cache
 
 from experiments.recorded import FOLDER, recorded
 from tuner import Record
-from tuner.prior import Guess, Prior
+from tuner.select import Guess, Prior
 from tuner.timing.ceilings import Ceilings
 from variants import Problem, Variant
 from variants.cards import Architecture
-from variants.operations import OPERATIONS
+from variants.model.operations import OPERATIONS
 
 FILE = FOLDER / "prior.npz"
 LEAST_LAYERS = 10  # fewer say too little about another

@@ -21,7 +21,7 @@ from tuner.timing.graphs import time_once
 from tuner.validate.validator import Validator
 from tuner.verdict import Status, Timing, Verdict
 from variants import Problem, UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 REPEATS = 5  # after one to warm up
 STREAMS = 3  # one for each of upload, kernel and download

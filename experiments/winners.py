@@ -10,9 +10,9 @@ from experiments.priors import guesses
 from experiments.recorded import recorded
 from tuner import Record, Status
 from tuner.judge import EMULATOR
-from tuner.prior import opening_of
 from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked
+from tuner.select import opening_of
 from variants import Config, Problem, UserError, Variant, built_in_variants
 from variants.cards import Architecture
 from variants.library import variants_of

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import kernellab.export  # noqa: F401  first, since importing it later would replace the function `export`
-from kernellab.commands.grading import grade
-from kernellab.commands.kernels import check, doctor, export, generate, layers, new, variants
-from kernellab.commands.networks import infer, train
-from kernellab.commands.programs import emulate
-from kernellab.commands.reporting import estimate, report
-from kernellab.commands.tuning import bench, calibrate, predict, profile, replay, reproduce, sweep
+from kernellab.api.grading import grade
+from kernellab.api.kernels import check, doctor, export, generate, layers, new, variants
+from kernellab.api.networks import infer, train
+from kernellab.api.programs import emulate
+from kernellab.api.reporting import estimate, report
+from kernellab.api.tuning import bench, calibrate, predict, profile, replay, reproduce, sweep
 from kernellab.result import Result
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from kernellab.pytorch.conv2d import replace_conv2d
     from kernellab.pytorch.model import optimize
     from variants import Operation, Tensor, UserError
-    from variants.operation import operation
+    from variants.model.operation import operation
 
 __all__ = [
     "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "calibrate", "check", "doctor",
@@ -40,7 +40,7 @@ _MODULES = {
     "UserError": "variants",
     "export_source": "kernellab.export.cuda_file",
     "load_ipython_extension": "kernellab.notebook",
-    "operation": "variants.operation",
+    "operation": "variants.model.operation",
     "optimize": "kernellab.pytorch.model",
     "replace_conv2d": "kernellab.pytorch.conv2d",
     "tune": "kernellab.one_call",

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from variants import Operation, UserError
 from variants.course import SIGNS
 from variants.files import write_output
-from variants.text import HEADER
+from variants.header.text import HEADER
 
 
 def is_cuda_text(variant: object) -> bool:

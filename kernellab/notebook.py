@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from kernellab.commands import COMMANDS
+from kernellab.api import COMMANDS
 from kernellab.result import Result
 from variants import UserError
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from kernellab.commands.tuning import sweep
+from kernellab.api.tuning import sweep
 from kernellab.result import Result
 from variants import Operation, Tensor, UserError
-from variants.operation import operation
-from variants.text import read_text
-from variants.tokens import tokens
+from variants.header.text import read_text
+from variants.header.tokens import tokens
+from variants.model.operation import operation
 
 Sizes = int | str | Sequence[int | str]
 

@@ -15,7 +15,7 @@ from reports.table import Column, Table, slug
 from reports.tables import HEADLINE_COLUMNS, problem_row, result_row
 from reports.wording import listed, tensors_of
 from variants import built_in_variants
-from variants.precision import LAYOUTS, PRECISIONS, precision_order
+from variants.model.precision import LAYOUTS, PRECISIONS, precision_order
 
 ALEXNET_CONVS = [layer.name for layer in CATALOGUE if layer.name.startswith("alexnet.conv")]
 MOST_VARIANTS = 10

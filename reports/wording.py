@@ -9,7 +9,7 @@ from reports.document import Code
 from reports.table import three_digits
 from tuner import Standings
 from variants import Problem
-from variants.precision import LAYOUTS, PRECISIONS
+from variants.model.precision import LAYOUTS, PRECISIONS
 
 SHORT_NAMES = "A shape is shortened to its sizes in order, then the initial and value of each option."
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from variants.tensor_map import TensorMap
+from variants.header.tensor_map import TensorMap
 
 # A string names a tensor or workspace; None is the null pointer to a tensor that the problem lacks.
 Argument = str | None | int | float | TensorMap

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from variants.errors import UserError, suggestion
 from variants.expression import Expression
-from variants.operations import find_operation
-from variants.problem import Problem
+from variants.header.text import HEADER, Body, Line, is_file, read_bytes
+from variants.header.variant import Variant
+from variants.model.operations import find_operation
+from variants.model.problem import Problem
 from variants.space import Config, Value
-from variants.text import HEADER, Body, Line, is_file, read_bytes
-from variants.variant import Variant
 
 MayRead = Callable[[Path], bool] | None
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from variants.course import is_course_file, read_course_file
 from variants.errors import UserError, suggestion
-from variants.header import read_variant
-from variants.operation import Operation
-from variants.operations import OPERATIONS, known_operation
-from variants.text import is_file
-from variants.variant import Variant
+from variants.header.reading import read_variant
+from variants.header.text import is_file
+from variants.header.variant import Variant
+from variants.model.operation import Operation
+from variants.model.operations import OPERATIONS, known_operation
 
 SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 

@@ -13,12 +13,12 @@ from functools import cache
 from pathlib import Path
 
 from variants.cards import Architecture
-from variants.problem import Problem
+from variants.header.text import read_text
+from variants.header.tokens import tokens
+from variants.header.variant import Variant
+from variants.model.problem import Problem
 from variants.source import COMPILER_OPTIONS, prelude, render
 from variants.space import Config
-from variants.text import read_text
-from variants.tokens import tokens
-from variants.variant import Variant
 
 ROOT = Path(__file__).parent.resolve()
 HASH_LENGTH = 16

@@ -15,13 +15,13 @@ from variants.cards import HOPPER, Architecture
 from variants.course import METHOD, CourseFile
 from variants.errors import UserError
 from variants.expression import Expression
-from variants.precision import numpy_type
-from variants.problem import Problem
+from variants.header.tensor_map import TensorMapRecipe
+from variants.header.text import Line
+from variants.header.tokens import tokens
+from variants.header.variant import LaunchRecipe, Scope, Variant
+from variants.model.precision import numpy_type
+from variants.model.problem import Problem
 from variants.space import Config
-from variants.tensor_map import TensorMapRecipe
-from variants.text import Line
-from variants.tokens import tokens
-from variants.variant import LaunchRecipe, Scope, Variant
 
 FILE_NAME = "kernel.cu"  # what compilers call the rendered text
 COMPILER_OPTIONS = ("--std=c++17",)

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from variants.errors import UserError
+from variants.header.text import HEADER, read_text
+from variants.header.variant import Variant
 from variants.library import SUFFIX
-from variants.text import HEADER, read_text
-from variants.variant import Variant
 
 TEMPLATES = Path(__file__).parent / "templates"
 

@@ -19,7 +19,7 @@ from tuner.validate.check import Finding
 from variants import Config, Problem, UserError
 from variants.course import INTERFACE, CourseFile, read_course_file
 from variants.files import check_output
-from variants.text import Line
+from variants.header.text import Line
 
 JOURNAL = "judged.jsonl"
 HIDDEN_BY_A_CARD = Status.WRONG, Status.CRASH, Status.INVALID  # it does not say on which line

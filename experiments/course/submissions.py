@@ -10,7 +10,7 @@ from tuner.compile.cache import cache_folder
 from tuner.course import build, confine
 from variants import UserError
 from variants.course import METHOD, CourseFile, is_course_file, read_course_file
-from variants.text import is_file
+from variants.header.text import is_file
 
 SOURCE_SUFFIXES = ".h", ".hpp", ".cuh", ".cu", ".inc", ".inl"
 

@@ -8,7 +8,7 @@ import numpy as np
 from experiments.data.files import load_bytes
 from experiments.data.text import numbered_lines, parse_numbers
 from variants import UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 
 def read_activations(folder: Path, index: int, sizes: Mapping[str, int]) -> dict[str, Array]:

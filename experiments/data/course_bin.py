@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from variants import UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 WORD_BYTES = 4
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from experiments.data.files import open_bytes, reading
 from variants import UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 CLASS_COUNT = 10
 

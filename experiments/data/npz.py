@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from experiments.data.files import MAX_LOADED_BYTES, check_limit
 from variants import UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError, TokenError, ValueError)
 

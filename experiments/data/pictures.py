@@ -12,7 +12,7 @@ import numpy as np
 from experiments.data.files import load_bytes
 from variants import UserError
 from variants.files import write_output
-from variants.operation import Array
+from variants.model.operation import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -10,7 +10,7 @@ import numpy as np
 
 from experiments.data.text import numbered_lines, parse_numbers
 from variants import UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 HEADER = re.compile(r"([\w.]+)\s*:\s*torch\.Size\s*\(\s*\[([\d\s,]*)\]\s*\)(.*)")
 SIZE = re.compile(r"\d{1,18}")

@@ -12,7 +12,7 @@ from experiments.data.npz import pickle_refusal, read_npz
 from experiments.data.values_txt import read_values_txt
 from variants import UserError
 from variants.files import write_output
-from variants.operation import Array
+from variants.model.operation import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -19,7 +19,7 @@ from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
 from tuner.verdict import Rejected
 from variants import UserError, Variant
-from variants.operation import Array
+from variants.model.operation import Array
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu

@@ -21,7 +21,7 @@ from experiments.networks.layers import (
 )
 from variants import UserError
 from variants.errors import suggestion
-from variants.operation import Array
+from variants.model.operation import Array
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from experiments.networks.schedule import STREAMS, Schedule
 from tuner.devices.base import Buffer, Device
 from tuner.devices.program import Program
-from variants.operation import Array
+from variants.model.operation import Array
 
 
 class Executor(ABC):

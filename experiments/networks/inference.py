@@ -20,8 +20,8 @@ from experiments.networks.runner import LayerCost, Runner
 from tuner import Record
 from tuner.devices.base import wrong_elements
 from variants import UserError
-from variants.operation import Array
-from variants.precision import PRECISIONS
+from variants.model.operation import Array
+from variants.model.precision import PRECISIONS
 
 FEW = 20  # images, for which the CPU's prediction is shown as well
 EMULATED_COUNT = 10

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from experiments.networks.schedule import Schedule
-from variants.operation import Array, Shape
+from variants.model.operation import Array, Shape
 
 Size = tuple[int, ...]
 Initializer = Callable[

@@ -8,7 +8,7 @@ from experiments.networks.layers import Conv, Dense, Dropout, Input, Layer, Pool
 from experiments.networks.schedule import STREAMS, Schedule
 from variants import UserError
 from variants.errors import suggestion
-from variants.precision import PRECISIONS
+from variants.model.precision import PRECISIONS
 
 Placed = Sequence[tuple[Layer, Input]]
 

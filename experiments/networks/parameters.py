@@ -9,7 +9,7 @@ import numpy as np
 from experiments.data import read_weights
 from experiments.networks.catalogue import Network, Recipe
 from experiments.networks.layers import Dense, Size, Weighted
-from variants.operation import Array
+from variants.model.operation import Array
 
 Weights = dict[str, Array]
 

@@ -7,8 +7,8 @@ from experiments.winners import applicable_variants
 from variants import Problem
 from variants.cards import Architecture
 from variants.library import has_kernels
-from variants.operation import Shape
-from variants.precision import PRECISIONS
+from variants.model.operation import Shape
+from variants.model.precision import PRECISIONS
 
 # These hold a slice for each step, where every other buffer is used whole by each.
 STREAMS = ("pixels", "labels", "key", "errors")

@@ -16,7 +16,7 @@ from experiments.networks.lowering import training_schedule
 from experiments.networks.parameters import Weights, from_buffers, initial_weights, to_buffers
 from tuner.devices.base import Buffer
 from variants import UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 FIRST_POINT, POINT_EVERY = 500, 6000  # images
 EMULATED_STEPS = 4

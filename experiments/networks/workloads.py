@@ -21,8 +21,8 @@ from experiments.networks.training import TrainingOptions, steps_at_once
 from experiments.peers import replayer, torch_graph
 from variants import Problem, UserError
 from variants.cards import HOPPER, Architecture
-from variants.operation import Array
-from variants.problem import PRECISIONS
+from variants.model.operation import Array
+from variants.model.problem import PRECISIONS
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu

@@ -1,4 +1,4 @@
-"""The command line: a task for each function of kernellab/commands/, with a flag for each keyword."""
+"""The command line: a task for each function of kernellab/api/, with a flag for each keyword."""
 
 import sys
 from collections.abc import Callable
@@ -11,8 +11,8 @@ from invoke.collection import Collection
 from invoke.context import Context
 from invoke.tasks import Task
 
+from kernellab.api import COMMANDS
 from kernellab.cli.parser import USAGE_ERROR, Kernellab
-from kernellab.commands import COMMANDS
 from kernellab.result import Result
 
 HELP = {

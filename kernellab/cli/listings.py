@@ -16,7 +16,7 @@ from variants import Config, Problem, Source, UserError, Variant
 from variants.cards import HOPPER, Architecture
 from variants.files import write_output
 from variants.library import variants_of
-from variants.operations import OPERATIONS
+from variants.model.operations import OPERATIONS
 
 if TYPE_CHECKING:
     from experiments.doctor import Part

@@ -12,13 +12,13 @@ from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
 from experiments.networks.training import TrainingOptions
 from experiments.networks.workloads import Workload, workloads_of
+from kernellab.api import File, Variants
 from kernellab.cli import options
 from kernellab.cli.options import Number, listed, positive_number, required, whole_number
-from kernellab.commands import File, Variants
 from tuner import Store
 from variants import Problem, UserError, Variant, built_in_variants
-from variants.operations import OPERATIONS
-from variants.precision import PRECISIONS
+from variants.model.operations import OPERATIONS
+from variants.model.precision import PRECISIONS
 
 
 def path(text: File) -> Path | None:

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from experiments.layers import find_problem
 from kernellab import cuda_text
-from kernellab.commands import Layer, Params, Variants
+from kernellab.api import Layer, Params, Variants
 from tuner import Judge, Plan
 from tuner.devices.cuda.card import local_architecture
 from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render
 from variants.cards import Architecture
 from variants.course import CourseFile
 from variants.library import variants_of
-from variants.operation import OWN
+from variants.model.operation import OWN
 
 Number = str | float | None
 Settings = str | Mapping[str, object]

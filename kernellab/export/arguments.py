@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from variants import Problem, UserError
-from variants.tensor import Array, SizedTensor
+from variants.model.tensor import Array, SizedTensor
 
 ALIGNMENT = 16  # bytes: the widest vector that a kernel loads or stores
 

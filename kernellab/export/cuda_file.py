@@ -18,9 +18,9 @@ from tuner.devices.cuda.tensor_maps import data_type
 from variants import Problem, Variant
 from variants.arguments import pack
 from variants.cards import Architecture
-from variants.precision import DTYPES
+from variants.header.tensor_map import TensorMap
+from variants.model.precision import DTYPES
 from variants.source import COMPILER_OPTIONS, Launch
-from variants.tensor_map import TensorMap
 
 MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)

@@ -17,9 +17,9 @@ from tuner.devices.cuda.device import CudaModule, Gpu
 from tuner.devices.program import Program
 from tuner.validate.validator import Validator
 from variants.arguments import pack
-from variants.operation import Array
+from variants.header.tensor_map import TensorMap
+from variants.model.operation import Array
 from variants.source import Launch
-from variants.tensor_map import TensorMap
 
 Addresses = Mapping[str, ctypes.c_uint64]
 KEPT_TENSOR_MAPS = 64  # an allocator hands out the same few addresses again and again

@@ -16,7 +16,7 @@ from tuner.compile import build
 from tuner.devices.cuda.card import Card, obstacle, visible_cards
 from tuner.verdict import Rejected
 from variants import Operation, Problem, UserError, load_variant, render
-from variants.operation import Array
+from variants.model.operation import Array
 
 if TYPE_CHECKING:
     from kernellab.export.launcher import Launcher

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernellab.export.arguments import Layout
 from variants import UserError
-from variants.operation import Array
+from variants.model.operation import Array
 
 
 class Library(ABC):

@@ -7,7 +7,7 @@ import numpy as np
 
 from tuner.devices.twin import twin_code
 from variants import Problem, UserError
-from variants.tensor import Array, SizedTensor
+from variants.model.tensor import Array, SizedTensor
 
 POOL = 251  # values that stand in the file for a tensor whose test data is not just random numbers
 SAMPLES = 500  # of each output, where the reference cannot run on the GPU

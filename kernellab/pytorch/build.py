@@ -24,7 +24,7 @@ from tuner.devices.cuda.card import obstacle
 from tuner.judge import EMULATOR
 from tuner.sweep.recorder import Recorder
 from variants import UserError
-from variants.precision import DTYPES, PRECISIONS, Precision
+from variants.model.precision import DTYPES, PRECISIONS, Precision
 
 
 @dataclass(frozen=True)

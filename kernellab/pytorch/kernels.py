@@ -11,7 +11,7 @@ from tuner.compile import Binary
 from tuner.devices.base import Buffer, Device, Module
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
-from variants.precision import numpy_type
+from variants.model.precision import numpy_type
 
 
 class _TensorBuffer:

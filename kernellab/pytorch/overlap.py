@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from variants import Source
-from variants.tensor_map import TensorMap
+from variants.header.tensor_map import TensorMap
 
 OPENING = re.compile(r"__global__[^{;]*?(\w+)\s*\(([^(){};]*)\)\s*\{")
 FIRST_ARCH = 90

@@ -6,7 +6,7 @@ import pytest
 import kernellab
 from tuner import Store
 from variants import UserError, load_variant
-from variants.precision import PRECISIONS
+from variants.model.precision import PRECISIONS
 from variants.starters import copy_variant
 
 

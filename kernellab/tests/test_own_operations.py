@@ -8,7 +8,7 @@ import pytest
 
 import kernellab
 from kernellab import Tensor, UserError, operation
-from kernellab.commands import with_keywords
+from kernellab.api import with_keywords
 from tuner import Store
 from tuner.results.freshness import Freshness
 

@@ -9,7 +9,7 @@ from reports.table import slug
 from reports.wording import counted
 from variants import Variant
 from variants.course import INTERFACE
-from variants.text import INCLUDE, is_file, without_header
+from variants.header.text import INCLUDE, is_file, without_header
 
 CONTEXT = 2
 MOST_ROWS, ROW_LENGTH = 110, 120  # a page and a quarter

@@ -7,7 +7,7 @@ from reports.evidence import Evidence
 from reports.table import Column, Table
 from reports.wording import listed
 from tuner import Record
-from variants.problem import PRECISIONS
+from variants.model.problem import PRECISIONS
 
 CEILING_COLUMNS = (
     Column("gpu", "Card"),

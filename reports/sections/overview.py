@@ -13,7 +13,7 @@ from reports.table import slug
 from reports.tables import setting_slug
 from reports.wording import SHORT_NAMES, arithmetic, counted, listed, options_for, tensors_of, times
 from tuner.installation import program
-from variants.precision import PRECISIONS
+from variants.model.precision import PRECISIONS
 
 FAMILIES = {
     "lab": ("lab-layers", "The lab's layers", "sweep --layer conv1"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from tuner.verdict import Rejected, Status
 from variants import Source
-from variants.precision import DTYPES, numpy_type
+from variants.model.precision import DTYPES, numpy_type
 from variants.source import Launch
 
 MARK = "kernellab: "

@@ -21,7 +21,7 @@ from tuner.devices.libcudart import report
 from tuner.verdict import Rejected, Status
 from variants import UserError
 from variants.course import METHOD
-from variants.operation import Array
+from variants.model.operation import Array
 from variants.source import Launch
 
 METHODS = f"{METHOD}_prolog", METHOD, f"{METHOD}_epilog"

@@ -8,7 +8,7 @@ import numpy as np
 
 from tuner.compile import Binary
 from variants import Problem
-from variants.operation import Array
+from variants.model.operation import Array
 from variants.source import Launch
 
 # By item size. As floats these are NaNs that no arithmetic makes, so an output that was never written

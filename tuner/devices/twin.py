@@ -1,7 +1,7 @@
 """An operation's reference as a float64 CUDA kernel, for sizes that NumPy would take too long over."""
 
 from variants import Problem
-from variants.header import INCLUDE_FOLDER
+from variants.header.reading import INCLUDE_FOLDER
 
 
 def twin_code(problem: Problem) -> str | None:

@@ -11,7 +11,7 @@ from tuner.timing.ceilings import Ceilings
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, UserError
 from variants.cards import HOPPER, Architecture
-from variants.operations import known_operation
+from variants.model.operations import known_operation
 from variants.space import Value
 
 FORMAT = 1

@@ -17,8 +17,8 @@ from pathlib import Path
 from tuner.results.records import Record
 from variants import UserError, load_variant
 from variants.files import as_input
-from variants.operation import OWN
-from variants.operations import known_operation
+from variants.model.operation import OWN
+from variants.model.operations import known_operation
 
 _warn_once = cache(logging.getLogger("kernellab").warning)
 

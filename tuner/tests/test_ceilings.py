@@ -6,7 +6,7 @@ import pytest
 
 from tuner.timing.ceilings import Ceilings, measure_ceilings
 from variants import Problem, UserError
-from variants.precision import PRECISIONS
+from variants.model.precision import PRECISIONS
 
 FC7 = Problem.parse("gemm:K=4096,N=4096", 1)  # nearly all of its traffic is reading
 

@@ -9,7 +9,7 @@ from tuner import Status
 from tuner.compile import build
 from variants import Problem, UserError, built_in_variants, load_variant, render
 from variants.cards import ARCHITECTURES, Architecture
-from variants.precision import PRECISIONS
+from variants.model.precision import PRECISIONS
 
 CONVOLUTIONS = [
     *("general", "general_tiled", "sliced", "general_winograd", "winograd_fused"),

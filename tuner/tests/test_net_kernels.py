@@ -6,7 +6,7 @@ import pytest
 
 from tuner import Status
 from variants import Problem, built_in_variants, render
-from variants.problem import OPERATIONS
+from variants.model.problem import OPERATIONS
 
 LAYERS = {
     "conv_pool": [

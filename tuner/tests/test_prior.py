@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from tuner import Plan, Record
-from tuner.prior import Guess, Prior, opening_of, trees
-from tuner.prior.learning import OF_ALL, examples_of, learn
 from tuner.results.records import about
 from tuner.search import Outcome, Search
 from tuner.search.lookahead import Lookahead
+from tuner.select import Guess, Prior, opening_of, trees
+from tuner.select.learning import OF_ALL, examples_of, learn
 from tuner.sweep.schedule import run_sweep
 from tuner.timing.ceilings import Ceilings
 from variants import Problem, load_variant
@@ -56,7 +56,7 @@ def test_trees_rank_within_groups_whose_levels_mislead():
 
 
 def test_a_prior_finds_the_winner_of_shapes_that_it_has_not_seen(tmp_path, monkeypatch):
-    monkeypatch.setattr("tuner.prior.learning.MODELS", 2)
+    monkeypatch.setattr("tuner.select.learning.MODELS", 2)
     records = [Record("ceilings", "Card", details=asdict(CEILINGS))] + [
         made_up(variant, layer(channels), config)
         for channels in (1, 2, 4, 6, 12, 16, 32, 48)

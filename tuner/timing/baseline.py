@@ -8,7 +8,7 @@ from tuner.devices.emulator import Emulator
 from tuner.validate.validator import Validator
 from tuner.verdict import Status, Timing, Verdict
 from variants import Problem
-from variants.header import INCLUDE_FOLDER
+from variants.header.reading import INCLUDE_FOLDER
 
 TIMED_FLOPS = 10**8  # the loop's time is linear in the batch, so a few images stand for all
 REPEATS = 3

@@ -9,9 +9,9 @@ import numpy as np
 
 from tuner.devices.base import Buffer
 from variants import Problem, UserError
-from variants.header import INCLUDE_FOLDER
-from variants.problem import PRECISIONS
-from variants.text import Body, read_text
+from variants.header.reading import INCLUDE_FOLDER
+from variants.header.text import Body, read_text
+from variants.model.problem import PRECISIONS
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu

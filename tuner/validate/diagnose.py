@@ -8,7 +8,7 @@ import numpy as np
 from tuner.devices.base import POISON, Buffer, Deviation, wrong_elements
 from tuner.devices.program import Buffers
 from variants import Problem
-from variants.operation import Array
+from variants.model.operation import Array
 
 STUDIED_ELEMENTS = 2**22  # of a larger output, only the part around the first wrong element is downloaded
 STUDIED_FLOPS = 10**9

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import combinations, cycle, product
 
 from variants import Problem, UserError
-from variants.operation import Shape
+from variants.model.operation import Shape
 
 Allowed = Callable[[Problem], bool]
 

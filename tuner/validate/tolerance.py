@@ -7,7 +7,7 @@ import numpy as np
 
 from tuner.compile import Binary
 from variants import Problem
-from variants.precision import DTYPES
+from variants.model.precision import DTYPES
 
 HALF_SUM = re.compile(
     r"\b(?:add|sub|fma)(?:\.[a-z]+)*\.b?f16(?:x2)?\s"  # atomics too

@@ -13,7 +13,7 @@ from tuner.validate.tolerance import Tolerance
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
 from variants.errors import blaming_own_code
-from variants.tensor import SizedTensor
+from variants.model.tensor import SizedTensor
 
 FEW_ELEMENTS = 32  # the error of fewer is too much a matter of chance
 MAX_DRAWS = 50

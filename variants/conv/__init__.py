@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from variants import epilogue
 from variants.conv.windows import Slide, correlate
-from variants.operation import operation
-from variants.precision import DTYPES, LAYOUTS
-from variants.tensor import Array, Tensor
+from variants.model import epilogue
+from variants.model.operation import operation
+from variants.model.precision import DTYPES, LAYOUTS
+from variants.model.tensor import Array, Tensor
 
 TERMS = "C // GROUPS * K_H * K_W"
 IMAGES: dict[str, Any] = {"image": "B", "channel": "C", "row": "H", "column": "W"}

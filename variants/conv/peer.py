@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from variants import Problem
-from variants.peer import Form, Tensors, epilogue, has_epilogue
+from variants.model.peer import Form, Tensors, epilogue, has_epilogue
 
 
 def forms(problem: Problem) -> list[Form]:

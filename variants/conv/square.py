@@ -3,8 +3,8 @@
 from functools import partial
 
 from variants.conv import conv
-from variants.operation import operation
-from variants.tensor import Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Tensor
 
 DERIVED = {f"{side}_OUT": f"({side} + 2 * PAD - K) // STRIDE + 1" for side in "HW"}
 FILTERS = Tensor(output_channel="M", channel="C", row="K", column="K", scale="(C * K * K) ** -0.5")

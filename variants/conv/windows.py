@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from variants.tensor import Array
+from variants.model.tensor import Array
 
 WINDOW_ELEMENTS = 2**18
 

@@ -1,9 +1,9 @@
 """GEMM, the dense layer, all row-major: y[b, n] = bias[n] + sum of x[b, k] * w[k, n]."""
 
-from variants import epilogue
-from variants.operation import operation
-from variants.precision import DTYPES
-from variants.tensor import Array, Tensor
+from variants.model import epilogue
+from variants.model.operation import operation
+from variants.model.precision import DTYPES
+from variants.model.tensor import Array, Tensor
 
 
 def mistakes(w: Array, bias: Array) -> dict[str, dict[str, Array]]:

@@ -6,7 +6,7 @@ PyTorch reaches cuBLASLt's fused kernels for a bias and for ReLU. Other epilogue
 from typing import Any
 
 from variants import Problem
-from variants.peer import Form, Tensors, epilogue, has_epilogue
+from variants.model.peer import Form, Tensors, epilogue, has_epilogue
 
 
 def forms(problem: Problem) -> list[Form]:

@@ -7,9 +7,9 @@ import pytest
 
 from variants import Problem, built_in_variants, render
 from variants.cards import HOPPER
-from variants.operations import OPERATIONS
-from variants.text import read_text
-from variants.tokens import tokens
+from variants.header.text import read_text
+from variants.header.tokens import tokens
+from variants.model.operations import OPERATIONS
 
 
 @pytest.mark.parametrize(

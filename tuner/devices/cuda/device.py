@@ -19,8 +19,8 @@ from tuner.devices.twin import twin_code
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
 from variants.arguments import pack
-from variants.operation import Array
-from variants.precision import DTYPES
+from variants.model.operation import Array
+from variants.model.precision import DTYPES
 from variants.source import Launch
 
 GUARD_BYTES = 2**16

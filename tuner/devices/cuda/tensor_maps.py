@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from variants.tensor_map import SWIZZLES, TensorMap
+from variants.header.tensor_map import SWIZZLES, TensorMap
 
 DATA_TYPES = {"float16": "FLOAT16", "bfloat16": "BFLOAT16", "float32": "FLOAT32", "float64": "FLOAT64"}
 SMALL_TENSOR_BYTES = 2**17

@@ -12,7 +12,7 @@ from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.emulator.host_module import HostModule
 from tuner.devices.emulator.module import EmulatedModule
 from variants import Problem
-from variants.operation import Array
+from variants.model.operation import Array
 
 MARGIN = 2**24  # untouched bytes around a buffer, so that a stray access does not land in the next one
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from tuner.compile import for_emulator
 from tuner.verdict import Status
-from variants.tensor_map import TensorMap
+from variants.header.tensor_map import TensorMap
 
 FAILURES = {1: Status.CRASH, 2: Status.WRONG, 3: Status.NOT_CHECKED, 4: Status.INVALID, 5: Status.CRASH}
 TENSOR_MAP_MARK = 0x50414D54

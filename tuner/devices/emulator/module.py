@@ -16,8 +16,8 @@ from tuner.devices.base import Buffer, Module
 from tuner.devices.emulator.library import FAILURES, EmuKernel, EmuLaunch, encode_tensor_map, library
 from tuner.verdict import Rejected, Status
 from variants.arguments import pack
+from variants.header.tensor_map import TensorMap
 from variants.source import FILE_NAME, Launch
-from variants.tensor_map import TensorMap
 
 MULTIPROCESSORS = 132
 DEVICE_BIT = 1 << 46  # flipped in an array's address, so that host code faults where it follows the pointer

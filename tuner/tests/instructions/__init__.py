@@ -13,8 +13,8 @@ import numpy as np
 from tuner.compile import Binary
 from tuner.compile.nvrtc import Cubin
 from tuner.tests.instructions.values import FLOATS, elements, operand, parts
+from variants.header.tensor_map import TensorMap
 from variants.source import Launch
-from variants.tensor_map import TensorMap
 
 FOLDER = Path(__file__).parent
 ANSWERS = FOLDER / "hopper.txt"

@@ -6,7 +6,7 @@ from variants.conv import IMAGES, conv, mistakes
 from variants.conv.square import DERIVED, FILTERS, square
 from variants.conv.windows import Slide, correlate
 from variants.inference.pool import pool
-from variants.tensor import Array, Tensor
+from variants.model.tensor import Array, Tensor
 
 
 @square(

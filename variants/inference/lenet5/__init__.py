@@ -6,8 +6,8 @@ import numpy as np
 
 from variants.inference.conv_pool import conv_pool
 from variants.inference.softmax import softmax
-from variants.operation import operation
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Array, Tensor
 
 FILTERS = {"conv1": (6, 3, 5, 5), "conv2": (16, 6, 5, 5)}
 MATRICES = {"fc1": (400, 120), "fc2": (120, 84), "fc3": (84, 10)}

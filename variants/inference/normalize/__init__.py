@@ -1,7 +1,7 @@
 """From bytes, as data sets store them, to a network's input: y = x * affine[0] + affine[1]."""
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array, Tensor
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array, Tensor
 
 
 @elementwise(

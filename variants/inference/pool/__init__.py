@@ -5,8 +5,8 @@ from functools import partial, reduce
 import numpy as np
 
 from variants.conv import IMAGES
-from variants.operation import operation
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Array, Tensor
 
 POOLED = Tensor(image="B", channel="C", row="H_OUT", column="W_OUT")
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from variants.conv import IMAGES
-from variants.operation import operation
-from variants.precision import DTYPES, LAYOUTS
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.precision import DTYPES, LAYOUTS
+from variants.model.tensor import Array, Tensor
 
 
 @operation(

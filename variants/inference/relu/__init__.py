@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array
 
 
 @elementwise(outputs={"y": ROWS}, inputs={"x": ROWS})

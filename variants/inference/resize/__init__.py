@@ -5,8 +5,8 @@ Truncation makes the last bit matter, so the arithmetic is float64 in a fixed or
 
 import numpy as np
 
-from variants.operation import operation
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Array, Tensor
 
 
 def flat_patches(generator: np.random.Generator, size: tuple[int, ...]) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array, Tensor
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array, Tensor
 
 LOGITS = Tensor("B", "N", values=(998, 1002))  # they overflow a kernel that does not subtract the largest
 

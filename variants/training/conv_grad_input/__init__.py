@@ -4,7 +4,7 @@ import numpy as np
 
 from variants.conv import IMAGES, OUTPUTS
 from variants.conv.square import FILTERS, square
-from variants.tensor import Array, Tensor
+from variants.model.tensor import Array, Tensor
 
 
 @square(

@@ -1,7 +1,7 @@
 """The step down the gradient, with weight decay."""
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array, Tensor
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array, Tensor
 
 # Learning rate, momentum and decay: far above real ones, so that a wrong update cannot hide behind the
 # weight that it is added to.

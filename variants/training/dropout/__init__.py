@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array, Tensor
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array, Tensor
 
 KEY = Tensor(number=1, dtype="uint32", values=(0, 2**32))
 SOME_REMAIN = "PERCENT < 100  # PERCENT must be under 100"

@@ -1,7 +1,7 @@
 """A dense layer's gradient and the step down it, fused, so that the gradient is never stored."""
 
-from variants.operation import operation
-from variants.tensor import Array
+from variants.model.operation import operation
+from variants.model.tensor import Array
 from variants.training.descend import RATES, descend
 from variants.training.gemm_grad_weights import gemm_grad_weights
 

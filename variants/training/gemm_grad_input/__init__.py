@@ -1,7 +1,7 @@
 """The gradient at the input of a dense layer, y = x w + bias."""
 
-from variants.operation import operation
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Array, Tensor
 
 
 @operation(

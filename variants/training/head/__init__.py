@@ -6,8 +6,8 @@ Besides dx it gives `hidden` and `dy`, of which the dense layer's own gradient i
 import numpy as np
 
 from variants.inference.softmax import softmax
-from variants.operation import operation
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Array, Tensor
 from variants.training.dropout import KEY, SOME_REMAIN, dropout_factors
 from variants.training.output_error import LABELS, output_error
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from variants.operation import operation
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Array, Tensor
 from variants.training.descend import RATES
 from variants.training.dropout import KEY, SOME_REMAIN
 from variants.training.gemm_descend import gemm_descend

@@ -1,7 +1,7 @@
 """A running sum of gradients, in which the older ones fade."""
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array
 from variants.training.descend import RATES
 
 

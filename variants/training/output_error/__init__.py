@@ -5,8 +5,8 @@ That is the gradient of half the squared error at y, and of the cross-entropy at
 
 import numpy as np
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array, Tensor
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array, Tensor
 
 LABELS = Tensor(row="B", dtype="uint8", values=(0, "min(N, 256)"))
 

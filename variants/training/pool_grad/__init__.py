@@ -2,7 +2,7 @@
 
 from variants.conv import IMAGES
 from variants.inference.pool import POOLED, pool, pooling
-from variants.tensor import Array, Tensor
+from variants.model.tensor import Array, Tensor
 from variants.training.relu_grad import with_ties
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array, Tensor
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array, Tensor
 
 
 def with_ties(generator: np.random.Generator, size: tuple[int, ...]) -> Array:

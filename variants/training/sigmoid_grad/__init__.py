@@ -1,7 +1,7 @@
 """The gradient through a sigmoid, from its output."""
 
-from variants.elementwise import ROWS, elementwise
-from variants.tensor import Array
+from variants.model.elementwise import ROWS, elementwise
+from variants.model.tensor import Array
 
 
 @elementwise(outputs={"dx": ROWS}, inputs={"dy": ROWS, "y": ROWS})

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from variants.inference.sigmoid import sigmoid
-from variants.operation import operation
-from variants.tensor import Array, Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Array, Tensor
 from variants.training.descend import descend
 
 STATE = {

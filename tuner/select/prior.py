@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.prior import features
-from tuner.prior.trees import Floats, Trees
+from tuner.select import features
+from tuner.select.trees import Floats, Trees
 from tuner.timing.ceilings import Ceilings
 from variants import Config, Problem, Variant
 from variants.cards import Architecture

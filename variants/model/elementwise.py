@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from variants.operation import operation
-from variants.tensor import Tensor
+from variants.model.operation import operation
+from variants.model.tensor import Tensor
 
 ROWS = Tensor("B", "N")
 

@@ -3,6 +3,6 @@
 Its times only rank. They are never shown, stored or compared with a measurement.
 """
 
-from tuner.prior.prior import Guess, Prior, opening_of
+from tuner.select.prior import Guess, Prior, opening_of
 
 __all__ = ["Guess", "Prior", "opening_of"]

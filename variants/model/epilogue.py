@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from variants.tensor import Array
+from variants.model.tensor import Array
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "RELU": lambda y: np.maximum(y, 0),

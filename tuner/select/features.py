@@ -8,7 +8,7 @@ from functools import cache
 from tuner.timing.ceilings import Ceilings
 from variants import Config, Problem, UserError, Variant, load_variant
 from variants.cards import Architecture
-from variants.variant import Scope
+from variants.header.variant import Scope
 
 USUAL_REGISTERS = 64  # where the header has no estimate of its own
 SMALLEST_US = 2.0  # what a kernel with no work takes, from a cold L2

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernellab.commands import RESULTS, File, Layer, Params, Variants, command
+from kernellab.api import RESULTS, File, Layer, Params, Variants, command
 from kernellab.result import Result
 
 

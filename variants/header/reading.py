@@ -7,18 +7,25 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from variants import tensor_map
 from variants.errors import UserError
 from variants.expression import FUNCTIONS, Expression
-from variants.operation import Operation
-from variants.operations import find_operation
-from variants.precision import DTYPES, INTEGERS, PRECISIONS
+from variants.header import tensor_map
+from variants.header.table import NEWER_KEYS, TOP_KEYS, Table
+from variants.header.tensor_map import TensorMapRecipe
+from variants.header.text import HEADER, Body, find_file, read_text, without_header
+from variants.header.tokens import tokens
+from variants.header.variant import (
+    MACHINE_NAMES,
+    RECTANGULAR,
+    REUSABLE_NAMES,
+    LaunchRecipe,
+    Variant,
+    Workspace,
+)
+from variants.model.operation import Operation
+from variants.model.operations import find_operation
+from variants.model.precision import DTYPES, INTEGERS, PRECISIONS
 from variants.space import Value
-from variants.table import NEWER_KEYS, TOP_KEYS, Table
-from variants.tensor_map import TensorMapRecipe
-from variants.text import HEADER, Body, find_file, read_text, without_header
-from variants.tokens import tokens
-from variants.variant import MACHINE_NAMES, RECTANGULAR, REUSABLE_NAMES, LaunchRecipe, Variant, Workspace
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
@@ -29,7 +36,7 @@ ALGORITHMS = ("direct", "fast")
 MAX_PARAMS = 64
 MAX_VALUES = 10_000
 MAX_DERIVED = 200
-INCLUDE_FOLDER = Path(__file__).parent / "include"
+INCLUDE_FOLDER = Path(__file__).parents[1] / "include"
 IMPLIED_BY_USE = ("BIAS", "RELU")  # in a header without `supports`
 
 

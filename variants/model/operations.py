@@ -10,7 +10,7 @@ from tokenize import open as open_source
 
 from variants.errors import UserError, blaming_own_code, suggestion
 from variants.files import as_input
-from variants.operation import OWN, ROOT, Operation
+from variants.model.operation import OWN, ROOT, Operation
 
 
 class _BuiltIn(Mapping[str, Operation]):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from variants.errors import UserError
-from variants.operation import Operation
-from variants.operations import OPERATIONS, find_operation
-from variants.precision import DTYPES, LAYOUTS, PRECISIONS, DType, Precision, precision_order
-from variants.shape import completed, parse_assignments, read_shape, settings, spelled
-from variants.tensor import Array, Shape, SizedTensor
+from variants.model.operation import Operation
+from variants.model.operations import OPERATIONS, find_operation
+from variants.model.precision import DTYPES, LAYOUTS, PRECISIONS, DType, Precision, precision_order
+from variants.model.shape import completed, parse_assignments, read_shape, settings, spelled
+from variants.model.tensor import Array, Shape, SizedTensor
 
 __all__ = ["OPERATIONS", "PRECISIONS", "Precision", "Problem", "parse_assignments", "precision_order"]
 

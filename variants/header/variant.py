@@ -8,12 +8,12 @@ from pathlib import Path
 from variants.cards import Architecture
 from variants.errors import UserError, suggestion
 from variants.expression import Expression
-from variants.operation import Operation
-from variants.problem import Problem
-from variants.shape import parse_assignments
+from variants.header.tensor_map import TensorMapRecipe
+from variants.header.text import Body
+from variants.model.operation import Operation
+from variants.model.problem import Problem
+from variants.model.shape import parse_assignments
 from variants.space import Config, Rule, Space, Value
-from variants.tensor_map import TensorMapRecipe
-from variants.text import Body
 
 REUSABLE_NAMES = ("NHWC", "BFLOAT", "SMS")  # a variant may give them meanings of its own
 MACHINE_NAMES = ("ARCH", "SHARED_LIMIT", "REAL_BYTES", "OPERAND_BYTES", "OPERAND_PARTS", *REUSABLE_NAMES)

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from tuner.prior import features, trees
-from tuner.prior.prior import Prior, matrix
 from tuner.results.freshness import Freshness
 from tuner.results.records import Record
+from tuner.select import features, trees
+from tuner.select.prior import Prior, matrix
 from tuner.timing.ceilings import Ceilings
 
 SWEEP = ["layer", "batch", "precision", "gpu"]

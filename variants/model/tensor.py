@@ -10,7 +10,7 @@ import numpy as np
 
 from variants.errors import UserError, suggestion
 from variants.expression import evaluate, parsed
-from variants.precision import DTYPES, INTEGERS, numpy_type
+from variants.model.precision import DTYPES, INTEGERS, numpy_type
 
 Shape = Mapping[str, int]
 Array = np.ndarray[Any, np.dtype[Any]]

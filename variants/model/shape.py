@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from variants.errors import UserError
-from variants.operation import Operation, Shape
+from variants.model.operation import Operation, Shape
 
 MAX_SIZE = 2**30
 TRUTHS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernellab.commands import RESULTS, File, Layer, Variants, command
+from kernellab.api import RESULTS, File, Layer, Variants, command
 from kernellab.result import Result
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from kernellab.commands import RESULTS, File, Layer, Variants, command
+from kernellab.api import RESULTS, File, Layer, Variants, command
 from kernellab.result import Result
 
 

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from kernellab.commands import RESULTS, File, Variants, command
+from kernellab.api import RESULTS, File, Variants, command
 from kernellab.result import Result
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernellab.commands import File, command
+from kernellab.api import File, command
 from kernellab.result import Result
 
 

@@ -14,15 +14,15 @@ import numpy as np
 
 from variants.errors import UserError, blaming_own_code, suggestion
 from variants.expression import evaluate, parsed
-from variants.fingerprint import fingerprint
-from variants.precision import DTYPES
-from variants.tensor import Array, Number, Role, Shape, SizedTensor, Tensor
+from variants.model.fingerprint import fingerprint
+from variants.model.precision import DTYPES
+from variants.model.tensor import Array, Number, Role, Shape, SizedTensor, Tensor
 
 __all__ = ["Array", "Operation", "Shape", "Tensor", "operation"]
 
 Function = Callable[..., Any]
 
-ROOT = Path(__file__).parent
+ROOT = Path(__file__).parents[1]
 OWN: dict[str, "Operation"] = {}  # users' operations in this process: the latest of each name
 
 
@@ -67,7 +67,7 @@ class Operation:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.is_built_in or self.path:
-            return _call_by_name, ("variants.operations:find_operation", str(self.path or self.name))
+            return _call_by_name, ("variants.model.operations:find_operation", str(self.path or self.name))
         return _unpickled, (self._pickled.name,)
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from variants.operation import Shape
+from variants.model.operation import Shape
 
 Tensors = dict[str, Any]  # PyTorch's, by name
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernellab.commands import File, command
+from kernellab.api import File, command
 from kernellab.result import Result
 
 

@@ -1,0 +1,1 @@
+"""What is computed: operations, their tensors, and problems, which are operations at one size."""
