@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from tuner.compile import for_emulator, host_function, includes, nvrtc, signature, stand_in
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
+from tuner.compile.machine_code import code_hash
 from tuner.compile.nvrtc import CompileError, Cubin
 from tuner.compile.screening import screen
 from tuner.course import build as course
@@ -27,10 +29,10 @@ class Binary:
     precision: str = ""  # a course file's own class, whatever the problem's
     libraries: Sequence[Path] = ()  # that a course file's program loads
 
-    @property
+    @cached_property
     def identity(self) -> str:
-        """Equal for configurations that differ in name only."""
-        return self.cubin.digest + self.source.plan
+        """The hash of its machine code and launches, which no name in the source can change."""
+        return code_hash(self.source, self.cubin)
 
 
 def build(source: Source, emulated: bool = False, line_numbers: bool = False) -> Binary:
