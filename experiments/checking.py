@@ -20,6 +20,7 @@ from tuner.validate.sanitize import sanitize, sanitizer_path
 from tuner.validate.shapes import Shapes
 from variants import Config, Problem, Variant, render
 from variants.cards import Architecture
+from variants.errors import option
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,9 @@ def _noting_gaps(
             values = [
                 f"{n}={v}" for n, choices in variant.params.items() for v in choices if (n, v) in untried
             ]
-            notes.append(f"{variant.name} was not tried with {', '.join(values)}. Use --config, or `sweep`.")
+            notes.append(
+                f"{variant.name} was not tried with {', '.join(values)}. Use {option('config')}, or `sweep`."
+            )
 
 
 def _with_sanitizer(judge: Judge, findings: Iterator[Finding]) -> Iterator[Finding]:

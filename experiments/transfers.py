@@ -12,7 +12,7 @@ from tuner.compile import Binary
 from tuner.sweep.recorder import Recorder
 from tuner.verdict import Rejected
 from variants import Problem, UserError, Variant, render
-from variants.errors import suggestion
+from variants.errors import option, suggestion
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
@@ -38,7 +38,7 @@ def refuse_large_managed(problem: Problem, free_bytes: int) -> None:
     if (needed := problem.bytes_of("input", "weight", "output")) > free_bytes / 2:
         raise UserError(
             f"{problem} would take {needed / 2**30:.1f} GiB of managed memory, over half of the "
-            f"{free_bytes / 2**30:.1f} GiB that is free. Use a smaller --batch."
+            f"{free_bytes / 2**30:.1f} GiB that is free. Use a smaller {option('batch')}."
         )
 
 

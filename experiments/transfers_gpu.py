@@ -21,6 +21,7 @@ from tuner.timing.graphs import time_once
 from tuner.validate.validator import Validator
 from tuner.verdict import Status, Timing, Verdict
 from variants import Problem, UserError
+from variants.errors import option
 from variants.model.operation import Array
 
 REPEATS = 5  # after one to warm up
@@ -176,4 +177,6 @@ def _prefetch(buffer: Buffer, gpu: Gpu, to_host: bool) -> None:
     prefetch = getattr(driver, "cuMemPrefetchAsync_v2", driver.cuMemPrefetchAsync)  # its name in CUDA 12
     (result,) = prefetch(buffer.address, buffer.nbytes, location, 0, gpu.stream.ptr)
     if result != driver.CUresult.CUDA_SUCCESS:
-        raise UserError(f"This system cannot prefetch managed memory ({result.name}). Leave out --memory.")
+        raise UserError(
+            f"This system cannot prefetch managed memory ({result.name}). Leave out {option('memory')}."
+        )

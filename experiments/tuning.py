@@ -26,6 +26,7 @@ from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import LiveTrials, RecordedTrials, fresh_trials
 from variants import Config, Problem, UserError, Variant, render
 from variants.course import CourseFile
+from variants.errors import option
 
 FINALISTS, NEAR_WINNER_FINALISTS = 2, 6
 NEAR = 1.1
@@ -130,7 +131,9 @@ def _narrowed(result: Result, only: bool) -> Result:
 
 def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant], only: bool) -> list[Variant]:
     if only and not variants:
-        raise UserError("--only keeps the variants that you name. Give at least one --variant.")
+        raise UserError(
+            f"{option('only', True)} keeps the variants that you name. Give at least one {option('variant')}."
+        )
     if judge.card:
         judge.admit(problem)
     if len({variant.name for variant in variants}) < len(set(variants)):

@@ -15,6 +15,7 @@ from tuner.results.standings import ranked
 from tuner.select import opening_of
 from variants import Config, Problem, UserError, Variant, built_in_variants
 from variants.cards import Architecture
+from variants.errors import option
 from variants.library import variants_of
 
 STARTING_POINTS = 6
@@ -39,7 +40,9 @@ def required_variants(problem: Problem, arch: Architecture) -> list[Variant]:
     if found := applicable_variants(problem, arch):
         return found
     if not problem.operation.is_built_in:
-        raise UserError(f"No variant beside {problem.operation.name} applies to {problem}. Give --variant.")
+        raise UserError(
+            f"No variant beside {problem.operation.name} applies to {problem}. Give {option('variant')}."
+        )
     raise UserError(
         f"No built-in variant applies to {problem} in {problem.precision.name}. `variants --layer` says why."
     )

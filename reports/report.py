@@ -12,6 +12,7 @@ from reports.formats import latex, markdown, templates
 from reports.notes import read_notes
 from reports.sections import compose
 from variants import UserError, Variant
+from variants.errors import option
 from variants.files import protecting_inputs
 
 
@@ -30,7 +31,10 @@ def write(
     predictor: Predictor | None,
 ) -> Written:  # fmt: skip
     if baseline and not variants:
-        raise UserError("--baseline is what your kernels are compared with. Name those with --variant.")
+        raise UserError(
+            f"{option('baseline')} is what your kernels are compared with. "
+            f"Name those with {option('variant')}."
+        )
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         if variants:

@@ -19,6 +19,7 @@ from tuner.workers import jobs
 from tuner.workers.process import Worker, WorkerDied, WorkerPool
 from variants import Problem, Source, UserError
 from variants.cards import HOPPER, Architecture
+from variants.errors import option
 
 T = TypeVar("T")
 
@@ -46,7 +47,9 @@ class Judge:
         self.cards = _chosen_cards(device, gpus)
         self.card = self.cards[0] if self.cards else None
         if self.card and arch and arch.number != self.card.arch.number:
-            raise UserError(f"The {self.card.name} is {self.card.arch}. For {arch}, add --device emulator.")
+            raise UserError(
+                f"The {self.card.name} is {self.card.arch}. For {arch}, add {option('device', 'emulator')}."
+            )
         self.arch = self.card.arch if self.card else arch or HOPPER
         self.name = self.card.name if self.card else EMULATOR
         self.compiler = "NVRTC {}.{}".format(*found) if (found := nvrtc.version()) else host.version()
@@ -81,7 +84,9 @@ class Judge:
         if self.card and jobs.memory_needed(problem) > self.card.memory_bytes:
             raise jobs.too_large(self.card, problem)
         if not self.card and (problem.cost > EMULATOR_LIMIT_FLOPS or jobs.memory_needed(problem) > 2**32):
-            raise UserError(f"{problem} is too large for the emulator. Use a smaller --batch, or a GPU.")
+            raise UserError(
+                f"{problem} is too large for the emulator. Use a smaller {option('batch')}, or a GPU."
+            )
 
     def compile(self, source: Source, line_numbers: bool = False) -> Binary:
         seconds = self.timeout or COMPILE_SECONDS * _load()
@@ -90,7 +95,9 @@ class Judge:
                 worker.call(SET_UP_SECONDS, jobs.set_up_compiler, not self.card)
                 return worker.call(seconds, build, source, not self.card, line_numbers)
             except TimeoutError:
-                message = f"Compiling did not end within {seconds:g} s. Unroll less, or raise --timeout."
+                message = (
+                    f"Compiling did not end within {seconds:g} s. Unroll less, or raise {option('timeout')}."
+                )
                 raise Rejected(Status.TIMEOUT, message) from None
             except WorkerDied as death:
                 raise Rejected(Status.COMPILE_ERROR, f"The compiler died ({death}). Unroll less.") from None
@@ -132,7 +139,7 @@ class Judge:
     def on_gpu(self, function: Callable[..., T], *args: Any, seconds: float = SET_UP_SECONDS) -> T:
         """Calls `function(gpu, *args)` in a worker that has the card to itself."""
         if not self.card:
-            raise UserError(obstacle() or "This needs a GPU. Leave out --device emulator.")
+            raise UserError(obstacle() or f"This needs a GPU. Leave out {option('device', 'emulator')}.")
         with self._runners.borrow() as worker, (card := self._card_of[worker] or self.card).reserved():
             result: T = _call(worker, seconds, jobs.on_gpu, card, function, *args)
             return result
@@ -208,7 +215,7 @@ def _call(worker: Worker, seconds: float, job: Callable[..., T], card: Card | No
     try:
         return worker.call(seconds, job, card, *args)
     except TimeoutError:
-        advice = "Look for a loop that never ends, or raise --timeout."
+        advice = f"Look for a loop that never ends, or raise {option('timeout')}."
         raise Rejected(Status.TIMEOUT, f"The kernel did not end within {seconds:.3g} s. {advice}") from None
     except WorkerDied as death:
         raise Rejected(Status.CRASH, f"The kernel crashed its process ({death}).") from None
@@ -224,7 +231,7 @@ def _chosen_cards(device: str | None, gpus: Sequence[int]) -> list[Card]:
     if sys.platform != "linux":
         raise UserError(f"{NEEDS_LINUX} `report` and `estimate` work here.")
     if device == "cuda" and (reason := obstacle()):
-        raise UserError(f"{reason} Without a GPU, use --device emulator.")
+        raise UserError(f"{reason} Without a GPU, use {option('device', 'emulator')}.")
     if device == EMULATOR or not cards():
         if not host.compiler():
             raise UserError(f"The emulator needs a C++ compiler. {host.MISSING}")

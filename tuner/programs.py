@@ -16,6 +16,7 @@ from tuner.devices.libcudart import report
 from tuner.verdict import Rejected
 from variants import UserError
 from variants.cards import HOPPER, Architecture
+from variants.errors import option
 
 SUFFIXES = ".cu", ".cpp", ".cc", ".cxx", ".c"
 SHOWN_LINES = 30
@@ -93,7 +94,7 @@ def _explained(log: str) -> UserError:
         return LeftOut(refusal)
     if undefined := dict.fromkeys(re.findall(r"undefined reference to [`']([^']+)'", log)):
         return UserError(
-            f"No file defines {', '.join(undefined)}. Name the program's other files with --source."
+            f"No file defines {', '.join(undefined)}. Name the program's other files with {option('source')}."
         )
-    advice = "\nName the folder of that header with --include." * ("No such file" in log)
+    advice = f"\nName the folder of that header with {option('include')}." * ("No such file" in log)
     return UserError("The program does not compile:\n" + "\n".join(log.splitlines()[:SHOWN_LINES]) + advice)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from variants.errors import UserError, suggestion
+from variants.errors import UserError, option, suggestion
 from variants.expression import Expression
 from variants.header.text import HEADER, Body, Line, is_file, read_bytes
 from variants.header.variant import Variant
@@ -47,19 +47,21 @@ class CourseFile(Variant):
         return reason and reason.replace("its `supports`", "the course's interface")
 
     def parse_config(self, text: str, default: Config) -> Config:
-        params = self.with_params([part for part in text.split(",") if part.strip()], "--config").params
+        params = self.with_params([part for part in text.split(",") if part.strip()], "config").params
         return Config({name: values[0] for name, values in params.items()})
 
-    def with_params(self, options: Sequence[str], flag: str = "--param") -> "CourseFile":
+    def with_params(self, texts: Sequence[str], given_as: str = "param") -> "CourseFile":
         """From texts like `TILE_WIDTH=8,16,32`."""
         params: dict[str, list[Value]] = {}
         known = list(dict.fromkeys(self._definitions.values()))
-        for option in options:
-            name, _, listed = (part.strip() for part in option.partition("="))
+        for text in texts:
+            name, _, listed = (part.strip() for part in text.partition("="))
             if not re.fullmatch(r"\w+", name) or not re.fullmatch(
                 r"[\w.+*()<>, -]*\w[\w.+*()<>, -]*", listed
             ):
-                raise UserError(f"{flag} takes a name and its values, like TILE_WIDTH=16, not {option!r}.")
+                raise UserError(
+                    f"{option(given_as)} takes a name and its values, like TILE_WIDTH=16, not {text!r}."
+                )
             if name not in known:
                 raise UserError(f"{self.name} has no #define {name}. {suggestion(name, known) * bool(known)}")
             values = filter(None, map(str.strip, listed.split(",")))

@@ -1,10 +1,13 @@
-"""The one exception that the command line shows without a traceback."""
+"""The one exception that the command line shows without a traceback, and parts of its messages."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from traceback import extract_tb
+
+KEYWORDS = "KERNELLAB_KEYWORDS"  # set in the environment, so that workers have it too
 
 
 class UserError(Exception):
@@ -13,6 +16,30 @@ class UserError(Exception):
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows."""
         return [f"UserError: {self}"]
+
+
+def option(name: str, *values: object) -> str:
+    """Spells an option as the user would type it: `--batch 5` in a shell, and `batch=5` in Python.
+
+    Several values are alternatives.
+    """
+    in_shell = KEYWORDS not in os.environ
+    words = [str(value) if in_shell else repr(value) for value in values]
+    choice = " or ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    if not in_shell:
+        return f"{name}={choice}"
+    flag = f"--{name.replace('_', '-')}"
+    return flag if choice in ("", "True") else f"{flag} {choice}"
+
+
+@contextmanager
+def options_as_keywords() -> Iterator[None]:
+    """Makes `option` spell for a caller in Python."""
+    os.environ[KEYWORDS] = "1"
+    try:
+        yield
+    finally:
+        os.environ.pop(KEYWORDS, None)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from variants.course import is_course_file, read_course_file
-from variants.errors import UserError, suggestion
+from variants.errors import UserError, option, suggestion
 from variants.header.reading import read_variant
 from variants.header.text import is_file
 from variants.header.variant import Variant
@@ -95,6 +95,8 @@ def _not_found(path: Path, op: str) -> str:
         return f"There is no file {path}. Give a .cu file{' or one of ' * bool(names)}{', '.join(names)}."
     for other in OPERATIONS:
         if other != op and path.name in [variant.name for variant in built_in_variants(other)]:
-            return f"{path.name} is a {other} variant. Give a {other} layer or, to `new`, --op {other}."
+            return (
+                f"{path.name} is a {other} variant. Give a {other} layer or, to `new`, {option('op', other)}."
+            )
     own_files = [file.name for file in Path().glob("*.cu*") if SUFFIX.search(file.name)]
     return f"Unknown variant {path.name!r}. {suggestion(path.name, [*names, *own_files])}"

@@ -15,6 +15,7 @@ from tuner.validate.sanitize import sanitize, sanitizer_path
 from tuner.verdict import Rejected
 from variants import Config, Problem, UserError, Variant, render
 from variants.course import PRECISIONS, CourseFile
+from variants.errors import option
 
 AWKWARD_BATCH = 13  # a prime over 10, which leaves a remainder with any usual number of streams
 OTHER_SHAPES = (
@@ -85,12 +86,13 @@ def check_with_files(
     if others:
         check = check_layer(judge, problem, others, config, use_sanitizer, keep_batch)
     elif small != problem:
-        check.notes.append(f"{problem} was not run. Give --batch to emulate it.")
+        check.notes.append(f"{problem} was not run. Give {option('batch')} to emulate it.")
     elif judge.card and not use_sanitizer:
         check.notes.append("A GPU can hide races and stray reads. `--device emulator` finds them.")
     if use_sanitizer and not others and not (judge.card and sanitizer_path()):
         raise UserError(
-            "--sanitize needs a GPU and the CUDA Toolkit. The emulator looks for the same faults."
+            f"{option('sanitize', True)} needs a GPU and the CUDA Toolkit. "
+            "The emulator looks for the same faults."
         )
     for file in files:  # all compile at once
         judge.submit(in_own_class, judge, small, file, config)

@@ -10,6 +10,7 @@ from tuner.compile.cache import cache_folder
 from tuner.course import build, confine
 from variants import UserError
 from variants.course import METHOD, CourseFile, is_course_file, read_course_file
+from variants.errors import option
 from variants.header.text import is_file
 
 SOURCE_SUFFIXES = ".h", ".hpp", ".cuh", ".cu", ".inc", ".inl"
@@ -20,7 +21,7 @@ def find_submissions(folder: Path, pattern: str = "") -> list[Path]:
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}.")
     if Path(pattern).is_absolute() or re.search(r"\.\./|[^/]\*\*|\*\*[^/]", pattern):
-        raise UserError("--pattern is matched below the folder, like '*/custom/new-forward.cu'.")
+        raise UserError(f"{option('pattern')} is matched below the folder, like '*/custom/new-forward.cu'.")
     matches = sorted(filter(is_file, folder.rglob(pattern or "*.[cC][uU]")))
     # Archives from a Mac have a ._ file for each real one.
     found = [p for p in matches if not any(part.startswith(".") for part in p.relative_to(folder).parts)]
@@ -48,7 +49,7 @@ def require_confinement(private: Collection[Path], emulated: bool) -> None:
     if reason := confine.obstacle():
         raise UserError(
             f"Submissions cannot be confined: {reason}. They could then read and change all that you can. "
-            "In a machine that you will throw away, go on with --unconfined."
+            f"In a machine that you will throw away, go on with {option('unconfined', True)}."
         )
     for place in (path.resolve() for path in (*private, Path.home(), cache_folder())):
         for readable in (*confine.system_folders(), *build.tool_folders(emulated)):

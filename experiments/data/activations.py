@@ -8,6 +8,7 @@ import numpy as np
 from experiments.data.files import load_bytes
 from experiments.data.text import numbered_lines, parse_numbers
 from variants import UserError
+from variants.errors import option
 from variants.model.operation import Array
 
 
@@ -15,7 +16,9 @@ def read_activations(folder: Path, index: int, sizes: Mapping[str, int]) -> dict
     """The dumps that exist for these layers, flat and in the order of `sizes`."""
     folder = folder.expanduser()
     if not folder.is_dir():
-        raise UserError(f"{folder} is not a folder. Give --compare the folder that holds the dumps.")
+        raise UserError(
+            f"{folder} is not a folder. Give {option('compare')} the folder that holds the dumps."
+        )
     dumps = {}
     for layer, size in sizes.items():
         names = (f"{layer}_index_{index}.txt", f"{layer}_index_{index}.txt.gz")
@@ -24,7 +27,7 @@ def read_activations(folder: Path, index: int, sizes: Mapping[str, int]) -> dict
     if not dumps:
         raise UserError(
             f"{folder} has no dump of image {index}: no LAYER_index_{index}.txt for any of "
-            f"{', '.join(sizes)}. Give --offset the index in the dumps' names."
+            f"{', '.join(sizes)}. Give {option('offset')} the index in the dumps' names."
         )
     return dumps
 

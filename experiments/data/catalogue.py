@@ -10,7 +10,7 @@ from experiments.data.folders import find_files
 from experiments.data.idx import open_idx
 from experiments.data.publishers import CIFAR_BATCHES
 from variants import UserError
-from variants.errors import suggestion
+from variants.errors import option, suggestion
 
 CLASS_NAMES: Mapping[str, tuple[str, ...]] = {
     "mnist": tuple("0123456789"),
@@ -33,7 +33,7 @@ def open_data_set(name: str, split: str, folder: Path | None = None) -> DataSet:
         raise UserError(f"Unknown split {split}. {suggestion(split, IDX_PREFIXES)}")
     if folder and not (folder := folder.expanduser()).is_dir():
         cause = "is a file" if folder.exists() else "does not exist"
-        raise UserError(f"{folder} {cause}. Give --data the folder that holds {name}.")
+        raise UserError(f"{folder} {cause}. Give {option('data')} the folder that holds {name}.")
     if name == "cifar-10":
         batches = CIFAR_BATCHES[split]
         return open_cifar(_cifar_files(folder, batches) if folder else _downloaded(name, batches))
@@ -83,5 +83,5 @@ def _cifar_files(folder: Path, batches: Sequence[str]) -> list[Path]:
 def _not_found(folder: Path, data_set: str, names: str) -> UserError:
     return UserError(
         f"Cannot find {data_set}'s {names} in {folder}, gzipped or not. "
-        "Give --data the right folder, or leave it out to download the data set."
+        f"Give {option('data')} the right folder, or leave it out to download the data set."
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from experiments.data.data_set import DataSet, Part, Records
 from experiments.data.files import MAX_DATA_BYTES, check_limit, first_bytes, unpacked_size
 from variants import UserError
+from variants.errors import option
 
 IMAGE_SHAPE = (3, 32, 32)
 RECORD_BYTES = 1 + prod(IMAGE_SHAPE)
@@ -20,7 +21,7 @@ def open_cifar(paths: Iterable[Path]) -> DataSet:
 def pickle_refusal(path: Path) -> UserError:
     return UserError(
         f"{path} is CIFAR-10's Python version: pickles, which can run code, and are never read. "
-        "Use the binary version, cifar-10-binary.tar.gz, or leave out --data to download it."
+        f"Use the binary version, cifar-10-binary.tar.gz, or leave out {option('data')} to download it."
     )
 
 

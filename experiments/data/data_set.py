@@ -11,6 +11,7 @@ import numpy as np
 
 from experiments.data.files import open_bytes, reading
 from variants import UserError
+from variants.errors import option
 from variants.model.operation import Array
 
 CLASS_COUNT = 10
@@ -77,16 +78,20 @@ class DataSet:
     def select(self, offset: int, count: int | None) -> range:
         """`count` images from `offset` on, or all that are left."""
         if offset < 0:
-            raise UserError(f"--offset is {offset}. Give 0 or more.")
+            raise UserError(f"{option('offset')} is {offset}. Give 0 or more.")
         if count is not None and count < 1:
-            raise UserError(f"--count is {count}. Give 1 or more.")
+            raise UserError(f"{option('count')} is {count}. Give 1 or more.")
         holds = f"There are {self.count:,} images in {self.description}"
         if offset >= self.count:
-            raise UserError(f"{holds}, so --offset {offset} is past the end. Give at most {self.count - 1}.")
+            raise UserError(
+                f"{holds}, so {option('offset', offset)} is past the end. Give at most {self.count - 1}."
+            )
         left = self.count - offset
         if count is not None and count > left:
-            start = f" from --offset {offset}" if offset else ""
-            raise UserError(f"{holds}, so --count {count}{start} runs past the end. Give at most {left}.")
+            start = f" from {option('offset', offset)}" if offset else ""
+            raise UserError(
+                f"{holds}, so {option('count', count)}{start} runs past the end. Give at most {left}."
+            )
         return range(offset, offset + (count or left))
 
     def batches(self, images: range, size: int) -> Iterator[tuple[Array, Array]]:

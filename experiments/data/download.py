@@ -13,6 +13,7 @@ from typing import IO
 from experiments.data.publishers import ARCHIVES, Archive
 from tuner.compile.cache import building, cache_folder
 from variants import UserError
+from variants.errors import option
 
 CONNECT_SECONDS = 5
 SILENCE_SECONDS = 30
@@ -26,7 +27,7 @@ def cached_files(data_set: str, names: Collection[str]) -> dict[str, Path]:
     archives = [archive for archive in ARCHIVES[data_set] if missing.intersection(archive.members)]
     fix = (
         f"Put {' and '.join(archive.name for archive in archives)} in {folder}, "
-        f"or give --data a folder that holds {data_set}."
+        f"or give {option('data')} a folder that holds {data_set}."
     )
     for archive in archives:
         try:
@@ -34,7 +35,9 @@ def cached_files(data_set: str, names: Collection[str]) -> dict[str, Path]:
         except ValueError:
             raise UserError(f"The download of {archive.url} has the wrong checksum.\n{fix}") from None
         except PermissionError:
-            raise UserError(f"Cannot write to {folder}. Set KERNELLAB_CACHE, or give --data.") from None
+            raise UserError(
+                f"Cannot write to {folder}. Set KERNELLAB_CACHE, or give {option('data')}."
+            ) from None
         except OSError as error:
             raise UserError(f"Cannot download {archive.url}: {_cause(error)}.\n{fix}") from None
         _unpack(packed, archive.members)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from experiments.data.files import reading
 from variants import UserError
+from variants.errors import option
 
 LEVELS = ("*", "*/*", "*/*/*")  # the folder itself, and two levels below it
 
@@ -33,7 +34,7 @@ def find_files(folder: Path, data_set: str, names: Collection[str]) -> dict[str,
     if len(candidates) > 1 and rank(candidates[0]) == rank(candidates[1]):
         raise UserError(
             f"Both {folder / candidates[0]} and {folder / candidates[1]} could be {data_set}. "
-            "Give --data one of them."
+            f"Give {option('data')} one of them."
         )
     return by_folder[candidates[0]] if candidates else {}
 

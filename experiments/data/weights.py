@@ -11,6 +11,7 @@ from experiments.data.files import load_bytes
 from experiments.data.npz import pickle_refusal, read_npz
 from experiments.data.values_txt import read_values_txt
 from variants import UserError
+from variants.errors import option
 from variants.files import write_output
 from variants.model.operation import Array
 
@@ -35,7 +36,7 @@ def read_weights(path: Path, shapes: Shapes, network: str) -> dict[str, Array]:
         if not _is_usable(tensor):
             raise UserError(
                 f"{path}: {stored_name} has values that are NaN, infinite or too large for float32. "
-                "Use other weights, or train again with a lower --lr."
+                f"Use other weights, or train again with a lower {option('lr')}."
             )
         weights[name] = tensor.astype(tensor.dtype.newbyteorder("="), order="C")
     return weights
@@ -48,7 +49,9 @@ def write_weights(path: Path, weights: Mapping[str, Array], metadata: Mapping[st
     path = path.expanduser()
     for name, tensor in weights.items():
         if not _is_usable(tensor):
-            raise UserError(f"{name} is NaN or infinite, so {path} was not written. Try a lower --lr.")
+            raise UserError(
+                f"{name} is NaN or infinite, so {path} was not written. Try a lower {option('lr')}."
+            )
     content = save({name: np.ascontiguousarray(tensor) for name, tensor in weights.items()}, dict(metadata))
     write_output(path, content)
 
@@ -69,7 +72,8 @@ def _read_any_format(path: Path, shapes: Shapes, network: str) -> dict[str, Arra
     if path.name.lower().endswith((".txt", ".txt.gz")) or b"torch.Size" in content:
         return read_values_txt(path, content)
     raise UserError(
-        f"{path} is not a weights file. Give --weights safetensors, .npz, or a file like values.txt "
+        f"{path} is not a weights file. "
+        f"Give {option('weights')} safetensors, .npz, or a file like values.txt "
         "or weights-86.bin."
     )
 

@@ -19,6 +19,7 @@ from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
 from tuner.verdict import Rejected
 from variants import UserError, Variant
+from variants.errors import option
 from variants.model.operation import Array
 
 if TYPE_CHECKING:
@@ -75,10 +76,13 @@ class Backend:
         stage = stage or "cpu"
         check_stage(network, stage, training)
         if stage == "cpu" and self.variants:
-            raise UserError("NumPy cannot run a --variant. Use a GPU, or --device emulator.")
+            raise UserError(
+                f"NumPy cannot run a {option('variant')}. Use a GPU, or {option('device', 'emulator')}."
+            )
         if stage != "cpu" and not self.judge:
             raise UserError(
-                f"The stage {stage} runs kernels, which NumPy cannot. Use a GPU, or --device emulator."
+                f"The stage {stage} runs kernels, which NumPy cannot. "
+                f"Use a GPU, or {option('device', 'emulator')}."
             )
         if (
             self.judge
@@ -87,7 +91,7 @@ class Backend:
         ):
             raise UserError(
                 f"At batch {batch:,}, a step in one kernel needs more multiprocessors or shared memory than "
-                f"the {self.name} has. Use --stage fused."
+                f"the {self.name} has. Use {option('stage', 'fused')}."
             )
         return stage
 
@@ -133,7 +137,7 @@ class Backend:
                 yield
         except MemoryError:
             raise UserError(
-                f"The network does not fit the memory of the {self.name}. Use a smaller --batch."
+                f"The network does not fit the memory of the {self.name}. Use a smaller {option('batch')}."
             ) from None
         except Rejected as rejected:
             raise UserError(f"A kernel failed in the network: {rejected}") from None

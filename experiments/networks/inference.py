@@ -20,6 +20,7 @@ from experiments.networks.runner import LayerCost, Runner
 from tuner import Record
 from tuner.devices.base import wrong_elements
 from variants import UserError
+from variants.errors import option
 from variants.model.operation import Array
 from variants.model.precision import PRECISIONS
 
@@ -148,7 +149,8 @@ def _images(runner: Runner, request: Request) -> _Images:
     if (name := recognised(data_set)) not in (None, network.data_set):
         warning = (
             f"These images are {name}, but {network.name}'s default weights and class names are for "
-            f"{network.data_set}. Give other --data, or --weights that were trained on {name}."
+            f"{network.data_set}. Give other {option('data')}, or {option('weights')} that were trained on "
+            f"{name}."
         )
     side, in_batches = data_set.image_shape[-1], partial(data_set.batches, chosen)
     return _Images(data_set.description, len(chosen), side, in_batches, warning)
@@ -180,5 +182,7 @@ def _differences(executor: Executor, network: Network, dumps: Path, index: int) 
         wrong = wrong_elements(got, expected, DUMP_TOLERANCE, float(np.sqrt(np.mean(expected**2))))
         found[name] = Difference(float(np.abs(got - expected).max()), bool(wrong.any()))
     if not found:
-        raise UserError("This stage stores none of the layers that were dumped. Use --stage tuned.")
+        raise UserError(
+            f"This stage stores none of the layers that were dumped. Use {option('stage', 'tuned')}."
+        )
     return found

@@ -14,6 +14,7 @@ from tuner.validate.cases import stand_in
 from tuner.verdict import Rejected
 from variants import Problem, UserError, Variant, built_in_variants, render
 from variants.cards import Architecture
+from variants.errors import option
 from variants.training.simple_cnn import simple_cnn
 
 GIVEN = "--variant"  # the origin of a choice that the user made
@@ -63,7 +64,7 @@ def refuse_unused(variants: Sequence[Variant], calls: Sequence[Call], arch: Arch
         if rival := next((taken[p] for p in problems if not variant.why_not(p, arch)), None):
             raise UserError(
                 f"{rival.name} takes every layer that {variant.name} applies to. "
-                "Give one --variant for each operation."
+                f"Give one {option('variant')} for each operation."
             )
         why = variant.why_not(problems[0], arch) if problems else f"this stage has no {variant.op}"
         raise UserError(f"{variant.name} applies to no layer of the network: {why}.")

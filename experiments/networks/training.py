@@ -16,6 +16,7 @@ from experiments.networks.lowering import training_schedule
 from experiments.networks.parameters import Weights, from_buffers, initial_weights, to_buffers
 from tuner.devices.base import Buffer
 from variants import UserError
+from variants.errors import option
 from variants.model.operation import Array
 
 FIRST_POINT, POINT_EVERY = 500, 6000  # images
@@ -37,7 +38,8 @@ class TrainingOptions:
         default = network.recipe
         if default.fixed_batch and self.batch not in (None, default.batch):
             raise UserError(
-                f"{network.name} is trained {default.batch} image a step, as its lab says. Leave out --batch."
+                f"{network.name} is trained {default.batch} image a step, as its lab says. "
+                f"Leave out {option('batch')}."
             )
         return replace(
             default,
@@ -165,7 +167,8 @@ def _load(
     images = data_set.select(0, count)
     if len(images) < batch:
         raise UserError(
-            f"{len(images):,} images do not fill a batch of {batch:,}. Raise --count, or lower --batch."
+            f"{len(images):,} images do not fill a batch of {batch:,}. "
+            f"Raise {option('count')}, or lower {option('batch')}."
         )
     images = images[: len(images) // batch * batch]
     pixels, labels = next(data_set.batches(images, len(images)))
@@ -177,5 +180,5 @@ def _refuse_nan(errors: Array, training: Training) -> None:
         image = training.seen + int(np.isfinite(errors).argmin()) + 1
         raise UserError(
             f"The loss turned NaN at image {image:,}, so training stopped and no weights were written. "
-            f"Try a smaller --lr than {training.recipe.rate:g}."
+            f"Try a smaller {option('lr')} than {training.recipe.rate:g}."
         )

@@ -21,6 +21,7 @@ from experiments.networks.training import TrainingOptions, steps_at_once
 from experiments.peers import replayer, torch_graph
 from variants import Problem, UserError
 from variants.cards import HOPPER, Architecture
+from variants.errors import option
 from variants.model.operation import Array
 from variants.model.problem import PRECISIONS
 
@@ -182,7 +183,7 @@ class TrainingWorkload(Workload):
 
     def __init__(self, network: Network, batch: int | None, precision: str) -> None:
         if precision != "fp32":
-            raise UserError(f"{network.name} is trained in fp32 only. Leave out --precision.")
+            raise UserError(f"{network.name} is trained in fp32 only. Leave out {option('precision')}.")
         batch = TrainingOptions(batch=batch).recipe(network).batch
         super().__init__(network, batch, steps_at_once("graph", batch), precision)
         self.name, self.stages = f"{network.name}.step", stages_of(network, True)

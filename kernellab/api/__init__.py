@@ -3,10 +3,8 @@
 A command prints as it goes, and returns a Result. Its heavy imports wait until it runs.
 """
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from inspect import signature
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeAlias
@@ -25,9 +23,6 @@ Params: TypeAlias = str | Sequence[str] | Mapping[str, Sequence[object]]  # "TIL
 
 RESULTS = "results"
 COMMANDS: dict[str, Callable[..., Result]] = {}
-WORDS = (
-    "emulator|cuda|cpu|b?float\\d+|nchw|nhwc|[bft][fp]\\d+(?:x3)?"  # values that messages put after a flag
-)
 
 
 def command(function: Callable[P, Result]) -> Callable[P, Result]:
@@ -37,29 +32,12 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
     @wraps(function)
     def from_python(*args: P.args, **keywords: P.kwargs) -> Result:
         from kernellab.cli.console import printing_to
-        from variants import UserError
+        from variants.errors import options_as_keywords
         from variants.files import protecting_inputs
 
-        try:
-            with protecting_inputs(), printing_to(text := StringIO()):
-                result = function(*args, **keywords)
-        except UserError as error:
-            raise UserError(with_keywords(str(error))) from None
-        result.text = with_keywords(text.getvalue())
+        with protecting_inputs(), options_as_keywords(), printing_to(text := StringIO()):
+            result = function(*args, **keywords)
+        result.text = text.getvalue()
         return result
 
     return from_python
-
-
-def with_keywords(message: str) -> str:
-    """`--batch 5` becomes `batch=5`. A line that is a whole command stays one."""
-    known = {n: p.default for f in COMMANDS.values() for n, p in signature(f).parameters.items()}
-
-    def keyword(flag: re.Match[str]) -> str:
-        name = (flag[1] or "").replace("-", "_")
-        if known.get(name) is False:
-            return flag[0].replace(f"--{flag[1]}", f"{name}=True")
-        return f"{name}={flag[2] or (repr(flag[3]) if flag[3] else '')}" if name in known else flag[0]
-
-    option = rf"(?<![\w-])--([a-z][a-z0-9-]*)(?: (\d+)\b| ({WORDS}|\w+(?:\.cu|\d))\b)?"
-    return re.sub(rf"(?m)^  (?:invoke|kernellab) .*|{option}", keyword, message)

@@ -21,7 +21,7 @@ def estimate(
 
     factor = options.positive_number(options.required(speedup, "--speedup N"), "--speedup") or 1
     names = options.required(net, "--net NAME"), options.required(part, "--part NAME")
-    answer = estimates.what_if(Path(results), *names, factor, stage, options.whole_number(batch, "--batch"))
+    answer = estimates.what_if(Path(results), *names, factor, stage, options.whole_number(batch, "batch"))
     return estimate_output.show_what_if(answer)
 
 

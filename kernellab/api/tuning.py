@@ -82,7 +82,7 @@ def predict(
     from tuner import Store
 
     problem, store = options.problem(layer, batch, precision, dtype, layout), Store(results)
-    card, count = predicting.card_for(gpu, store), options.whole_number(trials, "--trials") or 1
+    card, count = predicting.card_for(gpu, store), options.whole_number(trials, "trials") or 1
     given = options.with_params(options.variants(variant, problem, store.folder), param)
     chosen = given or required_variants(problem, card.arch)
     wanted = options.config(config, chosen, problem, card.arch)

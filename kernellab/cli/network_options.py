@@ -17,6 +17,7 @@ from kernellab.cli import options
 from kernellab.cli.options import Number, listed, positive_number, required, whole_number
 from tuner import Store
 from variants import Problem, UserError, Variant, built_in_variants
+from variants.errors import option
 from variants.model.operations import OPERATIONS
 from variants.model.precision import PRECISIONS
 
@@ -26,18 +27,23 @@ def path(text: File) -> Path | None:
 
 
 def network(name: str) -> Network:
-    return find_network(required(name, f"a network, as in --net lenet5. There are {', '.join(NETWORKS)}"))
+    return find_network(
+        required(name, f"a network, as in {option('net', 'lenet5')}. There are {', '.join(NETWORKS)}")
+    )
 
 
 def refuse_beside_net(net: str, **others: object) -> None:
     if net and (given := [name for name, value in others.items() if value]):
-        raise UserError(f"--{given[0]} is for one layer, and cannot go with --net.")
+        raise UserError(f"{option(given[0])} is for one layer, and cannot go with {option('net')}.")
 
 
 def workloads(net: str, batch: Number, precision: str, dtype: str, layout: str) -> list[Workload]:
     if dtype.lower() not in ("", "float32") or layout.lower() not in ("", "nchw"):
-        raise UserError("The labs' networks are NCHW float32. --dtype and --layout go with --layer.")
-    return workloads_of(network(net), whole_number(batch, "--batch"), _precision(precision, "fp32", "fp64"))
+        raise UserError(
+            "The labs' networks are NCHW float32. "
+            f"{option('dtype')} and {option('layout')} go with {option('layer')}."
+        )
+    return workloads_of(network(net), whole_number(batch, "batch"), _precision(precision, "fp32", "fp64"))
 
 
 def problems(net: str, batch: Number, precision: str, dtype: str, layout: str) -> list[Problem]:
@@ -57,18 +63,20 @@ def request(
     data: File, offset: Number, count: Number, batch: Number, image: File, save_images: File, compare: File
 ) -> Request:
     if image and (count or str(offset) != "0"):
-        raise UserError("--image classifies one picture. Leave out --count and --offset.")
-    first = whole_number(offset, "--offset", least=0) or 0
-    sizes = whole_number(count, "--count"), whole_number(batch, "--batch")
+        raise UserError(
+            f"{option('image')} classifies one picture. Leave out {option('count')} and {option('offset')}."
+        )
+    first = whole_number(offset, "offset", least=0) or 0
+    sizes = whole_number(count, "count"), whole_number(batch, "batch")
     return Request(path(data), first, *sizes, path(image), path(save_images), path(compare))
 
 
 def course(
     data: File, count: Number, epochs: Number, batch: Number, rate: Number, seed: Number
 ) -> TrainingOptions:
-    sizes = whole_number(count, "--count"), whole_number(epochs, "--epochs"), whole_number(batch, "--batch")
+    sizes = whole_number(count, "count"), whole_number(epochs, "epochs"), whole_number(batch, "batch")
     return TrainingOptions(
-        path(data), *sizes, positive_number(rate, "--lr"), whole_number(seed, "--seed", least=0) or 0
+        path(data), *sizes, positive_number(rate, "lr"), whole_number(seed, "seed", least=0) or 0
     )
 
 
@@ -110,6 +118,7 @@ def runner(
 def _precision(name: str, *allowed: str) -> str:
     if (chosen := name.lower() or "fp32") not in allowed:
         raise UserError(
-            f"With this command, a network's --precision is one of {', '.join(allowed)}, not {name!r}."
+            f"With this command, a network's {option('precision')} is one of {', '.join(allowed)}, not "
+            f"{name!r}."
         )
     return chosen

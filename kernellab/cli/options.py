@@ -15,6 +15,7 @@ from tuner.devices.cuda.card import local_architecture
 from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render
 from variants.cards import Architecture
 from variants.course import CourseFile
+from variants.errors import option
 from variants.library import variants_of
 from variants.model.operation import OWN
 
@@ -22,13 +23,13 @@ Number = str | float | None
 Settings = str | Mapping[str, object]
 
 
-def required(text: object, option: str) -> str:
+def required(text: object, wanted: str) -> str:
     if text in ("", None):
-        raise UserError(f"Give {option}.")
+        raise UserError(f"Give {wanted}.")
     return str(text)
 
 
-def whole_number(text: Number, option: str, least: int = 1) -> int | None:
+def whole_number(text: Number, name: str, least: int = 1) -> int | None:
     """None if the option was not given."""
     if text in ("", None):
         return None
@@ -37,10 +38,10 @@ def whole_number(text: Number, option: str, least: int = 1) -> int | None:
             return number
     except ValueError:
         pass
-    raise UserError(f"{option} must be a whole number, at least {least}, not {text!r}.")
+    raise UserError(f"{option(name)} must be a whole number, at least {least}, not {text!r}.")
 
 
-def positive_number(text: Number, option: str) -> float | None:
+def positive_number(text: Number, name: str) -> float | None:
     if text in ("", None):
         return None
     try:
@@ -48,17 +49,17 @@ def positive_number(text: Number, option: str) -> float | None:
             return number
     except ValueError:
         pass
-    raise UserError(f"{option} must be a number above 0, not {text!r}.")
+    raise UserError(f"{option(name)} must be a number above 0, not {text!r}.")
 
 
 def problem(layer: Layer, batch: Number, precision: str, dtype: str = "", layout: str = "") -> Problem:
-    advice = "a layer, as in --layer conv1. `layers` lists them"
+    advice = f"a layer, as in {option('layer', 'conv1')}. `layers` lists them"
     if callable(layer) and not isinstance(layer, Operation):
         raise UserError("A function becomes a layer with @kernellab.operation(...) above it.")
     named = layer if isinstance(layer, Operation) else required(layer, advice)
     if isinstance(named, Operation):
         OWN[named.name] = named  # it, and not a later one of the same name
-    return find_problem(named, whole_number(batch, "--batch"), precision.lower(), dtype, layout)
+    return find_problem(named, whole_number(batch, "batch"), precision.lower(), dtype, layout)
 
 
 def listed(given: "Variants | None") -> list[str | Path | Variant]:
@@ -94,7 +95,9 @@ def with_params(chosen: Sequence[Variant], given: Params | None) -> Sequence[Var
     if not given:
         return chosen
     if not any(isinstance(variant, CourseFile) for variant in chosen):
-        raise UserError("--param tunes a course file's #defines. A header lists its values under [params].")
+        raise UserError(
+            f"{option('param')} tunes a course file's #defines. A header lists its values under [params]."
+        )
     texts = [given] if isinstance(given, str) else given
     return [v.with_params(texts) if isinstance(v, CourseFile) else v for v in chosen]
 
@@ -114,7 +117,7 @@ def config(
     if not text:
         return None
     if len(chosen) != 1:
-        raise UserError("--config belongs to one variant. Give exactly one --variant.")
+        raise UserError(f"{option('config')} belongs to one variant. Give exactly one {option('variant')}.")
     (variant,) = chosen
     default = None if variant.why_not(for_problem, arch) else variant.space(for_problem, arch).default()
     return variant.parse_config(text, default or variant.first_values)
@@ -122,7 +125,7 @@ def config(
 
 def one_variant(names: Variants, for_problem: Problem, results: Path | None = None) -> Variant:
     if len(chosen := variants(names, for_problem, results) or variants_of(for_problem.operation)) != 1:
-        raise UserError("Give one variant, as in --variant naive. `variants` lists them.")
+        raise UserError(f"Give one variant, as in {option('variant', 'naive')}. `variants` lists them.")
     return chosen[0]
 
 
@@ -143,9 +146,9 @@ def plan(
     trials: Number, seconds: Number, seed: Number, sampler: str, storage: str, cold: bool = False
 ) -> Plan:
     return Plan(
-        trials=whole_number(trials, "--trials"),
-        seconds=positive_number(seconds, "--seconds"),
-        seed=whole_number(seed, "--seed", least=0) or 0,
+        trials=whole_number(trials, "trials"),
+        seconds=positive_number(seconds, "seconds"),
+        seed=whole_number(seed, "seed", least=0) or 0,
         sampler=sampler.lower(),
         storage=storage or None,
         cold=cold,
@@ -153,9 +156,7 @@ def plan(
 
 
 def judge(device: str, gpus: object = "0", arch: str = "", timeout: Number = None) -> Judge:
-    indices = [
-        whole_number(gpu, "Each of --gpus", least=0) or 0 for gpu in re.findall(r"[^][(), ]+", str(gpus))
-    ]
+    indices = [whole_number(gpu, "gpus", least=0) or 0 for gpu in re.findall(r"[^][(), ]+", str(gpus))]
     return Judge(
-        device.lower() or None, indices or [0], architecture(arch), positive_number(timeout, "--timeout")
+        device.lower() or None, indices or [0], architecture(arch), positive_number(timeout, "timeout")
     )

@@ -8,7 +8,6 @@ import pytest
 
 import kernellab
 from kernellab import Tensor, UserError, operation
-from kernellab.api import with_keywords
 from tuner import Store
 from tuner.results.freshness import Freshness
 
@@ -156,8 +155,8 @@ def test_errors_name_keywords():
     with pytest.raises(UserError, match="trials=") as error:
         kernellab.sweep(tiny, trials=-1)
     assert "--" not in str(error.value)
-    command = "\n  invoke sweep --only"
-    assert with_keywords(f"Give --only and --batch 5:{command}") == f"Give only=True and batch=5:{command}"
+    with pytest.raises(UserError, match="it needs precision='tf32', "):
+        kernellab.generate("conv2", "tensor_cores")
 
 
 ADD = """__global__ void add(float* c, const float* a, double factor, int n) {

@@ -9,7 +9,7 @@ from experiments.stages import Profile, Stage
 from reports.estimates.amdahl import GAPS, overall_speedup, profiled_us
 from reports.evidence import Evidence, gather
 from variants import UserError
-from variants.errors import suggestion
+from variants.errors import option, suggestion
 
 MAX_SPEEDUP = 10**9
 
@@ -40,9 +40,9 @@ def what_if(
     A layer's name stands for all of its functions, and `gaps` for the time between launches.
     """
     if not 0 < speedup <= MAX_SPEEDUP:
-        raise UserError(f"--speedup must be above 0 and at most {MAX_SPEEDUP:,}, not {speedup:g}.")
+        raise UserError(f"{option('speedup')} must be above 0 and at most {MAX_SPEEDUP:,}, not {speedup:g}.")
     if not net:
-        raise UserError("Give a network, as in --net lenet5.")
+        raise UserError(f"Give a network, as in {option('net', 'lenet5')}.")
     evidence = gather(Path(results), net=net)
     if not evidence.profiles:
         evidence = Evidence(shipped.recorded(), is_recorded=True, net=evidence.net)

@@ -10,6 +10,7 @@ from tuner.results.records import Record
 from tuner.timing.ceilings import Ceilings
 from variants import UserError
 from variants.cards import Architecture
+from variants.errors import option
 
 FITTED = "NVIDIA H200"  # the card whose recorded times gave the model its constants
 FILE = Path(__file__).with_name("constants.toml")
@@ -97,7 +98,7 @@ def find_card(wanted: str, records: Sequence[Record]) -> Card:
             if words and len(found := [card for name, card in known.items() if matches(_words(name))]) == 1:
                 return found[0].calibrated(records)
     names = ", ".join(re.sub(r"NVIDIA |GeForce |Tesla ", "", name) for name in cards | measured)
-    raise UserError(f"--gpu must name one card, and {wanted!r} does not. Choose from {names}.")
+    raise UserError(f"{option('gpu')} must name one card, and {wanted!r} does not. Choose from {names}.")
 
 
 def _words(name: str) -> set[str]:

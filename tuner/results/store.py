@@ -16,6 +16,7 @@ from pathlib import Path
 
 from tuner.results.records import Record
 from variants import UserError, load_variant
+from variants.errors import option
 from variants.files import as_input
 from variants.model.operation import OWN
 from variants.model.operations import known_operation
@@ -40,7 +41,7 @@ class Store:
         Given `kinds`, the lines of other kinds are not even parsed.
         """
         if self.folder.exists() and not self.folder.is_dir():
-            raise UserError(f"{self.folder} is a file. Give --results a folder.")
+            raise UserError(f"{self.folder} is a file. Give {option('results')} a folder.")
         found: dict[bytes, Record] = {}
         for path in sorted(self.folder.rglob("*.[jJ][sS][oO][nN][lL]")):
             if not path.name.startswith("."):
@@ -87,7 +88,7 @@ class Store:
         except OSError as error:
             raise UserError(
                 f"Cannot write to {self.folder}: {error.strerror}. What is stored there is safe; "
-                "make room or choose other --results, and run the command again."
+                f"make room or choose other {option('results')}, and run the command again."
             ) from None
 
     def _read_file(self, path: Path, kinds: Collection[str]) -> Iterator[tuple[bytes, Record]]:

@@ -9,7 +9,7 @@ from typing import Any
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from variants.errors import UserError
+from variants.errors import UserError, option
 from variants.files import as_input
 
 ENTRY_START = b'{"op_code"'
@@ -20,7 +20,9 @@ def open_journal(path: Path) -> JournalStorage:
     with as_input(path).open("a+b") as file:
         file.seek(0)
         if not ENTRY_START.startswith(file.read(len(ENTRY_START))):
-            raise UserError(f"{path} is not an Optuna journal. Give --storage a new file or a database URL.")
+            raise UserError(
+                f"{path} is not an Optuna journal. Give {option('storage')} a new file or a database URL."
+            )
     return JournalStorage(JournalFile(path))
 
 

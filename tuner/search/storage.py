@@ -17,7 +17,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError, SQLAlch
 
 from tuner.installation import install_command
 from tuner.search.journal import open_journal
-from variants.errors import UserError
+from variants.errors import UserError, option
 
 LEASE_S = 30.0
 CONNECT_TIMEOUT_S = 10
@@ -102,9 +102,11 @@ def _explained(label: str) -> Iterator[None]:
     try:
         yield
     except JSONDecodeError:
-        raise UserError(f"The journal {label} is damaged. Give --storage a new file.") from None
+        raise UserError(f"The journal {label} is damaged. Give {option('storage')} a new file.") from None
     except (OSError, SQLAlchemyError, StorageInternalError) as error:
-        raise UserError(f"Cannot use the storage {label}: {_cause(error)}. Check --storage.") from None
+        raise UserError(
+            f"Cannot use the storage {label}: {_cause(error)}. Check {option('storage')}."
+        ) from None
 
 
 def _cause(error: BaseException) -> str:

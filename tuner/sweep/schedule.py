@@ -13,6 +13,7 @@ from tuner.results.records import Record
 from tuner.sweep.trials import Trials
 from variants import Config, Variant
 from variants.cards import HOPPER
+from variants.errors import option
 
 if TYPE_CHECKING:
     from tuner.search import Outcome, Storage
@@ -177,7 +178,7 @@ def _import_shared_trials(sweeps: list[_VariantSweep], trials: Trials) -> None:
     for sweep in sweeps:
         for outcome in sweep.search.outcomes():
             if outcome.config not in sweep.records:
-                record = Record.from_json(outcome.details, "A trial in --storage")
+                record = Record.from_json(outcome.details, f"A trial in {option('storage')}")
                 sweep.records[outcome.config] = record
                 trials.adopt(record)
 

@@ -12,7 +12,7 @@ from tuner.validate import diagnose
 from tuner.validate.tolerance import Tolerance
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
-from variants.errors import blaming_own_code
+from variants.errors import blaming_own_code, option
 from variants.model.tensor import SizedTensor
 
 FEW_ELEMENTS = 32  # the error of fewer is too much a matter of chance
@@ -188,7 +188,8 @@ class Validator:
             ):
                 return given
         raise UserError(
-            f"{self.problem} has too many near ties to be held to a reference. Use a smaller --batch."
+            f"{self.problem} has too many near ties to be held to a reference. "
+            f"Use a smaller {option('batch')}."
         )
 
     def _random(self, role: str, scale: float = 1) -> dict[str, Buffer]:

@@ -17,6 +17,7 @@ from tuner.timing.peer import PEER_ERRORS, Peer
 from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Problem, UserError
+from variants.errors import option
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
@@ -65,7 +66,7 @@ def too_large(card: Card | None, problem: Problem) -> UserError:
     memory = f"the free memory of the {card.name}" if card else "the free memory"
     return UserError(
         f"{problem} is too large for {memory}: with its float64 references it needs "
-        f"{memory_needed(problem) / 2**30:,.1f} GiB. Use a smaller --batch."
+        f"{memory_needed(problem) / 2**30:,.1f} GiB. Use a smaller {option('batch')}."
     )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from variants.cards import Architecture
-from variants.errors import UserError, suggestion
+from variants.errors import UserError, option, suggestion
 from variants.expression import Expression
 from variants.header.tensor_map import TensorMapRecipe
 from variants.header.text import Body
@@ -139,7 +139,7 @@ class Variant:
     def parse_config(self, text: str, default: Config) -> Config:
         """`A=1,B=2` as a configuration. Parameters left out keep their values in `default`."""
         changes: dict[str, Value] = {}
-        for name, value in parse_assignments(text, "--config").items():
+        for name, value in parse_assignments(text, option("config")).items():
             if name not in self.params:
                 raise UserError(f"{self.name} has no parameter {name}. {suggestion(name, self.params)}")
             choices = {str(choice): choice for choice in self.params[name]}
@@ -154,13 +154,13 @@ class Variant:
             return f"it is a {self.op}, and the layer is a {operation.name}"
         if problem.dtype != problem.precision.default_dtype:
             if problem.dtype not in self.dtypes:
-                return f"it needs --dtype {_one_of(self.dtypes)}"
+                return f"it needs {option('dtype', *self.dtypes)}"
         elif "float32" not in self.dtypes and problem.dtype not in self.dtypes:
-            return f"it needs --dtype {_one_of(self.dtypes)}"
+            return f"it needs {option('dtype', *self.dtypes)}"
         elif problem.precision.name not in self.precisions:
-            return f"it needs --precision {_one_of(self.precisions)}"
+            return f"it needs {option('precision', *self.precisions)}"
         if problem.layout not in self.layouts:
-            return f"it needs --layout {_one_of(self.layouts)}"
+            return f"it needs {option('layout', *self.layouts)}"
         for name, value in problem.settings.items():
             if name in operation.features and name not in self.supports:
                 return f"the layer has {name}={value}, and its `supports` lacks {name}"
@@ -180,11 +180,6 @@ class Variant:
             if name in self.derived:
                 waiting.update(set(self.derived[name].names) - found)
         return frozenset(found & self.params.keys())
-
-
-def _one_of(names: Sequence[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)}{' or ' * bool(others)}{last}"
 
 
 class Scope(dict[str, Value]):

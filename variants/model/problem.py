@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from variants.errors import UserError
+from variants.errors import UserError, option
 from variants.model.operation import Operation
 from variants.model.operations import OPERATIONS, find_operation
 from variants.model.precision import DTYPES, LAYOUTS, PRECISIONS, DType, Precision, precision_order
@@ -196,7 +196,7 @@ class Problem:
         if largest.size > MAX_ELEMENTS:
             return (
                 f"{largest.name} would take {largest.size * self.real.itemsize / 2**30:,.0f} GiB, too "
-                "large for any card (the limit is 2^34 elements). Use a smaller --batch or layer"
+                f"large for any card (the limit is 2^34 elements). Use a smaller {option('batch')} or layer"
             )
         if (terms := self.operation.terms(self.shape)) > self.operation.max_terms:
             return (
@@ -214,15 +214,15 @@ def _parse(
     assignments = parse_assignments(rest, text)
     tensors = {"DTYPE": dtype, "LAYOUT": layout}
     for name in [name for name in assignments if name.upper() in tensors]:
-        value, option = _plain(assignments.pop(name)), tensors[name.upper()]
-        if option and _plain(option) != value:
-            raise UserError(f"{text} contradicts --{name.lower()} {option}. Give one of them.")
+        value, given = _plain(assignments.pop(name)), tensors[name.upper()]
+        if given and _plain(given) != value:
+            raise UserError(f"{text} contradicts {option(name.lower(), given)}. Give one of them.")
         tensors[name.upper()] = value
     shape = read_shape(operation, assignments, text)
     if batch not in (None, 1) and not operation.has_batch:
-        raise UserError(f"{operation.name} has no size B, so leave out --batch.")
+        raise UserError(f"{operation.name} has no size B, so leave out {option('batch')}.")
     if batch is not None and shape.setdefault("B", batch) != batch:
-        raise UserError(f"{text} contradicts --batch {batch}. Give one of them.")
+        raise UserError(f"{text} contradicts {option('batch', batch)}. Give one of them.")
     return Problem.of(operation, shape, precision, workload, tensors["DTYPE"], tensors["LAYOUT"])
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from variants.errors import UserError
+from variants.errors import UserError, option
 from variants.model.operation import Operation, Shape
 
 MAX_SIZE = 2**30
@@ -32,7 +32,7 @@ def read_shape(operation: Operation, assignments: Mapping[str, str], context: st
     for typed, value in assignments.items():
         name = typed if typed in operation.names else spellings.get(typed.upper(), typed.upper())
         if name == "B" and "B" not in operation.defaults:
-            raise UserError(f"{context}: B is the batch, not part of a layer. Pass --batch {value}.")
+            raise UserError(f"{context}: B is the batch, not part of a layer. Pass {option('batch', value)}.")
         if name in operation.flags and value.lower() in TRUTHS:
             shape[name] = TRUTHS[value.lower()]
         elif re.fullmatch(WHOLE, value):
