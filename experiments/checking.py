@@ -40,19 +40,20 @@ def check_layer(
     use_sanitizer: bool = False,
     keep_batch: bool = False,
 ) -> Check:
-    """Checks the variants thoroughly or, if none is given, every built-in one briefly."""
+    """Checks the variants thoroughly or, if none is given, all of the layer's: built-in ones only briefly."""
     asked = problem
     if not judge.card and not keep_batch:
         problem = _emulated(problem, variants, judge.arch, config)
     judge.admit(problem)
     chosen = variants or required_variants(problem, judge.arch)
-    findings = check_variants(judge, problem, chosen, config, thorough=bool(variants))
+    thorough = bool(variants) or not problem.operation.is_built_in
+    findings = check_variants(judge, problem, chosen, config, thorough)
     notes: list[str] = []
     if problem != asked:
         notes.append(f"{asked} was not run. Without a GPU it is only held to the launch limits.")
         findings = _with_real_size(judge, asked, chosen, config, findings, notes)
-    if variants:
-        findings = _noting_gaps(judge.arch, problem, config, findings, notes)
+    if thorough:
+        findings = _noting_gaps(judge, problem, config, findings, notes)
     if use_sanitizer and judge.card and sanitizer_path():
         findings = _with_sanitizer(judge, findings)
     elif use_sanitizer:
@@ -104,7 +105,7 @@ def _with_real_size(
 
 
 def _noting_gaps(
-    arch: Architecture, problem: Problem, config: Config | None, findings: Iterator[Finding], notes: list[str]
+    judge: Judge, problem: Problem, config: Config | None, findings: Iterator[Finding], notes: list[str]
 ) -> Iterator[Finding]:
     by_variant: dict[Variant, list[Finding]] = {}
     for finding in findings:
@@ -113,9 +114,12 @@ def _noting_gaps(
     for variant, own in by_variant.items():
         if any(finding.verdict.status is not Status.OK for finding in own):
             continue
+        if not variant.is_built_in and (quick := [each for each in own if each.problem.cost <= QUICK_FLOPS]):
+            source = render(variant, quick[0].problem, quick[0].config, judge.arch)
+            notes += [f"{variant.name}: {note}" for note in judge.probe(source)]
         if all(finding.problem == problem for finding in own):
             notes.append(f"{variant.name} was tried on no other shape: no small one meets its `when`.")
-        configs = [config] if config else variant.space(problem, arch).candidates
+        configs = [config] if config else variant.space(problem, judge.arch).candidates
         legal = {value for other in configs for value in other.items()}
         if untried := legal.difference(*(finding.config.items() for finding in own)):
             values = [

@@ -101,4 +101,5 @@ def _operation(
         outputs={key: tensors[key] for key in outputs},  # they start as they are given
         scalars={key: np.asarray(value).item() for key, value in args.items() if key not in arrays},
         tolerance=tolerance,
+        has_fixed_answer=True,
     )(reference)

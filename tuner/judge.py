@@ -11,9 +11,11 @@ from types import TracebackType
 from typing import Any, TypeVar
 
 from tuner.compile import Binary, build, host, nvrtc
+from tuner.course.build import precision_of
 from tuner.devices.cuda.card import Card, cards, obstacle
 from tuner.installation import NEEDS_LINUX
 from tuner.timing.peer import Peer, dropped
+from tuner.validate.inputs import UNPROMISED
 from tuner.verdict import Rejected, Status, Verdict
 from tuner.workers import jobs
 from tuner.workers.process import Worker, WorkerDied, WorkerPool
@@ -103,13 +105,34 @@ class Judge:
                 raise Rejected(Status.COMPILE_ERROR, f"The compiler died ({death}). Unroll less.") from None
 
     def check(self, source: Source, varied: bool = False) -> Verdict:
-        """Compiles and validates; if `varied`, over more calls and on inputs of several scales."""
+        """Compiles and validates; if `varied`, over more calls and on every promised kind of input."""
         return self._verdict(source, lambda binary: self._run(source.problem, 1, jobs.check, binary, varied))
+
+    def probe(self, source: Source) -> Iterator[str]:
+        """Describes each failure on inputs that the operation never promised."""
+        binary, problem = self.compile(source), source.problem
+        for index, kind in enumerate(UNPROMISED):
+            if not any(map(kind.changes, problem.with_role("input"))):
+                continue
+            is_fair = False  # until the reference has survived it
+            try:
+                if is_fair := self._run(problem, 1, jobs.has_draw, problem, index):
+                    self._run(problem, 1, jobs.probe, binary, index)
+            except Rejected as failure:
+                if is_fair:
+                    yield f"It fails on {kind.description}, which it need not handle. {failure.message}"
+
+    def precision_of(self, source: Source) -> str:
+        """A course file's class. It is run to see what it launches, unless all its kernels are fp32."""
+        binary = self.compile(source)
+        if (loosest := precision_of(source, binary.cubin.ptx)) == precision_of(source, ""):
+            return loosest
+        return self._run(source.problem, 1, jobs.launched_precision, binary)
 
     def measure(self, source: Source, best_us: Callable[[], float | None] = lambda: None) -> Verdict:
         """Compiles, validates and, on a GPU, times. A clear loser to `best_us` stops early."""
         if not self.card:
-            return self.check(source)
+            return self.check(source, varied=not source.is_built_in)
 
         def measure_once(binary: Binary) -> Verdict:
             key = source.problem, binary.identity
@@ -123,7 +146,9 @@ class Judge:
 
     def contest(self, sources: Sequence[Source], peers: Sequence[Peer] = ()) -> list[Verdict]:
         """Times sources of one problem side by side. The peers' verdicts come last."""
-        verdicts = [future.result() for future in [self.submit(self.check, source) for source in sources]]
+        verdicts = [
+            future.result() for future in [self.submit(self.check, source, True) for source in sources]
+        ]
         right = [index for index, verdict in enumerate(verdicts) if verdict.status is Status.OK]
         binaries = [self.compile(sources[index]) for index in right]
         problem = sources[0].problem

@@ -13,7 +13,7 @@ from tuner.compile import nvcc, stand_in
 from tuner.compile.cache import scratch_folder
 from tuner.compile.nvrtc import CompileError
 from tuner.devices.libcudart import report
-from tuner.verdict import Rejected
+from tuner.verdict import Rejected, Status
 from variants import UserError
 from variants.cards import HOPPER, Architecture
 from variants.errors import option
@@ -67,6 +67,7 @@ def build_program(
     threads = ["-Xcompiler=-fopenmp"] * any(b"omp.h" in source.read_bytes() for source in unique)
     options = [
         f"--pre-include={stand_in.PRELUDE}",
+        *stand_in.compile_options(),
         *threads,
         *(f"-I{include.absolute()}" for include in includes),
     ]
@@ -83,7 +84,8 @@ def run_program(program: Path, args: Sequence[str] = (), **options: Any) -> Outc
     (path := program.with_name("report")).write_bytes(b"")
     done = subprocess.run([program, *args], env={**os.environ, report.VARIABLE: str(path)}, **options)
     output = (done.stdout or b"").decode(errors="replace")
-    faults, notes = report.read_report(path, program)
+    faults, notes, unchecked = report.read_report(path, program)
+    faults += [Rejected(Status.NOT_CHECKED, unchecked)] if unchecked else []
     if done.returncode < 0:
         notes.append(f"The program was ended by a signal: {signal.strsignal(-done.returncode)}.")
     return Outcome(done.returncode, faults, notes, output)

@@ -8,6 +8,7 @@ from variants.errors import UserError
 KIB = 1024
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
+MAX_CLUSTER = 8  # blocks, for a launch that asks for no more
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MULTIPROCESSORS = 132  # an H100's, for where no card is at hand
 REGISTERS = 65536  # in a multiprocessor, shared out in four quarters

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -62,6 +63,9 @@ class Source:
     zeroed: tuple[str, ...] = ()  # workspaces that start as zeros
     course: bool = False  # a course file, which runs as a program of its own
     confined: bool = False  # a stranger's
+    is_built_in: bool = False
+    scalars: Mapping[str, float] = field(default_factory=dict)  # those that are not at their defaults
+    variations: tuple["Source", ...] = ()  # the same code, launched with other scalars
 
     @cached_property
     def text(self) -> str:
@@ -147,11 +151,33 @@ def render(
         raise UserError(f"{subject} does not apply to {problem}: {reason}.")
     config = config or variant.default_config(problem, arch)
     if isinstance(variant, CourseFile):
-        sizes = (problem.shape[name] for name in ("B", "M", "C", "H", "W", "K", "STRIDE"))
-        call = Launch(METHOD, ("y", "x", "w", *sizes), (), ())
-        lines = variant.lines(config)
+        lines, call = variant.lines(config), course_call(problem)
         return Source(problem, arch, lines, {}, (), (call,), course=True, confined=bool(variant.may_read))
-    scope = variant.scope(problem, config, arch)
+    source = _render(variant, problem, config, arch, {})
+
+    def varied(scalars: Mapping[str, float]) -> Source | None:
+        """A scalar that is compiled in, or that `when` holds to its value, cannot change."""
+        scope = variant.scope(problem, {**config, **scalars}, arch)
+        with suppress(UserError):
+            if scalars and all(condition(scope) for condition in variant.when):
+                other = _render(variant, problem, config, arch, scalars)
+                return other if (other.lines, other.workspaces) == (source.lines, source.workspaces) else None
+        return None
+
+    others = problem.operation.other_scalars()
+    free = ({name: value for name, value in each.items() if varied({name: value})} for each in others)
+    return replace(source, variations=tuple(filter(None, map(varied, free))))
+
+
+def course_call(problem: Problem) -> Launch:
+    sizes = (problem.shape[name] for name in ("B", "M", "C", "H", "W", "K", "STRIDE"))
+    return Launch(METHOD, ("y", "x", "w", *sizes), (), ())
+
+
+def _render(
+    variant: Variant, problem: Problem, config: Config, arch: Architecture, scalars: Mapping[str, float]
+) -> Source:
+    scope = variant.scope(problem, {**config, **scalars}, arch)
     scope.update({name: scope[name] for name in variant.derived})  # for a template to see
     code = variant.body.lines(scope)
     above = prelude(variant, problem, scope, tokens("\n".join(line.text for line in code)))
@@ -165,6 +191,8 @@ def render(
         launches=(),
         workspace_dtypes={name: space.dtype for name, space in spaces.items() if space.dtype},
         zeroed=tuple(name for name, space in spaces.items() if space.zeroed),
+        is_built_in=variant.is_built_in,
+        scalars=scalars,
     )
     prepare, launches = (_launches(recipes, scope, source) for recipes in (variant.prepare, variant.launches))
     return replace(source, prepare=prepare, launches=launches)

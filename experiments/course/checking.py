@@ -31,7 +31,8 @@ def in_own_class(judge: Judge, problem: Problem, variant: Variant, config: Confi
     """The problem in the class that a course file compiles to, unless it is in a looser one already."""
     if isinstance(variant, CourseFile) and not variant.why_not(problem, judge.arch):
         with suppress(Rejected):  # the verdict will say so
-            own = judge.compile(render(variant, problem, config, judge.arch)).precision
+            small = problem if judge.card else emulated_batch(problem)
+            own = judge.precision_of(render(variant, small, config, judge.arch))
             return find_problem(
                 problem.layer, problem.batch, max(own, problem.precision.name, key=PRECISIONS.index)
             )

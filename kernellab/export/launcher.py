@@ -87,10 +87,9 @@ class Launcher(Program):
     def validate(self) -> None:
         """Raises Rejected if the kernel is wrong. It is loaded again, to keep this one's constant memory."""
         with _borrowed(self._card) as gpu:
-            program, validator = Program(gpu, self._binary), Validator(gpu, self.source.problem)
-            program.run(buffers := program.bind(validator.tensors))
-            validator.verify(buffers, validator.first, program)
-            validator.rerun(program, buffers)
+            Validator(gpu, self.source.problem).validate(
+                Program(gpu, self._binary), not self.source.is_built_in
+            )
 
 
 def current_device() -> int:

@@ -26,8 +26,12 @@ class Binary:
     cubin: Cubin
     resources: Resources | None  # unknown for a host function
     parameters: Mapping[str, tuple[np.dtype[Any] | None, ...]]  # of each kernel; None for all but scalars
-    precision: str = ""  # a course file's own class, whatever the problem's
     libraries: Sequence[Path] = ()  # that a course file's program loads
+
+    @property
+    def kernel_symbols(self) -> tuple[str, ...]:
+        """The kernels that its header launches. There are none where host code decides."""
+        return tuple(self.cubin.symbols[name] for name in self.source.kernels if name in self.cubin.symbols)
 
     @cached_property
     def identity(self) -> str:
@@ -39,14 +43,8 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     """Raises Rejected if the source does not compile or could not be launched."""
     screen(source)
     if source.course:
-        program = course.compile_program(source, emulated)
         return Binary(
-            source,
-            program,
-            None,
-            {},
-            course.precision_of(source, program),
-            course.libraries(source, emulated),
+            source, course.compile_program(source, emulated), None, {}, course.libraries(source, emulated)
         )
     check_launches(source)
     code = f'#line 1 "{FILE_NAME}"\n{includes.shielded(source)}#line 1 "{HEADER_FILE}"\n'

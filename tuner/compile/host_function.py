@@ -31,12 +31,13 @@ def compile_library(source: Source, text: str, emulated: bool) -> Cubin:
     )
     text = f"{CALLER}{text}{entry}\n"
     options = ["--shared", *(stand_in.link_options(source.arch) if emulated else [])]
-    library = cached_path(".so", text, source.arch, options, nvcc.OPTIONS, nvcc.version(emulated))
+    compiling = stand_in.compile_options() if emulated else []
+    library = cached_path(".so", text, source.arch, compiling, options, nvcc.OPTIONS, nvcc.version(emulated))
     ptx_path, log_path = library.with_suffix(".ptx"), library.with_suffix(".log")
     if not all(map(is_intact, (library, ptx_path, log_path))):
         with building(library) as draft, building(ptx_path) as ptx_draft, building(log_path) as log:
             (file := draft.with_suffix(".cu")).write_text(text, encoding="utf-8")
-            logs = nvcc.compile_objects([file], draft.parent, source.arch, emulated)
+            logs = nvcc.compile_objects([file], draft.parent, source.arch, emulated, compiling)
             nvcc.link(list(logs), draft, emulated, options)
             ptx_draft.write_bytes(max(re.findall(rb"\.version [^\0]*", draft.read_bytes()), key=len))
             log.write_text("".join(logs.values()), encoding="utf-8")

@@ -1,11 +1,13 @@
 """What a card would refuse to launch, found out before it is asked."""
 
 import re
+from math import prod
 
 from tuner.compile.nvrtc import Cubin
+from tuner.compile.ptx import cluster_of
 from tuner.verdict import Rejected, Resources, Status
 from variants import Source
-from variants.cards import MAX_BLOCK, MAX_GRID, MAX_THREADS, REGISTERS
+from variants.cards import MAX_BLOCK, MAX_CLUSTER, MAX_GRID, MAX_THREADS, REGISTERS
 from variants.source import Launch
 
 
@@ -43,6 +45,7 @@ def check_resources(source: Source, cubin: Cubin) -> Resources | None:
                 raise Rejected(Status.INVALID, f"{launch.kernel} is not a kernel. Mark it __global__.")
             raise Rejected(Status.COMPILE_ERROR, f"{launch.kernel} is declared, but not defined.")
         _check_shared(source, launch, usage.shared_bytes)
+        _check_cluster(launch, cluster_of(cubin.ptx, cubin.symbols[launch.kernel]))
         shared = usage.shared_bytes + launch.shared
         occupancy = source.arch.occupancy(launch.threads, usage.registers, shared)
         if launch.threads > usage.max_threads:
@@ -53,6 +56,14 @@ def check_resources(source: Source, cubin: Cubin) -> Resources | None:
             raise _invalid(launch, f"needs {needs}, and a multiprocessor has {REGISTERS:,}")
         resources.append(Resources(launch.threads, usage.registers, shared, usage.spill_bytes, occupancy))
     return max(resources[len(source.prepare) :], key=lambda kernel: (kernel.shared_bytes, kernel.registers))
+
+
+def _check_cluster(launch: Launch, cluster: tuple[int, ...]) -> None:
+    if (blocks := prod(cluster)) > MAX_CLUSTER:
+        raise _invalid(launch, f"has clusters of {blocks} blocks; the limit is {MAX_CLUSTER}")
+    for axis, size, step in zip("xyz", launch.grid, cluster, strict=False):
+        if size % step:
+            raise _invalid(launch, f"has {size:,} blocks along {axis}, no multiple of its cluster's {step}")
 
 
 def _check_shared(source: Source, launch: Launch, static_bytes: int) -> None:

@@ -1,14 +1,15 @@
 """The stand-in for CUDA's runtime library: how to link with it, and what it leaves out."""
 
 import re
+import zlib
 from pathlib import Path
 
 from tuner.compile import for_emulator, host, nvcc
 from variants.cards import Architecture
 
 FOLDER = Path(__file__).parents[1] / "devices" / "libcudart"
-PARTS = "faults.h", "allocations.h", "streams.h", "modules.h", "copies.h", "device.h", "launches.h"
-PRELUDE = FOLDER / "prelude.h"
+PARTS = "faults allocations order host_accesses streams memory modules copies device launches"
+PRELUDE, HEADER = FOLDER / "prelude.h", FOLDER / "include" / "cuda_runtime.h"
 # malloc, new and their opposites, as the linker spells them
 WRAPPED = "malloc calloc realloc free _Znwm _Znam _ZdlPv _ZdlPvm _ZdaPv _ZdaPvm"
 START = (
@@ -41,10 +42,20 @@ def library(arch: Architecture) -> Path:
         "SM_SHARED": arch.shared,
         "SM_RESERVED": arch.reserved_shared,
     }
-    files = [for_emulator.FOLDER / "emulator.h", *(FOLDER / name for name in PARTS)]
+    files = [for_emulator.FOLDER / "emulator.h", *(FOLDER / f"{name}.h" for name in PARTS.split())]
     text = "".join(f'#line 1 "{path.name}"\n{path.read_text(encoding="utf-8")}' for path in files)
     options = [f"-I{nvcc.headers()}", *(f"-D{name}={value}" for name, value in limits.items())]
     return host.compile_library(text, options, [for_emulator.runtime()])
+
+
+def compile_options() -> list[str]:
+    """Only an optimizing compiler knows the size of an array behind a pointer. Tail calls lose lines."""
+    version = zlib.crc32(HEADER.read_bytes())  # for the keys of cached builds
+    return [
+        f"-I{HEADER.parent}",
+        f"-DKERNELLAB_HEADER={version}",
+        "-Xcompiler=-O1,-fno-optimize-sibling-calls",
+    ]
 
 
 def link_options(arch: Architecture) -> list[str]:

@@ -17,7 +17,8 @@ from variants.source import FILE_NAME
 HARNESS = Path(__file__).with_name("harness.cpp")
 COMPILER_MEMORY = 4 * 2**30
 OPTIONS = ["-O2", "-Xptxas=-v", "-Xcompiler=-fno-optimize-sibling-calls"]  # a tail call would lose its line
-WATCHED = [f"-Xlinker=--wrap={name}" for name in ("cudaLaunchKernel", "__cudaLaunchKernel")]
+LAUNCHES = "cudaLaunchKernel", "__cudaLaunchKernel", "cudaLaunchCooperativeKernel", "cudaLaunchKernelExC"
+WATCHED = [f"-Xlinker=--wrap={name}" for name in LAUNCHES]
 CUBLAS_HEADER = re.compile(r'#\s*include\s*[<"]cublas\w*\.h[>"]')
 CLASSES = {"bf16": r"\.bf16(x2)?\b", "fp16": r"\.f16(x2)?\b", "tf32": r"\.tf32\b"}  # by PTX's types
 CUBLAS_CLASSES = {"fp16": r"cublasHgemm|_16F\b", "tf32": r"CUBLAS_\w*(TF32|TENSOR_OP)"}
@@ -27,9 +28,9 @@ def calls_cublas(source: Source) -> bool:
     return bool(re.search(r"\bcublas[A-Z]", includes.without_comments(source.text)))
 
 
-def precision_of(source: Source, cubin: Cubin) -> str:
-    """The class of the narrowest numbers in its kernels, or that it asks of cuBLAS."""
-    found = [name for name, sign in CLASSES.items() if re.search(sign, cubin.ptx)]
+def precision_of(source: Source, ptx: str) -> str:
+    """The class of the narrowest numbers in the PTX, or that it asks of cuBLAS."""
+    found = [name for name, sign in CLASSES.items() if re.search(sign, ptx)]
     code = includes.without_comments(source.text)
     return [*found, *(name for name, sign in CUBLAS_CLASSES.items() if re.search(sign, code)), "fp32"][0]
 
@@ -41,7 +42,7 @@ def toolkit(emulated: bool) -> Path:
 def tool_folders(emulated: bool) -> list[Path]:
     """What a confined build may read, besides the system."""
     compiler = Path(str(host.compiler())).resolve().parents[1]
-    return [toolkit(emulated), compiler, includes.FOLDER]
+    return [toolkit(emulated), compiler, includes.FOLDER, stand_in.HEADER.parent]
 
 
 def libraries(source: Source, emulated: bool) -> list[Path]:
@@ -65,7 +66,8 @@ def compile_program(source: Source, emulated: bool) -> Cubin:
     code = for_emulator.with_distinct_barriers(code) if emulated else code
     text = HARNESS.read_text().replace(f"#include <{INTERFACE.name}>", INTERFACE.read_text())
     harness = host.compile_object(text, ["-O1", f"-I{toolkit(emulated) / 'include'}"])
-    tools = OPTIONS, options, nvcc.OPTIONS, nvcc.version(emulated)
+    compiling = [*(stand_in.compile_options() if emulated else []), *OPTIONS]
+    tools = compiling, options, nvcc.OPTIONS, nvcc.version(emulated)
     program = cached_path(".program", code, source.arch, source.confined, harness, tools)
     ptx_path, log_path = program.with_suffix(".ptx"), program.with_suffix(".log")
     if not all(map(is_intact, (program, ptx_path, log_path))):
@@ -74,7 +76,7 @@ def compile_program(source: Source, emulated: bool) -> Cubin:
             prefix = confine.prefix(draft.parent, readable, COMPILER_MEMORY, builds=True) * source.confined
             (file := draft.with_suffix(".cu")).write_text(code, encoding="utf-8")
             try:
-                logs = nvcc.compile_objects([file], draft.parent, source.arch, emulated, OPTIONS, prefix)
+                logs = nvcc.compile_objects([file], draft.parent, source.arch, emulated, compiling, prefix)
                 nvcc.link([*logs, harness], draft, emulated, options, prefix)
             except CompileError as error:
                 raise _explained(source, str(error), emulated) from None

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 extern "C" {
@@ -33,6 +34,7 @@ struct Reply {
   int launches[3], threads, registers, shared_bytes;
   int error, refusal;  // after the last method, and of the first launch that failed
   char error_text[80], refusal_text[80];
+  char kernels[4096];  // the symbols of those launched, each with a space after it
 };
 
 int channel;
@@ -41,6 +43,7 @@ Reply reply;
 Phase phase;
 std::vector<cudaEvent_t> events;  // before and after each launch
 size_t used_events;
+std::vector<const void*> launched;
 
 template <class Transfer>
 void move_all(Transfer transfer, void* data, size_t bytes) {
@@ -54,6 +57,14 @@ void mark(cudaStream_t stream) {
   cudaEventRecord(events[used_events++], stream);
 }
 
+void remember(const void* kernel) {
+  const char* name;
+  if (std::find(launched.begin(), launched.end(), kernel) != launched.end()) return;
+  launched.push_back(kernel);
+  const size_t used = strlen(reply.kernels);
+  if (!cudaFuncGetName(&name, kernel)) snprintf(reply.kernels + used, sizeof reply.kernels - used, "%s ", name);
+}
+
 template <class Launch>
 cudaError_t watched(const void* kernel, dim3 block, size_t shared, cudaStream_t stream, Launch launch) {
   mark(stream);
@@ -61,6 +72,7 @@ cudaError_t watched(const void* kernel, dim3 block, size_t shared, cudaStream_t 
   mark(stream);
   if (phase != DONE) ++reply.launches[phase];
   if (error && !reply.refusal) reply.refusal = error;
+  if (!error) remember(kernel);
   cudaFuncAttributes uses;
   if (error || !request.traced || used_events > 20 || cudaFuncGetAttributes(&uses, kernel)) return error;
   const int shared_bytes = shared + uses.sharedSizeBytes;
@@ -134,6 +146,13 @@ const Methods<int, int, int, int, int, int, int> strided;
   }
 WATCH(cudaLaunchKernel)
 WATCH(__cudaLaunchKernel)
+WATCH(cudaLaunchCooperativeKernel)
+
+extern "C" cudaError_t __real_cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void*, void**);
+extern "C" cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* kernel, void** arguments) {
+  return watched(kernel, launch->blockDim, launch->dynamicSmemBytes, launch->stream,
+                 [&] { return __real_cudaLaunchKernelExC(launch, kernel, arguments); });
+}
 
 int main() {
   channel = dup(0);
@@ -161,7 +180,7 @@ int main() {
       for (float* array : {y, x, k}) cudaHostUnregister(array);
       cudaGetLastError();
       std::fill_n((unsigned*)y, y_size, POISON);
-      reply = {}, used_events = 0;
+      reply = {}, used_events = 0, launched.clear();
       cudaProfilerStart();
       if (strided.op) strided.call(y, x, k, B, M, C, H, W, K, S);
       else plain.call(y, x, k, B, M, C, H, W, K);

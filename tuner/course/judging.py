@@ -13,42 +13,77 @@ from tuner.course.process import METHODS, CourseModule
 from tuner.devices.program import Program
 from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Resources, Status, Timing, Verdict
+from variants import Problem
 from variants.cards import MAX_THREADS
+from variants.source import course_call
 
 Replies = np.ndarray[Any, Any]  # of the type process.REPLY
 
+NETWORK = "conv:C=1,H=86,W=86,M=4,K=7", "conv:C=4,H=40,W=40,M=16,K=7"
 PLAIN_RUNS, TRACED_RUNS = 5, 3
 SAMPLING_S = 0.5  # for each of the two. A slow file gets fewer runs
 
 
 def judge(validator: Validator, binary: Binary, timed: bool = False, varied: bool = False) -> Verdict:
-    program, buffers = Program(validator.device, binary), validator.tensors
-    module, (launch,) = program.module, binary.source.launches
+    program = Program(validator.device, binary)
+    module = program.module
     assert isinstance(module, CourseModule)
     try:
-        with program.explaining():
-            validator.reset()
-            module.load(launch, buffers)
-            reply = module.run()
-            module.fetch(buffers["y"])
-            error = validator.verify(buffers, validator.first, program)
-            if varied:
-                error = max(error, validator.rerun(program, buffers))
+        error = validator.validate(program, varied, again=False)
+        notes, precision = _notes(binary, module.reply) + module.refusals[:1], program.precision
+        if varied:
+            _run_another_layer_between(validator, program)
     except Rejected as rejected:
         refusals = module.refusals
         module.close()
         if refusals and rejected.status is Status.WRONG:
             raise Rejected(Status.INVALID, f"{refusals[0]}\n{rejected.message}") from None
         raise
-    details = {"precision": binary.precision, "notes": _notes(binary, reply) + module.refusals[:1]}
-    verdict = Verdict(Status.OK, rel_error=error, details=details)
+    if gap := module.unchecked():
+        return Verdict(Status.NOT_CHECKED, f"Its results are right. {gap}")
+    verdict = Verdict(Status.OK, rel_error=error, details={"precision": precision, "notes": notes})
     return _timed(verdict, validator, program, module) if timed else verdict
+
+
+def launched_precision(validator: Validator, binary: Binary) -> str:
+    program = Program(validator.device, binary)
+    validator.reset()
+    program.run(validator.tensors)
+    return program.precision
+
+
+def _run_another_layer_between(validator: Validator, program: Program) -> None:
+    """The course's network calls the file for both of its layers, in one process."""
+    problem, module = validator.problem, program.module
+    assert isinstance(module, CourseModule)
+    layers = (Problem.parse(layer, 1, problem.precision.name) for layer in NETWORK)
+    other = next(layer for layer in layers if layer.layer != problem.layer)
+    source = replace(program.source, problem=other, launches=(course_call(other),))
+    second = Validator(validator.device, other)
+    try:
+        second.validate(program.with_source(source), again=False)
+    except Rejected as failure:
+        module.close()
+        try:
+            second.validate(program.with_source(source), again=False)
+        except Rejected:
+            return module.close()  # it is not meant for that layer
+        raise _keeps_state(other, problem, failure) from None
+    try:
+        validator.validate(program, again=False)
+    except Rejected as failure:
+        raise _keeps_state(problem, other, failure) from None
+
+
+def _keeps_state(problem: Problem, earlier: Problem, failure: Rejected) -> Rejected:
+    circumstance = f"Right on {problem.workload} alone, but not after {earlier.workload} in the same process"
+    return Rejected(failure.status, f"{circumstance}, as the network runs it. {failure.message}")
 
 
 def _timed(verdict: Verdict, validator: Validator, program: Program, module: CourseModule) -> Verdict:
     """On new inputs, whose last output is checked as well."""
     source, buffers = program.source, validator.tensors
-    buffers["x"].copy_from(validator.second.given["x"])
+    validator.load(draw := validator.draw() or validator.first)
     module.load(source.launches[0], buffers)
     # cuBLAS launches out of the harness's sight, and a reset destroys its events.
     can_trace = not calls_cublas(source) and "cudaDeviceReset" not in source.text
@@ -56,7 +91,7 @@ def _timed(verdict: Verdict, validator: Validator, program: Program, module: Cou
     traced = sample(module, TRACED_RUNS, traced=True) if can_trace else plain
     module.fetch(buffers["y"])
     try:
-        validator.verify(buffers, validator.second, program)
+        validator.verify(buffers, draw, program)
     except Rejected as rejected:
         module.close()
         raise Rejected(

@@ -33,12 +33,14 @@ REPLY = np.dtype(
         ("launches", "i4", 3),
         *((name, "i4") for name in ("threads", "registers", "shared_bytes", "error", "refusal")),
         *((name, "S80") for name in ("error_text", "refusal_text")),
+        ("kernels", "S4096"),
     ]
 )
 NO_STRIDE = "Its methods take no stride."
 SPARE_MEMORY, TENSOR_COPIES = 4 * 2**30, 8  # a confined program gets this, and so many times its tensors
 KEPT_OUTPUT, SHOWN_LINES = 2000, 4
-HARMLESS = re.compile(r": cuda\w+ |^The times")  # notes on host code, which explain no wrong output
+# Notes on host code that explain no wrong output.
+HARMLESS = re.compile(r": cuda\w+ (gets|copies) |^The times|^host code")
 POLL_S = 0.1
 
 
@@ -49,7 +51,9 @@ class CourseModule(Module):
         """`gpu` is the card's index, or None on the emulator."""
         self.binary, self._gpu = binary, gpu
         self.refusals: list[str] = []  # of launches, in the last run. The output may be right without them
+        self.reply: np.void = np.zeros(1, REPLY)[0]  # to the last run
         self._notes: list[str] = []
+        self._unchecked: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._cleanup = ExitStack()
         weakref.finalize(self, self._cleanup.close)
@@ -65,6 +69,12 @@ class CourseModule(Module):
     def notes(self) -> list[str]:
         return self._notes
 
+    def launched_kernels(self) -> Collection[str] | None:
+        return tuple(_printable(self.reply["kernels"]).split())
+
+    def unchecked(self) -> str | None:
+        return self._unchecked
+
     def load(self, launch: Launch, buffers: Mapping[str, Buffer]) -> None:
         sizes = np.array(launch.args[3:], np.int32)
         needed = SPARE_MEMORY + TENSOR_COPIES * sum(buffers[name].nbytes for name in launch.arrays)
@@ -77,7 +87,7 @@ class CourseModule(Module):
     def run(self, traced: bool = False) -> np.void:
         """Calls the methods once. If `traced`, events time its kernels, and disturb the other times."""
         self._send(b"R", np.array([traced], np.int32))
-        reply: np.void = self._receive(np.zeros(1, REPLY))[0]
+        reply = self.reply = self._receive(np.zeros(1, REPLY))[0]
         faults = self._faults()
         self.refusals = [fault.message for fault in faults if fault.status is Status.INVALID]
         if reply["refusal"] and not self.refusals:
@@ -89,7 +99,7 @@ class CourseModule(Module):
             self.close()
             advice = "`check --device emulator` shows the line."
             raise Rejected(Status.CRASH, f"A kernel failed: {_printable(reply['error_text'])}. {advice}")
-        return reply
+        return self.reply
 
     def fetch(self, y: Buffer) -> None:
         self._send(b"Y")
@@ -198,7 +208,7 @@ class CourseModule(Module):
             return _printable(source.locate(text[:KEPT_OUTPUT]).encode())
 
         try:
-            faults, notes = report.read_report(self._report, self.binary.cubin.path, line_at)
+            faults, notes, self._unchecked = report.read_report(self._report, self.binary.cubin.path, line_at)
         except ValueError:
             faults, notes = [Rejected(Status.OK, "")], []
         if any(fault.status is Status.OK for fault in faults):

@@ -14,16 +14,31 @@ from variants.source import Launch
 # By item size. As floats these are NaNs that no arithmetic makes, so an output that was never written
 # can be told from one that was added to.
 POISON = {1: 0xA5, 2: 0x7FA5, 4: 0x7FA5A5A5, 8: 0x7FF4A5A5_7FA5A5A5}
+# What the emulator stores in place of a value that was computed from memory which nothing had set.
+UNDEFINED = {1: 0xF5, 2: 0x7FF5, 4: 0x7FF57FF5, 8: 0x7FF57FF5_7FF57FF5}
 
 
-def wrong_elements(got: Array, expected: Array, tolerance: float, typical: float) -> Array:
-    """Where the error is over `tolerance` times the larger of the element and a typical element. NaN is."""
-    if got.dtype.kind in "iu":
-        return np.not_equal(got, expected)
-    with np.errstate(invalid="ignore"):
-        wrong: Array = ~(
-            np.abs(got.astype(np.float64) - expected) <= tolerance * np.maximum(np.abs(expected), typical)
-        )
+def has_bits(values: Array, patterns: Mapping[int, int]) -> Array:
+    matches: Array = values.view(f"u{values.itemsize}") == patterns[values.itemsize]
+    return matches
+
+
+def relative_errors(got: Array, expected: Array, floor: float | Array) -> Array:
+    """Each is relative to the expected element or to `floor`, whichever is larger. NaN may match NaN."""
+    with np.errstate(all="ignore"):
+        values = got.astype(np.float64)
+        errors = np.abs(values - expected) / np.maximum(np.abs(expected.astype(np.float64)), floor)
+        is_number = ~(has_bits(got, POISON) | has_bits(got, UNDEFINED))
+        agrees = (values == expected) | is_number & (np.isnan(values) & np.isnan(expected) | np.isinf(floor))
+    return np.where(agrees, 0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
+
+
+def wrong_elements(got: Array, expected: Array, tolerance: float, floor: float | Array) -> Array:
+    """With no tolerance, the elements are integers, and `floor` is how far each may be off."""
+    if tolerance:
+        return relative_errors(got, expected, floor) > tolerance
+    is_near = np.not_equal(floor, 0) & (np.abs(got.astype(np.float64) - expected) <= floor)
+    wrong: Array = (got != expected) & ~is_near
     return wrong
 
 
@@ -31,24 +46,22 @@ def wrong_elements(got: Array, expected: Array, tolerance: float, typical: float
 class Deviation:
     """How a buffer differs from the reference."""
 
-    squared_error: float
-    squared_reference: float
+    squared_errors: float  # the sum over `relative_errors`
+    size: int
     wrong: int
     first_wrong: int  # a flat index, if any is wrong
 
     @staticmethod
-    def between(got: Array, expected: Array, tolerance: float, typical: float) -> "Deviation":
-        wrong = wrong_elements(got, expected, tolerance, typical)
-        with np.errstate(invalid="ignore", over="ignore"):
-            squared_error = np.sum((got.astype(np.float64) - expected) ** 2)
-        return Deviation(
-            float(squared_error), float(np.sum(expected**2)), int(wrong.sum()), int(wrong.argmax())
-        )
+    def between(got: Array, expected: Array, tolerance: float, floor: float | Array) -> "Deviation":
+        errors = relative_errors(got, expected, floor)
+        wrong = errors > tolerance if tolerance else wrong_elements(got, expected, tolerance, floor)
+        with np.errstate(over="ignore"):
+            return Deviation(float(errors @ errors), got.size, int(wrong.sum()), int(wrong.argmax()))
 
     @property
-    def rel_error(self) -> float:
-        # Outputs are near 1. The few of a tiny layer may cancel to nearly 0, which is not the kernel's fault.
-        return float((self.squared_error / max(self.squared_reference, 1.0)) ** 0.5)
+    def error(self) -> float:
+        """The error in relative norm."""
+        return float((self.squared_errors / self.size) ** 0.5)
 
 
 class Buffer(ABC):
@@ -73,8 +86,8 @@ class Buffer(ABC):
     def poison(self) -> None: ...
 
     @abstractmethod
-    def randomize(self, seed: int, scale: float) -> None:
-        """Uniform around 0, with the standard deviation `scale`."""
+    def randomize(self, seed: int, scale: float, mean: float = 0) -> None:
+        """Fills it with uniform numbers around `mean`, with the standard deviation `scale`."""
 
     @abstractmethod
     def copy_from(self, other: "Buffer") -> None: ...
@@ -87,8 +100,8 @@ class Buffer(ABC):
     def guards_intact(self) -> bool: ...
 
     @abstractmethod
-    def deviation(self, expected: "Buffer", tolerance: float, typical: float) -> Deviation:
-        """From a float64 buffer, by the rule of `wrong_elements`."""
+    def deviation(self, expected: "Buffer", tolerance: float, floor: float) -> Deviation:
+        """Compares floats with a float64 buffer, as `Deviation.between` does."""
 
 
 class Module(ABC):
@@ -106,8 +119,18 @@ class Module(ABC):
         """What its launches did that may be harmless, but would explain a failure."""
         return []
 
+    def launched_kernels(self) -> Collection[str] | None:
+        """The symbols of the kernels that host code has launched; None where that is not known."""
+        return None
+
+    def unchecked(self) -> str | None:
+        """What the device could not check in its launches."""
+        return None
+
 
 class Device(ABC):
+    spare_bytes = 2**30  # for keeping test data that could be made again
+
     @abstractmethod
     def allocate(self, size: int, dtype: type[np.generic]) -> Buffer:
         """Raises MemoryError if there is no room."""
@@ -118,9 +141,16 @@ class Device(ABC):
     @abstractmethod
     def synchronize(self) -> None: ...
 
-    @abstractmethod
-    def reference(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        """The outputs in float64."""
+    def uses_numpy(self, problem: Problem) -> bool:
+        """Whether `reference` runs on the host."""
+        return True
+
+    def reference(
+        self, problem: Problem, given: Mapping[str, Buffer], scalars: Mapping[str, float] | None = None
+    ) -> dict[str, Buffer]:
+        """Computes the outputs in float64."""
+        outputs = problem.reference(download(problem, given), scalars)
+        return {name: self.upload(_as_expected(problem, name, values)) for name, values in outputs.items()}
 
     def upload(self, values: Array) -> Buffer:
         buffer = self.allocate(values.size, values.dtype.type)
@@ -132,11 +162,15 @@ class Device(ABC):
         buffer.copy_from(original)
         return buffer
 
-    def reference_by_numpy(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        """Integers keep their type, since they are compared exactly."""
-        outputs = problem.reference(download(problem, given))
-        types = {n: t.dtype if t.is_integer else np.float64 for n, t in problem.tensors.items()}
-        return {name: self.upload(values.astype(types[name], copy=False)) for name, values in outputs.items()}
+
+def _as_expected(problem: Problem, name: str, values: Array) -> Array:
+    """Integers get the output's type only if it holds them all, so that a cast never changes the answer."""
+    stored = values.astype(problem.dtype_of(problem.tensors[name]))
+    if problem.tensors[name].is_integer:
+        return stored if np.array_equal(stored, values) else values.astype(np.float64)
+    values = values.astype(np.float64, copy=False)
+    # What overflows the output's type is an infinity, unless a user has given the answer.
+    return values if problem.operation.has_fixed_answer else np.where(np.isinf(stored), stored, values)
 
 
 def download(problem: Problem, buffers: Mapping[str, Buffer]) -> dict[str, Array]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 
 from tuner.compile import Binary
+from tuner.compile.ptx import code_of
+from tuner.course.build import precision_of
 from tuner.devices.base import Buffer, Device
 from tuner.verdict import Rejected
-from variants.source import Launch
+from variants.source import Launch, Source
 
 Buffers = Mapping[str, Buffer]
 SHOWN_NOTES = 2
@@ -25,6 +28,33 @@ class Program:
         }
         self._read_only = self._given.union(source.prepared)
         self._scratch = self._allocate([name for name in source.workspaces if name not in source.prepared])
+
+    @property
+    def ptx(self) -> str:
+        """The code of the kernels that it launches, and of what they call."""
+        return code_of(self.binary.cubin.ptx, self.module.launched_kernels() or self.binary.kernel_symbols)
+
+    @property
+    def precision(self) -> str:
+        """A course file's class follows from what it launches. Any other has the problem's."""
+        return precision_of(self.source, self.ptx) if self.source.course else ""
+
+    @property
+    def variations(self) -> list[Source]:
+        """Its source with other scalars, unless a parameter of an integer type would cut one short."""
+
+        def fits(launch: Launch) -> bool:
+            types = self.binary.parameters[launch.kernel]
+            pairs = zip(launch.args, types, strict=True)
+            return not any(isinstance(arg, float) and dtype and dtype.kind in "iub" for arg, dtype in pairs)
+
+        return [other for other in self.source.variations if all(map(fits, other.prepare + other.launches))]
+
+    def with_source(self, source: Source) -> "Program":
+        """Returns a program with other launches of the same code, in this one's module and workspaces."""
+        other = copy(self)
+        other.source = source
+        return other
 
     def bind(self, tensors: Buffers) -> dict[str, Buffer]:
         """Prepares the weights. Returns the tensors and the workspaces, for `run`."""

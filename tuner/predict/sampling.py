@@ -22,7 +22,7 @@ from tuner.devices.base import Buffer
 from tuner.devices.emulator import MARGIN, Emulator, HostBuffer
 from tuner.devices.emulator.module import EmulatedModule
 from tuner.predict.counts import SECTOR_BYTES, Counts, Tally
-from tuner.validate.validator import fill_with_test_data
+from tuner.validate.inputs import fill_with_test_data
 from tuner.verdict import Rejected, Status
 from variants import Problem, Source
 from variants.source import FILE_NAME

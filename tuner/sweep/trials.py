@@ -105,7 +105,7 @@ class LiveTrials:
             source = render(variant, small, config, arch)
         except UserError as error:
             return Verdict(Status.INVALID, str(error))
-        verdict = self._judge.check(source)
+        verdict = self._judge.measure(source)
         sentences = [f"On {small}: {verdict.message or 'right.'}"]
         if verdict.status is Status.OK and small != self.problem:
             sentences += [f"{self.problem} was not run.", index_warning(real.source)]

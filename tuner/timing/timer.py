@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tuner.compile import Binary
-from tuner.devices.base import Buffer
+from tuner.devices.base import Buffer, Deviation
 from tuner.devices.cuda.device import Gpu
 from tuner.devices.program import Buffers, Program
 from tuner.timing import graphs
 from tuner.timing.graphs import Replay
 from tuner.timing.peer import PEER_ERRORS, Peer, dropped
+from tuner.validate.draw import Draw
 from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Status, Verdict
 
@@ -46,9 +47,11 @@ class Timer:
         if not is_slow:
             replay.launch()  # warm-up; for a slow kernel the first check was one
         graphs.sample(self._gpu, [replay] * (1 if is_slow else FIRST_SAMPLES))
-        if best_us is None or min(replay.samples_us) < CLEAR_LOSS * best_us:
+        if may_win := best_us is None or min(replay.samples_us) < CLEAR_LOSS * best_us:
             graphs.sample(self._gpu, [replay] * (2 if is_slow else MORE_SAMPLES))
-        return Verdict(Status.OK, rel_error=self._check_again(entry), timing=replay.timing())
+        # A built-in kernel gets every kind of input in the final.
+        error = self._check_again(entry, varied=may_win and not binary.source.is_built_in)
+        return Verdict(Status.OK, rel_error=error, timing=replay.timing())
 
     def contest(self, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
         """Samples all in turn, round after round, so that drift in clocks and heat touches all alike."""
@@ -94,8 +97,7 @@ class Timer:
         launch, outputs = peer_run.capture([self._validator.tensors], 1)
         self._validator.reset()
         launch()
-        expected = self._validator.first.expected
-        error = max(_error(got, expected[name]) for name, got in outputs().items())
+        error = max(_error(got, self._validator.first, name) for name, got in outputs().items())
         runs, copies = self._rotation(graphs.time_once(self._gpu, launch))
         launch, _ = peer_run.capture(copies, runs)
         launch()
@@ -107,31 +109,32 @@ class Timer:
             self._copies.append(self._validator.fresh_tensors())
         return runs, self._copies[:copies]
 
-    def _check_again(self, entry: Entry) -> float:
+    def _check_again(self, entry: Entry, varied: bool = False) -> float:
         """What the timed runs left behind, and then new inputs."""
         if any(tensor.is_updated for tensor in self._validator.problem.tensors.values()):
-            return self._validator.rerun(entry.program, entry.bound[0])  # each run has changed its input
+            # Each run has changed its input.
+            return self._validator.rerun(entry.program, entry.bound[0], varied)
         try:
             error = self._validator.verify(entry.bound[-1], self._validator.first, entry.program)
         except Rejected as rejected:
             raise Rejected(
                 rejected.status, f"Right at first, but not after timing. {rejected.message}"
             ) from None
-        return max(error, self._validator.rerun(entry.program, entry.bound[0]))
+        return max(error, self._validator.rerun(entry.program, entry.bound[0], varied))
 
     def _final_verdict(self, entry: Entry) -> Verdict:
         program = entry.program
         prepare_us = None
+        self._validator.reset()  # the finalists share their tensors
         if program.source.prepares_weights:
             preparing = graphs.capture(self._gpu, lambda _: program.prepare(entry.bound[0]), 1)
             graphs.sample(self._gpu, [preparing] * FIRST_SAMPLES)
             prepare_us = preparing.timing().time_us
-        self._validator.reset()
-        entry.replay.launch()  # the finalists share their outputs
+        entry.replay.launch()
         return Verdict(Status.OK, rel_error=self._check_again(entry), timing=entry.replay.timing(prepare_us))
 
 
-def _error(got: Buffer, expected: Buffer) -> float:
+def _error(got: Buffer, draw: Draw, name: str) -> float:
     if np.dtype(got.dtype).kind in "iu":
-        return float(not got.equals(expected))
-    return got.deviation(expected, 1, 1).rel_error
+        return Deviation.between(got.read(), draw.expected[name].read(), 1, 1).error
+    return got.deviation(draw.expected[name], 1, draw.typical[name]).error

@@ -8,7 +8,6 @@ from itertools import chain, islice
 from tuner.compile.signature import CONSTANT_TOO_SMALL
 from tuner.judge import Judge
 from tuner.validate.cases import (
-    AFFORDABLE_FLOPS,
     GRID_LIMIT,
     QUICK_FLOPS,
     Case,
@@ -48,7 +47,7 @@ def check_variants(
             message = f"It does not apply to {problem}: {reason}."
             return Finding(variant, problem, config or Config(), Verdict(Status.INVALID, message))
         chosen = config or variant.default_config(problem, judge.arch)
-        varied = thorough and problem.cost <= (AFFORDABLE_FLOPS if judge.card else QUICK_FLOPS)
+        varied = thorough and bool(judge.card or problem.cost <= QUICK_FLOPS or not variant.is_built_in)
         verdict = judge.check(render(variant, problem, chosen, judge.arch), varied)
         return Finding(variant, problem, chosen, verdict)
 

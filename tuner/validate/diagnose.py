@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.devices.base import POISON, Buffer, Deviation, wrong_elements
-from tuner.devices.program import Buffers
+from tuner.devices.base import POISON, UNDEFINED, Buffer, Deviation, has_bits, wrong_elements
+from tuner.validate.draw import Draw
+from tuner.validate.tolerance import Tolerance
 from variants import Problem
 from variants.model.operation import Array
 
@@ -20,30 +21,37 @@ class Evidence:
     problem: Problem
     name: str
     got: Buffer
-    expected: Buffer
-    given: Buffers
+    draw: Draw
     deviation: Deviation
-    error: float  # in relative norm
-    tolerance: float
-    rule: tuple[float, float]  # the arguments of `wrong_elements`
+    tolerance: Tolerance
+    floors: float | Array  # what the errors of small elements are relative to
+
+    @property
+    def expected(self) -> Buffer:
+        return self.draw.expected[self.name]
 
     def explain(self) -> str:
         tensor, precision, deviation = self.problem.tensors[self.name], self.problem.precision, self.deviation
         imprecise = (
-            f"The relative error is {self.error:.1e}, and {precision.name} allows "
-            f"{self.tolerance:.1e}: this looks like reduced precision.".replace(".0e", "e")
+            f"The relative error is {deviation.error:.1e}, and {precision.name} allows "
+            f"{self.tolerance.norm:.1e}: this looks like reduced precision.".replace(".0e", "e")
         )
         if not deviation.wrong:
             return imprecise
         first = deviation.first_wrong
         index = [int(i) for i in np.unravel_index(first, tensor.shape)]
         got, expected = (buffer.read(first, first + 1).item() for buffer in (self.got, self.expected))
-        digits = "d" if tensor.is_integer else ".7g"
         sentences = [
             f"{deviation.wrong:,} of {tensor.size:,} elements of {self.name} are wrong.",
-            f"The first is {index}: got {got:{digits}}, expected {expected:{digits}}.",
+            f"The first is {index}: got {_spelled(got)}, expected {_spelled(expected)}.",
         ]
-        if not tensor.is_integer and self.error < ROUNDING and deviation.wrong > max(tensor.size / 20, 8):
+        if tensor.is_integer and not _holds(self.got.dtype, expected):
+            sentences.append(f"{self.name} is {np.dtype(self.got.dtype)}, which cannot hold that.")
+        elif (
+            not tensor.is_integer
+            and deviation.error < ROUNDING
+            and deviation.wrong > max(tensor.size / 20, 8)
+        ):
             sentences.append(imprecise)
         elif tensor.size // tensor.shape[0] <= 16 * STUDIED_ELEMENTS:
             sentences += self._patterns(index[0])
@@ -59,7 +67,8 @@ class Evidence:
             buffer.read(start * per_image, stop * per_image).reshape(-1, *tensor.shape[1:])
             for buffer in (self.got, self.expected)
         )
-        wrong = wrong_elements(got, expected, *self.rule)
+        floors = np.broadcast_to(self.floors, tensor.size)[start * per_image : stop * per_image]
+        wrong = wrong_elements(got, expected, self.tolerance.element, floors.reshape(got.shape))
         if self.deviation.wrong > 1:
             first_axis = next(iter(tensor.axes))
             subject = "They" if stop - start == images else f"Among {first_axis}s {start} to {stop - 1}, they"
@@ -79,7 +88,7 @@ class Evidence:
         arrays = {
             name: buffer.read(0, tensor.size).astype(np.float64).reshape(tensor.shape)
             for name, tensor in small.tensors.items()
-            if (buffer := self.given.get(name))
+            if (buffer := self.draw.given.get(name))
         }
         right = small.reference(arrays)[self.name]
         if right.shape != got.shape or self._matches(got, right):
@@ -90,16 +99,34 @@ class Evidence:
                 return
 
     def _matches(self, got: Array, expected: Array) -> bool:
-        return not wrong_elements(got, expected, *self.rule).any()
+        return not wrong_elements(got, expected, self.tolerance.element, self.draw.typical[self.name]).any()
+
+
+def _spelled(value: float) -> str:
+    return (
+        str(int(value))
+        if isinstance(value, int) or (value.is_integer() and abs(value) < 2**64)
+        else f"{value:.7g}"
+    )
+
+
+def _holds(dtype: type[np.generic], value: float) -> bool:
+    limits = np.iinfo(np.dtype(dtype).name)
+    return limits.min <= value <= limits.max and value % 1 == 0
 
 
 def _symptom(values: Array) -> str | None:
-    if (values.view(f"u{values.itemsize}") == POISON[values.itemsize]).all():
+    if has_bits(values, POISON).all():
         return "They were never written."
+    if has_bits(values, UNDEFINED).all():
+        return (
+            "They are made from memory that was never set. Look for a += onto something not cleared, or a "
+            "read of something not yet written."
+        )
     if np.isnan(values).all():
         return (
-            "They are NaN. Outputs, workspaces and the memory around arrays start as NaN, so look for a += "
-            "onto something not cleared, or a read of something not yet written."
+            "They are NaN. Look for an overflow or, as outputs, workspaces and the memory around arrays "
+            "start as NaN, for a += onto something not cleared, or a read of something not yet written."
         )
     if values.dtype.kind not in "iu" and not (np.abs(values[~np.isnan(values)].astype(float)) < 1e30).any():
         return "They are huge. Look for a variable that is used before it is set."

@@ -11,7 +11,7 @@ from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
 from tuner.devices.program import Program
 from tuner.judge import Judge
-from tuner.validate.validator import fill_with_test_data
+from tuner.validate.inputs import fill_with_test_data
 from tuner.verdict import Rejected, Status, Verdict
 from tuner.workers.process import WorkerDied, run_under
 from variants import Source, UserError

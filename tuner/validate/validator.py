@@ -2,44 +2,36 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from tuner.devices.base import Buffer, Deviation, Device, download
+from tuner.devices.base import Buffer, Device, download
 from tuner.devices.program import Buffers, Program
 from tuner.validate import diagnose
-from tuner.validate.tolerance import Tolerance
+from tuner.validate.draw import Draw
+from tuner.validate.inputs import ORDINARY, PROMISED, SMALL, InputKind, fill_with_test_data
+from tuner.validate.tolerance import FEW_ELEMENTS, Tolerance
 from tuner.verdict import Rejected, Status
+from tuner.workers.process import not_timed
 from variants import Problem, UserError
-from variants.errors import blaming_own_code, option
-from variants.model.tensor import SizedTensor
+from variants.errors import option
 
-FEW_ELEMENTS = 32  # the error of fewer is too much a matter of chance
-MAX_DRAWS = 50
-SCALE_DRAWS = 3
-SCALES = (64, 1 / 16)  # of the inputs, besides 1
-
-
-@dataclass(frozen=True)
-class Draw:
-    """Random inputs and weights, and what must come of them."""
-
-    given: Buffers
-    expected: Buffers
-    norms: Mapping[str, float]  # of each output, for errors to be relative to
-    scale: float = 1
+MAX_DRAWS = 50  # in search of one without near ties
+STATEFUL_CALLS = 10  # of a program that has memory to keep something in
+TINY_COST = 10**6  # that the repeated draws of a problem with few outputs may add up to
 
 
 class Validator:
-    """One problem's test data: two draws with the same weights, and the tensors that kernels are given."""
+    """One problem's test data, and the tensors that kernels are given."""
 
     def __init__(self, device: Device, problem: Problem, seed: int | None = None) -> None:
         self.device, self.problem = device, problem
-        self._seeds = np.random.default_rng(secrets.randbits(64) if seed is None else seed)
-        self._weights = self._random("weight")
-        self._least_norms = self._usual_norms()
-        self.first, self.second = self._draw(), self._draw()
+        self._generator = np.random.default_rng(secrets.randbits(64) if seed is None else seed)
+        self._draws: dict[tuple[object, ...], Draw | None] = {}
+        self.first = Draw(device, problem, ORDINARY, {}, partial(self._inputs, ORDINARY), {})
+        self._require_numbers()
         self.tensors = self.fresh_tensors()
 
     def fresh_tensors(self) -> dict[str, Buffer]:
@@ -52,25 +44,62 @@ class Validator:
         return {**outputs, **{name: self.device.clone(values) for name, values in self.first.given.items()}}
 
     def reset(self) -> None:
-        """Back to the first draw, with poisoned outputs."""
+        """Goes back to the first draw, with poisoned outputs."""
         for name in self.first.expected:
             self.tensors[name].poison()
-        self._load(self.first)
+        self.load(self.first)
+
+    def load(self, draw: Draw) -> None:
+        for name, values in draw.given.items():
+            self.tensors[name].copy_from(values)
+
+    def draw(
+        self, kind: InputKind = ORDINARY, scalars: Mapping[str, float] | None = None, number: int = 0
+    ) -> Draw | None:
+        """Returns other data than the first, or None if there is no such data that the reference takes."""
+        if self.problem.operation.has_fixed_answer:
+            return self.first if kind.is_ordinary else None
+        given = self.problem.with_role("input", "weight")
+        if not kind.is_ordinary and not any(map(kind.changes, given)):
+            return None
+        if (key := (kind, number, *(scalars or {}).items())) not in self._draws:
+            if (len(self._draws) + 1) * draw_bytes(self.problem) > self.device.spare_bytes:
+                self._draws.clear()
+            with not_timed():
+                self._draws[key] = self._new_draw(kind, scalars or {})
+        return self._draws[key]
+
+    def validate(self, program: Program, varied: bool = False, again: bool = True) -> float:
+        """Returns the error in relative norm, or raises Rejected. `varied` adds every kind of input."""
+        with program.explaining():
+            self.reset()
+            program.run(buffers := program.bind(self.tensors))
+            error = self.verify(buffers, self.first, program)
+            return max(error, self.rerun(program, buffers, varied)) if again or varied else error
 
     def rerun(self, program: Program, buffers: Buffers, varied: bool = False) -> float:
-        """Runs on new inputs with nothing cleared, which shows whatever is carried over from run to run.
-
-        `varied` adds inputs of other scales, and more calls.
-        """
+        """Runs on new data with nothing cleared, which shows whatever is carried over from run to run."""
         error = 0.0
-        for call, draw in enumerate(self._later_draws(program.source.may_keep_state, varied), start=2):
+        for call, (changed, draw) in enumerate(self._later_runs(program, varied), start=2):
             try:
-                latest = self._run(program, buffers, draw)
+                latest = self._run(changed, buffers, draw)
             except Rejected as failure:
+                if failure.status is Status.WRONG and self._is_unfair(draw, program):
+                    continue
                 circumstance = self._circumstance(program, buffers, draw, call)
                 raise Rejected(failure.status, f"{circumstance} {failure.message}") from None
-            error = max(error, latest) if draw.scale == 1 else error
+            error = max(error, latest) if draw.kind.is_ordinary else error
         return error
+
+    def probe(self, program: Program, kind: InputKind) -> None:
+        """Raises Rejected if the program fails on a kind of input that the operation never promised."""
+        if draw := self.draw(kind):
+            self.reset()
+            try:
+                self._run(program, program.bind(self.tensors), draw)
+            except Rejected as failure:
+                if failure.status is not Status.WRONG or not self._is_unfair(draw, program):
+                    raise
 
     def verify(self, buffers: Buffers, draw: Draw, program: Program | None = None) -> float:
         """Returns the error in relative norm, or raises Rejected."""
@@ -82,54 +111,50 @@ class Validator:
                 raise Rejected(
                     Status.WRONG, f"It overwrites {name}. Inputs and weights must come back unchanged."
                 )
-        binary = program.binary if program else None
-        return max(
-            self._verify_output(name, buffers[name], draw, Tolerance.of(self.problem, binary, name))
-            for name in draw.expected
-        )
+        errors = []
+        for name, tolerance in self._tolerances(draw, program).items():
+            with not_timed():
+                deviation, floors = draw.compare(name, buffers[name], tolerance)
+                if not tolerance.admits(deviation):
+                    facts = self.problem, name, buffers[name], draw, deviation, tolerance, floors
+                    raise Rejected(Status.WRONG, diagnose.Evidence(*facts).explain())
+            errors.append(0 if tolerance.is_exact else deviation.error)
+        return max(errors)
 
-    def _verify_output(self, name: str, got: Buffer, draw: Draw, tolerance: Tolerance) -> float:
-        norm = draw.norms[name]
-        rule = tolerance.element, norm / got.size**0.5
-        if not self.problem.tensors[name].is_integer:
-            deviation = got.deviation(draw.expected[name], *rule)
-        elif got.equals(draw.expected[name]):
-            return 0.0
-        else:
-            deviation = Deviation.between(got.read(), draw.expected[name].read(), *rule)
-        error: float = deviation.squared_error**0.5 / norm
-        if deviation.wrong or not error <= tolerance.norm * max(1, FEW_ELEMENTS / got.size) ** 0.5:
-            evidence = diagnose.Evidence(
-                self.problem,
-                name,
-                got,
-                draw.expected[name],
-                draw.given,
-                deviation,
-                error,
-                tolerance.norm,
-                rule,
-            )
-            raise Rejected(Status.WRONG, evidence.explain())
-        return error
+    def _tolerances(self, draw: Draw, program: Program | None) -> dict[str, Tolerance]:
+        ran = (program.ptx, program.precision) if program else ()
+        usual = {name: Tolerance.of(self.problem, name, *ran) for name in draw.expected}
+        if draw.kind.is_ordinary:
+            return usual
+        return {name: tolerance.for_sums_of_like_terms(self.problem) for name, tolerance in usual.items()}
 
     def _run(self, program: Program, buffers: Buffers, draw: Draw) -> float:
-        self._load(draw)
+        self.load(draw)
+        program.prepare(buffers)
         program.run(buffers)
         return self.verify(buffers, draw, program)
 
-    def _later_draws(self, may_keep_state: bool, varied: bool) -> Iterator[Draw]:
-        yield self.second
-        if may_keep_state:
-            yield from (self.first, self.second) * 3 if varied else [self.first]
+    def _later_runs(self, program: Program, varied: bool) -> Iterator[tuple[Program, Draw]]:
+        runs: list[tuple[Program, InputKind, int]] = [(program, ORDINARY, 0)]
         if varied and not self.problem.operation.makes_choices:
+            # A scalar such as an epsilon matters only beside small inputs.
+            others = [program.with_source(variation) for variation in program.variations]
+            runs += [(other, kind, 0) for other in others for kind in (ORDINARY, SMALL)]
             # A mistake may show in only some values, so a tiny problem needs more of them.
             outputs = sum(values.size for values in self.first.expected.values())
-            for scale in SCALES * -(-FEW_ELEMENTS // 2 // outputs):
-                draw = self._draw(scale)
-                # Outputs that grow faster than the inputs may have left the range of their type.
-                if all(draw.norms[n] <= 4 * max(SCALES) * norm for n, norm in self.first.norms.items()):
-                    yield draw
+            repeats = max(1, min(FEW_ELEMENTS // 2 // outputs, TINY_COST // self.problem.cost))
+            runs += [(program, kind, number) for number in range(repeats) for kind in PROMISED]
+        calls = 1
+        for changed, kind, number in runs:
+            if draw := self.draw(kind, changed.source.scalars, number):
+                calls += 1
+                yield changed, draw
+        for call in range(calls, STATEFUL_CALLS if varied else 3) if program.source.may_keep_state else ():
+            yield program, (call % 2 and self.draw()) or self.first
+
+    def _is_unfair(self, draw: Draw, program: Program) -> bool:
+        with not_timed():
+            return not draw.kind.is_ordinary and draw.is_beyond_the_type(self._tolerances(draw, program))
 
     def _circumstance(self, program: Program, buffers: Buffers, draw: Draw, call: int) -> str:
         """Tells inputs that a kernel cannot handle from what it has kept of earlier calls."""
@@ -138,76 +163,48 @@ class Validator:
         except Rejected:
             if call > 2:
                 return f"Right in its first {call - 1} calls, but not in call {call}: it keeps some state."
-        if draw.scale == 1:
-            return "Right at first, but not on new inputs."
-        return f"Right on inputs near 1, but not on inputs near {draw.scale:g}."
+        if draw.scalars:
+            values = ", ".join(f"{name}={value:g}" for name, value in draw.scalars.items())
+            return f"Right with the default scalars, but not with {values}."
+        if not draw.kind.is_ordinary:
+            return f"Right on ordinary data, but not on {draw.kind.description}."
+        new = "inputs and weights" if self.problem.with_role("weight") else "inputs"
+        return f"Right at first, but not on new {new}."
 
-    def _draw(self, scale: float = 1) -> Draw:
-        given = self._clear_cut_inputs(scale)
-        expected, norms = self._reference(given)
-        if scale == 1 and (undefined := [name for name, norm in norms.items() if not np.isfinite(norm)]):
-            raise UserError(
-                f"The reference of {self.problem} gives NaN or infinity in {undefined[0]}. Inputs are around "
-                "0 unless their Tensor has `values=(low, high)`."
-            )
-        # Outputs may cancel to nearly 0, or level off as the inputs grow. Neither is the kernel's fault.
-        least = self._least_norms if scale == 1 else self.first.norms
-        # A user's function may also magnify the rounding errors of large inputs, as attention does.
-        factor = scale if self.problem.operation.is_built_in else max(scale, scale**2)
-        return Draw(
-            given, expected, {n: max(norm, factor * least[n]) or 1 for n, norm in norms.items()}, scale
-        )
+    def _new_draw(self, kind: InputKind, scalars: Mapping[str, float]) -> Draw | None:
+        # An output may level off at 0 as its inputs grow, while its rounding errors stay.
+        least = {name: size * min(1, kind.scale) for name, size in self.first.typical.items()}
+        make = partial(Draw, self.device, self.problem, kind, scalars, partial(self._inputs, kind), least)
+        if kind.is_ordinary and not scalars:
+            return make()
+        with suppress(UserError):  # the reference refuses such data
+            return make()
+        return None
 
-    def _reference(self, given: Buffers) -> tuple[Buffers, dict[str, float]]:
-        with np.errstate(all="ignore"):
-            expected = self.device.reference(self.problem, given)
-        exact = {tensor.name for tensor in self.problem.with_role("output") if tensor.is_integer}
-        return expected, {
-            name: 1 if name in exact else values.deviation(values, 0, 0).squared_reference ** 0.5
-            for name, values in expected.items()
-        }
+    def _require_numbers(self) -> None:
+        """Any kernel that wrote NaN everywhere would pass."""
+        for name, values in self.first.expected.items():
+            sample = values.read(0, 2**16).astype(np.float64)
+            if sample.size >= FEW_ELEMENTS and np.isnan(sample).all():
+                raise UserError(
+                    f"The reference of {self.problem} gives only NaN in {name}. Inputs are around 0 unless "
+                    "their Tensor has `values=(low, high)`."
+                )
 
-    def _usual_norms(self) -> Mapping[str, float]:
-        """Built-in outputs are near 1. A user's have their own scale, which a few elements may not show."""
-        outputs = self.problem.with_role("output")
-        if self.problem.operation.is_built_in or all(t.size >= FEW_ELEMENTS or t.is_integer for t in outputs):
-            return {tensor.name: int(self.problem.operation.is_built_in) for tensor in outputs}
-        norms = [self._reference(self._clear_cut_inputs(1))[1] for _ in range(SCALE_DRAWS)]
-        return {tensor.name: max(each[tensor.name] for each in norms) for tensor in outputs}
-
-    def _load(self, draw: Draw) -> None:
-        for tensor in self.problem.with_role("input"):
-            self.tensors[tensor.name].copy_from(draw.given[tensor.name])
-
-    def _clear_cut_inputs(self, scale: float) -> Buffers:
-        operation = self.problem.operation
+    def _inputs(self, kind: InputKind) -> Buffers:
+        problem, operation = self.problem, self.problem.operation
         for _ in range(MAX_DRAWS):
-            given = {**self._random("input", scale), **self._weights}
-            if not operation.makes_choices or operation.is_clear_cut(
-                self.problem.shape, download(self.problem, given)
-            ):
+            given = {}
+            for tensor in problem.with_role("input", "weight"):
+                given[tensor.name] = self.device.allocate(tensor.size, problem.dtype_of(tensor))
+                fill_with_test_data(given[tensor.name], tensor, self._generator, kind)
+            if not operation.makes_choices or operation.is_clear_cut(problem.shape, download(problem, given)):
                 return given
         raise UserError(
-            f"{self.problem} has too many near ties to be held to a reference. "
-            f"Use a smaller {option('batch')}."
+            f"{problem} has too many near ties to be held to a reference. Use a smaller {option('batch')}."
         )
 
-    def _random(self, role: str, scale: float = 1) -> dict[str, Buffer]:
-        buffers = {}
-        for tensor in self.problem.with_role(role):
-            buffers[tensor.name] = self.device.allocate(tensor.size, self.problem.dtype_of(tensor))
-            fill_with_test_data(
-                buffers[tensor.name], replace(tensor, scale=tensor.scale * scale), self._seeds
-            )
-        return buffers
 
-
-def fill_with_test_data(buffer: Buffer, tensor: SizedTensor, generator: np.random.Generator) -> None:
-    if tensor.draw:
-        with blaming_own_code(
-            f"Drawing {tensor.name} fails", getattr(tensor.draw, "func", tensor.draw).__code__.co_filename
-        ):
-            values = np.broadcast_to(tensor.draw(generator, tensor.shape), tensor.shape)
-        buffer.write(values)
-    else:
-        buffer.randomize(int(generator.integers(2**63)), tensor.scale)
+def draw_bytes(problem: Problem) -> int:
+    """The memory for one draw, whose expected outputs are float64."""
+    return problem.bytes_of("input", "weight") + 8 * sum(t.size for t in problem.with_role("output"))

@@ -14,7 +14,8 @@ from tuner.devices.cuda.card import Card
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
 from tuner.timing.peer import PEER_ERRORS, Peer
-from tuner.validate.validator import Validator
+from tuner.validate.inputs import UNPROMISED
+from tuner.validate.validator import Validator, draw_bytes
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Problem, UserError
 from variants.errors import option
@@ -30,6 +31,7 @@ CUDA_ERRORS = {  # by CUDA's error code
     1: (Status.INVALID, "The card refused the launch."),
     700: (Status.CRASH, "It reads or writes out of bounds."),
     701: (Status.INVALID, "The card has too few registers for this block."),
+    912: (Status.INVALID, "The card refused its clusters: they may have 8 blocks, and must divide the grid."),
     716: (Status.CRASH, "It makes a misaligned access: a vector must start at a multiple of its size."),
 }
 
@@ -72,30 +74,44 @@ def too_large(card: Card | None, problem: Problem) -> UserError:
 
 def memory_needed(problem: Problem) -> int:
     """For the two draws of test data with their references, and the tensors that a kernel is given."""
-    references = 2 * 8 * sum(tensor.size for tensor in problem.with_role("output"))
-    inputs, weights, outputs = map(problem.bytes_of, ("input", "weight", "output"))
-    return 3 * inputs + 2 * weights + outputs + references
+    return 2 * draw_bytes(problem) + problem.bytes_of("input", "weight") + problem.bytes_of("output")
 
 
 def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
     validator = _validator(card, binary.source.problem)
-    if binary.source.course:
-        with _blaming_the_kernel():
+    with _blaming_the_kernel():
+        if binary.source.course:
             return judging.judge(validator, binary, varied=varied)
-    with _blaming_the_kernel(), (program := Program(validator.device, binary)).explaining():
-        validator.reset()
-        program.run(buffers := program.bind(validator.tensors))
-        error = validator.verify(buffers, validator.first, program)
         # The emulator is slow, so it runs again only where there is memory to carry something over in.
-        if card or varied or binary.source.may_keep_state:
-            error = max(error, validator.rerun(program, buffers, varied))
+        program, again = Program(validator.device, binary), bool(card) or binary.source.may_keep_state
+        error = validator.validate(program, varied, again)
+        if gap := program.module.unchecked():
+            return Verdict(Status.NOT_CHECKED, f"Its results are right. {gap}")
         return Verdict(Status.OK, rel_error=error)
+
+
+def has_draw(card: Card | None, problem: Problem, kind: int) -> bool:
+    """Whether the reference takes this kind of unpromised input."""
+    with suppress(MemoryError):
+        return bool(_validator(card, problem).draw(UNPROMISED[kind]))
+    return False
+
+
+def probe(card: Card | None, binary: Binary, kind: int) -> None:
+    validator = _validator(card, binary.source.problem)
+    with _blaming_the_kernel():
+        validator.probe(Program(validator.device, binary), UNPROMISED[kind])
+
+
+def launched_precision(card: Card | None, binary: Binary) -> str:
+    with _blaming_the_kernel():
+        return judging.launched_precision(_validator(card, binary.source.problem), binary)
 
 
 def measure(card: Card, binary: Binary, best_us: float | None) -> Verdict:
     with _blaming_the_kernel():
         if binary.source.course:
-            return judging.judge(_validator(card, binary.source.problem), binary, timed=True)
+            return judging.judge(_validator(card, binary.source.problem), binary, timed=True, varied=True)
         return _timer(card, binary.source.problem).measure(binary, best_us)
 
 

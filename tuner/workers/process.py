@@ -22,6 +22,10 @@ from variants import UserError
 T = TypeVar("T")
 
 LONGEST_WAIT_S = 1e6  # poll() takes not much more
+LONGEST_PAUSE_S = 600.0
+PAUSE, RESUME = "pause", "resume"
+
+_to_parent: list[Connection] = []  # in a worker, while its time is running
 
 
 class WorkerDied(Exception):
@@ -75,11 +79,7 @@ class Worker:
             process, connection = self._running = self._running or self._start()
         try:
             connection.send((function, args))
-            if connection.poll(min(seconds, LONGEST_WAIT_S)):
-                succeeded, answer = connection.recv()
-            else:
-                self.stop()
-                succeeded, answer = False, TimeoutError()
+            succeeded, answer = self._await_answer(connection, seconds)
         except (EOFError, OSError):
             self.stop()
             raise (WorkerClosed() if self._closed else WorkerDied(process.returncode)) from None
@@ -87,6 +87,16 @@ class Worker:
             raise answer
         result: T = answer
         return result
+
+    def _await_answer(self, connection: Connection, seconds: float) -> tuple[bool, Any]:
+        limit = seconds
+        while connection.poll(min(limit, LONGEST_WAIT_S)):
+            if (message := connection.recv()) not in (PAUSE, RESUME):
+                answer: tuple[bool, Any] = message
+                return answer
+            limit = max(seconds, LONGEST_PAUSE_S) if message == PAUSE else seconds
+        self.stop()
+        return False, TimeoutError()
 
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = socket.socketpair()
@@ -125,6 +135,20 @@ class WorkerPool:
             worker.close()
 
 
+@contextmanager
+def not_timed() -> Iterator[None]:
+    """In a worker, this work does not count against the call's time limit, which then starts again."""
+    if not _to_parent:
+        yield
+        return
+    (connection := _to_parent.pop()).send(PAUSE)
+    try:
+        yield
+    finally:
+        _to_parent.append(connection)
+        connection.send(RESUME)
+
+
 def run_under(tool: Sequence[str], function: Callable[..., None], *args: Any) -> tuple[int, str]:
     """Calls the function in a Python that a tool such as ncu starts. Returns the exit status and output."""
     entry = "import pickle, sys; function, args = pickle.load(open(sys.argv[1], 'rb')); function(*args)"
@@ -143,7 +167,7 @@ def _import_path() -> list[str]:
 def serve(descriptor: int, parent: int) -> None:
     """The child's side."""
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    connection = Connection(descriptor)
+    _to_parent.append(connection := Connection(descriptor))
     with suppress(EOFError, ConnectionError):
         while True:
             function, args = connection.recv()

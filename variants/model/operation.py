@@ -57,6 +57,7 @@ class Operation:
     unread: Number = 0  # input elements that no output depends on
     mistakes: Function | None = None  # common ones, each with the inputs for which it would be right
     has_no_near_ties: Function | None = None  # for test data, where rounding could tip a choice
+    has_fixed_answer: bool = False  # it knows the outputs for one set of inputs only
     tolerance: float | None = None  # in relative norm, in place of the precision's
     peer: Function | None = None  # the same function on PyTorch's tensors,
     cupy_peer: Function | None = None  # or on CuPy's arrays
@@ -157,7 +158,20 @@ class Operation:
             return 2 * self.terms(shape) * self.tensors(shape)[0].size
         return int(evaluate(self.work, shape))
 
-    def reference(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    def other_scalars(self) -> list[dict[str, float]]:
+        """Returns values below the float scalars' defaults, and above them. Each has its own factor."""
+        floats = [name for name, value in self.scalars.items() if isinstance(value, float | np.floating)]
+        lower, higher = {}, {}
+        for index, name in enumerate(() if self.has_fixed_answer else floats):
+            value, factor = float(self.scalars[name]), 0.83 / (1 + index / 7)
+            lower[name] = value * factor or factor / 4
+            is_share = 0 < value < 1  # such as a probability, which must stay below 1
+            higher[name] = value**factor if is_share else value / factor or factor / 2
+        return [lower, higher] if lower else []
+
+    def reference(
+        self, shape: Shape, arrays: Mapping[str, Array], scalars: Mapping[str, float] | None = None
+    ) -> dict[str, Array]:
         """The outputs, in the precision of the arrays and in NCHW. In float64 they are the reference."""
         if self.is_built_in:
             result = self.call(self.function, shape, arrays)
@@ -165,7 +179,7 @@ class Operation:
         code = self.function.__code__
         arrays = {name: values.copy() for name, values in arrays.items()}  # it may work in place
         with blaming_own_code("The reference fails", code.co_filename):
-            result = self.call(self.function, shape, arrays)
+            result = self.call(self.function, shape, {**(scalars or {}), **arrays})
         try:
             return self._as_declared(result, shape)
         except UserError as error:

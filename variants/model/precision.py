@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,6 +92,12 @@ PRECISIONS: Mapping[str, Precision] = {
 def precision_order(name: str) -> int:
     """A sort key: the default first, and the tensor cores last."""
     return list(PRECISIONS).index(name)
+
+
+def float_limits(dtype: type[np.generic]) -> Any:
+    """Returns `numpy.finfo`, also for bfloat16."""
+    finfo = np.finfo if issubclass(dtype, np.floating) else resolve_name("ml_dtypes:finfo")
+    return finfo(dtype)
 
 
 def numpy_type(dtype: str) -> type[np.generic]:

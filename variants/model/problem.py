@@ -141,9 +141,11 @@ class Problem:
             if tensor.role in roles or (tensor.is_updated and "input" in roles)
         ]
 
-    def reference(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    def reference(
+        self, arrays: Mapping[str, Array], scalars: Mapping[str, float] | None = None
+    ) -> dict[str, Array]:
         """The outputs. They and `arrays` have their axes in the order of memory."""
-        return self._in_memory_order(self.operation.reference(self.shape, self._in_nchw(arrays)))
+        return self._in_memory_order(self.operation.reference(self.shape, self._in_nchw(arrays), scalars))
 
     def misreadings(self, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
         """Common mistakes, each with the inputs for which the mistaken kernel would be right."""

@@ -29,6 +29,8 @@ class SizedTensor:
     scale: float = 1.0  # the standard deviation of test data, chosen so that outputs are near 1
     dtype: type[np.generic] | None = None  # where it is not the problem's
     draw: Draw | None = None  # makes the test data, where signed random numbers will not do
+    bounds: tuple[float, float] | None = None  # the range that `draw` covers, if it is one
+    has_values: bool = False  # whether the operation says which values it takes
     is_updated: bool = False  # an output that is an input too
 
     @property
@@ -73,16 +75,33 @@ class Tensor:
         self.axes |= {noun.replace("_", " "): size for noun, size in axes.items()}
         self.axes = self.axes or {"element": 1}
         self.dtype, self.scale, self.only_if = dtype, scale, only_if
-        self.values = (0, 100) if values is None and dtype in INTEGERS else values
+        self.values = _UsualIntegers((0, 100)) if values is None and dtype in INTEGERS else values
 
     def sized(self, name: str, role: Role, shape: Shape) -> SizedTensor:
-        draw = self.values
+        draw, bounds = self.values, None
         if isinstance(draw, tuple | list):
             low, high = (evaluate(end, shape) for end in draw)
-            draw = partial(_between, low, high, self.dtype in INTEGERS)
+            self._require_range(name, low, high)
+            draw, bounds = partial(_between, low, high, self.dtype in INTEGERS), (low, high)
         axes = {noun: parsed(str(size)).whole_number(shape) for noun, size in self.axes.items()}
         dtype = numpy_type(self.dtype) if self.dtype else None
-        return SizedTensor(name, role, axes, evaluate(self.scale, shape), dtype, draw)
+        has_values = self.values is not None and not isinstance(self.values, _UsualIntegers)
+        return SizedTensor(name, role, axes, evaluate(self.scale, shape), dtype, draw, bounds, has_values)
+
+    def _require_range(self, name: str, low: float, high: float) -> None:
+        if self.dtype in INTEGERS:
+            limits = np.iinfo(self.dtype)
+            is_sound = limits.min <= low < high <= limits.max + 1
+        else:
+            is_sound = low <= high and math.isfinite(high - low)
+        if not is_sound:
+            raise UserError(
+                f"{name} has values=({low}, {high}), which is no range of {self.dtype or 'floats'}."
+            )
+
+
+class _UsualIntegers(tuple[int, int]):
+    """The range of an integer tensor whose operation names none."""
 
 
 def _between(

@@ -34,7 +34,7 @@ UTILITIES = [
     "evict",
     "nothing",
 ]
-TALLY = np.dtype([("error", "f8"), ("reference", "f8"), ("wrong", "u8"), ("first_inverted", "u8")])
+TALLY = np.dtype([("squared_errors", "f8"), ("wrong", "u8"), ("first_inverted", "u8")])
 
 
 class CudaModule(Module):
@@ -137,10 +137,9 @@ class CudaBuffer(Buffer):
     def poison(self) -> None:
         self._fill(self.address, self.size)
 
-    def randomize(self, seed: int, scale: float) -> None:
-        self._gpu.utility(
-            f"randomize<{REALS[self.dtype]}>", self.size, self.address, self.size, seed, scale * 3**0.5
-        )
+    def randomize(self, seed: int, scale: float, mean: float = 0) -> None:
+        args = (self.address, self.size, seed, scale * 3**0.5, float(mean))
+        self._gpu.utility(f"randomize<{REALS[self.dtype]}>", self.size, *args)
 
     def copy_from(self, other: Buffer) -> None:
         _copy(self.address, other.address, self.nbytes)
@@ -154,12 +153,17 @@ class CudaBuffer(Buffer):
         args = (self._memory.ptr, self.address + self.nbytes, self._guard_words, POISON[self.itemsize])
         return not self._gpu.tally(f"compare_guards<{self._word}>", self._guard_words, *args)["wrong"]
 
-    def deviation(self, expected: Buffer, tolerance: float, typical: float) -> Deviation:
-        args = (self.address, expected.address, self.size, float(tolerance), float(typical))
-        error, reference, wrong, first_inverted = self._gpu.tally(
-            f"deviation<{REALS[self.dtype]}>", self.size, *args
+    def deviation(self, expected: Buffer, tolerance: float, floor: float) -> Deviation:
+        args = (
+            self.address,
+            expected.address,
+            self.size,
+            float(tolerance),
+            float(floor),
+            POISON[self.itemsize],
         )
-        return Deviation(float(error), float(reference), int(wrong), int(~first_inverted) if wrong else 0)
+        errors, wrong, first_inverted = self._gpu.tally(f"deviation<{REALS[self.dtype]}>", self.size, *args)
+        return Deviation(float(errors), self.size, int(wrong), int(~first_inverted) if wrong else 0)
 
     @property
     def _words(self) -> Any:
@@ -174,7 +178,7 @@ class Gpu(Device):
     """Makes this card, and a stream of its own, CuPy's current ones."""
 
     def __init__(self, card: Card) -> None:
-        self.card = card
+        self.card, self.spare_bytes = card, card.memory_bytes // 8
         cupy.cuda.Device(card.index).use()
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.stream.use()
@@ -197,9 +201,14 @@ class Gpu(Device):
     def synchronize(self) -> None:
         self.stream.synchronize()
 
-    def reference(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        if problem.flops <= NUMPY_FLOPS or not twin_code(problem):
-            return self.reference_by_numpy(problem, given)
+    def uses_numpy(self, problem: Problem) -> bool:
+        return problem.flops <= NUMPY_FLOPS or not twin_code(problem)
+
+    def reference(
+        self, problem: Problem, given: Mapping[str, Buffer], scalars: Mapping[str, float] | None = None
+    ) -> dict[str, Buffer]:
+        if self.uses_numpy(problem):
+            return super().reference(problem, given, scalars)
         return self.reference_by_twin(problem, given)
 
     def reference_by_twin(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:

@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from tuner.course.process import CourseModule
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.emulator.host_module import HostModule
 from tuner.devices.emulator.module import EmulatedModule
-from variants import Problem
 from variants.model.operation import Array
 
 MARGIN = 2**24  # untouched bytes around a buffer, so that a stray access does not land in the next one
@@ -37,8 +35,8 @@ class HostBuffer(Buffer):
     def poison(self) -> None:
         self.array.view(f"u{self.itemsize}")[:] = POISON[self.itemsize]
 
-    def randomize(self, seed: int, scale: float) -> None:
-        self.write(np.random.default_rng(seed).uniform(-1, 1, self.size) * scale * 3**0.5)
+    def randomize(self, seed: int, scale: float, mean: float = 0) -> None:
+        self.write(np.random.default_rng(seed).uniform(-1, 1, self.size) * scale * 3**0.5 + mean)
 
     def copy_from(self, other: Buffer) -> None:
         ctypes.memmove(self.address, other.address, self.nbytes)
@@ -49,8 +47,8 @@ class HostBuffer(Buffer):
     def guards_intact(self) -> bool:
         return True  # a stray write has already stopped the launch
 
-    def deviation(self, expected: Buffer, tolerance: float, typical: float) -> Deviation:
-        return Deviation.between(self.array, expected.read(), tolerance, typical)
+    def deviation(self, expected: Buffer, tolerance: float, floor: float) -> Deviation:
+        return Deviation.between(self.array, expected.read(), tolerance, floor)
 
 
 class Emulator(Device):
@@ -64,6 +62,3 @@ class Emulator(Device):
 
     def synchronize(self) -> None:
         """A launch is over when it returns."""
-
-    def reference(self, problem: Problem, given: Mapping[str, Buffer]) -> dict[str, Buffer]:
-        return self.reference_by_numpy(problem, given)

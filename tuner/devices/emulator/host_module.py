@@ -20,6 +20,7 @@ class HostModule(Module):
         self._binary, self._source = binary, binary.source
         self._library = ctypes.CDLL(str(binary.cubin.path))
         self._notes: list[str] = []
+        self._unchecked: str | None = None
 
     def set_constant(self, symbol: str, values: Buffer) -> None:
         raise AssertionError("a host function fills its own constants")
@@ -31,13 +32,17 @@ class HostModule(Module):
             (path := folder / "report").touch()
             os.environ[report.VARIABLE] = str(path)
             self._library.kernellab_call(self._library.kernellab_host, pointers)
-            faults, notes = report.read_report(path, self._binary.cubin.path, self._line)
+            faults, notes, unchecked = report.read_report(path, self._binary.cubin.path, self._line)
+        self._unchecked = self._unchecked or unchecked
         self._notes += map(self._source.locate, notes)
         if faults:
             raise Rejected(faults[0].status, self._source.locate(faults[0].message))
 
     def notes(self) -> list[str]:
         return self._notes
+
+    def unchecked(self) -> str | None:
+        return self._unchecked
 
     def _line(self, file: str, number: int) -> str:
         return "".join(line.text for line in self._source.lines[number - 1 : number])

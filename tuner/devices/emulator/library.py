@@ -27,6 +27,7 @@ class EmuKernel(ctypes.Structure):
         *((name, c_uint32) for name in ("parameter_count", "parameter_bytes")),
         *((name, POINTER(c_uint32)) for name in ("offsets", "sizes")),
         *((name, c_uint32) for name in ("shared_bytes", "max_threads")),
+        ("cluster", c_uint32 * 3),
     )
 
 
@@ -45,6 +46,7 @@ def library() -> ctypes.CDLL:
         "count": [c_int, c_void_p, c_char_p, POINTER(EmuLaunch)],
         "message": [c_char_p],
         "notes": [c_char_p],
+        "unchecked": [c_char_p],
     }
     for name, (result, *arguments) in signatures.items():
         function = getattr(loaded, f"emu_{name}")

@@ -35,6 +35,7 @@ class EmulatedModule(Module):
         weakref.finalize(self, self._library.emu_unload, self._handle)
         warnings = (f"{place}: {warning}." for place, warning in UNDEFINED.findall(binary.cubin.log))
         self._notes = list(map(self._source.locate, warnings))
+        self._unchecked: str | None = None
 
     def set_constant(self, symbol: str, values: Buffer) -> None:
         name = self._binary.cubin.symbols[symbol].encode()
@@ -52,6 +53,9 @@ class EmulatedModule(Module):
     def notes(self) -> list[str]:
         return self._notes
 
+    def unchecked(self) -> str | None:
+        return self._unchecked
+
     def _run(
         self, function: Any, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str]
     ) -> None:
@@ -66,6 +70,7 @@ class EmulatedModule(Module):
         with mapped(launch, buffers, read_only):
             result = function(self._handle, kernel, request)
         self._notes = list(dict.fromkeys([*self._notes, *self._text(self._library.emu_notes()).splitlines()]))
+        self._unchecked = self._unchecked or self._text(self._library.emu_unchecked()) or None
         if result:
             raise Rejected(FAILURES[result], self._text(self._library.emu_message()))
 

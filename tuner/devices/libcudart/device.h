@@ -4,6 +4,7 @@ namespace {
 // Few, because programs size their grids by it; but the card's own where they are counted.
 uint32_t multiprocessors() { return getenv("KERNELLAB_COUNTS") ? atoi(getenv("KERNELLAB_MULTIPROCESSORS")) : 4; }
 constexpr int MAX_THREADS = 1024, REGISTERS = 65536, DEFAULT_SHARED = 48 << 10;
+constexpr size_t MAX_CLUSTER = 8, MAX_LARGE_CLUSTER = 16;
 constexpr int MAX_BLOCK[] = {1024, 1024, 64}, MAX_GRID[] = {INT32_MAX, 65535, 65535};
 
 // A field of cudaDeviceProp, its attribute, and its value. All else is 0.
@@ -92,6 +93,7 @@ API cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 API cudaDeviceReset() {
   std::lock_guard entered(runtime_lock);
   sticky_error = cudaSuccess;
+  wait_for(all_streams);
   for (auto& [address, memory] : allocations)
     if (memory.kind < REGISTERED && memory.freed_at.empty()) release(memory.address, RELEASED_BY[memory.kind]);
   return cudaSuccess;

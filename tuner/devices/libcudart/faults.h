@@ -7,12 +7,14 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <sstream>
@@ -24,7 +26,7 @@
 #define API extern "C" cudaError_t
 #define ENTER                            \
   std::lock_guard entered(runtime_lock); \
-  if (sticky_error) return fail(sticky_error)
+  if (sticky_error) return last_error = sticky_error
 
 namespace {
 
@@ -42,8 +44,6 @@ string text(const Part&... parts) {
   (joined << ... << parts);
   return joined.str();
 }
-
-cudaError_t fail(cudaError_t error) { return last_error = error; }
 
 // The program's part of the call stack, as offsets that report.py turns into a line.
 string call_stack(bool in_signal_handler = false) {
@@ -66,11 +66,17 @@ string here() { return text("<<at ", call_stack(), ">>"); }
 
 void report(const char* kind, const string& message) {
   static auto& notes = *new std::set<string>;
-  if (!strcmp(kind, "note") && !notes.insert(message).second) return;
+  if ((!strcmp(kind, "note") || !strcmp(kind, "unchecked")) && !notes.insert(message).second) return;
   if (FILE* file = fopen(getenv("KERNELLAB_REPORT"), "a")) {
     fprintf(file, "%s\t%s%c", kind, message.c_str(), 0);
     fclose(file);
   }
+}
+
+// Nothing shows whether the program reads the code, so each failure gets a note.
+cudaError_t fail(cudaError_t error) {
+  report("note", text(here(), ": A CUDA call fails with ", cudaGetErrorName(error), " (", cudaGetErrorString(error), ")."));
+  return last_error = error;
 }
 
 [[noreturn]] void stop(const string& message, const char* kind = "crash") {
@@ -102,6 +108,8 @@ API cudaGetLastError() {
   X(cudaErrorInvalidConfiguration, "invalid configuration argument")                             \
   X(cudaErrorInvalidPitchValue, "invalid pitch argument")                                        \
   X(cudaErrorInvalidSymbol, "invalid device symbol")                                             \
+  X(cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy")                        \
+  X(cudaErrorInvalidClusterSize, "a kernel launch error has occurred due to cluster misconfiguration")   \
   X(cudaErrorInvalidDeviceFunction, "invalid device function")                                   \
   X(cudaErrorInvalidDevice, "invalid device ordinal")                                            \
   X(cudaErrorInvalidResourceHandle, "invalid resource handle")                                   \

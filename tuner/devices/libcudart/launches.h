@@ -47,6 +47,21 @@ int resident_blocks(const Kernel& kernel, size_t threads, size_t dynamic_shared)
   return std::min({size_t(SM_BLOCKS), warps / (round_up(threads, 32) / 32), SM_SHARED / (shared ?: 1)});
 }
 
+Refusal examine_cluster(const Kernel& kernel, const Configuration& launch) {
+  const EmuKernel description = describe(kernel);
+  const dim3 own(description.cluster[0], description.cluster[1], description.cluster[2]);
+  const dim3 cluster = count(launch.cluster) ? launch.cluster : own;
+  if (count(own) > 1 && std::tie(own.x, own.y, own.z) != std::tie(cluster.x, cluster.y, cluster.z))
+    return {cudaErrorInvalidClusterSize, "its cluster attribute contradicts its __cluster_dims__"};
+  const size_t limit = ARCH < 90 ? 1 : kernel.has_large_clusters ? MAX_LARGE_CLUSTER : MAX_CLUSTER;
+  if (count(cluster) > limit)
+    return {cudaErrorInvalidClusterSize, text("a cluster has ", count(cluster), " blocks, and the limit is ", limit,
+                                              limit == MAX_CLUSTER ? ", or 16 with cudaFuncAttributeNonPortableClusterSizeAllowed" : "")};
+  if (launch.grid.x % cluster.x || launch.grid.y % cluster.y || launch.grid.z % cluster.z)
+    return {cudaErrorInvalidClusterSize, "its clusters do not divide its grid"};
+  return {};
+}
+
 Refusal examine(const Kernel& kernel, const Configuration& launch) {
   const unsigned grid[] = {launch.grid.x, launch.grid.y, launch.grid.z};
   const unsigned block[] = {launch.block.x, launch.block.y, launch.block.z};
@@ -54,9 +69,9 @@ Refusal examine(const Kernel& kernel, const Configuration& launch) {
   for (int axis = 0; axis < 3; ++axis)
     for (auto [what, size, limit] : {std::tuple("grid", grid[axis], MAX_GRID[axis]), {"block", block[axis], MAX_BLOCK[axis]}})
       if (size < 1 || size > unsigned(limit))
-        return {cudaErrorInvalidConfiguration, text("its ", what, " is ", size, " along ", "xyz"[axis], ", outside 1 to ", limit)};
+        return {cudaErrorInvalidValue, text("its ", what, " is ", size, " along ", "xyz"[axis], ", outside 1 to ", limit)};
   if (threads > MAX_THREADS)
-    return {cudaErrorInvalidConfiguration, text("a block has ", threads, " threads, and the limit is ", MAX_THREADS)};
+    return {cudaErrorInvalidValue, text("a block has ", threads, " threads, and the limit is ", MAX_THREADS)};
   if (threads > describe(kernel).max_threads)
     return {cudaErrorInvalidValue, text("a block has ", threads, " threads, more than its __launch_bounds__")};
   if (launch.shared > most_dynamic_shared(kernel))
@@ -66,7 +81,7 @@ Refusal examine(const Kernel& kernel, const Configuration& launch) {
     return {cudaErrorLaunchOutOfResources, text("it needs ", kernel.registers, " registers for each of ", threads, " threads")};
   if (launch.cooperative && count(launch.grid) > size_t(multiprocessors()) * resident_blocks(kernel, threads, launch.shared))
     return {cudaErrorCooperativeLaunchTooLarge, "its blocks cannot all be resident"};
-  return {};
+  return examine_cluster(kernel, launch);
 }
 
 // The commonest cause of a stray access.
@@ -97,8 +112,20 @@ int count_launch(const char* path, const Kernel& kernel, const EmuLaunch& reques
   return result;
 }
 
+int run_in_order(const Queued& work, const Kernel& kernel, const EmuLaunch& request) {
+  // A race ends the program, so the emulator finishes its own work first.
+  static auto& uses = *new std::vector<std::tuple<string, const char*, size_t, EmuUse>>;
+  uses.clear();
+  emu_report_uses([](const char* name, const char* storage, size_t bytes, EmuUse use) { uses.emplace_back(name, storage, bytes, use); });
+  const int result = emu_launch(loaded(kernel.module), kernel.name, &request);
+  emu_report_uses(nullptr);
+  for (const auto& [name, storage, bytes, use] : uses) touch(work, use, name, storage, bytes);
+  return result;
+}
+
 cudaError_t run(const void* function, void** arguments, const Configuration& launch) {
-  USE(launch.stream);
+  ENTER;
+  CUstream_st& queue = stream_of(launch.stream);
   const auto found = kernels.find(function);
   if (found == kernels.end()) return fail(cudaErrorInvalidDeviceFunction);
   const Kernel& kernel = found->second;
@@ -108,7 +135,7 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
     launch_failed |= !is_returned;
     report(is_returned ? "note" : "unnoticed",
            text(is_returned ? here() : launch.place, ": The launch of ", name_of(kernel), " failed: ", refusal.why, "."));
-    return fail(refusal.error);
+    return last_error = refusal.error;
   }
   const EmuKernel description = describe(kernel);
   std::vector<char> parameters(description.parameter_bytes);
@@ -118,12 +145,17 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
   const EmuLaunch request = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, {cluster.x, cluster.y, cluster.z},
                              uint32_t(shared), cooperative, multiprocessors(), 0, parameters.data()};
   const char* counts = getenv("KERNELLAB_COUNTS");
-  const int result = counts ? count_launch(counts, kernel, request) : emu_launch(loaded(kernel.module), kernel.name, &request);
+  const Queued work = enqueue(queue, name_of(kernel), place.empty() ? here() : place);
+  open_pages();
+  const int result = counts ? count_launch(counts, kernel, request) : run_in_order(work, kernel, request);
+  guard_pages();
+  if (*emu_unchecked()) report("unchecked", emu_unchecked());
+  if (emu_stored_undefined() && *emu_notes()) unset_read = string(emu_notes(), strcspn(emu_notes(), "\n"));
   std::istringstream notes(emu_notes());
   for (string note; std::getline(notes, note);) report("note", note);
   if (result == EMU_OK) return cudaSuccess;
 
-  const string message = text(emu_message(), "\n", name_of(kernel), " was launched at ", place.empty() ? here() : place, ".");
+  const string message = text(emu_message(), "\n", name_of(kernel), " was launched at ", work->place, ".");
   if (result == EMU_ASSERT) {  // a card reports this one, and the program may go on to handle it
     report("crash", message);
     sticky_error = cudaErrorAssert;
@@ -175,10 +207,16 @@ API cudaLaunchKernelExC(const cudaLaunchConfig_t* given, const void* function, v
 
 API cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
   FIND_KERNEL(function);
+  if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed) kernel.has_large_clusters = value;
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
   if (size_t(value) + describe(kernel).shared_bytes > SM_SHARED - SM_RESERVED) return fail(cudaErrorInvalidValue);
   kernel.most_dynamic_shared = value;
   return cudaSuccess;
+}
+
+API cudaFuncGetName(const char** name, const void* function) {
+  FIND_KERNEL(function);
+  return answer(name, kernel.name);
 }
 
 API cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* function) {
@@ -205,15 +243,17 @@ API cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* funct
 // The two ways in. A program calls the first before main. Python has the second call a host function.
 extern "C" void kernellab_start() {
   call_stack();  // its first use loads a library, which a signal handler must not
-  watch_host_accesses();
+  handle(SIGSEGV, on_bad_access), handle(SIGTRAP, after_single_step);
 }
 
 extern "C" void kernellab_call(void (*function)(void*), void* argument) {
   call_stack();
-  const struct sigaction earlier = watch_host_accesses();
+  const struct sigaction on_access = handle(SIGSEGV, on_bad_access), on_trap = handle(SIGTRAP, after_single_step);
   sigjmp_buf fault;
   sticky_error = last_error = cudaSuccess;
   if (!sigsetjmp(*(on_fault = &fault), true)) function(argument);
   on_fault = nullptr;
-  sigaction(SIGSEGV, &earlier, nullptr);
+  if (last_error) report("invalid", text("A launch or a CUDA call failed, and nothing cleared its error: ", cudaGetErrorString(last_error), "."));
+  wait_for(all_streams);
+  sigaction(SIGSEGV, &on_access, nullptr), sigaction(SIGTRAP, &on_trap, nullptr);
 }

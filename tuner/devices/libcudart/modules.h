@@ -11,6 +11,7 @@ struct Kernel {
   const char* name;
   int registers;
   size_t most_dynamic_shared;  // 0 until cudaFuncSetAttribute sets it
+  bool has_large_clusters;
 };
 
 struct Variable {
@@ -94,7 +95,7 @@ void __cudaRegisterManagedVar(Module* module, void** pointer, char*, const char*
   const uint64_t address = emu_symbol(loaded(module), name, &bytes);
   *pointer = emu_storage(address, bytes);
   if (uint64_t(*pointer) != address) emu_map(name, uint64_t(*pointer), *pointer, bytes, 0, EMU_WRITABLE);
-  allocations[(char*)*pointer] = {REGISTERED, (char*)*pointer, (char*)*pointer, bytes, name};
+  allocations[(char*)*pointer] = {REGISTERED, (char*)*pointer, (char*)*pointer, bytes, name, "", true};
   variables[*pointer] = {module, name};
 }
 }

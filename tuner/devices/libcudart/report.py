@@ -22,6 +22,7 @@ Lines = Callable[[str, int], str]  # the text at a file and line
 class Report(NamedTuple):
     faults: list[Rejected]
     notes: list[str]
+    unchecked: str | None  # what the emulator could not check, although the program went on
 
 
 def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) -> Report:
@@ -33,11 +34,13 @@ def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) ->
             entries = [("note" if was == "unnoticed" else was, text) for was, text in entries]
         else:
             entries.append((kind, message))
-    report = Report([], [])
+    report = Report([], [], None)
     for kind, message in dict.fromkeys(entries):
         text = _in_words(message, binary, line_at)
         if kind == "note":
             report.notes.append(text)
+        elif kind == "unchecked":
+            report = report._replace(unchecked=text)
         elif kind == "unnoticed":
             report.faults.append(
                 Rejected(Status.INVALID, f"{text} Nothing called cudaGetLastError after it.")

@@ -1,11 +1,8 @@
-// Streams and events. Each operation ends before its call returns, which is one order that a card allows.
-struct CUstream_st {
-  bool destroyed;
-};
-
+// Streams and events. order.h has the rules.
 struct CUevent_st {
   bool timed, recorded, destroyed;
   std::chrono::steady_clock::time_point time;
+  VectorClock clock;  // what came before its last record
 };
 
 namespace {
@@ -26,32 +23,39 @@ Handle& existing(Handle* handle, const char* what) {
   return *handle;
 }
 
-cudaError_t use(cudaStream_t stream) {
-  ENTER;
-  if (stream && stream != cudaStreamLegacy && stream != cudaStreamPerThread) existing(stream, "stream");
-  return cudaSuccess;
+CUstream_st& stream_of(cudaStream_t handle) {
+  thread_local auto& of_this_thread = *new CUstream_st{true};
+  return !handle || handle == cudaStreamLegacy ? default_stream : handle == cudaStreamPerThread ? of_this_thread : existing(handle, "stream");
 }
 
-cudaError_t use(cudaEvent_t event) {
+cudaError_t use(cudaStream_t stream) {
   ENTER;
-  existing(event, "event");
+  stream_of(stream);
   return cudaSuccess;
 }
 
 }  // namespace
 
-#define USE(handle) \
-  ENTER;            \
-  use(handle)
+API cudaDeviceSynchronize() {
+  ENTER;
+  wait_for(all_streams);
+  return cudaSuccess;
+}
 
-API cudaDeviceSynchronize() { return use(cudaStream_t()); }
-API cudaStreamCreate(cudaStream_t* stream) { return create(stream, {}); }
-API cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return create(stream, {}); }
-API cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int) { return create(stream, {}); }
-API cudaStreamSynchronize(cudaStream_t stream) { return use(stream); }
-API cudaStreamQuery(cudaStream_t stream) { return use(stream); }
+API cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return flags > cudaStreamNonBlocking ? fail(cudaErrorInvalidValue) : create(stream, {flags != cudaStreamNonBlocking});
+}
+API cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, 0); }
+API cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int) { return cudaStreamCreateWithFlags(stream, flags); }
 API cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID, const cudaStreamAttrValue*) { return use(stream); }
 API cudaStreamAttachMemAsync(cudaStream_t stream, void*, size_t, unsigned) { return use(stream); }
+
+API cudaStreamSynchronize(cudaStream_t stream) {
+  ENTER;
+  wait_for(enqueue(stream_of(stream))->stream->clock);
+  return cudaSuccess;
+}
+API cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }  // it always finds the work done
 
 API cudaStreamDestroy(cudaStream_t stream) {
   ENTER;
@@ -61,18 +65,20 @@ API cudaStreamDestroy(cudaStream_t stream) {
 }
 
 API cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
-  USE(stream);
-  return use(event);
+  ENTER;
+  enqueue(stream_of(stream), "", "", existing(event, "event").clock);
+  return cudaSuccess;
 }
 
+// A callback may tell the rest of the host that the stream's work is over, by means that cannot be seen here.
 API cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data, unsigned) {
-  if (cudaError_t error = use(stream)) return error;
+  if (cudaError_t error = cudaStreamSynchronize(stream)) return error;
   callback(stream, cudaSuccess, data);
   return cudaSuccess;
 }
 
 API cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  if (cudaError_t error = use(stream)) return error;
+  if (cudaError_t error = cudaStreamSynchronize(stream)) return error;
   function(data);
   return cudaSuccess;
 }
@@ -81,19 +87,25 @@ API cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   return create(event, {!(flags & cudaEventDisableTiming)});
 }
 API cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, 0); }
-API cudaEventSynchronize(cudaEvent_t event) { return use(event); }
-API cudaEventQuery(cudaEvent_t event) { return use(event); }
+
+API cudaEventSynchronize(cudaEvent_t event) {
+  ENTER;
+  wait_for(existing(event, "event").clock);
+  return cudaSuccess;
+}
+API cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
 
 API cudaEventDestroy(cudaEvent_t event) {
-  USE(event);
-  event->destroyed = true;
+  ENTER;
+  existing(event, "event").destroyed = true;
   return cudaSuccess;
 }
 
 API cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  USE(stream);
+  ENTER;
   existing(event, "event").recorded = true;
   event->time = std::chrono::steady_clock::now();
+  event->clock = enqueue(stream_of(stream))->stream->clock;
   return cudaSuccess;
 }
 API cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned) { return cudaEventRecord(event, stream); }
@@ -102,6 +114,9 @@ API cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end
   ENTER;
   for (cudaEvent_t event : {start, end})
     if (!existing(event, "event").recorded || !event->timed) return fail(cudaErrorInvalidResourceHandle);
+  const auto is_over = [](const auto& count) { return host_clock.covers(count.first, count.second); };
+  if (!std::all_of(end->clock.counts.begin(), end->clock.counts.end(), is_over))
+    report("note", text(here(), ": Nothing has waited for the last event, so a card may give cudaErrorNotReady and no time. Call cudaEventSynchronize first."));
   report("note", "The times that the program measures are the emulator's, and say nothing about a GPU.");
   *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
   return cudaSuccess;

@@ -4,12 +4,6 @@
 
 namespace {
 
-bool is_one_of(const string& name, std::initializer_list<const char*> names) {
-  for (const char* other : names)
-    if (name == other) return true;
-  return false;
-}
-
 // Marks the registers that the marked ones are computed from, by arithmetic alone.
 void trace_back(const Function& function, vector<char>& marked, bool (*passes)(const Statement&)) {
   for (bool grew = true; grew;) {
@@ -34,6 +28,12 @@ void choose(Warp& warp, const Instruction& i, Lanes lanes) {
 }
 
 }  // namespace
+
+bool is_one_of(const string& name, std::initializer_list<const char*> names) {
+  for (const char* other : names)
+    if (name == other) return true;
+  return false;
+}
 
 bool has_result(const Statement& s) {
   if (s.arguments.empty() || s.arguments[0].bracket == '[') return false;

@@ -2,6 +2,7 @@
 #pragma once
 #include "machine.h"
 
+bool is_one_of(const string& name, std::initializer_list<const char*> names);
 // Whether the first argument is written, and not read.
 bool has_result(const Statement&);
 

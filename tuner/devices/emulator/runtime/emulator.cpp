@@ -1,5 +1,6 @@
 // The way in: modules, memory and launches, and the wording that all faults share.
 #include <stdio.h>
+#include <unistd.h>
 
 #include <new>
 
@@ -9,7 +10,9 @@ Launch launch;
 
 namespace {
 
-string message, notes;
+string message, notes, unchecked;
+bool stored_undefined;
+UseVisitor use_visitor;
 
 Program& program_of(Module& module, const Function& kernel) {
   const auto found = module.programs.find(kernel.name);
@@ -54,9 +57,10 @@ int run_and_report(void* module, const char* kernel, const EmuLaunch* request, b
     outcome = {EMU_NOT_CHECKED, "The emulator ran out of memory, so the kernel was not checked."};
   }
   message = outcome.message;
-  notes = launch.is_partly_watched ? "The launch touches so much memory that only a part was watched for races.\n" : "";
+  unchecked = launch.is_partly_watched ? "A launch touches so much memory that only a part could be watched, so it may have a race. Check a smaller size." : "";
+  notes = "", stored_undefined = launch.stored_undefined;
   for (const auto& entry : launch.unset_reads) notes += entry.second;
-  forget_accesses(), remove_region(launch.grid_workspace), fflush(stdout);
+  forget_accesses(outcome.result == EMU_OK ? use_visitor : nullptr), remove_region(launch.grid_workspace), fflush(stdout);
   launch = {};
   return outcome.result;
 }
@@ -96,7 +100,8 @@ void* emu_load(const char* ptx) {
       const u64 bytes = variable.bytes ? variable.bytes : variable.initial.size() * variable.item_bytes;
       const u32 item_bytes = variable.item_bytes > 1 ? variable.item_bytes : 0;  // arrays are declared as bytes
       const bool is_shared = variable.space == Variable::SHARED;
-      module->variables.push_back(is_shared ? nullptr : allocate_region(space, name_in_source(variable.name), bytes, item_bytes));
+      // A managed variable needs pages of its own, so that the host's accesses to it can be watched.
+      module->variables.push_back(is_shared ? nullptr : allocate_region(space, name_in_source(variable.name), bytes, item_bytes, getpagesize()));
       if (!is_shared && !module->variables.back()) throw Fault{EMU_INVALID, variable.name + " does not fit in memory."};
     }
     for (size_t index = 0; index < module->variables.size(); ++index)
@@ -126,6 +131,11 @@ void* emu_storage(uint64_t address, size_t bytes) {
   return region && region->space != Region::FREED && region->holds(address, bytes) ? region->storage + (address - region->address) : nullptr;
 }
 
+const char* emu_name(uint64_t address) {
+  const Region* region = global_region(address);
+  return region ? region->name.c_str() : "";
+}
+
 uint64_t emu_symbol(void* handle, const char* name, size_t* bytes) {
   const Module& module = *static_cast<Module*>(handle);
   for (size_t index = 0; index < module.variables.size(); ++index)
@@ -139,7 +149,7 @@ int emu_kernel(void* handle, const char* name, EmuKernel* description) {
   const Function* kernel = module.ptx.find(name);
   if (!kernel || !kernel->is_kernel) return 0;
   *description = {u32(kernel->sizes.size()), kernel->parameter_bytes, kernel->offsets.data(), kernel->sizes.data(),
-                  program_of(module, *kernel).static_shared_bytes, kernel->max_threads};
+                  program_of(module, *kernel).static_shared_bytes, kernel->max_threads, {kernel->cluster[0], kernel->cluster[1], kernel->cluster[2]}};
   return 1;
 }
 
@@ -148,3 +158,6 @@ int emu_count(void* module, const char* kernel, const EmuLaunch* request) { retu
 
 const char* emu_message() { return message.c_str(); }
 const char* emu_notes() { return notes.c_str(); }
+const char* emu_unchecked() { return unchecked.c_str(); }
+int emu_stored_undefined() { return stored_undefined; }
+void emu_report_uses(UseVisitor visit) { use_visitor = visit; }

@@ -8,9 +8,11 @@ extern "C" {
 
 enum EmuResult { EMU_OK, EMU_CRASH, EMU_WRONG, EMU_NOT_CHECKED, EMU_INVALID, EMU_ASSERT };
 enum EmuAccess { EMU_WRITABLE, EMU_READ_ONLY, EMU_FREED };
+// A signal is a volatile or release store, such as that of a flag.
+enum EmuUse { EMU_READS, EMU_WRITES, EMU_UPDATES, EMU_SIGNALS };
 
-// Fill new memory with this word, and a kernel that reads it gets a note.
-constexpr uint32_t EMU_UNSET = 0x7FA5A5A5;
+// Fill new memory with the first word. A kernel stores the second in place of whatever it computes from it.
+constexpr uint32_t EMU_UNSET = 0x7FA5A5A5, EMU_UNDEFINED = 0x7FF57FF5;
 
 struct EmuLaunch {
   uint32_t grid[3], block[3];
@@ -24,6 +26,7 @@ struct EmuKernel {
   uint32_t parameter_count, parameter_bytes;
   const uint32_t *offsets, *sizes;  // of each parameter
   uint32_t shared_bytes, max_threads;  // static shared memory; __launch_bounds__, or 1024
+  uint32_t cluster[3];                 // __cluster_dims__, or ones
 };
 
 // What a kernel gets for a CUtensorMap. Axes go from the innermost outwards.
@@ -47,6 +50,7 @@ void emu_map(const char* name, uint64_t address, void* storage, size_t bytes, in
 void emu_unmap(uint64_t address);
 // Where `bytes` at a kernel's `address` are stored, be they mapped, a variable or from a kernel's malloc; or null.
 void* emu_storage(uint64_t address, size_t bytes);
+const char* emu_name(uint64_t address);
 
 // Names are those in the PTX. Both return 0 if there is no such name.
 uint64_t emu_symbol(void* module, const char* name, size_t* bytes);
@@ -60,5 +64,11 @@ int emu_count(void* module, const char* kernel, const EmuLaunch* launch);
 const char* emu_message();
 // What the last launch did that is suspect but may be harmless, such as reading unset memory. One a line.
 const char* emu_notes();
+// Why the last launch was not checked in full, or nothing.
+const char* emu_unchecked();
+// Whether the last launch stored EMU_UNDEFINED in global memory.
+int emu_stored_undefined();
+// From now on, each launch ends by calling this for every run of bytes that it touched. Null turns that off.
+void emu_report_uses(void (*visit)(const char* name, const char* storage, size_t bytes, EmuUse use));
 }
 #pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dataflow.h"
+#include "undefined.h"
 
 int which(const Statement& statement, std::initializer_list<const char*> modifiers) {
   for (size_t index = 0; index < modifiers.size(); ++index)
@@ -158,7 +159,7 @@ class Linker {
       Instruction& i = program.code.emplace_back();
       i.site = program.code.size() - 1, i.target = routine.entry;
       i.polls = purposes[index].polls, i.is_ticket = purposes[index].is_ticket;
-      decode(i, function.body[index]);
+      decode(i, function.body[index]), find_flow(i, slot_of);
     }
     defer_speculated_loads(program, function, routine.entry);
     if (has_descriptors) guard_accumulators(program, function, routine.entry);

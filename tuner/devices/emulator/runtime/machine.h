@@ -18,6 +18,7 @@ constexpr Lanes ALL_LANES = ~0u;
 constexpr u64 SHARED_WINDOW = 1ull << 56, LOCAL_WINDOW = 2ull << 56, PARAMETER_WINDOW = 3ull << 56;
 constexpr u64 FUNCTION_WINDOW = 4ull << 56, HEAP_WINDOW = 5ull << 56;
 constexpr u64 UNSET_LOCAL = 0xFEFEFEFEFEFEFEFE;  // in new registers and stacks: huge as a float, far as an index
+constexpr u32 UNSET_DOUBLE = 0x7FF4A5A5;         // the upper word of an unset double. Its lower one is EMU_UNSET
 inline bool is_local(u64 address) { return address - LOCAL_WINDOW + (1ull << 40) < 1ull << 41; }
 
 // A register of any type, in all lanes. Bits beyond its type mean nothing.
@@ -35,6 +36,10 @@ struct Warp;
 struct Instruction;
 using Handler = void (*)(Warp&, const Instruction&, Lanes);
 using Scalar = u64 (*)(const Instruction&, u64 a, u64 b, u64 c, u64 e);
+
+// How undefined values pass through an instruction; see undefined.h.
+enum Flow : u8 { COMPUTES, PACKS, SELECTS, SHORT_CIRCUITS, BRANCHES, MEETS, STOPS };
+struct Mark { Lanes lanes; u32 site; };  // where a register is undefined, and the instruction that made it so
 
 struct Instruction {
   Handler run = nullptr;
@@ -54,6 +59,8 @@ struct Instruction {
   Scalar scalar = nullptr;
   Handler wrapped = nullptr;  // what a checking or waiting handler runs in the end
   vector<Operand> operands;
+  Flow flow = COMPUTES;
+  vector<u32> results, sources, addresses;  // the slots of its registers
   vector<int> details;  // of a matrix instruction: m, n and k
   vector<Type> types;   // and all its types
   const Statement* statement = nullptr;
@@ -66,6 +73,7 @@ struct Region {
   char* storage;
   u32 item_bytes;  // 0 where it is not known
   Shadow shadow;
+  bool is_touched = false;  // by this launch
 
   bool holds(u64 start, u64 count) const { return start - address < bytes && start - address + count <= bytes; }
   string element(u64 at, const Instruction&) const;  // as in tile[3]
@@ -119,7 +127,8 @@ struct Warp {
   Block* block;
   u32 index, next;  // `next` is the instruction that the active lanes run next
   Lanes alive, active, blocked, yielded, meeting, wrote_output;
-  bool regroup;
+  bool regroup, has_marks;
+  vector<Mark> marks;  // by slot
   const Instruction *polled, *waits_at[32];
   u32 pc[32];  // of lanes that are not active
   Thread threads[32];
@@ -181,7 +190,7 @@ struct Launch : EmuLaunch {
   const Function* kernel;
   Region parameter_region;
   u64 progress, clock, grid_workspace;  // `progress` counts all that could end another thread's wait
-  bool polled_global, is_partly_watched;
+  bool polled_global, is_partly_watched, stored_undefined;
   bool is_counted;  // only one cluster runs, and races are not looked for
   u64 counted_cluster;
   std::map<u32, string> unset_reads;  // by line
@@ -214,10 +223,11 @@ Decoder decode_asynchronous, decode_tensor_copy, decode_matrix, decode_warpgroup
 
 // regions.cpp
 Region* add_region(Region::Space, const string& name, u64 address, void* storage, u64 bytes, u32 item_bytes);
-Region* allocate_region(Region::Space, const string& name, u64 bytes, u32 item_bytes);
+Region* allocate_region(Region::Space, const string& name, u64 bytes, u32 item_bytes, u64 alignment = 16);
 void remove_region(u64 address);
 Region* global_region(u64 address);
-void forget_accesses();
+using UseVisitor = void (*)(const char* name, const char* storage, size_t bytes, EmuUse);
+void forget_accesses(UseVisitor last_look);
 Region& locate(Warp&, int lane, const Instruction&, u64 address, u64 bytes, u32 alignment, Kind);
 // Checks an access in every way, and returns where its bytes are. An `epoch` makes it an asynchronous agent's.
 char* touch(Warp&, int lane, const Instruction&, u64 address, u64 bytes, u32 alignment, Kind, u32 epoch = 0);

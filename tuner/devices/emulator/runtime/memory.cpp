@@ -1,7 +1,7 @@
 // Loads, stores, atomics and fences.
 #include <math.h>
 
-#include "machine.h"
+#include "undefined.h"
 
 namespace {
 
@@ -43,9 +43,12 @@ template <class T> void load_lane_by_lane(Warp& warp, const Instruction& i, Lane
       if (i.kind == STRONG_READ && from != acquired) acquire(warp, acquired = from);
     }
     T value = 0;
-    for (u32 index = count; index--;) memcpy(&value, from + index * sizeof(T), sizeof(T)), warp[slots[index]][lane] = value;
-    if (sizeof(T) >= 4 && u32(value) == (cursor.region ? EMU_UNSET : u32(UNSET_LOCAL)))
-      note_unset(warp, lane, i, cursor.region, cursor.address);
+    for (u32 index = count; index--;) {
+      memcpy(&value, from + index * sizeof(T), sizeof(T)), warp[slots[index]][lane] = value;
+      if (looks_unset(value) && is_undefined(warp, lane, i, cursor.region, cursor.address + index * sizeof(T), from + index * sizeof(T), sizeof(T)))
+        set_marks(warp, slots[index], 1u << lane, {ALL_LANES, i.site});
+    }
+    if (sizeof(T) >= 4 && !cursor.region && u32(value) == u32(UNSET_LOCAL)) note_unset(warp, lane, i, nullptr, cursor.address);
   }
   cursor.poll();
 }
@@ -83,8 +86,9 @@ template <class T> void load(Warp& warp, const Instruction& i, Lanes lanes) {
     for (int lane = 0; lane < 32; ++lane) {
       T value;
       memcpy(&value, from + offsets[lane], sizeof value), values[lane] = value;
-      if (sizeof(T) >= 4 && __builtin_expect(u32(value) == EMU_UNSET, false) && lanes >> lane & 1)
-        note_unset(warp, lane, i, region, region->address + offsets[lane] + index * sizeof(T));
+      if (__builtin_expect(looks_unset(value), false) && lanes >> lane & 1 &&
+          is_undefined(warp, lane, i, region, region->address + offsets[lane] + index * sizeof(T), from + offsets[lane], sizeof(T)))
+        set_marks(warp, slots[index], 1u << lane, {ALL_LANES, i.site});
     }
     if (values == spare.lane) keep_lanes(warp[slots[index]], values, lanes);
   }
@@ -96,8 +100,14 @@ template <class T> void store(Warp& warp, const Instruction& i, Lanes lanes) {
   if (i.releases) fence(warp, lanes, i.is_block_scoped);
   FOR_LANES(lane, lanes) {
     T values[8];
-    for (size_t index = 0; index < slots.size(); ++index) values[index] = warp[slots[index]][lane];
     char* to = cursor.seek(lane);
+    for (size_t index = 0; index < slots.size(); ++index) {
+      values[index] = warp[slots[index]][lane];
+      // A struct's padding is copied along with it, in a vector, and stays what it was.
+      const bool is_padding = slots.size() > 1 && looks_unset(values[index]) && u32(values[index]) != EMU_UNDEFINED;
+      if (const Mark mark = marks_of(warp, slots[index]); mark.lanes >> lane & 1 && !is_padding)
+        values[index] = store_undefined(warp, lane, i, cursor.region, cursor.address + index * sizeof(T), mark);
+    }
     if (cursor.region) {
       record(warp, lane, i, *cursor.region, cursor.address, cursor.bytes, i.kind, 0, values);
       if (i.kind == STRONG_WRITE) publish(warp, to, i.kind);
@@ -121,8 +131,12 @@ void atomic(Warp& warp, const Instruction& i, Lanes lanes) {
     for (size_t index = 0; index < count; ++index, at += size) {
       u64 old = 0;
       memcpy(&old, at, size);
-      if (u32(old) == EMU_UNSET) note_unset(warp, lane, i, cursor.region, cursor.address);
-      const u64 updated = i.scalar(i, old, warp[i.operands[2][index]][lane], warp[i.c][lane], cursor.region->space == Region::GLOBAL);
+      u64 updated = i.scalar(i, old, warp[i.operands[2][index]][lane], warp[i.c][lane], cursor.region->space == Region::GLOBAL);
+      const bool was_undefined = (size == 2 ? looks_unset(u16(old)) : looks_unset(old)) && is_undefined(warp, lane, i, cursor.region, cursor.address + index * size, at, size);
+      Mark mark = marks_of(warp, i.operands[2][index]);
+      if (was_undefined && !i.statement->has("exch") && !launch.is_counted) mark = {ALL_LANES, i.site};
+      if (mark.lanes >> lane & 1) updated = store_undefined(warp, lane, i, cursor.region, cursor.address, mark);
+      if (was_undefined && i.d != DROPPED) set_marks(warp, i.operands[0][index], 1u << lane, {ALL_LANES, i.site});
       launch.progress += memcmp(at, &updated, size) != 0;
       memcpy(at, &updated, size);
       if (i.d != DROPPED) warp[i.operands[0][index]][lane] = old;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr u64 NEARBY = 1 << 26;
 std::map<u64, Region> regions;  // by address
-vector<u64> watched;            // those that have a shadow
+vector<u64> touched;            // by this launch
 Region* recent[8];
 u32 oldest;
 
@@ -52,6 +52,30 @@ Region* find(Warp& warp, u64 address) {
   return launch.parameter_region.holds(address, 1) ? &launch.parameter_region : global_region(address);
 }
 
+// Calls `visit` for each run of neighbouring cells that were used alike.
+void report_uses(const Region& region, UseVisitor visit) {
+  if (region.space == Region::CONSTANT) return visit(region.name.c_str(), region.storage, region.bytes, EMU_READS);
+  u64 start = 0, end = 0;
+  EmuUse use = EMU_READS;
+  for (size_t index = 0; index < region.shadow.size(); ++index) {
+    const Page& page = region.shadow[index];
+    for (size_t number = 0; number < page.cells.size(); ++number) {
+      const Cell& cell = page.cells[number];
+      bool is_read = false, is_updated = false;
+      for (const Access other : cell.others) is_read |= other.epoch != 0, is_updated |= other.kind == ATOMIC;
+      if (!cell.write.epoch && !is_read) continue;
+      const EmuUse now = cell.write.kind == STRONG_WRITE ? EMU_SIGNALS : cell.write.epoch ? EMU_WRITES : is_updated ? EMU_UPDATES : EMU_READS;
+      const u64 offset = index * PAGE_BYTES + (number << page.shift);
+      if (offset != end || now != use) {
+        if (start < end) visit(region.name.c_str(), region.storage + start, end - start, use);
+        start = offset, use = now;
+      }
+      end = offset + (1 << page.shift);
+    }
+  }
+  if (start < end) visit(region.name.c_str(), region.storage + start, end - start, use);
+}
+
 }  // namespace
 
 string Region::element(u64 at, const Instruction& i) const { return format("%s[%lu]", name.c_str(), (at - address) / item_bytes_of(*this, i)); }
@@ -60,10 +84,11 @@ Region* add_region(Region::Space space, const string& name, u64 address, void* s
   return &(regions[address] = {space, name, address, bytes, static_cast<char*>(storage), item_bytes, {}});
 }
 
-Region* allocate_region(Region::Space space, const string& name, u64 bytes, u32 item_bytes) {
+Region* allocate_region(Region::Space space, const string& name, u64 bytes, u32 item_bytes, u64 alignment) {
   static u64 next = HEAP_WINDOW;
-  void* storage = calloc(bytes + 1, 1);
+  void* storage = aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
   if (!storage) return nullptr;
+  memset(storage, 0, bytes);
   next += 4 * NEARBY;
   Region* region = add_region(space, name, next, storage, bytes, item_bytes);
   next += bytes / NEARBY * NEARBY;
@@ -85,10 +110,13 @@ Region* global_region(u64 address) {
   return recent[oldest++ % 8] = &after->second;
 }
 
-void forget_accesses() {
-  for (const u64 address : watched)
-    if (const auto found = regions.find(address); found != regions.end()) Shadow().swap(found->second.shadow);
-  watched.clear();
+void forget_accesses(UseVisitor last_look) {
+  for (const u64 address : touched)
+    if (const auto found = regions.find(address); found != regions.end()) {
+      if (last_look) report_uses(found->second, last_look);
+      Shadow().swap(found->second.shadow), found->second.is_touched = false;
+    }
+  touched.clear();
 }
 
 Region& locate(Warp& warp, int lane, const Instruction& i, u64 address, u64 bytes, u32 alignment, Kind kind) {
@@ -106,8 +134,8 @@ Region& locate(Warp& warp, int lane, const Instruction& i, u64 address, u64 byte
   if (kind >= WRITE && region->space > Region::READ_ONLY) stop(EMU_CRASH, "writes %s at %s, which a kernel may only read.");
   if (region->space == Region::SHARED && !warp.block->cluster->blocks[(address - SHARED_WINDOW) >> 24].alive_warps)
     stop(EMU_CRASH, "uses %s at %s, in a block that has exited. End the kernel with a barrier for the cluster.");
-  if (region->space == Region::GLOBAL && region->shadow.empty() && !launch.is_counted)
-    watched.push_back(region->address), region->shadow.resize(region->bytes / PAGE_BYTES + 1);
+  if ((region->space == Region::GLOBAL || region->space == Region::CONSTANT) && !region->is_touched && !launch.is_counted)
+    touched.push_back(region->address), region->is_touched = true;
   return *region;
 }
 

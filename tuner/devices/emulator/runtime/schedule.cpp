@@ -3,6 +3,7 @@
 #include <list>
 
 #include "counting.h"
+#include "undefined.h"
 
 namespace {
 
@@ -66,10 +67,10 @@ void build_block(Block& block) {
   block.warps.resize((volume(launch.block) + 31) / 32);
   block.registers.reset(new Register[block.warps.size() * program.slots]);
   block.shared = program.shared, block.shared.back().bytes = launch.shared_bytes;
-  block.storage.resize(program.static_shared_bytes + launch.shared_bytes + 1024);
+  block.storage.resize(program.static_shared_bytes + launch.shared_bytes + 1024 + 4 * block.shared.size());
   char* storage = block.storage.data();
   for (Region& region : block.shared)
-    region.address += SHARED_WINDOW + (block.rank << 24), region.storage = storage, storage += region.bytes;
+    region.address += SHARED_WINDOW + (block.rank << 24), region.storage = storage, storage += (region.bytes + 3) / 4 * 4;
   for (u32 index = 0; index < block.warps.size(); ++index) {
     Warp& warp = block.warps[index];
     warp.block = &block, warp.index = index, warp.registers = &block.registers[index * program.slots];
@@ -82,7 +83,7 @@ void build_block(Block& block) {
 void start_warp(Warp& warp) {
   const u32 threads = volume(launch.block) - 32 * warp.index;
   warp.alive = threads < 32 ? (1u << threads) - 1 : ALL_LANES;
-  warp.blocked = warp.yielded = warp.meeting = warp.wrote_output = 0, warp.polled = nullptr;
+  warp.blocked = warp.yielded = warp.meeting = warp.wrote_output = 0, warp.polled = nullptr, warp.has_marks = false;
   warp.view = {agent_of(*warp.block, warp.index), new_epoch(agent_of(*warp.block, warp.index))};
   warp.bulk_stores = warp.products = {}, warp.products_in_flight.clear(), warp.next_product = nullptr;
   memset(warp.pc, 0, sizeof warp.pc), fill(warp[FRAME], LOCAL_WINDOW);
@@ -108,7 +109,7 @@ void start_cluster(Cluster& cluster, u64 number) {
     block.alive_warps = block.warps.size(), block.synced = block.proxy_fenced = 0;
     block.knows = block.fenced = {}, block.mbarriers.clear();
     for (Barrier& barrier : block.barriers) barrier = {};
-    memset(block.storage.data(), 0xff, block.storage.size());  // NaN
+    for (size_t at = 0; at + 4 <= block.storage.size(); at += 4) memcpy(&block.storage[at], &UNSET_HALVES, 4);
     for (Region& region : block.shared)
       for (Page& page : region.shadow) page.cells.assign(page.cells.size(), {});
     for (Warp& warp : block.warps) start_warp(warp);
@@ -150,6 +151,7 @@ void run_warp(Warp& warp) {
       Lanes lanes = warp.active;
       if (i.guard) lanes &= lanes_where(warp[i.guard]) ^ -Lanes(i.guard_negated);
       if (launch.is_counted) run_counted(warp, i, lanes);
+      else if (warp.has_marks) run_marked(warp, i, lanes);
       else if (lanes) i.run(warp, i, lanes);
     }
     FOR_LANES(lane, warp.active) warp.pc[lane] = warp.next;

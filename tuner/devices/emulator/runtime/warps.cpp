@@ -1,22 +1,30 @@
 // Instructions in which the lanes of a warp meet: shuffles, votes, matches and reductions.
-#include "machine.h"
+#include "undefined.h"
 
 namespace {
 
 // The lanes that have met, and what each brought. They may have come by different instructions.
 Lanes present;
 u64 brought[32];
+Mark brought_marks;
 
 Lanes mask_of(Warp& warp, int lane) { return warp[warp.waits_at[lane]->operands.back()[0]][lane]; }
 
 void bring(Warp& warp, const Instruction& i, Lanes lanes) {
   const bool negated = i.operands.size() > 1 && i.operands[1].negated;
   FOR_LANES(lane, lanes) brought[lane] = warp[i.a][lane] ^ negated;
+  const Mark mark = marks_of(warp, i.a);
+  brought_marks = {(brought_marks.lanes & present & ~lanes) | (mark.lanes & lanes), mark.lanes & lanes ? mark.site : brought_marks.site};
 }
 
 void sync_warp(Warp&, const Instruction&, Lanes) {}
 
 void order(Warp& warp, const Instruction& i) { (i.wrapped == sync_warp ? sync_lanes : converge_lanes)(warp, present); }
+
+void conclude(Warp& warp, const Instruction& i, Lanes lanes) {
+  for (const u32 slot : i.results) set_marks(warp, slot, lanes, {slot == i.d && brought_marks.lanes ? lanes : 0, brought_marks.site});
+  i.wrapped(warp, i, lanes);
+}
 
 void meet(Warp& warp, const Instruction& i, Lanes lanes) {
   const u64* masks = warp[i.operands.back()[0]];
@@ -27,7 +35,7 @@ void meet(Warp& warp, const Instruction& i, Lanes lanes) {
     is_complete &= (masks[lane] & warp.alive) == lanes;
   }
   if (!is_complete) return warp.suspend(lanes, i), void(warp.meeting |= lanes);
-  present = lanes, bring(warp, i, lanes), order(warp, i), i.wrapped(warp, i, lanes);
+  present = lanes, bring(warp, i, lanes), order(warp, i), conclude(warp, i, lanes);
 }
 
 void set_predicate(Warp& warp, const Instruction& i, int lane, bool value) {
@@ -42,7 +50,9 @@ void shuffle(Warp& warp, const Instruction& i, Lanes lanes) {
     const int other = i.mode == UP ? lane - b : i.mode == DOWN ? lane + b : i.mode == BUTTERFLY ? lane ^ b : base | (b & ~segment);
     const bool is_inside = i.mode == UP ? other >= limit : other <= limit;
     const int from = is_inside ? other : lane;
-    warp[i.d][lane] = present >> from & 1 ? brought[from] : UNSET_LOCAL;
+    const bool is_present = present >> from & 1;
+    warp[i.d][lane] = is_present ? brought[from] : UNSET_LOCAL;
+    set_marks(warp, i.d, 1u << lane, is_present ? Mark{-(brought_marks.lanes >> from & 1), brought_marks.site} : Mark{ALL_LANES, i.site});
     set_predicate(warp, i, lane, is_inside);
   }
 }
@@ -103,7 +113,7 @@ void run_meetings(Warp& warp) {
     if (!has_mask) return warp.next = i.site + 1, i.wrapped(warp, i, present);
     FOR_LANES(lane, present) bring(warp, *warp.waits_at[lane], 1u << lane);
     order(warp, i);
-    FOR_LANES(lane, present) i.wrapped(warp, *warp.waits_at[lane], 1u << lane);
+    FOR_LANES(lane, present) conclude(warp, *warp.waits_at[lane], 1u << lane);
   }
 }
 
