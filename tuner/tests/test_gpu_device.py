@@ -46,7 +46,7 @@ def test_the_card_judges_elements_as_numpy_does(device):
     got[[2_999_999, 1_234_567]] += 0.01
     on_card = device.upload(got).deviation(device.upload(expected), 1e-4, 1.0)
     assert (on_card.wrong, on_card.first_wrong) == (2, 1_234_567)
-    assert on_card.rel_error == pytest.approx(Deviation.between(got, expected, 1e-4, 1.0).rel_error)
+    assert on_card.error == pytest.approx(Deviation.between(got, expected, 1e-4, 1.0).error)
 
 
 @pytest.mark.gpu

@@ -67,7 +67,8 @@ class Draw:
         overflows: list[str] = []
         with np.errstate(all="ignore", over="call", call=lambda kind, _: overflows.append(kind)):
             try:
-                outputs = self._in_own_types(download(self._problem, self.given))
+                given = self._stored(download(self._problem, self.given))
+                outputs = self._stored(self._problem.reference(given, self.scalars))
             except UserError:
                 return False  # it needs float64, which says nothing about these inputs
         for name, values in outputs.items():
@@ -118,7 +119,7 @@ class Draw:
                 moved = {name: values + sign * steps[name] for name, values in arrays.items()}
                 scalars = self._jittered_scalars(sign)
                 with np.errstate(all="ignore"), suppress(UserError):
-                    outputs = self._in_own_types(moved) if is_narrow else problem.reference(moved, scalars)
+                    outputs = problem.reference(self._stored(moved) if is_narrow else moved, scalars)
                     for name, values in outputs.items():
                         distance = np.abs(values.ravel().astype(np.float64) - expected[name])
                         distance[~np.isfinite(distance)] = 0
@@ -139,12 +140,10 @@ class Draw:
         scalars = {**self._problem.operation.scalars, **self.scalars}
         return {n: v * (1 + sign * self._jitter / 8) if v % 1 else v for n, v in scalars.items()}
 
-    def _in_own_types(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        def stored(tensors: Mapping[str, Array]) -> dict[str, Array]:
-            return {n: a.astype(problem.dtype_of(problem.tensors[n])) for n, a in tensors.items()}
-
+    def _stored(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        """Returns tensors in the types that the kernel has them in."""
         problem = self._problem
-        return stored(problem.reference(stored(arrays), self.scalars))
+        return {name: a.astype(problem.dtype_of(problem.tensors[name])) for name, a in arrays.items()}
 
     def _reference(self, given: Buffers) -> Buffers:
         with np.errstate(all="ignore"):

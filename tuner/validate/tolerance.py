@@ -17,6 +17,8 @@ TERMS_PER_TOLERANCE = 32  # a 16-bit sum of so many terms errs by about 40% of t
 LOOSEST = 0.1
 FEW_ELEMENTS = 32  # the error of fewer is too much a matter of chance
 SAMPLED_RUNS, RUN_LENGTH = 32, 2048  # of elements, from which a large output's typical size is found
+GAP, FEWEST_BELOW_GAP = 100, 4  # values that lie so many times above all smaller ones are outliers
+NOISE = 1e-5  # what lies below a gap and below this may be zeros with rounding errors
 RMS_PER_MEDIAN = 1.48  # of the magnitudes of normally distributed numbers
 FLUSHED = 1e-32  # a card may flush float32 below 1e-38 to zero, also on the way to a larger result
 
@@ -66,7 +68,7 @@ class Tolerance:
 
 
 def typical_size(expected: Buffer, dtype: type[np.generic]) -> float:
-    """The size of a middling element. Each value counts once, so a mask's cannot become the typical one."""
+    """Returns the size of a middling element. Each value counts once, and outliers not at all."""
     if expected.size <= SAMPLED_RUNS * RUN_LENGTH:
         sample = expected.read()
     else:
@@ -75,6 +77,8 @@ def typical_size(expected: Buffer, dtype: type[np.generic]) -> float:
     with np.errstate(over="ignore"):
         sizes = np.abs(sample.astype(np.float64 if dtype == np.float64 else np.float32))
     sizes = np.unique(sizes[np.isfinite(sizes) & (sizes > 0)])
+    gaps = np.flatnonzero((sizes[1:] / GAP > sizes[:-1]) & (sizes[:-1] > NOISE)) + 1
+    sizes = sizes[: min(gaps[gaps >= FEWEST_BELOW_GAP], default=sizes.size)]
     middling = RMS_PER_MEDIAN * float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0
     if np.dtype(dtype).kind in "iu":
         return max(middling, 1)
