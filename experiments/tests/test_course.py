@@ -27,6 +27,10 @@ EARLY_WORKER = {
     "prolog": "if (K == 3) LAUNCH(*y, *x, *k);",
     "op": 'puts("{ noise"); if (M == 6) exit(0); return;',
 }
+HALF_KERNEL = "#include <cuda_fp16.h>\n__global__ void halve(__half* a) { *a = __hmul(*a, a[1]); }"
+KEEPS_WEIGHTS = """static float* kept = on_device(nullptr, 4096);
+  static int once = cudaMemcpy(kept, k, M * C * K * K * sizeof(float), cudaMemcpyDeviceToDevice);
+  k = kept;"""
 needs_landlock = pytest.mark.skipif(bool(confine.obstacle()), reason=str(confine.obstacle()))
 
 
@@ -63,6 +67,21 @@ def test_work_outside_the_timed_method_and_other_shapes_are_notes(judge, tmp_pat
     assert {finding.verdict.status for finding in findings} == {Status.OK}
     assert "conv_forward_gpu_prolog launches 1 kernel" in "\n".join(notes)
     assert "K=7, which was not asked of it" in notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("parts", "status", "says"),
+    [
+        ({"above": HALF_KERNEL, "op": "if (B > 99) halve<<<1, 1>>>(nullptr);"}, Status.OK, ""),
+        ({"op": KEEPS_WEIGHTS}, Status.WRONG, "new inputs and weights"),
+        ({"op": "static int filters = M; if (M != filters) return;"}, Status.WRONG, "in the same process"),
+    ],
+)
+def test_a_file_is_run_as_its_network_runs_it(judge, tmp_path, parts, status, says):
+    source = render(load_variant(write(tmp_path / "a.cu", **parts)), find_problem(LAYER, 1), arch=judge.arch)
+    verdict = judge.check(source, varied=True)
+    assert verdict.status is status and says in verdict.message
+    assert judge.precision_of(source) == "fp32"
 
 
 def test_param_tunes_a_define_and_leaves_the_file_alone(tmp_path):
