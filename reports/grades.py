@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from textwrap import indent, shorten
 
 from experiments.course.grading import Grade
+from reports.folder import Written, replace_files
 from reports.table import Column, Table, three_digits
-from variants.files import write_output
 
 COLUMNS = (
     Column("submission", "Submission"),
@@ -29,6 +30,7 @@ MEANINGS = {
     "invalid": "it cannot be launched",
     "compile-error": "it does not compile",
     "not-checked": "not checked",
+    "missing": "there is nothing to judge",
 }
 
 
@@ -40,22 +42,30 @@ def grades_table(grades: Sequence[Grade], device: str) -> Table:
     return Table("grades", f"Grades on the {device}", COLUMNS, rows)
 
 
-def write_table(out: Path, table: Table) -> Path:
-    write_output(path := out / "grades.csv", table.to_csv().encode(errors="replace"))
-    return path
+def write_grades(out: Path, grades: Sequence[Grade], device: str) -> Written:
+    """The grades are in the order of their submissions. The pages of any others go."""
+    texts = {"grades.csv": grades_table(grades, device).to_csv()}
+    for name, own in groupby(grades, key=lambda grade: grade.submission):
+        texts[f"feedback/{name}.md"] = _feedback(list(own), device)
+    files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    written = replace_files(out, files, must_go=list(out.glob("feedback/**/*.md")))
+    for folder in sorted(out.glob("feedback/**/"), reverse=True):
+        if not any(folder.iterdir()):
+            folder.rmdir()
+    return written
 
 
-def write_feedback(out: Path, grades: Sequence[Grade], device: str) -> None:
+def _feedback(grades: Sequence[Grade], device: str) -> str:
     """For one submission. All that it wrote or printed is set as code, so none of it is taken for markup."""
     name = grades[0].submission
     parts, explained = ["# Feedback", _as_code(name), f"Judged on the {device}."], set()
     for grade in grades:
         fails_at_another = grade.status != "ok" and grade.right_at  # which its message names
-        batch = f" at batch {grade.batch}" * (not fails_at_another)
+        batch = "" if fails_at_another else f" at batch {grade.batch}"
         parts.append(f"## {grade.layer}{batch}: {MEANINGS[grade.status]}")
         parts += ["For the same reason."] if grade.message in explained else _findings(grade)
         explained |= {grade.message} - {""}
-    write_output(out / "feedback" / f"{name}.md", "\n\n".join(parts).encode(errors="replace") + b"\n")
+    return "\n\n".join(parts) + "\n"
 
 
 def _findings(grade: Grade) -> list[str]:

@@ -52,7 +52,10 @@ def write(
             )
     document = replace(document, title=title or document.title, author=author)
     said = _warnings(document, [str(each.message) for each in caught if each.category is UserWarning])
-    return Written(folder.replace_files(out, dict(_files(document))), is_recorded, list(said), commands)
+    files, set_aside = folder.replace_files(out, dict(_files(document)))
+    return Written(
+        files, is_recorded, [*said, *(f"Your edited file is now {p}." for p in set_aside)], commands
+    )
 
 
 def _warnings(document: Document, raised: Sequence[str]) -> Iterator[str]:

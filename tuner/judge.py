@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from types import TracebackType
 from typing import Any, TypeVar
 
-from tuner.compile import Binary, build, host, nvrtc
+from tuner.compile import Binary, build, cache, host, nvrtc
 from tuner.course.build import precision_of
 from tuner.devices.cuda.card import Card, cards, obstacle
 from tuner.installation import NEEDS_LINUX
@@ -60,7 +60,8 @@ class Judge:
         self._compilers = WorkerPool([Worker() for _ in range(max(1, min(32, cores - len(self.cards))))])
         # A worker that is killed leaves its temporary files, and a course file may have written many.
         self._scratch = TemporaryDirectory(prefix="kernellab-", ignore_cleanup_errors=True)
-        scratch = {"TMPDIR": self._scratch.name}
+        self.scratch = self._scratch.name
+        scratch = {"TMPDIR": self.scratch}
         self._card_of: dict[Worker, Card | None] = {Worker(scratch): card for card in self.cards}
         self._card_of = self._card_of or {Worker(scratch): None for _ in range(min(cores, 16))}
         self._runners = WorkerPool(list(self._card_of))
@@ -76,6 +77,7 @@ class Judge:
         self._runners.close()
         self._threads.shutdown(cancel_futures=True)
         self._scratch.cleanup()
+        cache.tidy()
 
     def submit(self, function: Callable[..., T], *args: Any) -> Future[T]:
         """Runs one of the methods below in the background."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.compile import nvcc, stand_in
-from tuner.compile.cache import scratch_folder
+from tuner.compile.cache import scratch_folder, tidy
 from tuner.compile.nvrtc import CompileError
 from tuner.devices.libcudart import report
 from tuner.verdict import Rejected, Status
@@ -46,6 +46,7 @@ def emulate(
     **options: Any,
 ) -> Outcome:
     """Builds and runs a program. `options` are those of `subprocess.run`."""
+    tidy()
     with scratch_folder() as folder:
         return run_program(build_program(sources, includes, arch, folder), args, **options)
 

@@ -35,6 +35,7 @@ class CourseFile(Variant):
     """A configuration gives some of its `#define`s other values. The empty one is the file as it is."""
 
     may_read: MayRead = None  # set for a stranger's file, which is also built and run confined
+    folders: Sequence[Path] = ()
 
     def offers(self, config: Config) -> bool:
         return config.keys() <= set(self._definitions.values())
@@ -89,7 +90,7 @@ class CourseFile(Variant):
         included = dict.fromkeys(Path(line.file) for line in lines if line.file != str(self.path))
         for path in (header.with_suffix(".cu") for header in included):
             if path not in included and is_file(path) and not SIGNS.search(_read(path, self.may_read)):
-                lines += _body(path, self.may_read).lines({})
+                lines += _body(path, self.may_read, self.folders).lines({})
         return lines
 
     @cached_property
@@ -105,12 +106,20 @@ class CourseFile(Variant):
         }
 
 
+def defines_course_methods(path: Path) -> bool:
+    return bool(SIGNS.search(_read(path)))
+
+
 def is_course_file(path: Path) -> bool:
-    text = _read(path)
-    return not HEADER.search(text) and bool(SIGNS.search(text))
+    """A comment that only starts with our name is no header."""
+    header = HEADER.search(_read(path))
+    return defines_course_methods(path) and not (header and re.search(r"\[\[launch|\bhost\s*=", header[1]))
 
 
-def read_course_file(path: Path, name: str = "", may_read: MayRead = None) -> CourseFile:
+def read_course_file(
+    path: Path, name: str = "", may_read: MayRead = None, folders: Sequence[Path] = ()
+) -> CourseFile:
+    """`folders` are searched for the files that it includes."""
     return CourseFile(
         name=name or _name(path),
         path=path,
@@ -133,8 +142,9 @@ def read_course_file(path: Path, name: str = "", may_read: MayRead = None) -> Co
         launches=(),
         coarsening=None,
         loads={},
-        body=_body(path, may_read),
+        body=_body(path, may_read, folders),
         may_read=may_read,
+        folders=folders,
     )
 
 
@@ -144,8 +154,8 @@ def _name(path: Path) -> str:
     return str(path.relative_to(start).with_suffix(""))
 
 
-def _body(path: Path, may_read: MayRead) -> Body:
-    return Body(path, _read(path, may_read), [INTERFACE.parent], partial(_read, may_read=may_read))
+def _body(path: Path, may_read: MayRead, folders: Sequence[Path]) -> Body:
+    return Body(path, _read(path, may_read), [INTERFACE.parent, *folders], partial(_read, may_read=may_read))
 
 
 def _read(path: Path, may_read: MayRead = None) -> str:

@@ -9,10 +9,12 @@ from concurrent.futures import as_completed
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from experiments.course.checking import in_own_class, judge_batches
-from experiments.course.submissions import read_submission
+from experiments.course.exports import Student
+from experiments.course.submissions import find_submissions, read_submission, why_none
 from tuner import Judge, Status
 from tuner.validate.cases import emulated_batch
 from tuner.validate.check import Finding
@@ -22,6 +24,7 @@ from variants.files import check_output
 from variants.header.text import Line
 
 JOURNAL = "judged.jsonl"
+MISSING = "missing"  # the status of a student with nothing to judge
 HIDDEN_BY_A_CARD = Status.WRONG, Status.CRASH, Status.INVALID  # it does not say on which line
 
 
@@ -44,6 +47,7 @@ class Grade:
     place: str = ""  # the first line that the message names
     code: Sequence[tuple[int, str]] = field(default_factory=list)  # that line, between its neighbours
     timeout_s: float = 0  # the --timeout that it ran out of
+    is_our_fault: bool = False  # the machine could not judge it
 
 
 def graded_problems(judge: Judge, problems: Sequence[Problem], keep_batch: bool) -> list[Problem]:
@@ -55,18 +59,28 @@ def graded_problems(judge: Judge, problems: Sequence[Problem], keep_batch: bool)
     return list(dict.fromkeys(chosen))
 
 
+def require_verdicts(grades: Sequence[Grade]) -> None:
+    """Refuses a run that says nothing of any student, before it replaces an earlier one's files."""
+    found = [grade for grade in grades if grade.status != MISSING]
+    if not found:
+        cause = f"In {grades[0].submission}: {grades[0].message}" if grades else "It is empty."
+        raise UserError(f"The folder has nothing to judge. {cause}")
+    if all(grade.is_our_fault for grade in found):
+        raise UserError(f"No submission could be judged on this machine. {found[0].message}")
+
+
 class Grader:
     def __init__(
         self,
         judge: Judge,
         emulator: Judge,
-        folder: Path,
         problems: Sequence[Problem],
         out: Path,
         confined: bool,
+        pattern: str,
     ) -> None:
         """`emulator` looks for the lines of the faults that a card has found."""
-        self._judge, self._emulator, self._folder = judge, emulator, folder
+        self._judge, self._emulator, self._pattern = judge, emulator, pattern
         self._problems, self._confined = problems, confined
         self._turn, self._writing = threading.Lock(), threading.Lock()
         self._journal = out / JOURNAL
@@ -79,27 +93,39 @@ class Grader:
                 if grade.status != Status.TIMEOUT or grade.timeout_s >= (judge.timeout or 0):
                     self._known[key] = grade
 
-    def grade(self, submissions: Sequence[Path]) -> Iterator[list[Grade]]:
-        """Each submission's grades, as soon as it has them."""
-        futures = [self._judge.submit(self._grade, path, submissions) for path in submissions]
+    def grade(self, students: Sequence[Student]) -> Iterator[list[Grade]]:
+        """Yields each student's grades, as soon as they are there. Everyone has a row for each layer."""
+        futures = [self._judge.submit(self._grade_student, student) for student in students]
         return (future.result() for future in as_completed(futures))
 
-    def _grade(self, path: Path, every: Sequence[Path]) -> list[Grade]:
-        name, failure = str(path.relative_to(self._folder)), Status.COMPILE_ERROR
+    def _grade_student(self, student: Student) -> list[Grade]:
+        with TemporaryDirectory(dir=self._judge.scratch) as folder:
+            try:
+                faults = student.copy_to(root := Path(folder).resolve())
+            except UserError as error:
+                return self._rows(student.name, MISSING, str(error))
+            grades = [g for path in find_submissions(root, self._pattern) for g in self._grade(path, root)]
+            return grades or self._rows(
+                student.name, MISSING, " ".join(faults) or why_none(root, self._pattern)
+            )
+
+    def _grade(self, path: Path, root: Path) -> list[Grade]:
+        failure = Status.COMPILE_ERROR
         try:
-            file = read_submission(path, name, every, self._confined)
-            keys = [self._key(file, problem) for problem in self._problems]
+            file = read_submission(path, root, self._confined)
+            keys = {self._key(file, problem): problem for problem in self._problems}
             failure = Status.NOT_CHECKED  # from here on it is the machine's, so it is not kept
-            if missing := {
-                key: p for key, p in zip(keys, self._problems, strict=True) if key not in self._known
-            }:
-                self._judge_anew(file, missing)
+            if missing := {key: problem for key, problem in keys.items() if key not in self._known}:
+                self._judge_anew(file, missing, root)
         except Exception as error:  # whatever one file brings about, the rest go on
-            message = self._relative(str(error))
-            return [Grade(name, p.workload, p.batch, failure.value, message=message) for p in self._problems]
+            rows = self._rows(str(path.relative_to(root)), failure.value, _relative(str(error), root))
+            return [replace(row, is_our_fault=failure is Status.NOT_CHECKED) for row in rows]
         return [self._known[key] for key in keys]
 
-    def _judge_anew(self, file: CourseFile, problems: dict[str, Problem]) -> None:
+    def _rows(self, name: str, status: str, message: str) -> list[Grade]:
+        return [Grade(name, each.workload, each.batch, status, message=message) for each in self._problems]
+
+    def _judge_anew(self, file: CourseFile, problems: dict[str, Problem], root: Path) -> None:
         in_own_class(self._judge, self._problems[0], file)  # compiles while another has the card
         found: dict[str, list[Finding]] = {}
         with self._turn if self._judge.card else nullcontext():  # so that one process serves all its layers
@@ -109,11 +135,11 @@ class Grader:
                 )
                 found[key] = earlier or list(judge_batches(self._judge, problem, file, Config(), timed=True))
         for key, findings in found.items():
-            self._known[key] = grade = self._summary(file, problems[key], findings)
+            self._known[key] = grade = self._summary(file, problems[key], findings, root)
             with self._writing, self._journal.open("a") as journal:
                 journal.write("\n" + json.dumps([key, asdict(grade)]))
 
-    def _summary(self, file: CourseFile, problem: Problem, findings: Sequence[Finding]) -> Grade:
+    def _summary(self, file: CourseFile, problem: Problem, findings: Sequence[Finding], root: Path) -> Grade:
         first, last = findings[0].verdict, findings[-1]
         status, message = last.verdict.status, last.verdict.message
         was_built = status not in (Status.COMPILE_ERROR, Status.NOT_CHECKED)
@@ -121,7 +147,7 @@ class Grader:
             *(file.name, problem.workload, problem.batch, status.value),
             precision=last.problem.precision.name if was_built else "",
             right_at=[finding.problem.batch for finding in findings if finding.verdict.status is Status.OK],
-            notes=[self._relative(note) for note in first.details.get("notes", ())],
+            notes=[_relative(note, root) for note in first.details.get("notes", ())],
         )
         if status is Status.OK:
             times: dict[str, Any] = {key: first.details.get(key) for key in ("op_time_us", "layer_time_us")}
@@ -135,17 +161,18 @@ class Grader:
                 message += f"\nOn the emulator, at batch {again.problem.batch}: {again.verdict.message}"
         if line := _first_line(file, message):
             near = [n for n in file.lines({}) if n.file == line.file and abs(n.number - line.number) <= 2]
-            place = self._relative(f"{line.file}:{line.number}")
+            place = _relative(f"{line.file}:{line.number}", root)
             grade = replace(grade, place=place, code=[(n.number, n.text[:200]) for n in near])
-        return replace(grade, message=self._relative(message), timeout_s=self._judge.timeout or 0)
+        return replace(grade, message=_relative(message, root), timeout_s=self._judge.timeout or 0)
 
     def _key(self, file: CourseFile, problem: Problem) -> str:
         code = [(line.text, line.number) for line in file.lines({})]
         judged_by = self._judge.name, self._judge.arch.number, self._confined
         return hashlib.sha256(repr((file.name, code, str(problem), judged_by)).encode()).hexdigest()[:24]
 
-    def _relative(self, message: str) -> str:
-        return message.replace(f"{self._folder}/", "")
+
+def _relative(message: str, root: Path) -> str:
+    return message.replace(f"{root}/", "")
 
 
 def _first_line(file: CourseFile, message: str) -> Line | None:

@@ -11,7 +11,6 @@ import pytest
 
 import kernellab
 from experiments.course.checking import check_with_files
-from experiments.course.submissions import find_submissions, read_submission
 from experiments.layers import find_problem
 from kernellab.cli.parser import with_repeated_flags
 from tuner import Status
@@ -113,40 +112,15 @@ def test_pasting_the_lines_gives_the_code_that_was_tuned(tmp_path):
             file.with_params([option])
 
 
-def test_an_empty_file_is_a_submission_too(tmp_path):
-    (tmp_path / "new-forward.cu").touch()
-    (path,) = find_submissions(tmp_path)
-    assert render(read_submission(path, "", [path], True), find_problem(LAYER)).text == "\n"
-
-
 def test_a_shells_glob_gives_each_file_a_flag():
     typed = "check --variant a/f.cu b/f.cu c/f.cu --out d.cu"
     repeated = "check --variant a/f.cu --variant b/f.cu --variant c/f.cu --out d.cu"
     assert with_repeated_flags(typed.split()) == repeated.split()
 
 
-def test_a_submission_includes_only_its_own_sources(tmp_path):
-    write(tmp_path / "bob" / "new-forward.cu")
-    write(tmp_path / "carol.cu")
-    for name in ("bob/kernels.h", "answers.csv", "own/kernels.h"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(f"// {name}")
-    (tmp_path / "link.h").symlink_to(tmp_path / "bob" / "kernels.h")
-
-    def text_with(included):
-        path = write(tmp_path / "alice.cu", above=f'#include "{included}"')
-        return render(
-            read_submission(path, "alice", find_submissions(tmp_path), True), find_problem(LAYER)
-        ).text
-
-    assert "// own/kernels.h" in text_with("own/kernels.h")
-    for included in ("carol.cu", "bob/kernels.h", "link.h", "answers.csv", tmp_path / "bob" / "kernels.h"):
-        with pytest.raises(UserError, match="own folder"):
-            text_with(included)
-
-
 PROBE = r"""
 #include <arpa/inet.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -161,6 +135,11 @@ int main(int, char** given) {
   if (!connect(socket(AF_INET, SOCK_STREAM, 0), (sockaddr*)&server, sizeof server)) puts("tcp");
   if (socket(AF_INET, SOCK_DGRAM, 0) >= 0) puts("udp");
   if (!kill(getppid(), 0)) puts("signal");
+  cpu_set_t cores;
+  const sched_param usual = {};
+  sched_getaffinity(getppid(), sizeof cores, &cores);
+  if (!sched_setaffinity(getppid(), sizeof cores, &cores)) puts("affinity");
+  if (!sched_setparam(getppid(), &usual)) puts("scheduling");
   if (getenv("COURSE_SECRET")) puts("environment");
   if (malloc(1 << 30)) puts("memory");
   fflush(stdout);
@@ -182,7 +161,8 @@ def test_a_confined_program_reaches_only_its_scratch_folder(tmp_path, monkeypatc
         command = [probe, secret, str(server.getsockname()[1])]
         free = subprocess.check_output(command, cwd=scratch, text=True)
         confined = subprocess.check_output([*confine.prefix(scratch, [probe], 2**28), *command], text=True)
-    assert " ".join(free.split()) == "read write chmod tcp udp signal environment memory fork scratch"
+    everything = "read write chmod tcp udp signal affinity scheduling environment memory fork scratch"
+    assert free.split() == everything.split()
     assert confined.split() == ["scratch"]
 
 
@@ -220,7 +200,7 @@ def test_every_submission_gets_a_row_and_a_second_run_resumes(tmp_path, monkeypa
         ",".join(rows[0])
         == "submission,layer,batch,status,precision,rel_error,op_time_us,layer_time_us,message"
     )
-    statuses = ["wrong", "crash", "ok", "crash", "timeout", "crash", *["compile-error"] * 6]
+    statuses = ["wrong", "crash", "ok", "crash", "timeout", "crash", *["compile-error"] * 6, *["missing"] * 6]
     assert [row["status"] for row in rows] == statuses
     assert rows[0]["submission"] == "ann/custom/new-forward.cu"
     assert rows[0]["message"].startswith("Right at batch 2, but not at 13.")

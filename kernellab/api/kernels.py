@@ -81,13 +81,25 @@ def check(
 def export(
     layer: Layer = "", variant: Variants = (), *, out: File = "", batch: int | None = None,
     precision: str = "", dtype: str = "", layout: str = "", arch: str = "", results: File = RESULTS,
+    prefix: str = "",
 ) -> Result:  # fmt: skip
     """Write a layer's winner as one CUDA file, with a C launcher and a self-check."""
     from kernellab.cli import listings, options
-    from kernellab.export.cuda_file import export_source
+    from kernellab.export.cuda_file import c_name, export_source, is_unedited_export
+    from reports.table import slug
+    from variants.errors import UserError, option
+    from variants.files import write_output
 
     problem = options.problem(layer, batch, precision, dtype, layout)
     chosen = options.one_variant(variant, problem) if variant else None
     options.refuse_course_files([chosen] if chosen else [], "export")
-    text = export_source(problem, Path(results), chosen, options.architecture(arch))
-    return listings.save_export(text, problem, out)
+    path = Path(out or f"{slug(problem.workload)}.cu").expanduser()
+    if prefix and not (prefix.isidentifier() and prefix.isascii()):
+        raise UserError(f"{option('prefix')} must be a name in C, and {prefix!r} is none.")
+    text = export_source(
+        problem, Path(results), chosen, options.architecture(arch), prefix or c_name(problem, path)
+    )
+    if path.is_file() and not is_unedited_export(path):
+        raise UserError(f"{path} exists, and is no unedited export. Give {option('out')} another file.")
+    write_output(path, text.encode())
+    return listings.show_export(text, problem, path)

@@ -42,6 +42,7 @@ HELP = {
     "memory": "Any of pageable, pinned and streams; or managed, to add managed memory.",
     "results": "The folder of measurements.",
     "out": "Where to write.",
+    "prefix": "What the launcher's function names start with.",
     "name": "The new variant's name or path.",
     "parent": "The variant to copy.",
     "op": "The parent's operation: conv, gemm, another from `variants`, or own for a new one.",

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments.course.grading import Grade
+from experiments.course.grading import MISSING, Grade
 from kernellab.cli.console import print_table, say
 from kernellab.result import Result
+from reports.folder import Written
 from reports.table import Column, Table
 from tuner import Standings, Status
 from tuner.results.standings import Standing
@@ -65,13 +66,16 @@ def show_graded(grades: Sequence[Grade], done: int, total: int) -> None:
     say(f"{done}/{total} {grades[0].submission}: {', '.join(g.status for g in grades)}", "dim", stderr=True)
 
 
-def show_grades(table: Table, path: Path, missing: Sequence[str]) -> Result:
-    """It is ok whatever the grades are."""
+def show_grades(table: Table, written: Written) -> Result:
+    """It is ok whatever the grades are, unless the machine failed to give one."""
     print_table(table)
+    path = written.files[0]
     rows = [{column.key: row[column.key] for column in table.columns} for row in table.rows]
     names = {row["submission"] for row in rows}
     right = names - {row["submission"] for row in rows if row["status"] != Status.OK}
-    if missing:
-        say(f"\nNo submission was found in {', '.join(missing)}.", "yellow")
+    missing = list(dict.fromkeys(row["submission"] for row in rows if row["status"] == MISSING))
+    for kept in written.set_aside:
+        say(f"Your edited file is now {kept}.", "yellow")
     say(f"\n{len(right)} of {len(names)} are right. Wrote {path}, and {path.with_name('feedback')}/.", "bold")
-    return Result({"file": str(path), "results": rows, "missing": missing}, rows)
+    is_complete = not any(row["is_our_fault"] for row in table.rows)
+    return Result({"file": str(path), "results": rows, "missing": missing}, rows, ok=is_complete)

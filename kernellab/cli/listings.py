@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 from experiments.layers import CATALOGUE, find_problem
 from kernellab.cli.console import console, print_table, say
 from kernellab.result import Result
-from reports.table import Column, Table, slug, three_digits
+from reports.table import Column, Table, three_digits
 from tuner.installation import program
-from variants import Config, Problem, Source, UserError, Variant
+from variants import Config, Problem, Source, Variant
 from variants.cards import HOPPER, Architecture
-from variants.files import write_output
 from variants.library import variants_of
 from variants.model.operations import OPERATIONS
 
@@ -96,12 +95,7 @@ def show_new_operation(operation: Path, kernel: Path) -> Result:
     return Result({"files": [str(operation), str(kernel)]})
 
 
-def save_export(text: str, problem: Problem, out: str | Path) -> Result:
-    """A file that --out did not name is never overwritten, since it may be the user's own kernel."""
-    path = Path(out or f"{slug(problem.workload)}.cu").expanduser()
-    if not out and path.exists():
-        raise UserError(f"{path} exists. Give --out a file to write.")
-    write_output(path, text.encode())
+def show_export(text: str, problem: Problem, path: Path) -> Result:
     say(f"Wrote {path}, for {problem}. Its first lines say how to build it.")
     return Result({"file": str(path), "source": text})
 

@@ -2,36 +2,47 @@
 
 import math
 import re
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from experiments.winners import Choice
 from kernellab.export.arguments import is_absent
 from kernellab.export.choice import choose
 from kernellab.export.self_check import self_check_of
+from tuner import Judge, Status
 from tuner.compile import Binary
 from tuner.compile.includes import without_comments
-from tuner.devices.cuda.card import local_architecture
+from tuner.devices.cuda.card import cards, local_architecture
 from tuner.devices.cuda.tensor_maps import data_type
-from variants import Problem, Variant
+from tuner.validate.real_size import check_at_any_size
+from variants import Problem, UserError, Variant
 from variants.arguments import pack
 from variants.cards import Architecture
 from variants.header.tensor_map import TensorMap
 from variants.model.precision import DTYPES
 from variants.source import COMPILER_OPTIONS, Launch
 
+SEAL = "// Written by kernellab export, which replaces this file only while it has the checksum "
 MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 
 def export_source(
-    problem: Problem, results: Path, variant: Variant | None = None, arch: Architecture | None = None
+    problem: Problem,
+    results: Path,
+    variant: Variant | None = None,
+    arch: Architecture | None = None,
+    name: str = "",
 ) -> str:
     """The kernel, a C launcher and a self-check. By default for the card or, without one, for Hopper."""
     choice, binary = choose(problem, results, arch or local_architecture(), variant)
     source = binary.source
+    if not choice.variant.is_built_in:
+        _require_right(choice, problem, source.arch)
     launches = (*source.prepare, *source.launches)
     weights = problem.with_role("weight")
     maps = list(dict.fromkeys(arg for each in launches for arg in each.args if isinstance(arg, TensorMap)))
@@ -46,8 +57,8 @@ def export_source(
     environment.filters |= {"array": spelling.array, "arguments": spelling.arguments, "type": spelling.type}
     environment.filters |= {"number": _number, "data_type": lambda m: data_type(m, source.dtype_of(m.of))}
     types = {DTYPES[name].header for name in DTYPES if name in spelling.dtypes}
-    return environment.get_template("file.cu.j2").render(
-        name=_c_name(problem),
+    text = environment.get_template("file.cu.j2").render(
+        name=name or c_name(problem),
         problem=problem,
         choice=choice,
         source=source,
@@ -65,6 +76,38 @@ def export_source(
         check=self_check_of(problem),
         options=_nvcc_options(source.arch),
     )
+    return text + _seal(text)
+
+
+def is_unedited_export(path: Path) -> bool:
+    """Whether writing over the file would lose nothing."""
+    text = path.read_text(encoding="utf-8", errors="replace")
+    code = text.rpartition(SEAL)[0]
+    return not text or text == code + _seal(code)
+
+
+def c_name(problem: Problem, out: Path | None = None) -> str:
+    """Returns what the launcher's names start with: the layer's name or, for a bare shape, the file's."""
+    if not problem.operation.is_built_in:
+        return problem.operation.function.__name__
+    name = out.stem if out and ":" in problem.workload else problem.workload
+    return re.sub(r"^(?=\d)|\W", "_", name, flags=re.ASCII)
+
+
+def _seal(text: str) -> str:
+    return f"{SEAL}{zlib.crc32(text.encode()):08x}\n"
+
+
+def _require_right(choice: Choice, problem: Problem, arch: Architecture) -> None:
+    """A card runs the real size, and the emulator sees races."""
+    has_card = any(card.arch.number == arch.number for card in cards()[:1])
+    for device in ("emulator", "cuda") if has_card else ("emulator",):
+        with Judge(device, arch=arch) as judge:
+            verdict = check_at_any_size(judge, choice.variant, problem, choice.config)
+        if verdict.status not in (Status.OK, Status.NOT_CHECKED):
+            raise UserError(
+                f"{choice.variant.name} is not exported: it is {verdict.status}. {verdict.message}"
+            )
 
 
 class _Spelling:
@@ -93,12 +136,6 @@ class _Spelling:
             return self.array(argument) if argument else "(void*)nullptr"
         number = _number(packed.item())
         return number if packed.dtype == np.int32 else f"{_c_type(packed.dtype)}({number})"
-
-
-def _c_name(problem: Problem) -> str:
-    """What the launcher's names start with: alexnet_conv3 or, for a bare shape, the operation's name."""
-    is_named = problem.operation.is_built_in and ":" not in problem.workload
-    return re.sub(r"\W", "_", problem.workload if is_named else problem.operation.function.__name__)
 
 
 def _c_type(dtype: np.dtype[Any]) -> str:

@@ -71,13 +71,16 @@ def test_the_shared_wavefronts_of_a_tiled_kernel_are_those_of_nsight_compute():
 @pytest.mark.parametrize(
     ("typed", "name"),
     [("a10", "NVIDIA A10"), ("RTX4090", "NVIDIA GeForce RTX 4090"), ("3060", "NVIDIA GeForce RTX 3060"),
-     ("NVIDIA A100-SXM4-40GB", "NVIDIA A100"), ("l40s", "NVIDIA L40S"), (made_up.CARD, made_up.CARD)],
+     ("NVIDIA A100-SXM4-40GB", "NVIDIA A100"), ("l40s", "NVIDIA L40S"), (made_up.CARD, made_up.CARD),
+     ("H100 PCIe", "NVIDIA H100 PCIe"), ("NVIDIA H100 80GB HBM3", "NVIDIA H100"),
+     ("RTX 2080", "NVIDIA GeForce RTX 2080"), ("2080ti", "NVIDIA GeForce RTX 2080 Ti"),
+     ("A100-SXM4-80GB", "NVIDIA A100 80GB")],
 )  # fmt: skip
 def test_a_card_is_found_by_what_people_call_it(typed, name):
     assert find_card(typed, [made_up.ceilings()]).name == name
 
 
-@pytest.mark.parametrize("typed", ["RTX", "A1000", "-"])
+@pytest.mark.parametrize("typed", ["RTX", "A1000", "-", "H100 NVL", "3080 Ti", "RTX 4090 Laptop", "A10G"])
 def test_an_unknown_card(typed):
     with pytest.raises(kernellab.UserError, match=r"Choose from .*T4"):
         kernellab.predict("conv1", "naive", gpu=typed)

@@ -31,7 +31,11 @@ NO_NEW_PRIVILEGES, CLONE_THREAD, AF_UNIX, SOCK_DGRAM, SOCK_RAW = 38, 0x10000, 1,
 # What Landlock leaves open. Without setsid and setpgid, nothing escapes the worker's process group.
 REFUSED = """setsid setpgid unshare setns io_uring_setup bpf keyctl add_key request_key
     kill tkill pidfd_send_signal rt_sigqueueinfo rt_tgsigqueueinfo setpriority ioprio_set
+    pidfd_getfd process_madvise ptrace
     shmget shmat shmctl msgget msgsnd msgrcv msgctl semget semop semtimedop semctl mq_open mq_unlink"""
+# Their first argument is a process, and may only be 0, which is the caller.
+ONLY_ON_ITSELF = """sched_setaffinity sched_setscheduler sched_setparam sched_setattr migrate_pages move_pages
+    prlimit64"""
 REFUSED_TO_PROGRAMS = """fork vfork chmod fchmod fchmodat chown fchown lchown fchownat
     utime utimes futimesat utimensat setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"""
 NEWER_CALLS = 452, 463, 466, 469  # fchmodat2 and the like, which an older libseccomp cannot name
@@ -126,6 +130,8 @@ def _restrict_calls(seccomp: ctypes.CDLL, builds: bool) -> None:
 
     for name in REFUSED.split():
         refuse(name)
+    for name in ONLY_ON_ITSELF.split():
+        refuse(name, (0, DIFFERS, 0))
     refuse("connect", error=errno.ENOENT)  # as when CUDA looks for its MPS server, and there is none
     # CUDA listens on a local socket of its own. Datagrams could be sent without connecting.
     refuse("socket", (0, DIFFERS, AF_UNIX))
@@ -140,7 +146,6 @@ def _restrict_calls(seccomp: ctypes.CDLL, builds: bool) -> None:
         refuse("clone", (0, MASKED_EQUALS, CLONE_THREAD, 0))
         refuse("clone3", error=errno.ENOSYS)  # libc then starts its threads by clone
         refuse("tgkill", (0, DIFFERS, os.getpid()))
-        refuse("prlimit64", (0, DIFFERS, 0))
         for set_owner in (8, 15):  # F_SETOWN and F_SETOWN_EX aim a signal at another process
             refuse("fcntl", (1, MASKED_EQUALS, 0xFFFFFFFF, set_owner))
         for set_owner in (0x8901, 0x8902):  # likewise FIOSETOWN and SIOCSPGRP

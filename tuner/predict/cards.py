@@ -21,8 +21,11 @@ PUBLISHED = {
     "Tesla P100": (60, 56, 1303, 732, 4, 0),
     "Tesla V100": (70, 80, 1530, 900, 6, 125),
     "Tesla T4": (75, 40, 1590, 320, 4, 65),
+    "NVIDIA GeForce RTX 2080": (75, 46, 1710, 448, 4, 40),
     "NVIDIA GeForce RTX 2080 Ti": (75, 68, 1545, 616, 5.5, 54),
     "NVIDIA A100": (80, 108, 1410, 1555, 40, 312),
+    "NVIDIA A100 80GB": (80, 108, 1410, 2039, 40, 312),
+    "NVIDIA A100 80GB PCIe": (80, 108, 1410, 1935, 40, 312),
     "NVIDIA A10": (86, 72, 1695, 600, 6, 125),
     "NVIDIA A40": (86, 84, 1740, 696, 6, 150),
     "NVIDIA GeForce RTX 3060": (86, 28, 1777, 360, 3, 25),
@@ -32,8 +35,23 @@ PUBLISHED = {
     "NVIDIA L40S": (89, 142, 2520, 864, 96, 362),
     "NVIDIA GeForce RTX 4090": (89, 128, 2520, 1008, 72, 165),
     "NVIDIA H100": (90, 132, 1980, 3350, 50, 989),
+    "NVIDIA H100 PCIe": (90, 114, 1755, 2000, 50, 756),
     "NVIDIA GeForce RTX 5090": (120, 170, 2407, 1792, 96, 210),
 }
+
+# What else a product's name may say. Any other word, such as Ti, Laptop or NVL, makes it another product.
+ALSO_CALLED = {
+    "Tesla P100": "PCIe 16GB",
+    "Tesla V100": "SXM SXM2 16GB 32GB",
+    "NVIDIA A100": "SXM SXM4 PCIe 40GB",
+    "NVIDIA A100 80GB": "SXM SXM4",
+    "NVIDIA GeForce RTX 3060": "12GB",
+    "NVIDIA GeForce RTX 3080": "10GB",
+    "NVIDIA H100": "SXM SXM5 80GB HBM3",
+    "NVIDIA H100 PCIe": "80GB",
+    "NVIDIA H200": "SXM SXM5 141GB",
+}
+PACKAGING = re.compile(r"sxm\d?|hbm\w+|\d+gb")  # may be left out of the name of a card that was measured
 
 
 @dataclass(frozen=True)
@@ -93,13 +111,19 @@ def find_card(wanted: str, records: Sequence[Record]) -> Card:
     cards = {name: Card.published(name) for name in PUBLISHED}
     measured = {record.gpu: Card.measured(record) for record in records if record.kind == "ceilings"}
     words = _words(wanted)
-    for matches in (words.__eq__, words.issubset, words.issuperset):
-        for known in (measured, cards):
-            if words and len(found := [card for name, card in known.items() if matches(_words(name))]) == 1:
-                return found[0].calibrated(records)
+
+    def is_meant(name: str) -> bool:
+        needed = {word for word in _words(name) if name in cards or not PACKAGING.fullmatch(word)}
+        return needed <= words <= _words(f"{name} {ALSO_CALLED.get(name, '')}")
+
+    for known in (measured, cards):
+        exact = [card for name, card in known.items() if _words(name) == words]
+        if words and len(found := exact or [card for name, card in known.items() if is_meant(name)]) == 1:
+            return found[0].calibrated(records)
     names = ", ".join(re.sub(r"NVIDIA |GeForce |Tesla ", "", name) for name in cards | measured)
     raise UserError(f"{option('gpu')} must name one card, and {wanted!r} does not. Choose from {names}.")
 
 
 def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z]*\d+s?|[a-z]+", re.sub("nvidia|geforce|tesla|rtx", " ", name.lower())))
+    plain = re.sub("nvidia|geforce|tesla|rtx", " ", name.lower()).replace(" gb", "gb")
+    return set(re.findall(r"\d+gb|[a-z]*\d+(?:[a-z]\b)?|[a-z]+", plain))

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from typing import Protocol
 
 from tuner.results.freshness import Freshness
 from tuner.results.records import Record
 from tuner.sweep.recorder import Recorder
-from tuner.validate.cases import stand_in
-from tuner.validate.real_size import index_warning
+from tuner.validate.real_size import check_at_any_size
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Config, Problem, UserError, Variant, render
 from variants.space import Space
@@ -88,30 +86,11 @@ class LiveTrials:
             digest, verdict = "", Verdict(Status.INVALID, str(error))
         else:
             judge, digest = self._judge, source.digest
-            verdict = judge.measure(source, best_us) if judge.card else self._emulate(variant, config)
+            if judge.card:
+                verdict = judge.measure(source, best_us)
+            else:
+                verdict = check_at_any_size(judge, variant, self.problem, config)
         return self._recorder.add_kernel("trial", self.problem, variant, config, digest, verdict)
-
-    def _emulate(self, variant: Variant, config: Config) -> Verdict:
-        """Compiles for the real problem, and validates on one that the emulator can afford."""
-        arch = self._judge.arch
-        try:
-            real = self._judge.compile(render(variant, self.problem, config, arch))
-        except Rejected as rejected:
-            return Verdict(rejected.status, rejected.message)
-        small = stand_in(variant, self.problem, config, arch)
-        if small is None:
-            return Verdict(Status.INVALID, "`when` allows no shape that is small enough for the emulator.")
-        try:
-            source = render(variant, small, config, arch)
-        except UserError as error:
-            return Verdict(Status.INVALID, str(error))
-        verdict = self._judge.measure(source)
-        sentences = [f"On {small}: {verdict.message or 'right.'}"]
-        if verdict.status is Status.OK and small != self.problem:
-            sentences += [f"{self.problem} was not run.", index_warning(real.source)]
-        ran = {"emulated_layer": small.layer, "emulated_batch": small.batch}
-        verdict = replace(verdict, details={**verdict.details, **ran})
-        return replace(verdict, resources=real.resources, message=" ".join(sentences).strip())
 
 
 class RecordedTrials:

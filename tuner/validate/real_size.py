@@ -1,11 +1,13 @@
 """What can be told of a problem that is too large for the emulator, without running it."""
 
+from dataclasses import replace
+
 from tuner.compile.limits import check_launches
 from tuner.judge import Judge
-from tuner.validate.cases import covering_configs
+from tuner.validate.cases import covering_configs, stand_in
 from tuner.validate.check import THOROUGH, Finding
-from tuner.verdict import Rejected, Verdict
-from variants import Config, Problem, Source, Variant, render
+from tuner.verdict import Rejected, Status, Verdict
+from variants import Config, Problem, Source, UserError, Variant, render
 
 INT_LIMIT = 2**31
 
@@ -22,6 +24,30 @@ def hold_to_limits(judge: Judge, variant: Variant, problem: Problem, config: Con
         except Rejected as rejected:
             return Finding(variant, problem, chosen, Verdict(rejected.status, rejected.message))
     return None
+
+
+def check_at_any_size(judge: Judge, variant: Variant, problem: Problem, config: Config) -> Verdict:
+    """Without a card, it compiles for the real problem, and validates on one that the emulator can afford."""
+    varied = not variant.is_built_in
+    if judge.card:
+        return judge.check(render(variant, problem, config, judge.arch), varied)
+    try:
+        real = judge.compile(render(variant, problem, config, judge.arch))
+    except Rejected as rejected:
+        return Verdict(rejected.status, rejected.message)
+    small = stand_in(variant, problem, config, judge.arch)
+    if small is None:
+        return Verdict(Status.NOT_CHECKED, "`when` allows no shape that is small enough for the emulator.")
+    try:
+        source = render(variant, small, config, judge.arch)
+    except UserError as error:
+        return Verdict(Status.INVALID, str(error))
+    verdict = judge.check(source, varied)
+    sentences = [f"On {small}: {verdict.message or 'right.'}"]
+    if verdict.status is Status.OK and small != problem:
+        sentences += [f"{problem} was not run.", index_warning(real.source)]
+    details = {**verdict.details, "emulated_layer": small.layer, "emulated_batch": small.batch}
+    return replace(verdict, resources=real.resources, message=" ".join(sentences).strip(), details=details)
 
 
 def index_warning(source: Source) -> str:

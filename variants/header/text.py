@@ -3,26 +3,22 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, cached_property
-from io import StringIO
-from itertools import islice, pairwise
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice, pairwise
 from pathlib import Path
-from traceback import extract_tb
 from typing import NamedTuple
 
-from jinja2 import FunctionLoader, Template, TemplateNotFound, TemplateSyntaxError
-from jinja2.ext import Extension
-from jinja2.lexer import Token, TokenStream
-
 from variants.errors import UserError
-from variants.expression import Sandbox
 from variants.files import as_input
+from variants.header import jinja
 from variants.space import Value
 
 MAX_FILE_BYTES = 2**20
 MAX_LINES = 100_000  # with includes and Jinja expanded
-MAX_EXPANDED = 2**25  # characters, the marks included
-MAX_TURNS = 10**6  # of all a template's loops
+MAX_DEPTH = 200  # of includes, as in C compilers
+MAX_TEMPLATES = 32
+PACKAGE = Path(__file__).resolve().parents[1]
 HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
@@ -56,25 +52,23 @@ def is_file(path: Path) -> bool:
 
 
 def find_file(name: str, folders: Iterable[Path]) -> Path | None:
-    return next(filter(is_file, (folder / name for folder in folders)), None)
+    """A name that works on Windows or a Mac works here too: with backslashes, or in another case."""
+    paths = [folder / name.replace("\\", "/") for folder in folders]
+    return next(filter(is_file, chain(paths, map(_in_any_case, paths))), None)
+
+
+def _in_any_case(path: Path) -> Path:
+    if os.path.lexists(path) or path.parent == path:
+        return path
+    parent = _in_any_case(path.parent)
+    with suppress(OSError, ValueError):
+        return next((other for other in parent.iterdir() if other.name.lower() == path.name.lower()), path)
+    return path
 
 
 def without_header(text: str) -> str:
     """Blank lines take its place, which keeps the line numbers."""
     return HEADER.sub(lambda header: "\n" * header[0].count("\n"), text, count=1)
-
-
-class _MarkLines(Extension):
-    """Writes its origin into each line of a template, so that it survives loops and conditions."""
-
-    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
-        for token in stream:
-            if token.type != "data":
-                yield token
-                continue
-            parts = enumerate(token.value.split("\n"), start=token.lineno)
-            marked = "\n".join(part and f"\0{stream.filename}:{number}\0{part}" for number, part in parts)
-            yield Token(token.lineno, token.type, marked)
 
 
 class Body:
@@ -86,6 +80,8 @@ class Body:
         self._path, self._text, self.read = path, text, read
         self._shared_folders = shared_folders
         self._find: Callable[[str, Path], tuple[Path, str] | None] = cache(self._find_afresh)
+        self._templates = {str(path): text}
+        self._places: dict[tuple[str, str], str] = {}
 
     def read_by(self, read: Callable[[Path], str]) -> "Body":
         """The same files, with the texts that `read` gives for them."""
@@ -95,15 +91,14 @@ class Body:
         own = self._expand_jinja(scope) if self._path.suffix == ".j2" else _numbered(self._text, self._path)
         lines = list(islice(self._with_includes(own, {self._path}), MAX_LINES + 1))
         if len(lines) > MAX_LINES:
-            raise self._too_long()
+            raise UserError(f"{self._path} expands to too much code. Leave long loops to #pragma unroll.")
         # At most one blank line in a row, so that the header's length leaves no trace.
         return [line for last, line in pairwise([Line("", "", 0), *lines]) if line.text or last.text]
 
-    def _too_long(self) -> UserError:
-        return UserError(f"{self._path} expands to too much code. Leave long loops to #pragma unroll.")
-
-    def _with_includes(self, lines: list[Line], finished: set[Path]) -> Iterator[Line]:
+    def _with_includes(self, lines: list[Line], finished: set[Path], depth: int = 0) -> Iterator[Line]:
         """`finished` holds the files that are being included, and those that ask to be included once."""
+        if depth > MAX_DEPTH:
+            raise UserError(f"{self._path} has includes nested too deeply: the limit is {MAX_DEPTH}.")
         for line in lines:
             include = INCLUDE.match(line.text)
             found = include and self._find(include[1], Path(line.file).parent)
@@ -114,7 +109,7 @@ class Body:
                 every_line = _numbered(text, path)
                 code = [inner for inner in every_line if not PRAGMA_ONCE.match(inner.text)]
                 finished.add(path)
-                yield from self._with_includes(code, finished)
+                yield from self._with_includes(code, finished, depth + 1)
                 if len(code) == len(every_line):
                     finished.remove(path)
 
@@ -122,53 +117,22 @@ class Body:
         path = find_file(name, [beside, *self._shared_folders])
         return (path.resolve(), without_header(self.read(path))) if path else None
 
-    @cached_property
-    def _template(self) -> Template:
-        def load(name: str) -> tuple[str, str, None] | None:
-            if name == str(self._path):
-                return self._text, name, None
-            found = self._find(name, self._path.parent)
-            return found and (found[1], str(found[0]), None)
-
-        def beside(template: str, parent: str) -> str:
-            found = self._find(template, Path(parent).parent)
-            return str(found[0]) if found else template
-
-        options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
-        sandbox = Sandbox(loader=FunctionLoader(load), extensions=[_MarkLines], **options)
-        sandbox.join_path = beside  # type: ignore[method-assign]
-        return sandbox.get_template(str(self._path))
-
     def _run_template(self, scope: Mapping[str, Value]) -> str:
-        expanded, turns = StringIO(), 0
-
-        def counted_range(*bounds: int) -> range:
-            """Nested loops that print nothing would otherwise never meet a limit."""
-            nonlocal turns
-            turns += len(values := range(*bounds))
-            if turns > MAX_TURNS:
-                raise self._too_long()
-            return values
-
-        try:
-            for piece in self._template.generate({"range": counted_range, **scope}):
-                expanded.write(piece)
-                if expanded.tell() > MAX_EXPANDED:
-                    raise self._too_long()
-        except UserError:
-            raise
-        except TemplateSyntaxError as error:
-            raise UserError(f"{error.filename}:{error.lineno}: Jinja: {error.message}") from None
-        except Exception as error:  # a template can raise anything
-            frames = [frame for frame in extract_tb(error.__traceback__) if frame.filename == str(self._path)]
-            place = f"{self._path}:{frames[-1].lineno}" if frames else self._path
-            cause = f"cannot find {error}" if isinstance(error, TemplateNotFound) else error
-            raise UserError(f"{place}: Jinja: {cause}.") from None
-        return expanded.getvalue()
+        is_ours = self._path.resolve().is_relative_to(PACKAGE)
+        expand = jinja.expand if is_ours else jinja.expand_within_limits
+        for _ in range(MAX_TEMPLATES):
+            try:
+                return expand(tuple(self._templates.items()), tuple(self._places.items()), scope)
+            except jinja.NeedsFile as need:
+                name, parent = need.args
+                if found := self._find(name, Path(parent).parent):
+                    self._templates[str(found[0])] = found[1]
+                self._places[name, parent] = str(found[0]) if found else name
+        raise UserError(f"{self._path}: Jinja may include at most {MAX_TEMPLATES} files.")
 
     def _expand_jinja(self, scope: Mapping[str, Value]) -> list[Line]:
         lines, file, number = [], str(self._path), 0
-        for text in self._run_template(scope).split("\n"):
+        for text in self._run_template(scope).split("\n", MAX_LINES):
             mark = MARK.search(text)
             file, number = (mark[1], int(mark[2])) if mark else (file, number + 1)
             lines.append(Line(MARK.sub("", text).rstrip(), file, number))

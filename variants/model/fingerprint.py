@@ -1,38 +1,128 @@
 """What identifies a user's reference, so that editing it makes its verdicts stale."""
 
 import ast
+import dis
 import hashlib
+import os
+import site
+import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from types import CodeType, FunctionType
+from contextlib import suppress
+from pathlib import Path, PurePath
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib"))
+LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+    *(str(Path(__file__).parents[2] / package) + os.sep for package in ("variants", "kernellab")),
+)
+PLAIN = int | float | complex | str | bytes | np.generic | np.dtype | range | slice | PurePath
+# Where a partial, a method or a property keeps its function, and where a decorator's result does.
+HELD, WRAPPED = (
+    ("func", "args", "keywords", "__func__", "__self__", "fget"),
+    ("__wrapped__", "pyfunc", "function"),
+)
+LARGEST_DATA_FILE = 2**26  # of a larger one, only the size and the date count
 
 
 def fingerprint(value: Any) -> str:
-    """Of data and functions, with the user's own data and functions that they use, but not comments."""
-    return hashlib.sha256("\0".join(_parts(value, set())).encode()).hexdigest()[:16]
+    """Hashes data and functions, with all of the user's own that they can reach, but not comments."""
+    return hashlib.sha256("\0".join(_parts(value, {})).encode()).hexdigest()[:16]
 
 
-def _parts(value: Any, seen: set[FunctionType]) -> Iterator[str]:
-    if isinstance(value, FunctionType):
-        if value not in seen and not value.__code__.co_filename.startswith(LIBRARIES):
-            seen.add(value)
-            yield _definition(value.__code__)
-            used = [value.__globals__.get(name) for code in _nested(value.__code__) for name in code.co_names]
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            yield from _parts([*filter(lambda used: used is not None, used), cells, value.__defaults__], seen)
+def is_users_own(module: ModuleType | None) -> bool:
+    if module is None or module.__name__ == "__main__":  # a file that was only run, or a notebook
+        return True
+    file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), "")
+    return bool(file) and not str(file).startswith(LIBRARIES)
+
+
+def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
+    if isinstance(value, PLAIN):
+        yield repr(value)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.items() if isinstance(value, Mapping) else value:
+    elif type(value) in (tuple, list, dict) and id(value) not in seen:
+        seen[id(value)] = value
+        for item in value.items() if isinstance(value, dict) else value:
             yield from _parts(item, seen)
-    elif isinstance(value, int | float | str | np.generic):
-        yield repr(value)
+        del seen[id(value)]  # it counts each time that it is used, unless it holds itself
+    elif value is not None and id(value) not in seen:
+        seen[id(value)] = value  # kept, so that no other object gets its id
+        yield from _parts(_contents(value), seen)
+
+
+def _contents(value: Any) -> Any:
+    """Returns what decides how an object behaves."""
+    if isinstance(value, FunctionType):
+        return _function(value)
+    if isinstance(value, ModuleType):
+        return _module(value) if is_users_own(value) else None
+    if isinstance(value, type):
+        own = is_users_own(sys.modules.get(value.__module__))
+        return [value.__bases__, _public(vars(value))] if own else None
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(fingerprint, value))
+    if isinstance(value, tuple | list):
+        return list(value)
+    if isinstance(value, np.ufunc | BuiltinFunctionType):
+        return value.__name__
+    attributes = vars(value) if hasattr(value, "__dict__") else {}
+    slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
+    if is_users_own(sys.modules.get(type(value).__module__)) or isinstance(value, SimpleNamespace):
+        return [type(value), attributes, slots]
+    if hasattr(value, "__array__") and not getattr(value, "requires_grad", False):
+        with suppress(TypeError, ValueError):
+            return np.asarray(value)
+    held = [getattr(value, name, None) for name in HELD if hasattr(type(value), name)]
+    return [*held, *(attributes.get(name) for name in WRAPPED)]
+
+
+def _function(function: FunctionType) -> Any:
+    code, folder = function.__code__, Path(function.__code__.co_filename).parent
+    if code.co_filename.startswith(LIBRARIES):
+        return getattr(function, "__wrapped__", None)
+    names = [name for inner in _nested(code) for name in inner.co_names]
+    used = [function.__globals__[name] for name in names if function.__globals__.get(name) is not None]
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    # It may import a module, or read a file, only when it is called.
+    texts = [*(each for inner in _nested(code) for each in inner.co_consts), *used]
+    files = [folder / f"{name.replace('.', '/')}.py" for name in _imported(code)]
+    files += [start / each for each in texts if isinstance(each, str | Path) for start in (folder, Path())]
+    read = [_file(path) for path in files if os.path.isfile(path)]  # noqa: PTH113  a name may be too long
+    return [_definition(code), used, cells, function.__defaults__, function.__kwdefaults__, read]
+
+
+def _module(module: ModuleType) -> Any:
+    """Its file counts as well as its values, since it may have been edited after it was imported."""
+    file = getattr(module, "__file__", None)
+    return [_file(Path(file)) if file and Path(file).is_file() else None, _public(vars(module))]
+
+
+def _public(names: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out what Python itself keeps there, which holds paths and line numbers."""
+    return {n: v for n, v in names.items() if not n.startswith("__") or isinstance(v, FunctionType)}
+
+
+def _imported(code: CodeType) -> list[str]:
+    steps = (step for inner in _nested(code) for step in dis.get_instructions(inner))
+    return [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+
+
+def _file(path: Path) -> str:
+    if (stat := path.stat()).st_size > LARGEST_DATA_FILE:
+        return f"{stat.st_size} {stat.st_mtime_ns}"
+    if path.suffix == ".py":
+        with suppress(SyntaxError, ValueError):
+            return ast.unparse(ast.parse(path.read_bytes()))
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

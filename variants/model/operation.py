@@ -1,14 +1,17 @@
 """An operation: a NumPy function, with the sizes, tensors and work that `@operation` declares for it."""
 
 import inspect
+import os
 import pickle
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -69,7 +72,7 @@ class Operation:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.is_built_in or self.path:
             return _call_by_name, ("variants.model.operations:find_operation", str(self.path or self.name))
-        return _unpickled, (self._pickled.name,)
+        return _unpickled, self._pickled[1:]
 
     @cached_property
     def is_built_in(self) -> bool:
@@ -221,23 +224,26 @@ class Operation:
         return outputs
 
     @cached_property
-    def _pickled(self) -> IO[bytes]:
-        """Workers cannot import a notebook's function. They read it once, with any arrays that it holds."""
+    def _pickled(self) -> tuple[IO[bytes], str, str]:
+        """Workers cannot import a notebook's function. They read it once, with any arrays that it holds.
+
+        Returns a file, a way to open it, and a key. It has no name, so not even a kill leaves it behind.
+        """
         import cloudpickle
 
-        file = NamedTemporaryFile(buffering=0)  # noqa: SIM115  it lives as long as the operation
+        file = TemporaryFile(buffering=0)  # noqa: SIM115  it lives as long as the operation
         cloudpickle.dump({each.name: getattr(self, each.name) for each in fields(self)}, file)
-        _PICKLED[file.name] = self
-        return file
+        _PICKLED[key := secrets.token_hex()] = self
+        return file, f"/proc/{os.getpid()}/fd/{file.fileno()}", key
 
 
-_PICKLED: dict[str, Operation] = {}
+_PICKLED: WeakValueDictionary[str, Operation] = WeakValueDictionary()
 
 
-def _unpickled(file: str) -> Operation:
-    if file not in _PICKLED:
-        _PICKLED[file] = Operation(**pickle.loads(Path(file).read_bytes()))
-    return _PICKLED[file]
+def _unpickled(file: str, key: str) -> Operation:
+    if not (found := _PICKLED.get(key)):
+        found = _PICKLED[key] = Operation(**pickle.loads(Path(file).read_bytes()))
+    return found
 
 
 def _call_by_name(function: str, *args: Any) -> Any:
