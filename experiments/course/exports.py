@@ -48,7 +48,7 @@ def find_students(export: Path, out: Path) -> list[Student]:
         tree = _read_folder(export, out.resolve(), None)
     elif not export.is_file():
         raise UserError(f"There is no folder {export}.")
-    elif (archive := _as_tree(partial(export.open, "rb"), export.name)) is None:
+    elif (archive := _as_tree(_opener(export), export.name)) is None:
         raise UserError(f"{export} is neither a folder nor a zip that can be read.")
     else:
         tree = archive
@@ -125,10 +125,14 @@ def _read_folder(folder: Path, out: Path, home: Path | None) -> Tree:
         if _is_hidden(path.name) or not path.exists() or (target := path.resolve()) == out:
             continue
         if path.is_file() and (not home or target.is_relative_to(home)):
-            tree[path.name] = partial(target.open, "rb")
+            tree[path.name] = _opener(target)
         elif path.is_dir() and not (home and path.is_symlink()):
             tree[path.name] = _read_folder(path, out, target if _may_be_a_home(path, home) else home)
     return tree
+
+
+def _opener(path: Path) -> Opener:
+    return lambda: path.open("rb")
 
 
 def _may_be_a_home(folder: Path, home: Path | None) -> bool:

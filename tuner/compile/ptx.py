@@ -1,7 +1,6 @@
 """Reads single kernels out of a module of PTX."""
 
 import re
-from collections.abc import Collection
 from functools import lru_cache
 
 START = re.compile(r"^(?:\.\w+[ \t]+)*\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE)
@@ -9,7 +8,7 @@ CLUSTER = re.compile(r"\.reqnctapercluster\s+([\d, ]+)")
 
 
 @lru_cache(maxsize=4)
-def code_of(ptx: str, kernels: Collection[str]) -> str:
+def code_of(ptx: str, kernels: tuple[str, ...]) -> str:
     """Returns the kernels with the functions that they call; or everything, if a kernel is unknown."""
     functions = _functions(ptx)
     if not kernels or not functions.keys() >= set(kernels):

@@ -69,7 +69,7 @@ class CourseModule(Module):
     def notes(self) -> list[str]:
         return self._notes
 
-    def launched_kernels(self) -> Collection[str] | None:
+    def launched_kernels(self) -> tuple[str, ...]:
         return tuple(_printable(self.reply["kernels"]).split())
 
     def unchecked(self) -> str | None:
@@ -87,7 +87,8 @@ class CourseModule(Module):
     def run(self, traced: bool = False) -> np.void:
         """Calls the methods once. If `traced`, events time its kernels, and disturb the other times."""
         self._send(b"R", np.array([traced], np.int32))
-        reply = self.reply = self._receive(np.zeros(1, REPLY))[0]
+        reply: np.void = self._receive(np.zeros(1, REPLY))[0]
+        self.reply = reply
         faults = self._faults()
         self.refusals = [fault.message for fault in faults if fault.status is Status.INVALID]
         if reply["refusal"] and not self.refusals:
@@ -99,7 +100,7 @@ class CourseModule(Module):
             self.close()
             advice = "`check --device emulator` shows the line."
             raise Rejected(Status.CRASH, f"A kernel failed: {_printable(reply['error_text'])}. {advice}")
-        return self.reply
+        return reply
 
     def fetch(self, y: Buffer) -> None:
         self._send(b"Y")

@@ -119,9 +119,9 @@ class Module(ABC):
         """What its launches did that may be harmless, but would explain a failure."""
         return []
 
-    def launched_kernels(self) -> Collection[str] | None:
-        """The symbols of the kernels that host code has launched; None where that is not known."""
-        return None
+    def launched_kernels(self) -> tuple[str, ...]:
+        """Returns the symbols of the kernels that host code has launched, where they are known."""
+        return ()
 
     def unchecked(self) -> str | None:
         """What the device could not check in its launches."""
