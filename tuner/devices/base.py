@@ -24,10 +24,10 @@ def has_bits(values: Array, patterns: Mapping[int, int]) -> Array:
 
 
 def relative_errors(got: Array, expected: Array, floor: float | Array) -> Array:
-    """Each is relative to the expected element or to `floor`, whichever is larger. NaN may match NaN."""
+    """Each is relative to `floor`, or to half the expected element if that is more. NaN may match NaN."""
     with np.errstate(all="ignore"):
         values = got.astype(np.float64)
-        errors = np.abs(values - expected) / np.maximum(np.abs(expected.astype(np.float64)), floor)
+        errors = np.abs(values - expected) / np.maximum(np.abs(expected.astype(np.float64)) / 2, floor)
         is_number = ~(has_bits(got, POISON) | has_bits(got, UNDEFINED))
         agrees = (values == expected) | is_number & (np.isnan(values) & np.isnan(expected) | np.isinf(floor))
     return np.where(agrees, 0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))

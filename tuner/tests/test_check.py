@@ -36,8 +36,8 @@ HIDDEN_FAULTS = {
         '"PAD == 0"',
     ),
     "flags": ("y[i] = relu", "y[i] = relu && has_bias", f"{TINY},RELU=1 at", "Look at RELU=1:"),
-    "large inputs": ("fmaxf(sum, 0)", "fminf(fmaxf(sum, 0), 20)", "RELU=1", "not on inputs near 64."),
-    "small inputs": ("  y[i] =", "  sum += 2e-6f;\n  y[i] =", str(LAYER), "not on inputs near 0.0625."),
+    "large inputs": ("fmaxf(sum, 0)", "fminf(fmaxf(sum, 0), 20)", "RELU=1", "Right on ordinary data, but not on"),
+    "small inputs": ("  y[i] =", "  sum += 2e-6f;\n  y[i] =", str(LAYER), "not on small inputs."),
 }
 
 

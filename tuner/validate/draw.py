@@ -21,7 +21,7 @@ JITTER_COST = 5 * 10**8  # that more than the fewest may add up to
 class Draw:
     """An element may be off by the tolerance, relative to the largest of three sizes.
 
-    They are its own size, that of a typical element, and what follows from how far the reference moves when
+    They are half its own size, that of a typical element, and what follows from how far the reference moves when
     its inputs are rounded. The last is costly, so it is worked out only for an output that needs it.
     """
 
@@ -87,7 +87,7 @@ class Draw:
             return np.where(np.isnan(expected.astype(np.float64)), np.inf, usual)
         if tolerance.is_exact:
             return self._movement[name]
-        return np.maximum(self._usual_sizes[name], self._movement[name] / self._jitter)
+        return np.maximum(self._usual_sizes[name], self._movement[name] / (2 * self._jitter))
 
     @cached_property
     def _usual_sizes(self) -> dict[str, float]:

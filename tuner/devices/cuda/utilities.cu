@@ -48,7 +48,7 @@ __global__ void deviation(Tally* tally, const T* got, const double* expected, u6
     memcpy(&bits, &stored, sizeof stored);
     const double value = stored, right = expected[i];
     if (value == right || (isnan(value) && isnan(right) && bits != poison)) continue;
-    double error = fabs(value - right) / fmax(fabs(right), floor);
+    double error = fabs(value - right) / fmax(fabs(right) / 2, floor);
     if (isnan(error)) error = __longlong_as_double(0x7FF0000000000000);
     mine.squared_errors += error * error;
     if (error > tolerance && mine.wrong++ == 0) mine.first_wrong_inverted = ~i;
