@@ -6,7 +6,7 @@ python benchmarks/learn_prior.py
 from functools import cache
 from pathlib import Path
 
-from record_survey import surveyed
+from recording.survey import surveyed
 
 from experiments.priors import FILE, operations_with_data
 from experiments.recorded import recorded

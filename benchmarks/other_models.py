@@ -10,7 +10,7 @@ from functools import partial
 
 import torch
 import torchvision
-from record_models import alive
+from recording.models import alive
 from torch import nn
 
 from kernellab import optimize

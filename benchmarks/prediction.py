@@ -7,7 +7,6 @@ python benchmarks/prediction.py [--results FOLDER]... [--write]
 """
 
 import argparse
-import json
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from tuner.predict.counts import totals
 from tuner.predict.fitting import BAND, Timed, Times, error_factor
 from tuner.predict.sampling import count
 from tuner.results.freshness import Freshness
+from tuner.results.store import write_records
 from variants import render
 
 CLOSE = 0.25
@@ -101,14 +101,15 @@ def write(found, card, times, ratios):
         *(f"{name} = {value:g}" for name, value in times.fit().items()),
     ]
     cards.FILE.write_text("\n".join(lines) + "\n")
-    with (FOLDER / "h200-predictions.jsonl").open("w") as file:
-        for case in (case for case in found if case.group == "ladder"):
-            prediction = predict(case.source, replace(card, constants=times.fit(without=case.kernel)))
-            kernel = case.variant, case.record.config, case.record.problem
-            record = Predicted(*kernel, card, prediction, Verdict(Status.OK)).as_record()
-            kept = {key: record.details[key] for key in ("time_us", "limit", "advice", "counts")}
-            record = replace(record, details=kept | {"left_out": True})
-            print(json.dumps(record.to_json(), separators=(",", ":")), file=file)
+    records = []
+    for case in (case for case in found if case.group == "ladder"):
+        prediction = predict(case.source, replace(card, constants=times.fit(without=case.kernel)))
+        kernel = case.variant, case.record.config, case.record.problem
+        record = Predicted(*kernel, card, prediction, Verdict(Status.OK)).as_record()
+        kept = {key: record.details[key] for key in ("time_us", "limit", "advice", "counts")}
+        key = case.record.binary_hash
+        records.append(replace(record, details=kept | {"left_out": True}, binary_hash=key))
+    write_records(FOLDER / "h200-predictions.jsonl.gz", records)
 
 
 def main():

@@ -1,12 +1,12 @@
 """What the records say of a whole network: where its time goes at each stage, and how it trained."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tuner import Record
+from tuner.results import kinds
 from tuner.results.freshness import Freshness
 from tuner.timing.ceilings import Ceilings
-from variants import Config
 
 STAGES = {
     "cpu": "NumPy on the CPU.",
@@ -47,7 +47,7 @@ class Stage:
     def parts(self) -> list[Part]:
         return [
             Part(p["name"], tuple(p["covers"]), p["variant"], p["time_us"])
-            for p in self.record.details["parts"]
+            for p in self.record.details_as(kinds.Stage)["parts"]
         ]
 
     @property
@@ -58,7 +58,7 @@ class Stage:
     @property
     def host_to_host_us(self) -> float | None:
         """From raw pixels in host memory to results in host memory, copies included."""
-        return self.record.details.get("host_to_host_us")
+        return self.record.details_as(kinds.Stage).get("host_to_host_us")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def profiles(records: Sequence[Record], freshness: Freshness) -> Iterator[Profil
     ceilings = {r.gpu: Ceilings(**r.details) for r in records if r.kind == "ceilings"}
     for (workload, batch, precision, gpu), run in sorted(last_runs.items()):
         of_run = [record for record in records if record.run == run]
-        stages = [Stage(r, not runs_as_recorded(r, freshness)) for r in of_run if r.kind == "stage"]
+        stages = [Stage(r, not freshness.is_fresh(r)) for r in of_run if r.kind == "stage"]
         peer = next((record for record in of_run if record.kind == "peer"), None)
         work, limits = stages[0].record.details, ceilings.get(gpu)
         floor_us = limits.floor_of(work["flops"], work["bytes"], precision) if limits else None
@@ -92,18 +92,5 @@ def profiles(records: Sequence[Record], freshness: Freshness) -> Iterator[Profil
 
 
 def trainings(records: Sequence[Record]) -> list[Record]:
-    """The last training of each network, stage and card. Its `details` hold:
-
-    curve (pairs of images seen and error), test_accuracy (0 to 1), epochs, epoch_s, total_s, and
-    step_us (pairs of a step's number and its time).
-    """
+    """The last training of each network, stage and card."""
     return list({(r.workload, r.variant, r.gpu): r for r in records if r.kind == "training"}.values())
-
-
-def runs_as_recorded(stage: Record, freshness: Freshness) -> bool:
-    """Whether all the kernels of a stage, an inference or a training are fresh."""
-    kernels = stage.details["kernels"]
-    return all(
-        freshness.is_fresh(replace(stage, **kernel | {"config": Config(kernel["config"])}))
-        for kernel in kernels
-    )

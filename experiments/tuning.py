@@ -27,6 +27,7 @@ from tuner.sweep.trials import LiveTrials, RecordedTrials, fresh_trials
 from variants import Config, Problem, UserError, Variant, render
 from variants.course import CourseFile
 from variants.errors import option
+from variants.model.described import Described
 
 FINALISTS, NEAR_WINNER_FINALISTS = 2, 6
 NEAR = 1.1
@@ -103,7 +104,8 @@ def swept_problems(store: Store) -> list[Problem]:
     """Those that the user has times for or, if there are none, those that ship."""
     timed = store.read(["final"]) or recorded("final")
     problems = {(r.layer, r.batch, r.precision): r for r in timed}.values()
-    return sorted((record.problem for record in problems), key=catalogue_order)
+    runnable = (r.problem for r in problems if not isinstance(r.problem.operation, Described))
+    return sorted(runnable, key=catalogue_order)
 
 
 def write_trials(path: Path, result: Result) -> None:
@@ -189,9 +191,11 @@ def _tune_without_gpu(
     run_sweep(unrecorded, live, replace(plan, trials=plan.trials or budget), {}, on_progress)
 
     # The recorded final counts for the configurations that this search has reached.
-    reached, searched = {record.source_hash for record in found}, {v.name for v in playback.variants}
+    reached, searched = {(r.variant, r.config) for r in found}, {v.name for v in playback.variants}
     shipped = [
-        r for r in recorded() if r.variant not in searched or (r.kind == "final" and r.source_hash in reached)
+        r
+        for r in recorded()
+        if r.variant not in searched or (r.kind == "final" and (r.variant, r.config) in reached)
     ]
     standings = standings_of([*found, *shipped], problem, gpu or EMULATOR, freshness)
     winners = [row for row in standings.rows if row.record.variant in searched]

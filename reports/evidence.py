@@ -13,7 +13,7 @@ from experiments.models import latest_models
 from experiments.networks.backend import CPU
 from experiments.networks.catalogue import NETWORKS, find_network
 from experiments.networks.workloads import workloads_of
-from experiments.stages import STAGES, Profile, profiles, runs_as_recorded, trainings
+from experiments.stages import STAGES, Profile, profiles, trainings
 from experiments.transfers import last_transfers
 from reports.frames import Row, frame_of
 from reports.tables import layer_row, problem_row
@@ -111,7 +111,7 @@ class Evidence:
     def inferences(self) -> list[Record]:
         """The last fresh one of each network, precision, device and set of variants."""
         runs = (r for r in self.records if r.kind == "inference" and self._is_of_wanted_network(r))
-        fresh = (record for record in runs if runs_as_recorded(record, self.freshness))
+        fresh = (record for record in runs if self.freshness.is_fresh(record))
         return list({(r.workload, r.precision, r.gpu, variants_in(r)): r for r in fresh}.values())
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import Any
 from experiments.models import layers_of
 from reports.table import Column, Table, fingerprint, slug
 from tuner import Record
+from tuner.results.freshness import Freshness
 from variants import Config
 
 LAYER_COLUMNS = (
@@ -56,5 +57,5 @@ def model_row(record: Record) -> dict[str, Any]:
         "peer": peer,
         "peer_us": peer_us,
         "ratio": peer_us and peer_us / record.time_us,
-        "stale": False,
+        "stale": not Freshness().is_fresh(record),
     }

@@ -20,13 +20,13 @@ SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 @cache
 def built_in_variants(op: str) -> tuple[Variant, ...]:
     """An operation's variants in reading order: each after its parent, the longest line in fp32 first."""
+    op = known_operation(op).name if op.isidentifier() else op
     return _in_reading_order([_built_in(op, name) for name in _built_in_files(op)])
 
 
 @cache
 def _built_in_files(op: str) -> dict[str, Path]:
-    operation = known_operation(op)
-    paths = _cuda_files(operation.folder) if operation.is_built_in else []
+    paths = _cuda_files(OPERATIONS[op].folder) if op in OPERATIONS else []
     return {SUFFIX.sub("", path.name): path.resolve() for path in paths}
 
 
@@ -62,7 +62,7 @@ def variants_of(operation: Operation) -> tuple[Variant, ...]:
     names_it = re.compile(rf"""^\s*op\s*=\s*["'](\.\.?/)?{re.escape(operation.name)}["']""", re.MULTILINE)
     paths = [*_cuda_files(operation.path.parent), *_cuda_files(operation.folder)]
     return _in_reading_order(
-        [load_variant(p) for p in paths if names_it.search(p.read_text("utf-8", "replace"))]
+        [load_variant(p, operation) for p in paths if names_it.search(p.read_text("utf-8", "replace"))]
     )
 
 
@@ -70,8 +70,13 @@ def _cuda_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if SUFFIX.search(path.name))
 
 
-def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
-    """The built-in variant of `op` with this name, or the variant in this file."""
+def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Variant:
+    """The built-in variant of `op` with this name, or the variant in this file.
+
+    Given an operation, and not its name, the file must be of that operation, and no Python file is run.
+    """
+    wanted = op if isinstance(op, Operation) else known_operation(op)
+    may_run, op = isinstance(op, str), wanted.name
     built_in = _built_in_files(op)
     if name_or_path in built_in:
         return _built_in(op, str(name_or_path))
@@ -84,7 +89,7 @@ def load_variant(name_or_path: str | Path, op: str = "conv") -> Variant:
     if is_course_file(path):
         file = read_course_file(path)
         return replace(file, name=f"{name} (own)") if file.name in built_in else file
-    variant = read_variant(path, name, False, known_operation(op))
+    variant = read_variant(path, name, False, wanted, may_run)
     is_taken = name in _built_in_files(variant.operation.name)
     return replace(variant, name=f"{name} (own)") if is_taken else variant
 

@@ -155,4 +155,4 @@ for each in COMMANDS.values():
     add_task(each)
 for each in (test, lint):
     add_task(each, has_json=False)
-program = Kernellab(name="kernellab", namespace=namespace, version="0.1.0")
+program = Kernellab(name="kernellab", namespace=namespace, version="0.2.0")

@@ -104,7 +104,7 @@ def _build(fast: Optimized, request: Request, recorder: Recorder) -> None:
         variant="optimize",
         time_us=after_us,
         rel_error=error,
-        details=details | {"layers": list(map(asdict, tuning.rows()))},
+        details=details | {"layers": list(map(asdict, tuning.rows())), "kernels": tuning.kernels()},
     )
     if after_us and before_us and after_us > before_us:
         raise Unsupported(f"it takes {before_us:,.0f} µs there, and {after_us:,.0f} µs on our kernels")

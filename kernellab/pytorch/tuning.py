@@ -20,6 +20,8 @@ from kernellab.pytorch.overlap import with_overlap
 from kernellab.pytorch.shortlist import neighbours, shortlist
 from tuner import Judge, Plan
 from tuner.compile import Binary
+from tuner.results.freshness import kernel_fields
+from tuner.results.kinds import Kernel
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import run_sweep
 from tuner.sweep.trials import LiveTrials
@@ -74,6 +76,14 @@ class Tuning:
                 after_us=contest.best.time_us,
                 seconds=max(self._seconds, self._stored_seconds(problem)),
             )
+
+    def kernels(self) -> list[Kernel]:
+        """Returns the fields that identify each kernel that the model runs."""
+        arch, running = self._judge.arch, {layer.problem for layer in self._layers if layer.kernel}
+        best = [
+            (p, c.best_of_ours.choice) for p, c in self.contests.items() if p in running and c.best_of_ours
+        ]
+        return [kernel_fields(choice.variant, p, choice.config, arch) for p, choice in best if choice]
 
     def _stored_seconds(self, problem: Problem) -> float:
         stored = self._stored.get(problem)

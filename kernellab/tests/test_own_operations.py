@@ -10,6 +10,8 @@ import kernellab
 from kernellab import Tensor, UserError, operation
 from tuner import Store
 from tuner.results.freshness import Freshness
+from tuner.results.standings import all_standings
+from variants.model.operation import OWN
 
 
 def kernel(parameters, body):
@@ -140,6 +142,30 @@ def test_editing_the_reference_makes_verdicts_stale_but_a_comment_does_not(folde
     file.write_text(file.read_text().replace("+ b", "- b"))
     assert are_fresh() == {False}
     assert not kernellab.sweep("scale.py:N=100", trials=1, device="emulator").ok
+
+
+def test_reading_results_runs_no_file_and_still_sees_edits(folder, monkeypatch):
+    def standings():
+        monkeypatch.delitem(OWN, "scale.py", raising=False)  # as in another process
+        (found,) = all_standings(Store("results").read(), Freshness())
+        return found
+
+    kernellab.new("scale.py")
+    file, helper = folder / "scale.py", folder / "scale_helper.py"
+    helper.write_text("FACTOR = 1\n")
+    file.write_text(file.read_text() + "import scale_helper\nopen('ran', 'w').close()\n")
+    assert kernellab.sweep("scale.py:N=100", trials=1, device="emulator").ok
+    loaded = Store("results").read()[0].problem
+    (folder / "ran").unlink()
+
+    helper.write_text("FACTOR = 1  # a comment\n")
+    problem, (row,) = standings().problem, standings().rows
+    assert (problem.flops, problem.bytes_moved, row.stale) == (loaded.flops, loaded.bytes_moved, False)
+    helper.write_text("FACTOR = 2\n")
+    assert standings().rows[0].stale
+    file.write_text(file.read_text() + "other = 1\n")
+    assert standings().rows[0].stale
+    assert not (folder / "ran").exists()
 
 
 def test_the_commands_take_an_operation_in_another_folder(invoke, folder):

@@ -67,4 +67,4 @@ def test_wheel_holds_every_source_file_and_no_test(tmp_path):
     expected = {str(path.relative_to(ROOT)) for package in PACKAGES for path in source_files(package)}
     assert held == expected
     assert {"variants/conv/naive.cu", "tuner/devices/emulator/runtime/emulator.cpp"} <= held
-    assert any(name.startswith("experiments/recorded/") and name.endswith(".jsonl") for name in held)
+    assert any(name.startswith("experiments/recorded/") and name.endswith(".jsonl.gz") for name in held)

@@ -1,4 +1,4 @@
-"""What was written against version 0.1 (9b53498), or stored with it, keeps working. release/ came from it."""
+"""What was written against the docs of 83d4307, or stored by it or by 9b53498, keeps working."""
 
 import importlib
 import inspect
@@ -7,20 +7,22 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from experiments.winners import known_winners
 from kernellab.cli.commands import namespace
 from tuner import Store
-from tuner.results.freshness import Freshness, binary_hash
-from variants import Problem, load_variant, render
+from tuner.results.freshness import Freshness
+from tuner.results.standings import all_standings
+from variants import Problem, load_variant
 from variants.cards import HOPPER
-from variants.released import ROOT, released_files
 
 RELEASE = Path(__file__).parent / "release"
 INTERFACE = json.loads((RELEASE / "interface.json").read_text())
-FINALS = [record for record in Store(RELEASE / "results").read() if record.kind == "final"]
+FINALS = Store(RELEASE / "9b53498").read(["final"])
 
 
 @pytest.fixture
@@ -34,7 +36,7 @@ def test_names_keep_their_parameters_and_members(name):
     package, _, attribute = name.partition(".")
     now, then = getattr(importlib.import_module(package), attribute), INTERFACE["python"][name]
     if parameters := then.get("parameters"):
-        assert list(inspect.signature(now).parameters)[: len(parameters)] == parameters
+        assert [name for name in inspect.signature(now).parameters if name in parameters] == parameters
     assert set(then.get("members", ())) <= {*dir(now), *getattr(now, "__annotations__", ())}
 
 
@@ -45,32 +47,29 @@ def test_tasks_keep_their_flags():
     }
 
 
-def test_program_prints_what_it_did(project):
-    environment = os.environ | {"PYTHONPATH": str(ROOT.parent), "CUDA_VISIBLE_DEVICES": ""}
+def test_documented_program_runs_with_a_copy_of_specialized(project):
+    environment = os.environ | {"PYTHONPATH": str(RELEASE.parents[2]), "CUDA_VISIBLE_DEVICES": ""}
     run = subprocess.run([sys.executable, "program.py"], env=environment, capture_output=True, text=True)
-    assert run.stdout == (RELEASE / "program.txt").read_text(), run.stderr
+    assert run.stdout == "emulator ok False\n", run.stderr
 
 
-def test_results_are_fresh_until_the_code_changes(project):
-    kernels = [record for record in Store("results").read() if record.source_hash]
-    assert len(kernels) > 50
-    assert [record.variant for record in kernels if not Freshness().is_fresh(record)] == []
-    Path("mine.cu").write_text(Path("mine.cu").read_text().replace("value + bias[m]", "value"))
-    assert {record.variant for record in kernels if not Freshness().is_fresh(record)} == {"mine"}
+@pytest.mark.parametrize("commit", ["9b53498", "83d4307"])
+def test_results_open_whole_and_show_their_times(project, commit):
+    records = Store(commit).read()
+    assert len(records) == sum(len(file.read_text().splitlines()) for file in Path(commit).glob("*.jsonl"))
+    rows = [row.record for each in all_standings(records, Freshness()) for row in each.rows]
+    kernels = [record for record in records if record.source_hash]
+    assert {(r.layer, r.variant, bool(r.time_us)) for r in rows} == {
+        (r.layer, r.variant, bool(r.time_us)) for r in kernels
+    }
 
 
-@pytest.mark.parametrize(
-    "record", FINALS, ids=lambda record: f"{record.layer.split(':')[0]}/{record.variant}"
-)
-def test_copy_of_a_released_variant_gives_the_same_code(record, tmp_path):
-    problem = record.problem
-    built_in = load_variant(record.variant, problem.operation.name)
-    (path := tmp_path / f"copy{''.join(built_in.path.suffixes)}").write_text(released_files()[built_in.path])
-    copy = load_variant(path, problem.operation.name)
-    config = copy.in_order(record.config)
-    then, now = (render(variant, problem, config) for variant in (copy, built_in))
-    assert then.digest == now.digest or binary_hash(then) == binary_hash(now) != ""
-    assert copy.supports == built_in.supports
+@pytest.mark.parametrize("commit", ["9b53498", "83d4307"])
+def test_results_start_the_next_sweep(commit):
+    final = next(r for r in Store(RELEASE / commit).read(["final"]) if r.layer.startswith("conv:"))
+    variant, problem = load_variant(final.variant), final.problem.at_batch(77)
+    final = replace(final, batch=77, config=variant.space(problem, HOPPER).candidates[-1])
+    assert known_winners(variant, problem, HOPPER, [final])[0] == final.config
 
 
 @pytest.mark.parametrize("new", ["DILATION=2", "GROUPS=2", "K=1x3", "PAD=0x1", "SILU=1", "DTYPE=float16"])

@@ -13,7 +13,6 @@ import pandas as pd
 from experiments.layers import catalogue_order, find_problem
 from experiments.networks.catalogue import find_network
 from experiments.recorded import recorded
-from experiments.stages import runs_as_recorded
 from reports.evidence import Predictor, networks_using
 from reports.frames import Row, frame_of, groups, rows_of
 from reports.tables import problem_row
@@ -88,7 +87,7 @@ class Study:
                 for used in record.details.get("kernels", ())
             )
         ]
-        fresh = (record for record in runs if runs_as_recorded(record, Freshness()))
+        fresh = (record for record in runs if Freshness().is_fresh(record))
         return list(
             {
                 (r.workload, r.gpu, r.precision, r.details.get("count"), r.batch, r.variant): r for r in fresh

@@ -2,17 +2,24 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
-from types import UnionType
-from typing import Any, get_args
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, cast
 
-from tuner.timing.ceilings import Ceilings
+import msgspec
+
+from tuner.results import kinds
 from tuner.verdict import Status, Verdict
-from variants import Config, Problem, UserError
+from variants import Config, Operation, Problem, UserError
 from variants.cards import HOPPER, Architecture
-from variants.model.operations import known_operation
+from variants.model.described import described
+from variants.model.operations import loaded_operation
 from variants.space import Value
+
+Details = TypeVar("Details")
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 FORMAT = 1
 
@@ -23,17 +30,17 @@ def _now() -> str:
 
 @dataclass(frozen=True)
 class Record:
-    kind: str  # trial, final, peer, baseline, ceilings, transfer, stage or training
+    kind: str  # kinds.py has a class for the details of each
     gpu: str  # the card's model, or "emulator"
     driver: str = ""
-    arch: int = 0
+    arch: Count = 0
     compiler: str = ""
     created: str = field(default_factory=_now)
     run: str = ""  # shared by all that was timed side by side
 
     workload: str = ""
     layer: str = ""
-    batch: int = 0
+    batch: Count = 0
     precision: str = ""
     variant: str = ""
     path: str = ""  # of a user's own variant
@@ -42,20 +49,21 @@ class Record:
 
     status: Status = Status.OK
     message: str = ""
-    rel_error: float | None = None
-    time_us: float | None = None
-    spread_us: float | None = None
-    samples: int | None = None
-    prepare_us: float | None = None
-    threads: int | None = None
-    registers: int | None = None
-    shared_bytes: int | None = None
-    spill_bytes: int | None = None
-    occupancy: float | None = None
+    rel_error: Amount | None = None
+    time_us: Amount | None = None
+    spread_us: Amount | None = None
+    samples: Count | None = None
+    prepare_us: Amount | None = None
+    threads: Count | None = None
+    registers: Count | None = None
+    shared_bytes: Count | None = None
+    spill_bytes: Count | None = None
+    occupancy: Amount | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # what only one kind has
-    multiprocessors: int | None = None
+    multiprocessors: Count | None = None
     binary_hash: str = ""
     relative_path: str = ""  # `path` from the results folder
+    operation: Mapping[str, Any] = field(default_factory=dict)  # the description of a user's own
 
     @property
     def architecture(self) -> Architecture:
@@ -63,8 +71,24 @@ class Record:
 
     @property
     def problem(self) -> Problem:
-        operation = known_operation(self.layer.partition(":")[0])
+        operation = self.find_operation()
         return Problem.parse(self.layer, self.batch, self.precision, self.workload, operation=operation)
+
+    @property
+    def kernels(self) -> list["Record"]:
+        """The kernels that a network or a model ran, each as a record of its own."""
+        kernels = self.details.get("kernels", ())
+        return [replace(self, **kernel | {"config": Config(kernel["config"])}) for kernel in kernels]
+
+    def find_operation(self) -> Operation:
+        """Runs no file: a user's operation that this process has not loaded is known by its description."""
+        loaded = loaded_operation(self.layer.partition(":")[0])
+        return loaded or described(self.layer, self.operation, Path(self.path).parent)
+
+    def details_as(self, kind: type[Details]) -> Details:
+        """Returns the details as their class in `kinds`."""
+        assert kinds.DETAILS[self.kind] is kind
+        return cast(Details, self.details) if issubclass(kind, dict) else kind(**self.details)
 
     def is_about(self, problem: Problem) -> bool:
         same_size = self.layer == problem.layer and self.batch == problem.batch
@@ -84,53 +108,23 @@ class Record:
             )
         if version != FORMAT or not isinstance(values.get("kind"), str):
             raise UserError(f"{place} is not a kernellab record. Move the file away, or delete the line.")
-        known = {key: value for key, value in values.items() if key in _JSON_TYPES and value is not None}
-        for key in ("gpu", *_REQUIRED.get(known["kind"], ())):
+        known = {key: value for key, value in values.items() if key in _TYPES and value is not None}
+        for key in ("gpu", *kinds.REQUIRED_FIELDS.get(known["kind"], ())):
             if not known.get(key):
                 raise UserError(f"{place}: `{key}` is missing. Mend the line, or delete it.")
+        types = _TYPES | {"details": kinds.DETAILS.get(known["kind"], dict)}
         for key, value in known.items():
-            if not _is_valid(known["kind"], key, value):
-                raise UserError(f"{place}: `{key}` cannot be {value!r:.60}. Mend the line, or delete it.")
+            try:
+                msgspec.convert(value, types[key])
+            except msgspec.ValidationError as error:
+                raise UserError(
+                    f"{place}: `{key}` cannot be {value!r:.60}: {error}. Mend the line, or delete it."
+                ) from None
         known.update(config=Config(known.get("config", {})), status=Status(known.get("status", "ok")))
         return Record(**known)
 
 
-def _is_valid(kind: str, key: str, value: Any) -> bool:
-    if type(value) not in _JSON_TYPES[key]:
-        return False
-    if key == "status":
-        return value in tuple(Status)
-    if key == "config":
-        return all(isinstance(choice, Value) for choice in value.values())
-    if (kind, key) == ("calibration", "details"):
-        constants = value.get("constants")
-        numbers = [value.get("error_factor"), *(constants.values() if type(constants) is dict else [None])]
-        return all(type(number) in (int, float) and 0 < number < math.inf for number in numbers)
-    if (kind, key) == ("ceilings", "details"):
-        try:
-            return all(rate > 0 for rate in vars(Ceilings(**value)).values() if rate is not None)
-        except TypeError:
-            return False
-    return not isinstance(value, int | float) or 0 <= value < math.inf
-
-
-def _json_types(annotation: Any) -> tuple[type, ...]:
-    if isinstance(annotation, UnionType):
-        return (int, *get_args(annotation))
-    return {str: (str,), Status: (str,), int: (int,)}.get(annotation, (dict,))
-
-
-_JSON_TYPES = {entry.name: _json_types(entry.type) for entry in fields(Record)}
-_OF_A_KERNEL = ("layer", "batch", "precision", "variant", "arch")
-_REQUIRED = {
-    "trial": _OF_A_KERNEL,
-    "final": _OF_A_KERNEL,
-    "transfer": (*_OF_A_KERNEL, "details"),
-    "prediction": (*_OF_A_KERNEL, "details"),
-    "ceilings": ("details",),
-    "model": ("details",),
-    "calibration": ("details",),
-}
+_TYPES: dict[str, Any] = {entry.name: entry.type for entry in fields(Record)} | {"config": dict[str, Value]}
 
 
 def about(problem: Problem) -> dict[str, Any]:

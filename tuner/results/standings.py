@@ -62,7 +62,8 @@ class Standings:
 
     @property
     def floor_us(self) -> float | None:
-        return self.ceilings.floor_us(self.problem) if self.ceilings else None
+        is_known = self.problem.operation.is_built_in or self.problem.operation.inputs  # not in early records
+        return self.ceilings.floor_us(self.problem) if self.ceilings and is_known else None
 
     def row(self, name: str) -> Standing | None:
         return next((row for row in self.rows if row.record.variant == name), None)

@@ -1,27 +1,25 @@
 """A results folder: JSON Lines files that are only ever appended to, one for each writer."""
 
+import gzip
 import hashlib
 import json
-import logging
 import os
 import re
 import secrets
 import threading
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from tuner.results.records import Record
-from variants import UserError, load_variant
+from variants import UserError
 from variants.errors import option
 from variants.files import as_input
-from variants.model.operation import OWN
-from variants.model.operations import known_operation
-
-_warn_once = cache(logging.getLogger("kernellab").warning)
 
 KIND = re.compile(rb'"kind": ?"(\w+)"')
 
@@ -43,19 +41,22 @@ class Store:
         if self.folder.exists() and not self.folder.is_dir():
             raise UserError(f"{self.folder} is a file. Give {option('results')} a folder.")
         found: dict[bytes, Record] = {}
-        for path in sorted(self.folder.rglob("*.[jJ][sS][oO][nN][lL]")):
-            if not path.name.startswith("."):
+        for path in sorted(self.folder.rglob("*.[jJ][sS][oO][nN][lL]*")):
+            if not path.name.startswith(".") and path.name.lower().endswith((".jsonl", ".jsonl.gz")):
                 found.update(self._read_file(path, kinds))
         self._parsed = found
-        return sorted(_with_known_operations(found.values()), key=lambda record: record.created)
+        return sorted(found.values(), key=lambda record: record.created)
+
+    def read_file(self, path: Path) -> list[Record]:
+        """Returns the records of one file, in its order."""
+        return [record for _, record in self._read_file(path, ())]
 
     def append(self, record: Record) -> Record:
         """When this returns, the record is on disk."""
-        line = json.dumps(record.to_json(), separators=(",", ":")) + "\n"
         with self._lock, self._writing(), self._own_file.open("ab", buffering=0) as file:
             length = file.tell()
             try:
-                data = line.encode()
+                data = _line(record)
                 while data:
                     data = data[file.write(data) :]
                 os.fsync(file.fileno())
@@ -67,17 +68,15 @@ class Store:
     @contextmanager
     def exclusively(self, name: str, on_wait: Callable[[], None]) -> Iterator[None]:
         """Waits for any other process that holds this name in this folder."""
-        import fcntl  # which Windows lacks
-
         with self._writing():
             (locks := self.folder / ".locks").mkdir(exist_ok=True)
-            file = (locks / hashlib.sha256(name.encode()).hexdigest()[:16]).open("w")
-        with file:
+            lock = FileLock(locks / hashlib.sha256(name.encode()).hexdigest()[:16])
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                held = lock.acquire(blocking=False)
+            except Timeout:
                 on_wait()
-                fcntl.flock(file, fcntl.LOCK_EX)
+                held = lock.acquire()
+        with held:
             yield
 
     @contextmanager
@@ -93,9 +92,10 @@ class Store:
 
     def _read_file(self, path: Path, kinds: Collection[str]) -> Iterator[tuple[bytes, Record]]:
         try:
-            lines = as_input(path).read_bytes().splitlines(keepends=True)
-        except OSError as error:
-            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+            data = as_input(path).read_bytes()
+            lines = (gzip.decompress(data) if path.suffix == ".gz" else data).splitlines(keepends=True)
+        except (OSError, EOFError, zlib.error) as error:
+            raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
         for number, whole_line in enumerate(lines, start=1):
             if kinds and (kind := KIND.search(whole_line)) and kind[1].decode() not in kinds:
                 continue
@@ -111,25 +111,14 @@ class Store:
                 yield line, _in_this_copy(Record.from_json(values, f"{path}:{number}"), path.parent)
 
 
-def _with_known_operations(records: Collection[Record]) -> list[Record]:
-    """Loads users' operations, which their variants name. The records of one that is gone are left out."""
-    paths: dict[str, set[str]] = {}
-    for record in records:
-        if (op := record.layer.partition(":")[0]).lower().endswith((".py", "()")):
-            paths.setdefault(op, set()).add(record.path)
-    gone = set()
-    for op, files in paths.items():
-        for file in sorted(files):
-            if op not in OWN:
-                with suppress(UserError):
-                    load_variant(file)
-        try:
-            known_operation(op)
-        except UserError as error:
-            cause = "It was defined in another Python process." if op.endswith("()") else error
-            _warn_once(f"The results of {op} are left out. {cause}")
-            gone.add(op)
-    return [record for record in records if not gone or record.layer.partition(":")[0] not in gone]
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    """Replaces a file of records. One named `*.gz` is compressed, to the same bytes every time."""
+    data = b"".join(map(_line, records))
+    path.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
+
+
+def _line(record: Record) -> bytes:
+    return json.dumps(record.to_json(), separators=(",", ":")).encode() + b"\n"
 
 
 def _in_this_copy(record: Record, folder: Path) -> Record:

@@ -12,6 +12,7 @@ from tuner.results.store import Store
 from tuner.timing.ceilings import Ceilings, measure_ceilings
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, Variant, render
+from variants.model.described import describe
 
 
 class Recorder:
@@ -57,8 +58,15 @@ class Recorder:
         **more: Any,
     ) -> Record:
         path = "" if variant.is_built_in else str(variant.path)
-        identity = {"variant": variant.name, "path": path, "config": config, "source_hash": source_hash}
+        identity: dict[str, Any] = {
+            "variant": variant.name,
+            "path": path,
+            "config": config,
+            "source_hash": source_hash,
+        }
         identity["relative_path"] = path and os.path.relpath(path, self.store.folder.resolve())
+        if not problem.operation.is_built_in:
+            identity["operation"] = describe(problem.operation, variant.path.parent)
         if self.judge.card and verdict.resources:  # it has compiled, so this finds it in the cache
             identity["binary_hash"] = binary_hash(render(variant, problem, config, self.judge.arch))
         if verdict.status is Status.TIMEOUT and self.judge.timeout:

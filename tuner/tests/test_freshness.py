@@ -57,6 +57,7 @@ def is_fresh(project):
     [
         ("__global__", "// Hello.\n__global__", True),
         ("index", "i", True),
+        ("const int index", "using Index = int;\n  const Index index", True),
         ("__global__", "__device__ inline int unused() { return 1; }\n__global__", True),
         ("[32, 64]", "[16, 64]", True),
         ("[32, 64]", "[32]", False),

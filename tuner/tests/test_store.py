@@ -13,6 +13,7 @@ from tuner import Record, Status, Store, Verdict
 from tuner.results.freshness import Freshness
 from tuner.results.records import outcome_of
 from tuner.results.standings import all_standings
+from tuner.results.store import write_records
 from variants import Config, UserError
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -61,6 +62,15 @@ def test_folders_merge_by_copying_and_a_copy_counts_once(tmp_path):
     assert Store(tmp_path / "a").read() == first + second
 
 
+def test_compressed_file_is_read_and_a_cut_one_refused(tmp_path):
+    records, path = [trial(1), trial(2)], tmp_path / "old.jsonl.gz"
+    write_records(path, records)
+    assert Store(tmp_path).read() == records
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(UserError, match=r"Cannot read .*old\.jsonl\.gz"):
+        Store(tmp_path).read()
+
+
 def test_last_record_may_be_cut_anywhere(tmp_path):
     records, path = stored(tmp_path, 1, 2)
     whole = path.read_bytes()
@@ -103,6 +113,7 @@ def test_full_disk_loses_nothing_and_leaves_no_half_line(tmp_path):
         ({"time_us": float("nan")}, "`time_us` cannot be nan"),
         ({"status": "fine"}, "`status` cannot be 'fine'"),
         ({"config": {"TILE": [1]}}, "`config` cannot be"),
+        ({"kind": "stage", "details": {"parts": [{"name": 1}]}}, "at `$.parts[0].name`"),
         ({"batch": 0}, "`batch` is missing"),
         ({"kind": "ceilings", "details": {"memory_bytes": 1}}, "`details` cannot be"),
     ],

@@ -35,6 +35,10 @@ class Ceilings:
     fp16_flops: float | None = None
     read_bytes: float | None = None  # by a kernel that only reads; None in older records
 
+    def __post_init__(self) -> None:
+        if not all(rate is None or rate > 0 for rate in vars(self).values()):
+            raise ValueError("every rate must be above 0")
+
     @property
     def bf16_flops(self) -> float | None:
         """Tensor cores multiply both 16-bit formats at one rate."""

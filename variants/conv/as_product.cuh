@@ -14,7 +14,6 @@ __global__ void pack(real* packed, const real* w) {
 // The tile of this block. Rows change fastest, so blocks that need the same pixels run together.
 __device__ inline int first_row() { return blockIdx.x % (M_PADDED / BLOCK_ROWS) * BLOCK_ROWS; }
 __device__ inline unsigned first_column() { return blockIdx.x / (M_PADDED / BLOCK_ROWS) * BLOCK_COLS; }
-__device__ inline int first_map() { return first_row(); }  // its name in copies of version 0.1's variants
 
 __device__ inline void fetch_weights(Stage& stage, const real* packed, int step) {
   copy_rows<BLOCK_ROWS>(stage.left, packed + (step * DEPTH * M_PADDED + first_row()), M_PADDED);

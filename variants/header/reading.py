@@ -40,8 +40,13 @@ INCLUDE_FOLDER = Path(__file__).parents[1] / "include"
 IMPLIED_BY_USE = ("BIAS", "RELU")  # in a header without `supports`
 
 
-def read_variant(path: Path, name: str, is_built_in: bool, wanted: Operation | None = None) -> Variant:
-    """`wanted` stands in for an operation of the same name, if it was defined in a notebook or a script."""
+def read_variant(
+    path: Path, name: str, is_built_in: bool, wanted: Operation | None = None, may_run: bool = True
+) -> Variant:
+    """`wanted` stands in for an operation of the same name, if it was defined in a notebook or a script.
+
+    Unless `may_run` is set, the variant must be of that operation, and the file that it names is not run.
+    """
     text = read_text(path)
     header = HEADER.search(text)
     if header is None:
@@ -50,17 +55,22 @@ def read_variant(path: Path, name: str, is_built_in: bool, wanted: Operation | N
         )
     lines_above = "\n" * text.count("\n", 0, header.start(1))
     values = _parse(path, lines_above + header[1])
-    folders = [_operation(path, values, wanted).folder] if "op" in values else []
+    folders = [_operation(path, values, wanted, may_run).folder] if "op" in values else []
     table = _with_included(path, values, folders)
-    return _Reader(path, table, _operation(path, table, wanted)).variant(
+    return _Reader(path, table, _operation(path, table, wanted, may_run)).variant(
         name, is_built_in, without_header(text)
     )
 
 
-def _operation(path: Path, values: Mapping[str, Any], wanted: Operation | None) -> Operation:
+def _operation(path: Path, values: Mapping[str, Any], wanted: Operation | None, may_run: bool) -> Operation:
     name = Table(str(path), values, KEYS).get("op", str)
-    if wanted and not wanted.is_built_in and not wanted.path and Path(name).stem == wanted.function.__name__:
+    stems = {
+        Path(each.strip().removesuffix("()")).stem.lower() for each in (name, wanted.name if wanted else "")
+    }
+    if wanted and len(stems) == 1 and not (may_run and (wanted.is_built_in or wanted.path)):
         return wanted
+    if not may_run:
+        raise UserError(f"{path} is now a variant of {name}.")
     try:
         return find_operation(name, path.parent)
     except UserError as error:

@@ -78,14 +78,10 @@ class Body:
         self, path: Path, text: str, shared_folders: list[Path], read: Callable[[Path], str] = read_text
     ) -> None:
         self._path, self._text, self.read = path, text, read
-        self._shared_folders = shared_folders
+        self.folders = shared_folders
         self._find: Callable[[str, Path], tuple[Path, str] | None] = cache(self._find_afresh)
         self._templates = {str(path): text}
         self._places: dict[tuple[str, str], str] = {}
-
-    def read_by(self, read: Callable[[Path], str]) -> "Body":
-        """The same files, with the texts that `read` gives for them."""
-        return Body(self._path, without_header(read(self._path)), self._shared_folders, read)
 
     def lines(self, scope: Mapping[str, Value]) -> list[Line]:
         own = self._expand_jinja(scope) if self._path.suffix == ".j2" else _numbered(self._text, self._path)
@@ -114,7 +110,7 @@ class Body:
                     finished.remove(path)
 
     def _find_afresh(self, name: str, beside: Path) -> tuple[Path, str] | None:
-        path = find_file(name, [beside, *self._shared_folders])
+        path = find_file(name, [beside, *self.folders])
         return (path.resolve(), without_header(self.read(path))) if path else None
 
     def _run_template(self, scope: Mapping[str, Value]) -> str:

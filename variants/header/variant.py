@@ -76,10 +76,6 @@ class Variant:
         return self.operation.name
 
     @property
-    def flags(self) -> frozenset[str]:
-        return self.supports.intersection(self.operation.flags)
-
-    @property
     def first_values(self) -> Config:
         return Config({name: values[0] for name, values in self.params.items()})
 

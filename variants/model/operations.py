@@ -60,10 +60,16 @@ def find_operation(name: str | Operation, beside: Path = Path()) -> Operation:
     raise UserError(f"Unknown operation {name!r}. {suggestion(name, OPERATIONS)} Your own is a .py file.")
 
 
+def loaded_operation(name: str) -> Operation | None:
+    """Returns the built-in operation of this name, or the user's own if this process has been given it."""
+    if own := OWN.get(name):
+        return find_operation(str(own.path)) if own.path and own.path.exists() else own
+    return OPERATIONS.get(name)
+
+
 def known_operation(name: str) -> Operation:
-    """For the name of an operation in hand, which a file of that name in this folder must not replace."""
-    own = OWN.get(name)
-    return find_operation(str(own.path) if own and own.path and own.path.exists() else own or name)
+    """Prefers a loaded operation to a file of the same name in this folder."""
+    return loaded_operation(name) or find_operation(name)
 
 
 def _load(path: Path, text: str) -> Operation:

@@ -64,14 +64,10 @@ class Precision:
             np.float32
         )
 
-    # These three describe the default tensors. A problem's own are `Problem.real`.
+    # These two describe the default tensors. A problem's own are `Problem.real`.
     @property
     def dtype(self) -> type[np.generic]:
         return DTYPES[self.default_dtype].numpy
-
-    @property
-    def c_type(self) -> str:
-        return DTYPES[self.default_dtype].c_type
 
     @property
     def itemsize(self) -> int:

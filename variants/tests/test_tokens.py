@@ -7,7 +7,7 @@ import pytest
 
 from variants import Problem, built_in_variants, render
 from variants.cards import HOPPER
-from variants.header.text import read_text
+from variants.header.text import Body, read_text, without_header
 from variants.header.tokens import tokens
 from variants.model.operations import OPERATIONS
 
@@ -62,9 +62,11 @@ def test_comment_in_every_file_changes_no_hash(op):
         if problem:
             # One that names every derived value, since only those that the code uses are defined.
             comment = f"  // {' '.join(variant.derived)} RELU\n"
-            body = variant.body.read_by(
-                lambda path, note=comment: re.sub(r";\n", f";{note}\n", read_text(path))
-            )
+
+            def read(path, note=comment):
+                return re.sub(r";\n", f";{note}\n", read_text(path))
+
+            body = Body(variant.path, without_header(read(variant.path)), variant.body.folders, read)
             before, after = render(variant, problem), render(replace(variant, body=body), problem)
             assert after.digest == before.digest
             compared += after.text != before.text

@@ -1,19 +1,11 @@
-"""A user's script, written against version 0.1. It runs in a folder that has mine.cu and results/."""
+"""The example in docs/python.md of version 0.1, with a user's copy of a variant."""
 
-from experiments import bench, find_problem, tune
-from tuner import Judge, Plan, Status, Store, check_variants
-from variants import Problem, built_in_variants, load_variant, render
+from experiments import find_problem, tune
+from tuner import Judge, Plan, Status, Store
+from variants import load_variant, render
 
-problem = Problem.parse("conv:C=2,H=9,W=9,M=4,K=3", 1, "fp32")
-mine = load_variant("mine.cu")
-source = render(mine, problem)
-print(problem.shape["K"], problem.tensors["y"].shape, problem.precision.c_type, source.launches[0].args)
-print(built_in_variants("conv")[0].name, find_problem("conv1", 100, "fp64").flops)
-
+problem, mine = find_problem("conv:C=2,H=9,W=9,M=4,K=3"), load_variant("mine.cu.j2")
 with Judge("emulator") as judge:
-    print(judge.check(source).status is Status.OK)
-    findings = check_variants(judge, problem, [load_variant("naive", "conv")])
-    print(next(iter(findings)).verdict.status)
-    row = tune(judge, Store("results"), problem, [mine], Plan(trials=2)).standings.row("mine")
-    print(len(row.trials), max(trial.created for trial in row.trials)[:19])
-    print(bench(judge, Store("results"), find_problem("conv1")).standings.winner.record.variant)
+    assert judge.check(render(mine, problem)).status is Status.OK
+    standings = tune(judge, Store("83d4307"), problem, [mine], Plan(trials=2)).standings
+print(standings.gpu, standings.row("mine").record.status, standings.row("mine").stale)

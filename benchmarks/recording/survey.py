@@ -1,12 +1,9 @@
 """Short sweeps of random layers, for the prior to learn from. Needs a GPU.
 
-python benchmarks/record_survey.py FOLDER [--seconds 300] [--layers 1000] [--variant NAME]
-
 It goes on from the last seed that is recorded, and adds to recorded/survey.jsonl.gz.
-With --variant it takes only the layers to which that one applies, and always tries it.
+Given a variant, it takes only the layers to which that one applies, and always tries it.
 """
 
-import argparse
 import gzip
 import json
 import random
@@ -29,7 +26,7 @@ from tuner.sweep.trials import LiveTrials
 from variants.cards import HOPPER
 from variants.library import variants_of
 
-FILE = Path(__file__).with_name("recorded") / "survey.jsonl.gz"
+FILE = Path(__file__).parents[1] / "recorded" / "survey.jsonl.gz"
 AT_ONCE, DEPTH = 8, 4  # sweeps, and trials of each
 PLAUSIBLE, OTHERS = 2.5, 2  # variants within so many times the best guess, and so many more at random
 GUESSES = 3  # of each variant
@@ -85,28 +82,16 @@ def applies(name: str, seed: int) -> bool:
     return any(v.name == name and not v.why_not(problem, HOPPER) for v in variants_of(problem.operation))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--seconds", type=float, default=300)
-    parser.add_argument("--layers", type=int, default=1000)
-    parser.add_argument("--variant")
-    options = parser.parse_args()
-    deadline = time.time() + options.seconds
+def main(folder: str, variant: str = "", *, seconds: float, layers: int) -> None:
+    deadline = time.time() + seconds
     start = 1 + max((record.details.get("seed", -1) for record in surveyed()), default=-1)
-    suitable = (
-        s for s in range(start, start + MOST_SEEDS) if not options.variant or applies(options.variant, s)
-    )
-    seeds = list(islice(suitable, options.layers))
+    suitable = (s for s in range(start, start + MOST_SEEDS) if not variant or applies(variant, s))
+    seeds = list(islice(suitable, layers))
     with Judge("cuda") as quiet:
-        assert Recorder(quiet, Store(options.folder)).ceilings
-    keep(Store(options.folder).read(["ceilings"]))
+        assert Recorder(quiet, Store(folder)).ceilings
+    keep(Store(folder).read(["ceilings"]))
     with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
-        sweeps = pool.map(partial(sweep, options.folder, deadline, options.variant), seeds)
+        sweeps = pool.map(partial(sweep, Path(folder), deadline, variant), seeds)
         for seed, records in zip(seeds, sweeps, strict=True):
             if records:
                 keep(records, seed=seed)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,9 @@
 """Nsight Compute's counts for the ladder, which prediction.py holds the emulator's to. Needs a GPU.
 
-python benchmarks/record_counters.py
-
 Nsight Compute miscounts the wavefronts of a `cp.async.cg` under the predicate P0. So each kernel is profiled
 twice: as it is, and with its copies in a function that is not inlined, where they need no predicate.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, takewhile
@@ -16,8 +13,9 @@ from prediction_cases import RECORDED, chosen_records
 from tuner import Record
 from tuner.compile import build
 from tuner.devices.cuda.card import cards
-from tuner.results.freshness import Freshness
+from tuner.results.freshness import Freshness, binary_hash
 from tuner.results.records import about
+from tuner.results.store import write_records
 from tuner.timing.counters import metrics_by_launch, run_ncu
 from variants import Source, render
 
@@ -53,10 +51,10 @@ def counted() -> Iterator[Record]:
                 "global_sectors": sum(compiled[name] for name in SECTORS),
             }
             kernel = {"variant": rung.variant, "config": rung.config, "source_hash": source.digest}
+            kernel["binary_hash"] = binary_hash(source)
             machine = {"arch": card.arch.number, "multiprocessors": card.arch.multiprocessors}
             yield Record("counters", card.name, **machine, **about(rung.problem), **kernel, details=details)
 
 
-if __name__ == "__main__":
-    lines = [json.dumps(record.to_json(), separators=(",", ":")) + "\n" for record in counted()]
-    (RECORDED / "counters.jsonl").write_text("".join(lines))
+def main(folder: str) -> None:
+    write_records(RECORDED / "counters.jsonl", list(counted()))

@@ -1,12 +1,11 @@
-"""Records `optimize` beside `torch.compile`: `python benchmarks/record_models.py FOLDER [SECONDS] [PATTERN]`.
+"""Records `optimize` beside `torch.compile`.
 
-Each of the 18 cells is tuned for SECONDS (180). PATTERN picks cells by names like "resnet50 fp16 32". The
+Each of the 18 cells is tuned for `seconds`, and a pattern picks cells by names like "resnet50 fp16 32". The
 peer has frozen weights, every cuDNN algorithm and the better layout, and is the bare replay of a CUDA graph.
 Ours is called as a user calls it, with its copies of the input and the output. It needs torchvision.
 """
 
 import re
-import sys
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import replace
@@ -94,7 +93,7 @@ def record(
 
 
 @torch.no_grad()
-def main(folder: str, seconds: str = "180", pattern: str = "") -> None:
+def main(folder: str, pattern: str = "", *, seconds: float) -> None:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, {seconds} s of tuning for each\n")
     print(
         "| Model | Precision | Batch | Ours µs | `torch.compile` µs | Speedup | Error |\n"
@@ -103,8 +102,4 @@ def main(folder: str, seconds: str = "180", pattern: str = "") -> None:
     )
     for each in MODEL_TARGETS:
         if re.search(pattern, " ".join(map(str, each))):
-            record(folder, float(seconds), *each)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+            record(folder, seconds, *each)

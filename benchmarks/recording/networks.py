@@ -1,11 +1,5 @@
-"""Makes the network measurements in experiments/recorded.
+"""The four networks: sweeps of their kernels, their stages beside PyTorch, and their training."""
 
-python benchmarks/record_networks.py FOLDER sweep      tunes every kernel of the four networks
-python benchmarks/record_networks.py FOLDER profile    times their stages beside PyTorch
-python benchmarks/record_networks.py FOLDER train DATA trains at the slower stages; DATA is the tests' data
-"""
-
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
@@ -92,7 +86,3 @@ def sweep_all(folder: str) -> None:
     with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
         for line in pool.map(sweep, [folder] * len(waiting), waiting):
             print(line, flush=True)
-
-
-if __name__ == "__main__":
-    {"sweep": sweep_all, "profile": profile_all, "train": train_all}[sys.argv[2]](sys.argv[1], *sys.argv[3:])

@@ -1,0 +1,1 @@
+"""The parts of record.py: a module for each kind of measurement."""

@@ -1,0 +1,73 @@
+"""Keeping the shipped records in step with the sources."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from os import cpu_count
+from pathlib import Path
+
+from experiments.recorded import FOLDER, recorded
+from recording.layers import repeat_finals
+from tuner import Record, Store
+from tuner.results.freshness import Freshness, source_hash
+from tuner.results.standings import all_standings
+from tuner.results.store import write_records
+
+FILES = sorted([*FOLDER.glob("*.jsonl.gz"), *Path(__file__).parents[1].glob("recorded/counters.jsonl")])
+
+
+def ship(folder: str, name: str) -> None:
+    file = FOLDER / f"{name}.jsonl.gz"
+    earlier = Store(FOLDER).read_file(file) if file.exists() else []
+    known = {record.created for record in earlier}
+    write_records(file, [*earlier, *(r for r in Store(folder).read() if r.created not in known)])
+
+
+def changed(folder: str = "") -> None:
+    freshness, files = Freshness(), {file: Store(file.parent).read_file(file) for file in FILES}
+    every = [record for records in files.values() for record in records]
+    kernels = [kernel for r in every if r.kind != "trial" for kernel in (r, *r.kernels) if kernel.source_hash]
+    with ThreadPoolExecutor(cpu_count()) as threads:
+        verdicts = list(threads.map(freshness.is_fresh, kernels))
+    stale = [kernel for kernel, is_fresh in zip(kernels, verdicts, strict=True) if not is_fresh]
+    for line in dict.fromkeys(f"{r.kind}: {r.variant} on {r.problem}, {r.precision}" for r in stale):
+        print(line)
+    print(f"{len(stale)} of {len(kernels)} recorded kernels have changed.")
+
+    renewal = _Renewal(freshness, kernels)
+    for file, records in files.items():
+        write_records(file, list(map(renewal.of, records)))
+    if folder:
+        standings = all_standings(recorded("final"), freshness)
+        repeat_finals(folder, (each for each in standings if any(row.stale for row in each.rows)))
+
+
+class _Renewal:
+    """Gives a record today's source hash if its machine code is unchanged."""
+
+    def __init__(self, freshness: Freshness, kernels: Sequence[Record]) -> None:
+        self._freshness = freshness
+        self._finals: dict[tuple[object, ...], list[Record]] = defaultdict(list)
+        for final in (kernel for kernel in kernels if kernel.kind == "final"):
+            self._finals[_subject(final)].append(final)
+
+    def of(self, record: Record) -> Record:
+        if kernels := record.kernels:
+            pairs = zip(record.details["kernels"], kernels, strict=True)
+            renewed = [{**fields, "source_hash": self._source_hash(kernel)} for fields, kernel in pairs]
+            return replace(record, details={**record.details, "kernels": renewed})
+        return replace(record, source_hash=self._source_hash(record)) if record.source_hash else record
+
+    def _source_hash(self, record: Record) -> str:
+        """Trials are too many to compile, so they follow the finals of their variant and problem."""
+        variant = self._freshness.variant_of(record)
+        witnesses = self._finals[_subject(record)] if record.kind == "trial" else [record]
+        if witnesses and all(map(self._freshness.is_fresh, witnesses)) and variant.offers(record.config):
+            today = source_hash(variant, record.problem, variant.in_order(record.config), record.architecture)
+            return today or record.source_hash
+        return record.source_hash
+
+
+def _subject(record: Record) -> tuple[object, ...]:
+    return record.gpu, record.layer, record.batch, record.precision, record.variant
