@@ -10,6 +10,7 @@ from pathlib import Path
 from variants.errors import UserError, option, suggestion
 from variants.expression import Expression
 from variants.header.text import HEADER, Body, Line, is_file, read_bytes
+from variants.header.tokens import without_comments
 from variants.header.variant import Variant
 from variants.model.operations import find_operation
 from variants.model.problem import Problem
@@ -27,7 +28,6 @@ DEFINITION = re.compile(
         (?P<value>[^\s;/](?:[^;/\\]|/(?![/*]))*?) \s*(?:;|//|/\*|$)""",
     re.VERBOSE,
 )
-BLOCK_COMMENT = re.compile(r"//[^\n]*|(/\*.*?\*/)", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ class CourseFile(Variant):
     def _definitions(self) -> dict[Line, str]:
         """The lines that define a macro, or a constant outside any function, each with its name."""
         text = "\n".join(line.text for line in self._lines)
-        code = BLOCK_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text).split("\n")
+        code = without_comments(text, keep_strings=True).split("\n")
         found = ((line, DEFINITION.match(text)) for line, text in zip(self._lines, code, strict=False))
         return {
             line: match["macro"] or match["constant"]

@@ -18,6 +18,9 @@ FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "gcd": math.gcd,
     "min": min,
     "max": max,
+    "resident_blocks": lambda threads, registers, *limits: max(
+        1, min([65536 // (threads * registers), *limits])
+    ),
 }
 
 # No attributes, subscripts or filters, so there is no way from a number to the rest of Python.

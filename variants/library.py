@@ -9,12 +9,12 @@ from pathlib import Path
 from variants.course import is_course_file, read_course_file
 from variants.errors import UserError, option, suggestion
 from variants.header.reading import read_variant
-from variants.header.text import is_file
+from variants.header.text import SUFFIX, is_file
 from variants.header.variant import Variant
 from variants.model.operation import Operation
 from variants.model.operations import OPERATIONS, known_operation
 
-SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
+NUMBER = re.compile(r"^\d_")  # orders the files of a family, and is no part of a variant's name
 
 
 @cache
@@ -26,8 +26,12 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
 
 @cache
 def _built_in_files(op: str) -> dict[str, Path]:
-    paths = _cuda_files(OPERATIONS[op].folder) if op in OPERATIONS else []
-    return {SUFFIX.sub("", path.name): path.resolve() for path in paths}
+    paths = (
+        (path for folder in OPERATIONS[op].folders for path in _cuda_files(folder))
+        if op in OPERATIONS
+        else ()
+    )
+    return dict(sorted((NUMBER.sub("", SUFFIX.sub("", path.name)), path.resolve()) for path in paths))
 
 
 @cache
@@ -84,8 +88,8 @@ def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Vari
     if not is_file(path):
         raise UserError(_not_found(path, op))
     path, name = path.resolve(), SUFFIX.sub("", path.name)
-    if built_in.get(name) == path:
-        return _built_in(op, name)
+    if built_in.get(NUMBER.sub("", name)) == path:
+        return _built_in(op, NUMBER.sub("", name))
     if is_course_file(path):
         file = read_course_file(path)
         return replace(file, name=f"{name} (own)") if file.name in built_in else file

@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 
 from variants.errors import UserError
-from variants.header.text import HEADER, read_text
+from variants.header.text import HEADER, SUFFIX, read_text
 from variants.header.variant import Variant
-from variants.library import SUFFIX
 
 TEMPLATES = Path(__file__).parent / "templates"
+HEADER_NAME = re.compile(r'"(\w+\.(?:cuh|toml)(?:\.j2)?)"')
 
 
 def copy_variant(parent: Variant, target: Path) -> Path:
@@ -25,7 +25,22 @@ def copy_variant(parent: Variant, target: Path) -> Path:
         rest = re.sub(r"(?m)^[ \t]*(idea|parent)\s*=.*\n", "", header[1].lstrip())
         return f"/* kernellab\n{''.join(lines)}{rest}*/"
 
-    return _write_new(path, HEADER.sub(adopt, read_text(parent.path), count=1))
+    _write_new(path, HEADER.sub(adopt, read_text(parent.path), count=1))
+    for header in _private_headers(parent):
+        if not (copy := path.with_name(header.name)).exists():
+            _write_new(copy, read_text(header))
+    return path
+
+
+def _private_headers(variant: Variant) -> list[Path]:
+    """Returns the files that a variant includes from its family. Only the ladder's keep their interface."""
+    family, files = variant.path.parent, [variant.path]
+    if family.name == "ladder" or family not in variant.operation.folders[1:]:
+        return []
+    for file in files:
+        named = (family / name for name in dict.fromkeys(HEADER_NAME.findall(read_text(file))))
+        files += [header for header in named if header.is_file() and header not in files]
+    return files[1:]
 
 
 def write_own_operation(target: Path) -> tuple[Path, Path]:

@@ -15,7 +15,6 @@ from kernellab.export.choice import choose
 from kernellab.export.self_check import self_check_of
 from tuner import Judge, Status
 from tuner.compile import Binary
-from tuner.compile.includes import without_comments
 from tuner.devices.cuda.card import cards, local_architecture
 from tuner.devices.cuda.tensor_maps import data_type
 from tuner.validate.real_size import check_at_any_size
@@ -23,11 +22,11 @@ from variants import Problem, UserError, Variant
 from variants.arguments import pack
 from variants.cards import Architecture
 from variants.header.tensor_map import TensorMap
+from variants.header.tokens import defined_macros
 from variants.model.precision import DTYPES
 from variants.source import COMPILER_OPTIONS, Launch
 
 SEAL = "// Written by kernellab export, which replaces this file only while it has the checksum "
-MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 
@@ -64,7 +63,7 @@ def export_source(
         source=source,
         # They go first, outside the kernel's namespace and out of reach of its macros.
         includes=sorted({*INCLUDE.findall(source.text), *types, "cuda.h" if maps else ""} - {""}),
-        macros=dict.fromkeys(MACRO.findall(without_comments(source.text))),
+        macros=dict.fromkeys(defined_macros(source.text)),
         weights=[tensor.name for tensor in weights],
         absent=[tensor.name for tensor in weights if is_absent(tensor)],
         outputs=[tensor.name for tensor in problem.with_role("output")],

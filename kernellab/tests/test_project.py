@@ -66,5 +66,5 @@ def test_wheel_holds_every_source_file_and_no_test(tmp_path):
         held = {name for name in wheel.namelist() if ".dist-info/" not in name}
     expected = {str(path.relative_to(ROOT)) for package in PACKAGES for path in source_files(package)}
     assert held == expected
-    assert {"variants/conv/naive.cu", "tuner/devices/emulator/runtime/emulator.cpp"} <= held
+    assert {"variants/conv/ladder/1_naive.cu", "tuner/devices/emulator/runtime/emulator.cpp"} <= held
     assert any(name.startswith("experiments/recorded/") and name.endswith(".jsonl.gz") for name in held)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tuner.compile import cuda12
 from variants import Source
+from variants.header.tokens import defined_macros, without_comments
 
 FOLDER = Path(__file__).with_name("include")
 C_LIBRARY = "c_library.h"
@@ -32,7 +33,6 @@ CUB = {
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"](.*)')
 END_OF_BRANCH = re.compile(r"\s*#\s*(?:else|elif|endif)\b[^\\]*")
-NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)  # comments and strings
 
 
 @cache
@@ -64,12 +64,7 @@ def stand_ins() -> dict[str, str]:
 
 def header_macros(source: Source) -> list[str]:
     """The names that the variant's header defines above the code."""
-    return re.findall(r"#define (\w+)", "\n".join(line.text for line in source.lines if not line.number))
-
-
-def without_comments(text: str) -> str:
-    """Strings go too. Every line keeps its number."""
-    return NOT_CODE.sub(lambda skipped: "\n" * skipped[0].count("\n"), text)
+    return defined_macros("\n".join(line.text for line in source.lines if not line.number))
 
 
 def shielded(source: Source, keep_line_numbers: bool = True) -> str:

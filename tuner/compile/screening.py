@@ -2,9 +2,10 @@
 
 import re
 
-from tuner.compile.includes import header_macros, without_comments
+from tuner.compile.includes import header_macros
 from tuner.verdict import Rejected, Status
 from variants import Source
+from variants.header.tokens import without_comments
 from variants.source import FILE_NAME
 
 REFUSED = {

@@ -12,6 +12,7 @@ from tuner.installation import install_command
 from tuner.verdict import Rejected, Status
 from variants import Source
 from variants.course import INTERFACE
+from variants.header.tokens import without_comments
 from variants.source import FILE_NAME
 
 HARNESS = Path(__file__).with_name("harness.cpp")
@@ -25,13 +26,13 @@ CUBLAS_CLASSES = {"fp16": r"cublasHgemm|_16F\b", "tf32": r"CUBLAS_\w*(TF32|TENSO
 
 
 def calls_cublas(source: Source) -> bool:
-    return bool(re.search(r"\bcublas[A-Z]", includes.without_comments(source.text)))
+    return bool(re.search(r"\bcublas[A-Z]", without_comments(source.text)))
 
 
 def precision_of(source: Source, ptx: str) -> str:
     """The class of the narrowest numbers in the PTX, or that it asks of cuBLAS."""
     found = [name for name, sign in CLASSES.items() if re.search(sign, ptx)]
-    code = includes.without_comments(source.text)
+    code = without_comments(source.text)
     return [*found, *(name for name, sign in CUBLAS_CLASSES.items() if re.search(sign, code)), "fp32"][0]
 
 

@@ -36,7 +36,12 @@ HIDDEN_FAULTS = {
         '"PAD == 0"',
     ),
     "flags": ("y[i] = relu", "y[i] = relu && has_bias", f"{TINY},RELU=1 at", "Look at RELU=1:"),
-    "large inputs": ("fmaxf(sum, 0)", "fminf(fmaxf(sum, 0), 20)", "RELU=1", "Right on ordinary data, but not on"),
+    "large inputs": (
+        "fmaxf(sum, 0)",
+        "fminf(fmaxf(sum, 0), 20)",
+        "RELU=1",
+        "Right on ordinary data, but not on",
+    ),
     "small inputs": ("  y[i] =", "  sum += 2e-6f;\n  y[i] =", str(LAYER), "not on small inputs."),
 }
 

@@ -1,4 +1,4 @@
-// One tap of a tile's windows, by TMA. The copy engine does the stride and the padding.
+// One tap of a tile's windows, by TMA. TMA does the stride and the padding.
 #pragma once
 #include "as_pixels.cuh"
 #include "hopper/tma.cuh"

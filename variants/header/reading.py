@@ -37,6 +37,7 @@ MAX_PARAMS = 64
 MAX_VALUES = 10_000
 MAX_DERIVED = 200
 INCLUDE_FOLDER = Path(__file__).parents[1] / "include"
+LIBRARY = (INCLUDE_FOLDER, INCLUDE_FOLDER / "gemm", INCLUDE_FOLDER / "network")
 IMPLIED_BY_USE = ("BIAS", "RELU")  # in a header without `supports`
 
 
@@ -55,7 +56,7 @@ def read_variant(
         )
     lines_above = "\n" * text.count("\n", 0, header.start(1))
     values = _parse(path, lines_above + header[1])
-    folders = [_operation(path, values, wanted, may_run).folder] if "op" in values else []
+    folders = _operation(path, values, wanted, may_run).folders if "op" in values else []
     table = _with_included(path, values, folders)
     return _Reader(path, table, _operation(path, table, wanted, may_run)).variant(
         name, is_built_in, without_header(text)
@@ -84,12 +85,12 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         raise UserError(f'{path}: the header is not TOML: {error}. Lines look like key = "text".') from None
 
 
-def _with_included(path: Path, values: dict[str, Any], own_folder: list[Path]) -> dict[str, Any]:
+def _with_included(path: Path, values: dict[str, Any], own_folders: list[Path]) -> dict[str, Any]:
     """Puts the headers that `include` names before this one: tables merge, and lists grow."""
     top = Table(str(path), values, KEYS)
     parts = []
     for name in map(str, top.listed("include", [])):
-        file = find_file(name, [path.parent, *own_folder, INCLUDE_FOLDER])
+        file = find_file(name, [path.parent, *own_folders, *LIBRARY])
         if file is None:
             raise top.error("include", f"names {name}, which is not there. Put it beside the variant.")
         text = read_text(file)
@@ -172,7 +173,7 @@ class _Reader:
             coarsening=coarsening,
             saving=saving,
             loads={key: self._expression(loads, key, value) for key, value in loads.values.items()},
-            body=Body(self.path, code, [self.operation.folder, INCLUDE_FOLDER]),
+            body=Body(self.path, code, [*self.operation.folders, *LIBRARY]),
         )
 
     def _supports(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Tensor maps: the descriptors by which Hopper's copy engine (TMA) fetches a box of a tensor."""
+"""Tensor maps: the descriptors by which Hopper's TMA fetches a box of a tensor."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class TensorMap:
         return 1 + sum((size - 1) * step for size, step in zip(self.sizes, (1, *self.strides), strict=True))
 
     def objection(self, elements: int, itemsize: int) -> str | None:
-        """What the driver would refuse without saying why, or the copy engine would read out of bounds."""
+        """What the driver would refuse without saying why, or TMA would read out of bounds."""
         rank, row = len(self.sizes), self.box[0] * itemsize
         lengths = (rank - 1, rank, *((2, rank - 2, rank - 2) if self.is_im2col else (rank, 0, 0)))
         if tuple(map(len, (self.strides, self.steps, self.box, self.lower, self.upper))) != lengths:

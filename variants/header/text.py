@@ -22,6 +22,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
+SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 MARK = re.compile("\0([^\0]*):([0-9]+)\0")
 
 
@@ -52,9 +53,15 @@ def is_file(path: Path) -> bool:
 
 
 def find_file(name: str, folders: Iterable[Path]) -> Path | None:
-    """A name that works on Windows or a Mac works here too: with backslashes, or in another case."""
+    """A name that works on Windows or a Mac works here too: with backslashes, or in another case.
+
+    A variant is also found without the number that orders its folder.
+    """
     paths = [folder / name.replace("\\", "/") for folder in folders]
-    return next(filter(is_file, chain(paths, map(_in_any_case, paths))), None)
+    numbered = (
+        path.with_name(f"{n}_{path.name}") for path in paths if SUFFIX.search(name) for n in range(1, 10)
+    )
+    return next(filter(is_file, chain(paths, numbered, map(_in_any_case, paths))), None)
 
 
 def _in_any_case(path: Path) -> Path:

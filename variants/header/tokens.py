@@ -32,3 +32,20 @@ def tokens(text: str) -> tuple[str, ...]:
         elif token:
             found.append(token)
     return tuple(found)
+
+
+def without_comments(text: str, keep_strings: bool = False) -> str:
+    """Returns the code alone. Every line keeps its number."""
+
+    def kept(token: re.Match[str]) -> str:
+        is_code = token[1] and (keep_strings or not token[1].endswith('"'))
+        return token[0] if is_code else "\n" * token[0].count("\n")
+
+    return TOKEN.sub(kept, text)
+
+
+def defined_macros(text: str) -> list[str]:
+    """Returns the name of each `#define`, in order."""
+    found = tokens(text)
+    triples = zip(found, found[1:], found[2:], strict=False)
+    return [name.rstrip("(") for mark, word, name in triples if (mark, word) == ("#", "define")]

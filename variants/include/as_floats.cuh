@@ -1,19 +1,16 @@
 // Vector loads and stores that turn a tensor's elements into floats and back, so that one kernel serves
 // float32, float16 and bfloat16. The header must define REAL_BYTES, BFLOAT, ACTIVATION and RESIDUAL.
 #pragma once
+#include "aligned.cuh"
 #include "epilogue.cuh"
+
+inline namespace kernellab {
 
 #if REAL_BYTES == 8
 using Sum = double;
 #else
 using Sum = float;  // for 16-bit tensors too
 #endif
-
-// COUNT neighbouring values, aligned so that they move in as few instructions as possible.
-template <class Value, int COUNT>
-struct alignas(COUNT * sizeof(Value) < 16 ? COUNT * sizeof(Value) : 16) Aligned {
-  Value at[COUNT];
-};
 
 // Two 16-bit elements travel in one word, the first in its low half.
 #if REAL_BYTES == 2 && BFLOAT
@@ -74,3 +71,5 @@ __device__ inline void write_outputs(real* to, const Sum* sums, const real* resi
   for (int i = 0; i < COUNT; ++i) values[i] = activate<ACTIVATION>(RESIDUAL ? sums[i] + values[i] : sums[i]);
   write_floats<COUNT>(to, values);
 }
+
+}  // namespace kernellab

@@ -1,11 +1,15 @@
 // cp.async: copies from global to shared memory that use no register and do not stall the thread.
 #pragma once
+#include "aligned.cuh"
+#include "shared_address.cuh"
+
+inline namespace kernellab {
 
 // Starts to copy 4, 8 or 16 bytes, or to write zeros if the source is not `valid`.
 template <int BYTES>
 __device__ inline void copy_async(void* to_shared, const void* from_global, bool valid = true) {
 #if __CUDA_ARCH__ >= 800
-  const unsigned to = __cvta_generic_to_shared(to_shared);
+  const unsigned to = shared_address(to_shared);
   const int valid_bytes = valid ? BYTES : 0;
   if constexpr (BYTES == 16)  // only 16-byte copies may go past L1
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from_global), "r"(valid_bytes));
@@ -13,7 +17,7 @@ __device__ inline void copy_async(void* to_shared, const void* from_global, bool
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from_global), "n"(BYTES),
                  "r"(valid_bytes));
 #else  // older cards copy at once
-  struct alignas(BYTES) Words { unsigned at[BYTES / 4]; };
+  using Words = Aligned<unsigned, BYTES / 4>;
   *static_cast<Words*>(to_shared) = valid ? *static_cast<const Words*>(from_global) : Words{};
 #endif
 }
@@ -32,3 +36,5 @@ __device__ inline void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 #endif
 }
+
+}  // namespace kernellab

@@ -1,6 +1,8 @@
 // A bulk copy by Hopper's TMA: one instruction moves a contiguous range while the block computes.
 #pragma once
 
+inline namespace kernellab {
+
 // It lives in shared memory. One thread starts it and waits for it; the others see the data after a barrier.
 struct BulkCopy {
   unsigned long long state;
@@ -23,3 +25,5 @@ struct BulkCopy {
                    : "=r"(done) : "r"(barrier) : "memory");
   }
 };
+
+}  // namespace kernellab

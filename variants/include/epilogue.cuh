@@ -1,6 +1,8 @@
 // The activations that can end a layer, numbered as the shape's ACTIVATION is.
 #pragma once
 
+inline namespace kernellab {
+
 enum Activation { NO_ACTIVATION, ACTIVATE_RELU, ACTIVATE_RELU6, ACTIVATE_SILU, ACTIVATE_HARDSWISH, ACTIVATE_GELU };
 
 // Comparisons rather than fmaxf, which would turn a NaN into 0 and hide it.
@@ -14,3 +16,5 @@ __device__ inline Number activate(Number y) {
   else if constexpr (KIND == ACTIVATE_GELU) return y / 2 * (one + erf(y * Number(0.70710678118654752)));
   else return y;
 }
+
+}  // namespace kernellab

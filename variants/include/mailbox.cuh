@@ -2,6 +2,8 @@
 // every block sends COUNT vectors to every block, and then waits for those sent to it.
 #pragma once
 
+inline namespace kernellab {
+
 // The block's dynamic shared memory. A kernel in a cluster keeps all its shared data here.
 template <class Memory>
 __device__ inline Memory& block_memory() {
@@ -57,3 +59,5 @@ struct Mailbox {
 
   __device__ static unsigned address(const void* shared) { return __cvta_generic_to_shared(shared); }
 };
+
+}  // namespace kernellab

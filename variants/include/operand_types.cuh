@@ -2,8 +2,10 @@
 #pragma once
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include "aligned.cuh"
+#include "mma.cuh"
 
-enum class Operand { fp16, bf16, tf32 };
+inline namespace kernellab {
 
 template <int Bytes, bool IsBfloat>
 constexpr Operand operand_of = Bytes == 4 ? Operand::tf32 : IsBfloat ? Operand::bf16 : Operand::fp16;
@@ -19,11 +21,7 @@ template <Operand Type>
 __device__ inline Stored<Type> round_to(float value) {
   if constexpr (Type == Operand::fp16) return __float2half_rn(value);
   else if constexpr (Type == Operand::bf16) return __float2bfloat16_rn(value);
-  else {
-    unsigned bits;
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-    return __uint_as_float(bits);
-  }
+  else return round_to_tf32(value);
 }
 
 // A tensor's element as an operand. One of 16 bits is one already.
@@ -33,15 +31,9 @@ __device__ inline Stored<Type> as_operand(Value value) {
   else return round_to<Type>(value);
 }
 
-// `Count` neighbouring values, aligned so that they move in as few instructions as possible.
-template <class Value, int Count>
-struct alignas(Count * sizeof(Value) < 16 ? Count * sizeof(Value) : 16) Run {
-  Value at[Count];
-};
-
 // 16 bytes of operands: what one copy moves, and one row of a core matrix.
 template <Operand Type>
-using Piece = Run<Stored<Type>, 16 / sizeof(Stored<Type>)>;
+using Piece = Aligned<Stored<Type>, 16 / sizeof(Stored<Type>)>;
 
 // Rounds `value(0)`, `value(1)`, ...
 template <Operand Type, class Source>
@@ -51,3 +43,5 @@ __device__ inline Piece<Type> piece_of(Source value) {
   for (int i = 0; i < 16 / sizeof(Stored<Type>); ++i) piece.at[i] = round_to<Type>(value(i));
   return piece;
 }
+
+}  // namespace kernellab

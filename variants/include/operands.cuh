@@ -3,6 +3,8 @@
 #pragma once
 #include "mma.cuh"
 
+inline namespace kernellab {
+
 // In tf32x3, the HIGH part of a float is the nearest tf32 number, and the LOW part is what that leaves over.
 constexpr int HIGH = 0, LOW = 1;
 
@@ -42,3 +44,5 @@ __device__ inline void for_each_product(Multiply multiply) {
   if constexpr (OPERAND_PARTS == 2) multiply(LOW, HIGH), multiply(HIGH, LOW);
   multiply(HIGH, HIGH);
 }
+
+}  // namespace kernellab

@@ -1,6 +1,8 @@
 // Reductions over a warp's 32 lanes. Every lane gets the result.
 #pragma once
 
+inline namespace kernellab {
+
 __device__ inline real warp_sum(real value) {
 #pragma unroll
   for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(0xffffffff, value, distance);
@@ -21,3 +23,5 @@ __device__ inline real warp_softmax(real logit, int count) {
   const real power = takes_part ? exp(logit - largest) : 0;
   return power / warp_sum(power);
 }
+
+}  // namespace kernellab

@@ -93,6 +93,12 @@ class Operation:
             else (self.path or Path(self.name)).with_suffix("")
         )
 
+    @cached_property
+    def folders(self) -> list[Path]:
+        """Its folder and, if it is built in, the folder of each family of its variants."""
+        families = {path.parent for path in self.folder.glob("*/[0-9]_*")} if self.is_built_in else ()
+        return [self.folder, *sorted(families)]
+
     @property
     def has_batch(self) -> bool:
         return self.is_built_in or "B" in self.defaults

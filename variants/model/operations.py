@@ -22,7 +22,7 @@ class _BuiltIn(Mapping[str, Operation]):
         self._modules = {
             file.parent.name: ".".join(file.parent.relative_to(ROOT.parent).parts)
             for file in files
-            if any(file.parent.glob("*.cu*"))  # not the folders that only group others
+            if not any(file.parent.glob("*/__init__.py")) and any(file.parent.rglob("*.cu*"))
         }
 
     def __getitem__(self, name: str) -> Operation:

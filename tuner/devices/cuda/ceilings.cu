@@ -57,14 +57,14 @@ __global__ void __launch_bounds__(256) multiply_by_warpgroups(float* out, const 
   pin_registers(sums);
 #pragma unroll 1
   for (int round = 0; round < rounds; round += 8) {
-    begin_products();
+    wgmma_fence();
 #pragma unroll
     for (const auto* slice = operands; slice < operands + 8 * rows; slice += 2 * rows)
       Wgmma<256>::start<type>(sums[0], plain_descriptor<rows>(slice), plain_descriptor<rows>(slice + 64));
-    commit_products();
-    wait_for_products<1>();
+    wgmma_commit();
+    wgmma_wait<1>();
   }
-  wait_for_products<0>();
+  wgmma_wait<0>();
   pin_registers(sums);
   float total = 0;
   for (float sum : sums[0]) total += sum;

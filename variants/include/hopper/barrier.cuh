@@ -1,7 +1,9 @@
-// An mbarrier: a counter in shared memory that both threads and the copy engine signal. A phase ends when all its
+// An mbarrier: a counter in shared memory that both threads and TMA signal. A phase ends when all its
 // arrivals have come, and all the bytes that they announced. Then the next phase begins.
 #pragma once
 #include "shared_address.cuh"
+
+inline namespace kernellab {
 
 struct Barrier {
   unsigned long long state;
@@ -44,3 +46,5 @@ struct Barrier {
 
 // Follows `init`. Other threads may use the barriers after __syncthreads(), and other blocks after sync_cluster().
 __device__ inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+}  // namespace kernellab

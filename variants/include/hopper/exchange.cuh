@@ -6,12 +6,7 @@
 #include "cluster.cuh"
 #include "warp_sums.cuh"
 
-// Stores 16 bytes in block `rank`, whose barrier counts them.
-__device__ inline void send_to_block(int rank, float4* place, const float* four, Barrier& barrier) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
-               ::"r"(address_in_block(place, rank)), "r"(address_in_block(&barrier, rank)), "f"(four[0]), "f"(four[1]),
-               "f"(four[2]), "f"(four[3]) : "memory");
-}
+inline namespace kernellab {
 
 // Block j % Splits adds up the fragments of column j.
 template <int Splits, int Threads, int Down, int Across>
@@ -65,3 +60,5 @@ struct Exchange {
     }
   }
 };
+
+}  // namespace kernellab

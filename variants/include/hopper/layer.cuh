@@ -56,7 +56,7 @@ struct Tile {
 // A branch within a group would make the compiler end the group there, so each count of slices has its own code.
 template <int Slices>
 __device__ inline void start_slices(Sums& sums, unsigned long long weights, unsigned long long pixels) {
-  begin_products();
+  wgmma_fence();
 #pragma unroll
   for (int slice = 0; slice < Slices; ++slice)
 #pragma unroll
@@ -64,7 +64,7 @@ __device__ inline void start_slices(Sums& sums, unsigned long long weights, unsi
       const int row = 2 * slice * BLOCK_CHANNELS + i * (BLOCK_CHANNELS / DOWN);
       Wgmma<BLOCK_PIXELS>::start<OPERAND>(sums.at[i], weights + row, pixels + 2 * slice);
     }
-  commit_products();
+  wgmma_commit();
 }
 
 // Starts one step's products for a warpgroup, and does not wait for them.
@@ -78,7 +78,7 @@ __device__ inline void start_products(Sums& sums, const Stage& stage, int step, 
 // Waits for all products, so that the sums may be read. A loop whose barrier timed out comes here to trap: given a
 // trap within the loop, ptxas 13.0 adds a second wait for it, and may then read the sums ahead of this one.
 __device__ inline void finish_products(Sums& sums, bool timed_out = false) {
-  wait_for_products<0>();
+  wgmma_wait<0>();
   pin_registers(sums.at);
   if (timed_out) __trap();
 }

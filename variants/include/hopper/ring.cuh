@@ -5,6 +5,8 @@
 #include "tma.cuh"
 #include "wgmma.cuh"
 
+inline namespace kernellab {
+
 template <class Stage, int Stages>
 struct Ring {
   Stage stages[Stages];
@@ -45,14 +47,16 @@ struct Ring {
 
 // The first `Warps` of the block run `consumer`, and one thread behind them runs `producer`. Registers are shared out
 // equally, which leaves two warpgroups too few for large tiles. Then the producer has a whole warpgroup, and donates.
-template <int Warps, bool Donates, class Producer, class Consumer>
+template <int Warps, bool UseSetmaxnreg, class Producer, class Consumer>
 __device__ inline void split_roles(Producer producer, Consumer consumer) {
   if (warpgroup() == Warps / 4) {
-    if constexpr (Donates) shrink_registers<40>();
-    if ((!Donates || threadIdx.x / 32 == Warps) && is_elected()) producer();
+    if constexpr (UseSetmaxnreg) shrink_registers<40>();
+    if ((!UseSetmaxnreg || threadIdx.x / 32 == Warps) && is_elected()) producer();
     __syncwarp();
   } else {
-    if constexpr (Donates) grow_registers<232>();
+    if constexpr (UseSetmaxnreg) grow_registers<232>();
     consumer();
   }
 }
+
+}  // namespace kernellab

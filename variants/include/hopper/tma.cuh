@@ -1,7 +1,9 @@
-// The Tensor Memory Accelerator (TMA): one thread asks for a whole tile, and the copy engine works out the addresses,
+// The Tensor Memory Accelerator (TMA): one thread asks for a whole tile, and the hardware works out the addresses,
 // fills what lies outside the tensor with zeros, and counts the bytes off on a barrier.
 #pragma once
 #include "barrier.cuh"
+
+inline namespace kernellab {
 
 // Describes a tensor and the size of its tiles. The header's [tensor_map] makes one.
 struct alignas(64) TensorMap {
@@ -27,7 +29,7 @@ __device__ inline void copy_tile(void* to, const TensorMap& map, int row, int co
                ::"r"(shared_address(to)), "l"(&map), "r"(shared_address(&barrier)), "r"(column), "r"(row) : "memory");
 }
 
-// A tile of the im2col matrix of NHWC images. The first window has its corner at `top` and `left`, and the engine
+// A tile of the im2col matrix of NHWC images. The first window has its corner at `top` and `left`, and TMA
 // steps on from there, across rows and images. Of each window it takes the pixel `down` and `right` of the corner.
 __device__ inline void copy_im2col(void* to, const TensorMap& map, int image, int top, int left, int channel,
                                    unsigned short down, unsigned short right, Barrier& barrier) {
@@ -36,3 +38,5 @@ __device__ inline void copy_im2col(void* to, const TensorMap& map, int image, in
                ::"r"(shared_address(to)), "l"(&map), "r"(shared_address(&barrier)), "r"(channel), "r"(left), "r"(top),
                "r"(image), "h"(right), "h"(down) : "memory");
 }
+
+}  // namespace kernellab

@@ -5,6 +5,8 @@
 #include "shared_address.cuh"
 #include "wgmma_widths.cuh"
 
+inline namespace kernellab {
+
 // A descriptor says where an operand lies. Its unit is a core matrix: 8 rows of 16 bytes.
 __device__ inline unsigned long long descriptor(const void* start, unsigned long long bytes_along_k,
                                                 unsigned long long bytes_to_next_8_rows, unsigned long long swizzle) {
@@ -24,12 +26,12 @@ __device__ inline unsigned long long swizzled_descriptor(const void* start) {
 }
 
 // A group of products stands between these two calls.
-__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-__device__ inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 // Waits for all but the `Pending` newest groups. Only then may their operands be overwritten, or their sums read.
 template <int Pending>
-__device__ inline void wait_for_products() {
+__device__ inline void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
@@ -54,3 +56,5 @@ __device__ inline void sync_warpgroup(int group) { asm volatile("bar.sync %0, 12
 
 // A thread that has stored an operand itself calls this before the barrier, or the tensor cores may not see it.
 __device__ inline void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+}  // namespace kernellab

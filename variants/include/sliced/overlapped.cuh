@@ -7,7 +7,7 @@
 // A barrier for the THREADS that multiply, and any LOADERS that only fill stages.
 __device__ inline void meet_loaders() { asm volatile("bar.sync 1, %0;" ::"n"(THREADS + LOADERS) : "memory"); }
 
-// Weights by the copy engine. One thread starts each step's copy and awaits it. The others see it after the
+// Weights by TMA. One thread starts each step's copy and awaits it. The others see it after the
 // next barrier.
 struct Weights {
   Barrier has_arrived[STAGES];

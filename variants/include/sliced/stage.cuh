@@ -2,9 +2,7 @@
 #pragma once
 #include "async_copy.cuh"
 
-struct alignas(16) Quad {
-  float at[4];
-};
+using Quad = Aligned<float, 4>;
 
 __device__ inline void operator+=(Quad& sum, Quad part) {
 #pragma unroll

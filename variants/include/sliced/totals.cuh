@@ -8,7 +8,7 @@
 #include "epilogue.cuh"
 #include "stage.cuh"
 #if SPLITS > 1
-#include "hopper/exchange.cuh"
+#include "hopper/cluster.cuh"
 #define IN_CLUSTERS __cluster_dims__(SPLITS)
 #else
 #define IN_CLUSTERS
@@ -51,14 +51,14 @@ struct Totals {
       publish_barriers();
     }
     __syncwarp();
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    cluster_arrive_relaxed();
 #endif
   }
 
 #if SPLITS > 1
   template <class SumOf>
   __device__ void send(const Work& work, SumOf sum_of) {
-    asm volatile("barrier.cluster.wait;" ::: "memory");  // for all inboxes to be open, as they have long been
+    cluster_wait();  // for all inboxes to be open, as they have long been
 #pragma unroll
     for (int first = 0; first < TILE_QUADS; first += THREADS) {
       const unsigned quad = first + threadIdx.x;
@@ -90,9 +90,7 @@ struct Totals {
   // `Width` outputs, and `place_of(quad, v)` says where the piece goes that starts with its v-th.
   template <int Width, class SumOf, class PlaceOf>
   __device__ void finish(const Work& work, SumOf sum_of, PlaceOf place_of, float* y, const float* residual) {
-    struct alignas(4 * Width) Piece {
-      float at[Width];
-    };
+    using Piece = Aligned<float, Width>;
     if (BIAS) wait_for_copies<0>();
     __syncthreads();
     send(work, sum_of);

@@ -1,0 +1,109 @@
+// A warp's part of y[pixel][channel], and its way to and from memory.
+//
+// Output channels are the rows of the tensor cores' product and pixels its columns, because the columns may be any
+// multiple of 8. Of each 16 x 8 fragment a lane holds two rows that are 8 apart (mma.cuh). The weights are packed in
+// such an order that all the rows of a lane are neighbouring channels, so one store writes them, with no transposing.
+#pragma once
+#include "epilogue.cuh"
+#include "operand_types.cuh"
+
+inline namespace kernellab {
+
+// The channel that a row of a block's packed weights stands for. The rows are [Down][warps][2][8 groups of lanes].
+template <int BlockChannels, int Down>
+__device__ inline int channel_of_row(int row) {
+  const int fragment = row / (BlockChannels / Down), warp = row % (BlockChannels / Down) / 16;
+  return (warp * 8 + row % 8) * 2 * Down + 2 * fragment + row % 16 / 8;
+}
+
+// y = activation(sum + bias + residual). `Plane` is 1 for NHWC, and the pixels of one image for NCHW.
+template <class Value, int Channels, int Plane, bool HasBias, bool HasResidual, int Kind>
+struct Output {
+  Value* y;
+  const Value *bias, *residual;
+  int pixels;
+
+  static __device__ long long offset(int pixel, int channel) {
+    if constexpr (Plane == 1) return (long long)pixel * Channels + channel;
+    else return size_t(unsigned(pixel) / Plane) * (Channels * Plane) + unsigned(pixel) % Plane + channel * Plane;
+  }
+
+  // Past the edges it repeats the last value, which nobody stores. With no branch, all loads can be in flight at once.
+  template <int Count, int Step>
+  static __device__ void add(Aligned<float, Count>& sum, const Value* channels, int first) {
+    Aligned<Value, Count> run;
+    if constexpr (Step == 1 && Channels % Count == 0) {
+      run = *reinterpret_cast<const decltype(run)*>(channels + min(first, Channels - Count));
+    } else {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) run.at[i] = channels[min(first + i, Channels - 1) * Step];
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) sum.at[i] += float(run.at[i]);
+  }
+
+  template <int Count>
+  __device__ Aligned<float, Count> addends(int pixel, int channel) const {
+    Aligned<float, Count> sum;
+#pragma unroll
+    for (float& each : sum.at) each = -0.f;  // the zero that the compiler may leave out of a sum
+    if constexpr (HasBias) add<Count, 1>(sum, bias, channel);
+    if constexpr (HasResidual) add<Count, Plane>(sum, residual + offset(min(pixel, pixels - 1), 0), channel);
+    return sum;
+  }
+
+  template <int Count>
+  __device__ void store(int pixel, int channel, const Aligned<float, Count>& sum) const {
+    Aligned<Value, Count> run;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) run.at[i] = Value(activate<Kind>(sum.at[i]));
+    Value* first = y + offset(pixel, channel);
+    if constexpr (Plane == 1 && Channels % Count == 0) {
+      if (pixel < pixels && channel < Channels) *reinterpret_cast<decltype(run)*>(first) = run;
+    } else {
+#pragma unroll
+      for (int i = 0; i < Count; ++i)
+        if (pixel < pixels && channel + i < Channels) first[i * Plane] = run.at[i];
+    }
+  }
+};
+
+// Down x Across fragments: 16 * Down channels of 8 * Across pixels.
+template <int Down, int Across>
+struct WarpSums {
+  static constexpr int RUN = 2 * Down;
+  float at[Down][4 * Across] = {};
+  int first_channel, first_pixel;  // of this lane
+
+  WarpSums() = default;
+  __device__ WarpSums(int warp_channel, int warp_pixel)
+      : first_channel(warp_channel + threadIdx.x % 32 / 4 * RUN), first_pixel(warp_pixel + threadIdx.x % 4 * 2) {}
+
+  // A lane has 2 * Across pixels, in pairs.
+  __device__ int pixel(int j) const { return first_pixel + j / 2 * 8 + j % 2; }
+  __device__ float& sum(int i, int j) { return at[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; }
+
+  // The sums start as bias + residual. These loads need no further registers, and overlap the first copies.
+  template <class Out>
+  __device__ void start(const Out& output) {
+#pragma unroll
+    for (int j = 0; j < 2 * Across; ++j) {
+      const auto run = output.template addends<RUN>(pixel(j), first_channel);
+#pragma unroll
+      for (int i = 0; i < RUN; ++i) sum(i, j) = run.at[i];
+    }
+  }
+
+  template <class Out>
+  __device__ void store(const Out& output) {
+#pragma unroll
+    for (int j = 0; j < 2 * Across; ++j) {
+      Aligned<float, RUN> run;
+#pragma unroll
+      for (int i = 0; i < RUN; ++i) run.at[i] = sum(i, j);
+      output.store(pixel(j), first_channel, run);
+    }
+  }
+};
+
+}  // namespace kernellab
