@@ -66,7 +66,7 @@ def chosen_records(freshness: Freshness) -> Iterator[tuple[str, Record]]:
 
 
 def cases(results: Sequence[Path] = ()) -> Iterator[Case]:
-    """Those that ship, and every kernel of the user's that was timed in these results."""
+    """Yields the shipped cases, and every kernel of the user's that was timed in these results."""
     freshness = Freshness()
     yours = [
         ("yours", r) for folder in results for r in Store(folder).read(["trial"]) if r.time_us and r.path

@@ -36,7 +36,7 @@ def convolutions(model: torch.nn.Module, batch: int) -> dict[str, tuple[torch.nn
 
 
 def times_us(module: torch.nn.Module, x: torch.Tensor) -> tuple[float, float]:
-    """In a graph, and eagerly."""
+    """Times it in a graph, and eagerly."""
     eager_us = []
     for _ in range(3):
         torch.cuda.synchronize()

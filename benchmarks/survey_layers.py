@@ -25,7 +25,7 @@ BATCHES = [1, 1, 2, 4, 8, 16, 32, 64, 128, 256]
 
 
 def few_channels(draw: Random) -> tuple[str, int]:
-    """As in a course's network."""
+    """Draws a layer like those of a course's network."""
     side, k = draw.randint(12, 128), draw.choice([3, 3, 5, 5, 7, 7, 9])
     channels, outputs = draw.choice([1, 1, 1, 2, 3, 4, 6, 8, 12]), draw.choice([2, 4, 6, 8, 12, 16, 24, 32])
     sizes = f"C={channels},H={side},W={side},M={outputs}"

@@ -43,6 +43,22 @@ CATALOGUE = (
     Layer("deeplab.dilated", "conv:C=256,H=65,W=65,M=256,K=3,PAD=2,DILATION=2", (8,)),
     Layer("inception.1x7", "conv:C=128,H=17,W=17,M=128,K=1x7,PAD=0x3", (32,)),
     Layer("conformer.depthwise", "conv:C=512,H=1,W=500,M=512,K=1x31,PAD=0x15,GROUPS=512", (32,)),
+    Layer("unet.up", "conv_transpose:C=128,H=56,W=56,M=64,K=2,STRIDE=2", (32,)),
+    Layer("dcgan.up", "conv_transpose:C=256,H=16,W=16,M=128,K=4,STRIDE=2,PAD=1", (128,)),
+)
+GRADIENTS = {"dgrad": "conv_grad_input", "wgrad": "conv_grad_weights"}
+NAMED_LAYERS = (
+    *CATALOGUE,
+    *(
+        Layer(
+            f"{layer.name}.{suffix}",
+            op + layer.shape.removeprefix("conv").replace(",BIAS=1", ""),
+            layer.batches,
+        )
+        for suffix, op in GRADIENTS.items()
+        for layer in CATALOGUE
+        if layer.shape.startswith("conv:")
+    ),
 )
 
 
@@ -60,12 +76,14 @@ def find_problem(
     if text.partition(":")[0].lower().endswith((".py", "()")):
         return Problem.parse(text, batch, precision, "", dtype, layout)
     shape = Problem.parse(text).shape_text if ":" in text else None
-    known = next((entry for entry in CATALOGUE if entry.name == text.lower() or entry.shape == shape), None)
+    known = next(
+        (entry for entry in NAMED_LAYERS if entry.name == text.lower() or entry.shape == shape), None
+    )
     if known or shape:
         batch = batch if batch is not None else known.batches[0] if known else SHAPE_BATCH
         text = known.shape if known and not shape else text
         return Problem.parse(text, batch, precision, known.name if known else "", dtype, layout)
-    hint = suggestion(text, [entry.name for entry in CATALOGUE])
+    hint = suggestion(text, [entry.name for entry in NAMED_LAYERS])
     raise UserError(
         f"Unknown layer {text!r}. {hint}\n`layers` lists them; a shape is written like gemm:K=4096,N=1000."
     )
@@ -73,7 +91,7 @@ def find_problem(
 
 def catalogue_order(problem: Problem) -> tuple[int, str, int, int]:
     """A sort key: the catalogue's layers in its order, then other shapes."""
-    shapes = [*(entry.shape for entry in CATALOGUE), problem.shape_text]
+    shapes = [*(entry.shape for entry in NAMED_LAYERS), problem.shape_text]
     return (
         shapes.index(problem.shape_text),
         problem.layer,

@@ -94,7 +94,7 @@ def _call_own(problem: Problem, peer: Callable[..., Any], tensors: Tensors) -> A
 
 
 def _converting(form: Form, problem: Problem, operands: str) -> Form:
-    """As under `torch.autocast`: weights are converted once, inputs and the output in every run."""
+    """Converts as `torch.autocast` does: weights once, and inputs and the output in every run."""
 
     def converted(tensors: Tensors, role: str) -> Tensors:
         import torch
@@ -212,7 +212,7 @@ class _TorchRun:
         return replayer(graph, (sets, results)), outputs
 
     def _view(self, buffers: Buffers, name: str) -> Any:
-        """By way of bytes, since the array interface has no name for bfloat16."""
+        """Views a buffer by way of bytes, since the array interface has no name for bfloat16."""
         buffer = buffers[name]
         interface = {
             "shape": (buffer.nbytes,),

@@ -53,7 +53,7 @@ class Comparison:
 
     @property
     def explanation(self) -> str:
-        """For a row that does not agree: the likeliest cause that the records show."""
+        """The likeliest cause of a disagreement that the records show."""
         then, now, change = self.then, self.now, self.change
         if self.agrees or now is None or change is None:
             return self.obstacle

@@ -16,7 +16,7 @@ class Target:
     each: float = 0  # the least for any one layer
 
     def problems(self) -> list[Problem]:
-        """In the default layout. A result in either layout counts."""
+        """Returns its layers in the default layout. A result in either layout counts."""
         return [find_problem(layer, batch, self.precision, dtype=self.dtype) for layer, batch in self.layers]
 
 

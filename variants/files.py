@@ -44,7 +44,7 @@ def check_output(path: Path) -> None:
 
 
 def write_output(path: Path, content: bytes) -> None:
-    """After a failure, an older file is as it was."""
+    """Writes a whole file. After a failure, an older file is as it was."""
     with _writing(path):
         if path.is_char_device() or path.is_fifo():  # such as /dev/stdout, which must not be replaced
             path.write_bytes(content)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from variants.borrowing import borrowed
 from variants.course import is_course_file, read_course_file
 from variants.errors import UserError, option, suggestion
 from variants.header.reading import read_variant
@@ -31,12 +32,25 @@ def _built_in_files(op: str) -> dict[str, Path]:
         if op in OPERATIONS
         else ()
     )
-    return dict(sorted((NUMBER.sub("", SUFFIX.sub("", path.name)), path.resolve()) for path in paths))
+    own = {NUMBER.sub("", SUFFIX.sub("", path.name)): path.resolve() for path in paths}
+    lent = _built_in_files(OPERATIONS[op].borrows) if own else {}
+    return dict(sorted((lent | own).items()))
 
 
 @cache
 def _built_in(op: str, name: str) -> Variant:
-    return read_variant(_built_in_files(op)[name], name, is_built_in=True)
+    operation, path = OPERATIONS[op], _built_in_files(op)[name]
+    if path.is_relative_to(operation.folder.resolve()):
+        return read_variant(path, name, is_built_in=True)
+    return borrowed(_built_in(operation.borrows, name), operation)
+
+
+def _as_variant_of(operation: Operation, variant: Variant) -> Variant:
+    """Borrows a user's variant, if it is of an operation that this one borrows from."""
+    if variant.op == operation.name or not operation.borrows:
+        return variant
+    lender = _as_variant_of(OPERATIONS[operation.borrows], variant)
+    return borrowed(lender, operation) if lender.op == operation.borrows else variant
 
 
 def _in_reading_order(variants: Sequence[Variant]) -> tuple[Variant, ...]:
@@ -93,7 +107,7 @@ def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Vari
     if is_course_file(path):
         file = read_course_file(path)
         return replace(file, name=f"{name} (own)") if file.name in built_in else file
-    variant = read_variant(path, name, False, wanted, may_run)
+    variant = _as_variant_of(wanted, read_variant(path, name, False, wanted, may_run))
     is_taken = name in _built_in_files(variant.operation.name)
     return replace(variant, name=f"{name} (own)") if is_taken else variant
 
@@ -101,7 +115,8 @@ def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Vari
 def _not_found(path: Path, op: str) -> str:
     names = [variant.name for variant in built_in_variants(op)]
     if path.suffix or len(path.parts) > 1:
-        return f"There is no file {path}. Give a .cu file{' or one of ' * bool(names)}{', '.join(names)}."
+        others = f" or one of {', '.join(names)}" if names else ""
+        return f"There is no file {path}. Give a .cu file{others}."
     for other in OPERATIONS:
         if other != op and path.name in [variant.name for variant in built_in_variants(other)]:
             return (

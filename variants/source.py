@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -142,6 +142,13 @@ class Source:
         return POSITION.sub(origin, message)
 
 
+@runtime_checkable
+class RendersItself(Protocol):
+    """A variant whose source is more than its header says."""
+
+    def source(self, problem: Problem, config: Config, arch: Architecture) -> Source: ...
+
+
 def render(
     variant: Variant, problem: Problem, config: Config | None = None, arch: Architecture = HOPPER
 ) -> Source:
@@ -150,6 +157,8 @@ def render(
         subject = f"{variant.name} with {config}" if config else variant.name
         raise UserError(f"{subject} does not apply to {problem}: {reason}.")
     config = config or variant.default_config(problem, arch)
+    if isinstance(variant, RendersItself):
+        return variant.source(problem, config, arch)
     if isinstance(variant, CourseFile):
         lines, call = variant.lines(config), course_call(problem)
         return Source(problem, arch, lines, {}, (), (call,), course=True, confined=bool(variant.may_read))

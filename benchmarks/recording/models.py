@@ -26,7 +26,7 @@ from tuner.devices.cuda.card import cards
 
 
 def alive(model: torch.nn.Module, x: torch.Tensor) -> torch.nn.Module:
-    """With BatchNorm statistics from data. With the initial ones, the output hardly depends on the input."""
+    """Sets BatchNorm statistics from data. With the initial ones, the output hardly depends on the input."""
     for norm in model.modules():
         if isinstance(norm, torch.nn.modules.batchnorm._BatchNorm):
             norm.momentum = 1.0

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from os import cpu_count
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from tuner import Record, Store
 from tuner.results.freshness import Freshness, source_hash
 from tuner.results.standings import all_standings
 from tuner.results.store import write_records
+from variants import Variant
 
 FILES = sorted([*FOLDER.glob("*.jsonl.gz"), *Path(__file__).parents[1].glob("recorded/counters.jsonl")])
+_source_hash = cache(source_hash)
 
 
 def ship(folder: str, name: str) -> None:
@@ -63,10 +66,17 @@ class _Renewal:
         """Trials are too many to compile, so they follow the finals of their variant and problem."""
         variant = self._freshness.variant_of(record)
         witnesses = self._finals[_subject(record)] if record.kind == "trial" else [record]
-        if witnesses and all(map(self._freshness.is_fresh, witnesses)) and variant.offers(record.config):
-            today = source_hash(variant, record.problem, variant.in_order(record.config), record.architecture)
-            return today or record.source_hash
-        return record.source_hash
+        if (
+            not all(map(self._freshness.is_fresh, witnesses))
+            or not variant
+            or not variant.offers(record.config)
+        ):
+            return record.source_hash
+        needs_renewal = any(self._today(variant, witness) != witness.source_hash for witness in witnesses)
+        return (needs_renewal and self._today(variant, record)) or record.source_hash
+
+    def _today(self, variant: Variant, record: Record) -> str:
+        return _source_hash(variant, record.problem, variant.in_order(record.config), record.architecture)
 
 
 def _subject(record: Record) -> tuple[object, ...]:

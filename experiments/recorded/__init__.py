@@ -10,5 +10,5 @@ FOLDER = Path(__file__).parent
 
 @cache
 def recorded(*kinds: str) -> list[Record]:
-    """By default of every kind. Most are trials, so leaving those out is much quicker."""
+    """Returns the records of these kinds, or all. Most are trials, so leaving those out is much quicker."""
     return Store(FOLDER).read(kinds)

@@ -16,6 +16,9 @@ LAYERS = [
     "conv:C=8,H=9,W=11,M=8,K=3,GROUPS=8,LAYOUT=nhwc,RESIDUAL=1,GELU=1",
     "conv:C=8,H=9,W=11,M=8,K=3,BIAS=1,RELU=1,LAYOUT=nhwc",
     "conv:C=8,H=9,W=11,M=8,K=1,RESIDUAL=1,RELU=1",
+    "conv_transpose:C=4,H=5,W=6,M=6,K=3,STRIDE=2,OUTPUT_PAD=1x0,GROUPS=2,BIAS=1,SILU=1,LAYOUT=nhwc",
+    "conv_grad_input:C=4,H=9,W=11,M=6,K=2x3,STRIDE=2x1,PAD=0x2,GROUPS=2,LAYOUT=nhwc",
+    "conv_grad_weights:C=4,H=9,W=11,M=6,K=2x3,STRIDE=2x1,DILATION=1x2,GROUPS=2,LAYOUT=nhwc",
     "gemm:K=16,N=24,BIAS=1,RELU=1",
     "gemm:K=7,N=5,BIAS=1",
     "gemm:K=7,N=5,RESIDUAL=1,SILU=1",
@@ -29,7 +32,7 @@ def test_forms_agree_with_the_reference_on_the_cpu(layer, precision, tolerance):
     problem, generator = Problem.parse(layer, 3, precision), np.random.default_rng(0)
     given = problem.with_role("input", "weight")
     arrays = {t.name: 4 * t.scale * generator.standard_normal(t.shape) for t in given}
-    expected = problem.reference(arrays)["y"]
+    expected = problem.reference(arrays)
     forms = [peer.form(problem) for peer in peers_for(problem)]
     forms = [
         f
@@ -39,9 +42,11 @@ def test_forms_agree_with_the_reference_on_the_cpu(layer, precision, tolerance):
     assert len(forms) >= 2
     for form in forms:
         tensors = form.arrange({name: torch.tensor(values).float() for name, values in arrays.items()})
-        got = form.finish(form.run(tensors), tensors).numpy()
-        assert got.dtype == np.float32
-        assert np.linalg.norm(got - expected) < tolerance * np.linalg.norm(expected), form.description
+        got = problem.operation.named_outputs(form.finish(form.run(tensors), tensors))
+        for name, values in expected.items():
+            assert got[name].dtype == torch.float32
+            error = np.linalg.norm(got[name].numpy() - values)
+            assert error < tolerance * np.linalg.norm(values), form.description
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 
 from experiments import bench, find_problem, tune
+from experiments.models import latest_models
 from experiments.recorded import recorded
 from experiments.stages import profiles
 from tuner import Plan, Store
@@ -17,6 +18,12 @@ def test_no_recorded_final_is_stale():
     freshness, finals = Freshness(), [record for record in recorded() if record.kind == "final"]
     assert finals
     assert {(r.workload, r.batch, r.variant) for r in finals if not freshness.is_fresh(r)} == set()
+
+
+def test_no_recorded_model_is_stale():
+    models = latest_models(recorded("model"))
+    assert all(model.kernels for model in models)
+    assert [(m.workload, m.precision, m.batch) for m in models if not Freshness().is_fresh(m)] == []
 
 
 def test_no_recorded_stage_of_a_network_is_stale():

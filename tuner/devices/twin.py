@@ -2,6 +2,7 @@
 
 from variants import Problem
 from variants.header.reading import INCLUDE_FOLDER
+from variants.header.text import Body
 
 
 def twin_code(problem: Problem) -> str | None:
@@ -11,4 +12,5 @@ def twin_code(problem: Problem) -> str | None:
     epilogue = (INCLUDE_FOLDER / "epilogue.cuh").read_text().replace("#pragma once\n", "")
     sizes = "".join(f"#define {name} {size}LL\n" for name, size in problem.shape.items())
     tensors = f"#define NHWC {int(problem.layout == 'nhwc')}\nusing real = {problem.real.c_type};\n"
-    return f"{epilogue}\n{sizes}{tensors}\n{path.read_text()}"
+    code = "\n".join(line.text for line in Body(path, path.read_text(), []).lines({}))
+    return f"{epilogue}\n{sizes}{tensors}\n{code}"

@@ -53,7 +53,7 @@ class Freshness:
         self._changed: set[tuple[Variant, str]] = set()  # with the hour of the trial that showed it
 
     def variant_of(self, record: Record) -> Variant | None:
-        """None if it is gone, or no longer loads."""
+        """Returns a record's variant, or None if it is gone or no longer loads."""
         op = record.layer.partition(":")[0]
         if (op, record.variant) in self._known:
             return self._known[op, record.variant]

@@ -28,7 +28,7 @@ class Standing:
 
     @cached_property
     def trials(self) -> list[Record]:
-        """Those of the code as it is now or, if there is no record of that, all."""
+        """The fresh trials or, if there are none, all of them."""
         every, is_fresh = list(self.every_trial), self.freshness.is_fresh
         # Rendering each is slow. After an edit, an end of the list is stale, or the default has two hashes.
         is_unedited = all(map(is_fresh, every[:1] + every[-1:])) and not _has_two_editions(every)
@@ -41,7 +41,7 @@ class Standing:
 
     @property
     def time_us(self) -> float | None:
-        """None unless the code as it is now has been timed."""
+        """The time, or None if it is stale."""
         return None if self.stale else self.record.time_us
 
 
@@ -110,7 +110,7 @@ def standings_of(records: Iterable[Record], problem: Problem, gpu: str, freshnes
 
 
 def all_standings(records: Sequence[Record], freshness: Freshness) -> Iterator[Standings]:
-    """One for each problem and card. The emulator gets its own only for a problem that no card has timed."""
+    """Yields the standings of each problem and card. The emulator counts only where no card has timed it."""
     groups: dict[tuple[str, int, str], list[Record]] = defaultdict(list)
     for record in records:
         groups[record.layer, record.batch, record.precision].append(record)

@@ -122,7 +122,7 @@ def _line(record: Record) -> bytes:
 
 
 def _in_this_copy(record: Record, folder: Path) -> Record:
-    """Where a project was copied with its results, they speak of the copy's variants."""
+    """Points a record at the copy's variant, if the project was copied with its results."""
     if record.relative_path and (file := folder / record.relative_path).is_file():
         return replace(record, path=str(file.resolve()))
     return record

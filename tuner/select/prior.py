@@ -49,6 +49,7 @@ class Prior:
         arch: Architecture,
         ceilings: Ceilings,
     ) -> Floats:
+        variant, problem = variant.underlying(problem)
         shared = features.of_problem(problem, ceilings)
         rows = [shared | features.of_kernel(variant, problem, config, arch, ceilings) for config in configs]
         doubt: float = UNTRIED / (1 + len(self.good.get(_key(variant), ()))) ** 0.5
@@ -77,7 +78,7 @@ class Prior:
             return sorted((Guess(us, variant, c) for us, c in zip(times, distinct, strict=True)), key=_time)
 
         known = {v: space for v, space in spaces.items() if v.is_built_in}
-        starts = {v: guessed(v, self._starts(v, space)) for v, space in known.items()}
+        starts = {v: guessed(v, self._starts(v.underlying(problem)[0], space)) for v, space in known.items()}
         fastest = min((found[0].time_us for found in starts.values() if found), default=0)
         every = []
         for variant, found in starts.items():

@@ -38,7 +38,7 @@ CASES = [
 @pytest.mark.parametrize(("name", "layer", "changes"), CASES)
 def test_right_where_the_sum_is_divided(judge, name, layer, changes):
     if judge.arch.number != 90:
-        pytest.skip("clusters and the copy engine are Hopper's")
+        pytest.skip("clusters and TMA are Hopper's")
     problem = Problem.parse(f"{layer},BIAS=1,RESIDUAL=1", 2)
     variant = load_variant(name, problem.operation.name)
     verdict = judge.check(

@@ -8,12 +8,40 @@ from variants.conv.windows import Slide, correlate
 from variants.model import epilogue
 from variants.model.operation import operation
 from variants.model.precision import DTYPES, LAYOUTS
-from variants.model.tensor import Array, Tensor
+from variants.model.tensor import Array, Shape, Tensor
 
 TERMS = "C // GROUPS * K_H * K_W"
 IMAGES: dict[str, Any] = {"image": "B", "channel": "C", "row": "H", "column": "W"}
 OUTPUTS: dict[str, Any] = {"image": "B", "output_channel": "M", "row": "H_OUT", "column": "W_OUT"}
 FITS_32_BITS = "< 2**31  # the padded image is too large for the 32-bit rows and columns that kernels count"
+FLOPS = f"2 * B * M * H_OUT * W_OUT * ({TERMS})"
+
+# What a convolution shares with its gradients.
+GEOMETRY: dict[str, Any] = {
+    "sizes": ("C", "H", "W", "M", "K"),
+    "example": {"C": 3, "H": 224, "W": 160, "M": 32, "K": 3},
+    "options": {"STRIDE": 1, "PAD": 0, "DILATION": 1, "GROUPS": 1},
+    "pairs": ("K", "STRIDE", "PAD", "DILATION"),
+    "features": ("DILATION", "GROUPS"),
+    "dtypes": tuple(DTYPES),
+    "layouts": LAYOUTS,
+}
+OUTPUT_SIZES = {
+    "H_OUT": "(H + 2 * PAD_H - DILATION_H * (K_H - 1) - 1) // STRIDE_H + 1",
+    "W_OUT": "(W + 2 * PAD_W - DILATION_W * (K_W - 1) - 1) // STRIDE_W + 1",
+}
+REQUIREMENTS = (
+    "min(H_OUT, W_OUT) >= 1 or DILATION_H * DILATION_W == 1  # the dilated filter does not fit the image",
+    "min(H_OUT, W_OUT) >= 1  # the {K_H}×{K_W} filter is larger than the padded {H}×{W} image",
+    "C % GROUPS == 0 and M % GROUPS == 0  # GROUPS={GROUPS} must divide both C={C} and M={M}",
+    f"max(H + 2 * PAD_H, W + 2 * PAD_W) {FITS_32_BITS}",
+)
+
+
+def slides(shape: Shape) -> tuple[Slide, Slide]:
+    """Returns how the filter moves along the rows, and along the columns."""
+    rows, columns = (Slide(*(shape[f"{name}_{side}"] for name in GEOMETRY["pairs"])) for side in "HW")
+    return rows, columns
 
 
 def mistakes(x: Array, w: Array, bias: Array, residual: Array | None = None) -> dict[str, dict[str, Array]]:
@@ -32,26 +60,10 @@ def mistakes(x: Array, w: Array, bias: Array, residual: Array | None = None) -> 
 
 
 @operation(
-    sizes=("C", "H", "W", "M", "K"),
-    example={"C": 3, "H": 224, "W": 160, "M": 32, "K": 3},
-    options={"STRIDE": 1, "PAD": 0, "DILATION": 1, "GROUPS": 1},
-    pairs=("K", "STRIDE", "PAD", "DILATION"),
-    features=("DILATION", "GROUPS"),
+    **GEOMETRY,
     flags=epilogue.FLAGS,
-    derived={
-        "H_OUT": "(H + 2 * PAD_H - DILATION_H * (K_H - 1) - 1) // STRIDE_H + 1",
-        "W_OUT": "(W + 2 * PAD_W - DILATION_W * (K_W - 1) - 1) // STRIDE_W + 1",
-        **epilogue.DERIVED,
-    },
-    requires=(
-        "min(H_OUT, W_OUT) >= 1 or DILATION_H * DILATION_W == 1  # the dilated filter does not fit the image",
-        "min(H_OUT, W_OUT) >= 1  # the {K_H}×{K_W} filter is larger than the padded {H}×{W} image",
-        "C % GROUPS == 0 and M % GROUPS == 0  # GROUPS={GROUPS} must divide both C={C} and M={M}",
-        f"max(H + 2 * PAD_H, W + 2 * PAD_W) {FITS_32_BITS}",
-        epilogue.ONE_ACTIVATION,
-    ),
-    dtypes=tuple(DTYPES),
-    layouts=LAYOUTS,
+    derived={**OUTPUT_SIZES, **epilogue.DERIVED},
+    requires=(*REQUIREMENTS, epilogue.ONE_ACTIVATION),
     outputs={"y": Tensor(**OUTPUTS)},
     inputs={"x": Tensor(**IMAGES), "residual": Tensor(**OUTPUTS, only_if="RESIDUAL")},
     weights={
@@ -69,7 +81,4 @@ def mistakes(x: Array, w: Array, bias: Array, residual: Array | None = None) -> 
     mistakes=mistakes,
 )
 def conv(x: Array, w: Array, bias: Array, residual: Array | None, **shape: int) -> Array:
-    rows, columns = (
-        Slide(*(shape[f"{name}_{side}"] for name in ("K", "STRIDE", "PAD", "DILATION"))) for side in "HW"
-    )
-    return epilogue.finish(correlate(x, w, bias, rows, columns), residual, shape["ACTIVATION"])
+    return epilogue.finish(correlate(x, w, bias, *slides(shape)), residual, shape["ACTIVATION"])

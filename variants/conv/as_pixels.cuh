@@ -5,6 +5,9 @@ __device__ inline size_t weight_index(int output, int input, int tap) {
   return (size_t(output) * X_CHANNELS + input) * TAPS + tap;
 }
 
+template <class Value>
+__device__ inline float weight_of(const Value* w, int output, int input, int tap) { return float(w[weight_index(output, input, tap)]); }
+
 // The part of x under one pixel of y. Its corner may be in the padding.
 struct Window {
   int image, top, left;

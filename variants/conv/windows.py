@@ -34,9 +34,17 @@ class Slide(NamedTuple):
         every = np.lib.stride_tricks.sliding_window_view(x, dilation * (taps - 1) + 1, axis)
         return every.swapaxes(axis, 0)[::stride, ..., ::dilation].swapaxes(axis, 0)
 
+    def under(self, tap: int, positions: int, length: int) -> tuple[slice, slice]:
+        """Returns the positions at which a tap is inside an image of this length, and its pixels there."""
+        offset = tap * self.dilation - self.pad
+        first = max(0, -(offset // self.stride))
+        count = max(0, min(positions, (length - 1 - offset) // self.stride + 1) - first)
+        start = first * self.stride + offset
+        return slice(first, first + count), slice(start, start + count * self.stride, self.stride)
+
 
 def windows(x: Array, rows: Slide, columns: Slide) -> Iterator[tuple[slice, Array]]:
-    """As [b, c, h, w, p, q]; a few images at a time, since they get copied."""
+    """Yields the windows as [b, c, h, w, p, q], a few images at a time, since they get copied."""
     every = columns.over(rows.over(x, 2), 3)
     step = max(1, WINDOW_ELEMENTS // every[0].size)
     for first in range(0, len(x), step):
@@ -53,3 +61,19 @@ def correlate(x: Array, w: Array, bias: Array, rows: Slide, columns: Slide) -> A
     y = np.concatenate(pieces)
     y += bias[:, None, None]
     return y
+
+
+def scatter(x: Array, w: Array, groups: int, size: tuple[int, int], rows: Slide, columns: Slide) -> Array:
+    """The transpose of `correlate`: each pixel of x adds its filter to a window of an image of this size."""
+    x = np.ascontiguousarray(x.transpose(1, 2, 3, 0))  # so that each addition runs over long stretches
+    _, height, width, images = x.shape
+    y = np.zeros((groups * w.shape[1], *size, images), x.dtype)
+    for p, q in np.ndindex(rows.taps, columns.taps):
+        (down, to_rows), (across, to_columns) = (
+            rows.under(p, height, size[0]),
+            columns.under(q, width, size[1]),
+        )
+        filters, target = w[:, :, p, q].reshape(groups, -1, w.shape[1]), y[:, to_rows, to_columns]
+        pixels = x[:, down, across].reshape(groups, len(x) // groups, target[0].size)
+        target += (filters.swapaxes(1, 2) @ pixels).reshape(target.shape)
+    return y.transpose(3, 0, 1, 2)

@@ -3,6 +3,9 @@
 
 __device__ inline size_t weight_index(int output, int input, int) { return size_t(input) * Y_CHANNELS + output; }
 
+template <class Value>
+__device__ inline float weight_of(const Value* w, int output, int input, int tap) { return float(w[weight_index(output, input, tap)]); }
+
 struct Window {
   int row;
 

@@ -23,7 +23,7 @@ from variants.header.variant import (
     Workspace,
 )
 from variants.model.operation import Operation
-from variants.model.operations import find_operation
+from variants.model.operations import OPERATIONS, find_operation
 from variants.model.precision import DTYPES, INTEGERS, PRECISIONS
 from variants.space import Value
 
@@ -70,7 +70,7 @@ def _operation(path: Path, values: Mapping[str, Any], wanted: Operation | None, 
     }
     if wanted and len(stems) == 1 and not (may_run and (wanted.is_built_in or wanted.path)):
         return wanted
-    if not may_run:
+    if not may_run and name not in OPERATIONS:
         raise UserError(f"{path} is now a variant of {name}.")
     try:
         return find_operation(name, path.parent)
@@ -178,7 +178,8 @@ class _Reader:
 
     def _supports(self) -> set[str]:
         operation = self.operation
-        known = [*[RECTANGULAR] * bool(operation.pairs), *["epilogue"] * bool(operation.flags)]
+        groups = {RECTANGULAR: operation.pairs, "epilogue": operation.flags}
+        known = [name for name, members in groups.items() if members]
         declared = set(self.top.choices("supports", [*known, *operation.features]))
         return declared.union(operation.flags) if "epilogue" in declared else declared
 

@@ -11,6 +11,7 @@ from variants.expression import Expression
 from variants.header.tensor_map import TensorMapRecipe
 from variants.header.text import Body
 from variants.model.operation import Operation
+from variants.model.precision import AS_GOOD, PRECISIONS, Precision
 from variants.model.problem import Problem
 from variants.model.shape import parse_assignments
 from variants.space import Config, Rule, Space, Value
@@ -84,19 +85,20 @@ class Variant:
         return config.keys() == self.params.keys() and all(v in self.params[n] for n, v in config.items())
 
     def in_order(self, config: Config) -> Config:
-        """With the parameters as the header lists them."""
+        """Returns the configuration with its parameters in the order of the header."""
         return Config({name: config[name] for name in self.params})
 
     def scope(self, problem: Problem, config: Mapping[str, Value], arch: Architecture) -> "Scope":
+        precision = self._own_precision(problem) or problem.precision
         machine = {
             "ARCH": arch.number,
             "SHARED_LIMIT": arch.shared_per_block,
             "SMS": arch.multiprocessors,
             "REAL_BYTES": problem.real.itemsize,
-            "OPERAND_BYTES": problem.precision.operand_bytes,
-            "OPERAND_PARTS": problem.precision.operand_parts,
+            "OPERAND_BYTES": precision.operand_bytes,
+            "OPERAND_PARTS": precision.operand_parts,
             "NHWC": int(problem.layout == "nhwc"),
-            "BFLOAT": int(problem.precision.operand == "bf16"),
+            "BFLOAT": int(precision.operand == "bf16"),
         }
         given = {**problem.shape, **problem.operation.scalars, **machine}
         return Scope(self.derived, {**{n: v for n, v in given.items() if n not in self.derived}, **config})
@@ -113,7 +115,7 @@ class Variant:
         return self._spaces[problem, arch]
 
     def default_config(self, problem: Problem, arch: Architecture) -> Config:
-        """For a problem that the variant applies to."""
+        """Returns the first legal configuration. The variant must apply to the problem."""
         return self.space(problem, arch).default() or Config()
 
     def why_not(self, problem: Problem, arch: Architecture, config: Config | None = None) -> str | None:
@@ -144,6 +146,21 @@ class Variant:
             changes[name] = choices[value]
         return default.replace(changes)
 
+    def underlying(self, problem: Problem) -> tuple["Variant", Problem]:
+        """Returns the kernel that runs for a problem, with the problem as that kernel sees it."""
+        precision = self._own_precision(problem) or problem.precision
+        return self, problem if precision is problem.precision else problem.in_form(
+            precision.name, None, problem.layout
+        )
+
+    def _own_precision(self, problem: Problem) -> Precision | None:
+        """Returns the class that it computes in on float32 tensors: the problem's, or else one as good."""
+        if problem.dtype != "float32" or problem.precision.name in self.precisions:
+            return problem.precision if problem.precision.name in self.precisions else None
+        return next(
+            (PRECISIONS[own] for own in self.precisions if own in AS_GOOD[problem.precision.name]), None
+        )
+
     def _undeclared(self, problem: Problem) -> str | None:
         operation = problem.operation
         if operation.name != self.op:
@@ -153,7 +170,7 @@ class Variant:
                 return f"it needs {option('dtype', *self.dtypes)}"
         elif "float32" not in self.dtypes and problem.dtype not in self.dtypes:
             return f"it needs {option('dtype', *self.dtypes)}"
-        elif problem.precision.name not in self.precisions:
+        elif not self._own_precision(problem):
             return f"it needs {option('precision', *self.precisions)}"
         if problem.layout not in self.layouts:
             return f"it needs {option('layout', *self.layouts)}"
@@ -166,7 +183,7 @@ class Variant:
 
     @cached_property
     def _conditions_in_order(self) -> list[Expression]:
-        """Those on the shape alone come first: they are the better explanation."""
+        """The conditions on the shape alone come first, since they are the better explanation."""
         return sorted(self.when, key=lambda condition: bool(self._params_behind(condition)))
 
     def _params_behind(self, expression: Expression) -> frozenset[str]:

@@ -64,6 +64,7 @@ class Operation:
     tolerance: float | None = None  # in relative norm, in place of the precision's
     peer: Function | None = None  # the same function on PyTorch's tensors,
     cupy_peer: Function | None = None  # or on CuPy's arrays
+    borrows: str = ""  # the built-in operation whose variants it runs too: see borrowing.py
     path: Path | None = None  # of a user's own, where it can be loaded from a file
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
@@ -83,7 +84,9 @@ class Operation:
     @cached_property
     def name(self) -> str:
         """A user's own is named by its file or, without one, as in `relu()`."""
-        return self.path.name if self.path else self.function.__name__ + "()" * (not self.is_built_in)
+        if self.path:
+            return self.path.name
+        return self.function.__name__ if self.is_built_in else f"{self.function.__name__}()"
 
     @property
     def folder(self) -> Path:
@@ -105,7 +108,7 @@ class Operation:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Empty for a built-in one, which does not change."""
+        """The hash of a user's reference. It is empty for a built-in one, which does not change."""
         tensors = [(name, role, vars(tensor)) for name, (role, tensor) in self.declared.items()]
         return (
             ""
@@ -162,7 +165,7 @@ class Operation:
         return int(evaluate(self.unread, shape))
 
     def flops(self, shape: Shape) -> int:
-        """Those of the direct method."""
+        """Returns the FLOPs of the direct method."""
         if self.work is None:
             return 2 * self.terms(shape) * self.tensors(shape)[0].size
         return int(evaluate(self.work, shape))
@@ -208,7 +211,7 @@ class Operation:
         return function(**(known if takes_all else {name: known[name] for name in names if name in known}))
 
     def named_outputs(self, result: Any) -> dict[str, Any]:
-        """From a dictionary, a tuple in the order of `outputs`, or the only output."""
+        """Names the outputs in a dictionary, in a tuple in the order of `outputs`, or the only output."""
         if isinstance(result, Mapping):
             return dict(result)
         return dict(zip(self.outputs, result if isinstance(result, tuple) else (result,), strict=False))

@@ -41,7 +41,7 @@ _loaded: dict[tuple[Path, str], tuple[Operation, dict[Path, bytes]]] = {}  # wit
 
 
 def find_operation(name: str | Operation, beside: Path = Path()) -> Operation:
-    """By a built-in name, a path, or the name of a function that this process has defined."""
+    """Finds an operation by a built-in name, a path, or the name of a function of this process."""
     if isinstance(name, Operation):
         return name
     if (name := name.strip()).lower() in OPERATIONS:

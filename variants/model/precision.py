@@ -83,6 +83,14 @@ PRECISIONS: Mapping[str, Precision] = {
     "fp16": Precision("fp16", 2e-3, "fp16", 2),
     "bf16": Precision("bf16", 1.6e-2, "bf16", 2),  # three bits fewer
 }
+# The classes whose kernels each may use too: they are as accurate, and have as wide a range.
+AS_GOOD = {
+    "fp32": (),
+    "tf32x3": ("fp32",),
+    "tf32": ("tf32x3", "fp32"),
+    "fp16": ("tf32", "tf32x3", "fp32"),
+    "bf16": ("tf32", "tf32x3", "fp32"),
+}
 
 
 def precision_order(name: str) -> int:
@@ -97,5 +105,5 @@ def float_limits(dtype: type[np.generic]) -> Any:
 
 
 def numpy_type(dtype: str) -> type[np.generic]:
-    """For a name in DTYPES or INTEGERS."""
+    """Returns the NumPy type of a name in DTYPES or INTEGERS."""
     return DTYPES[dtype].numpy if dtype in DTYPES else np.dtype(dtype).type

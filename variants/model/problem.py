@@ -44,7 +44,7 @@ class Problem:
         layout: str | None = None,
         operation: Operation | None = None,
     ) -> "Problem":
-        """From text like `conv:C=3,H=224,W=160,M=32,K=3,STRIDE=2`. The precision follows the dtype."""
+        """Reads text like `conv:C=3,H=224,W=160,M=32,K=3,STRIDE=2`. The precision follows the dtype."""
         op, _, rest = text.partition(":")
         return _parse(operation or find_operation(op), rest, batch, precision, workload, dtype, layout)
 
@@ -90,7 +90,7 @@ class Problem:
         )
 
     def at_batch(self, batch: int) -> "Problem":
-        """Itself, if the operation has no batch."""
+        """Returns the problem at another batch, or unchanged if the operation has none."""
         rest, batch = self.layer.partition(":")[2], batch if self.operation.has_batch else 1
         return _parse(self.operation, rest, batch, self.precision.name, self.workload)
 
@@ -98,7 +98,7 @@ class Problem:
         return Problem.of(self.operation, self._given(self.shape), precision, "", dtype, layout)
 
     def reshaped(self, shape: Shape) -> "Problem":
-        """Where a pair's own name has changed, it stands for both sides."""
+        """Returns the problem with other sizes. A pair's own name, if changed, stands for both sides."""
         operation = self.operation
         given = self._given(shape)
         for name in operation.pairs:
@@ -123,7 +123,7 @@ class Problem:
 
     @property
     def tolerance(self) -> float:
-        """In relative norm. 16-bit tensors need less, since their operands come already rounded."""
+        """The error allowed in relative norm. 16-bit tensors get less, as their operands come rounded."""
         return self.operation.tolerance or self.precision.tolerance / (2 if self.real.itemsize == 2 else 1)
 
     @cached_property
@@ -158,7 +158,7 @@ class Problem:
 
     @property
     def cost(self) -> int:
-        """For choosing what to emulate: in FLOPs, with an allowance for each element in memory."""
+        """The cost of emulating it, in FLOPs with an allowance for each element in memory."""
         each = 10 if self.operation.is_built_in else 100  # a user's need not declare its FLOPs
         return self.flops + each * sum(tensor.size for tensor in self.tensors.values())
 
@@ -183,7 +183,8 @@ class Problem:
 
     def _has_channels_last(self, name: str) -> bool:
         role, tensor = self.operation.declared[name]
-        return self.layout == "nhwc" and role != "weight" and len(tensor.axes) == 4
+        is_filters = role == "weight" or next(iter(tensor.axes)) == "output channel"
+        return self.layout == "nhwc" and len(tensor.axes) == 4 and not is_filters
 
     def _in_nchw(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         return {n: np.moveaxis(a, 3, 1) if self._has_channels_last(n) else a for n, a in arrays.items()}

@@ -40,13 +40,13 @@ def read_shape(operation: Operation, assignments: Mapping[str, str], context: st
         elif name in operation.pairs and (pair := re.fullmatch(f"({WHOLE})[xX×]({WHOLE})", value)):
             shape.update(zip(operation.sides(name), map(int, pair.groups()), strict=True))
         else:
-            also = " or rows x columns, like 1x7" * (name in operation.pairs)
+            also = " or rows x columns, like 1x7" if name in operation.pairs else ""
             raise UserError(f"{context}: {typed} must be a whole number{also}, not {value!r}.")
     return shape
 
 
 def completed(operation: Operation, given: Shape) -> Shape:
-    """With defaults and derived values. A pair's own name is there only if its sides agree."""
+    """Adds the defaults and derived values. A pair's own name is there only if its sides agree."""
     known = (*operation.sizes, *operation.options)
     for name in given:
         if name not in operation.names or name in operation.derived:

@@ -6,7 +6,7 @@ static Function* driver_function(const char* symbol) {
   return reinterpret_cast<Function*>(found);
 }
 
-// A tensor map for the copy engine. Everything counts elements, and corners make it an im2col map.
+// A tensor map for TMA. Everything counts elements, and corners make it an im2col map.
 template <class Element>
 static cudaError_t encode(CUtensorMap* map, CUtensorMapDataType type, const Element* tensor, size_t reach,
                           std::vector<cuuint64_t> sizes, std::vector<cuuint64_t> strides, std::vector<cuuint32_t> box,

@@ -6,7 +6,7 @@ supports = ["epilogue"]
 define = ["C", "H", "W", "M", "K", "STRIDE", "PAD", "H_OUT", "W_OUT", "BIAS", "RESIDUAL", "ACTIVATION"]
 coarsening = "TILE_W * TILE_M"
 when = [
-  "ARCH == 90  # the weights come by Hopper's copy engine",
+  "ARCH == 90  # the weights come by Hopper's TMA",
   "B * max(C * (H + 2 * PAD) * (W + 2 * PAD), M * H_OUT * W_OUT) < 2**30  # offsets are 32-bit",
   "K >= 3 and STRIDE <= K <= 16 and C <= 8  # all of a block's operands lie in shared memory at once",
   "BLOCKS <= 8 * SMS  # with more, the card is full without slices",

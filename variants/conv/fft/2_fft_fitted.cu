@@ -8,7 +8,7 @@ supports = ["epilogue"]
 include = ["tile_product.toml"]
 define = ["C", "H", "W", "M", "K", "PAD", "H_OUT", "W_OUT", "RELU", "RESIDUAL", "ACTIVATION"]
 when = [
-  "STRIDE == 1 and K >= 3  # the transforms compute every position, and a smaller filter has nothing to save",
+  "STRIDE == 1 and K >= 2  # the transforms compute every position, and a single tap has nothing to save",
   "C >= 7  # only many channels repay the transforms",
   "EXTENT <= 32  # an image and its padding on one side must fit in one transform of 32 x 32",
   # Every plane pays for the padding, so tiles must fit the GEMM. The smallest are for small GEMMs only.

@@ -58,6 +58,35 @@ __device__ __forceinline__ void for_each_factor(const real* __restrict__ w, int 
   }
 }
 
+// Returns this thread's column of one picture's spectrum, once the copies that fill `inputs` have arrived.
+template <int ROWS, int WIDTH>
+__device__ __forceinline__ Line<SIDE> transform_pictures(Picture<ROWS, WIDTH>* inputs) {
+  using Input = Picture<ROWS, WIDTH>;
+  commit_copies();
+  wait_for_copies<0>();
+  __syncthreads();
+
+  const int image = threadIdx.x % IMAGES, pair = threadIdx.x / IMAGES;
+  Input& picture = inputs[image];
+  if (pair < Input::PAIRS) {
+    Line<SIDE> rows = {};
+#pragma unroll
+    for (int s = 0; s < WIDTH; ++s) rows.at[s] = picture.pairs[pair][s];
+    rows = separate(fft<FORWARD>(rows));
+#pragma unroll
+    for (int s = 0; s < SIDE; ++s) picture.pairs[pair][s] = rows.at[s];
+  }
+  __syncthreads();
+
+  const int v = threadIdx.x / IMAGES;
+  Line<SIDE> column = {};
+#pragma unroll
+  for (int r = 0; r < ROWS; ++r) column.at[r] = picture.frequency(r, v);
+  column = fft<FORWARD>(column);
+  if (v == 0) column = separate(column);
+  return column;
+}
+
 // Returns this thread's column of one image's spectrum. Neighbouring threads move neighbouring pixels, but transform
 // the same line of neighbouring images, so both x and the spectra are met in the order that they lie in memory.
 __device__ __forceinline__ Line<SIDE> forward_column(const real* __restrict__ x, int B) {
@@ -70,29 +99,7 @@ __device__ __forceinline__ Line<SIDE> forward_column(const real* __restrict__ x,
     for (int b = 0; b < IMAGES; ++b)
       copy_async<sizeof(real)>(&inputs[b].pixel(i), from + b * C * H * W, i < H * W && first + b < B && c < C);
   }
-  commit_copies();
-  wait_for_copies<0>();
-  __syncthreads();
-
-  const int image = threadIdx.x % IMAGES, pair = threadIdx.x / IMAGES;
-  Input& picture = inputs[image];
-  if (pair < Input::PAIRS) {
-    Line<SIDE> rows = {};
-#pragma unroll
-    for (int s = 0; s < W; ++s) rows.at[s] = picture.pairs[pair][s];
-    rows = separate(fft<FORWARD>(rows));
-#pragma unroll
-    for (int s = 0; s < SIDE; ++s) picture.pairs[pair][s] = rows.at[s];
-  }
-  __syncthreads();
-
-  const int v = threadIdx.x / IMAGES;
-  Line<SIDE> column = {};
-#pragma unroll
-  for (int r = 0; r < H; ++r) column.at[r] = picture.frequency(r, v);
-  column = fft<FORWARD>(column);
-  if (v == 0) column = separate(column);
-  return column;
+  return transform_pictures(inputs);
 }
 
 using Output = Picture<H_OUT, W_OUT>;

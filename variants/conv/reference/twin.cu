@@ -1,11 +1,7 @@
 // The float64 reference on the GPU, for sizes that NumPy would take too long over.
 // The shape's names, NHWC, the type `real` and `activate` are defined above this text.
 
-using Index = long long;
-
-__device__ Index place(Index b, Index c, Index i, Index j, Index channels, Index rows, Index columns) {
-  return NHWC ? ((b * rows + i) * columns + j) * channels + c : ((b * channels + c) * rows + i) * columns + j;
-}
+#include "place.cuh"
 
 extern "C" __global__ void reference(double* y, const real* x, const real* residual, const real* w,
                                      const real* bias) {

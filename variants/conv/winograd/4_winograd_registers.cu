@@ -132,13 +132,18 @@ conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict
 #pragma unroll
   for (int i = 0; i < C * SPAN; ++i) points[i / SPAN][i % SPAN] = to_points(points[i / SPAN][i % SPAN]);
 
+#ifndef POOL  // which conv_pool defines, with its write_pooled
   y += b * (M * H_OUT * W_OUT) + (top * W_OUT + left);
+#endif
   constexpr int at_once = UNROLL_M;
 #pragma unroll at_once
   for (int m = 0; m < M; ++m) {
     Line<TILE_H> outputs[TILE_W];
     convolve(outputs, points, m);
     const float shift = BIAS ? bias[m] : -0.0f;  // adding -0 is free
+#ifdef POOL
+    if (wanted == tile) write_pooled(y + (b * M + m) * (H_POOLED * W_POOLED), outputs, top, left, shift);
+#else
 #pragma unroll
     for (int r = 0; r < TILE_H; ++r)
 #pragma unroll
@@ -149,5 +154,6 @@ conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict
         if (wanted == tile && (H_OUT % TILE_H == 0 || top + r < H_OUT) && (W_OUT % TILE_W == 0 || left + s < W_OUT))
           write_row(y + (m * H_OUT + r) * W_OUT + s, row);
       }
+#endif
   }
 }

@@ -195,6 +195,15 @@ __device__ inline void write_outputs(float* y, const Sums& sums, const float* bi
   }
 }
 
+#ifndef BAND_RUN  // conv_pool has its own, and gives a block several bands in a row
+#define BAND_RUN 1
+struct Writer {
+  __device__ void write(float* y, const Sums& sums, const float* bias, unsigned band) { write_outputs(y, sums, bias, band); }
+};
+#endif
+
+__device__ inline unsigned after(unsigned band) { return (band + 1) % BAND_RUN ? band + 1 : band + gridDim.x * BAND_RUN - (BAND_RUN - 1); }
+
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
      const float* __restrict__ bias, unsigned bands) {
@@ -211,19 +220,22 @@ conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict
     for (int i = 0; i < PIECES_EACH; ++i)
       if (threadIdx.x + i * THREADS < PIECES) pieces[i].transform(points);
   };
-  read_inputs(blockIdx.x);
+  const unsigned first_band = blockIdx.x * BAND_RUN;
+  if (BAND_RUN > 1 && first_band >= bands) return;
+  read_inputs(first_band);
 
   Weights weights;
 #pragma unroll
   for (int i = 0; i < C * K; ++i) weights[i / K][i % K] = load<TILE_M>(packed + (i * THREADS + threadIdx.x) * TILE_M);
 
+  Writer writer;
 #pragma unroll 1
-  for (unsigned band = blockIdx.x; band < bands; band += gridDim.x) {
+  for (unsigned band = first_band; band < bands; band = after(band)) {
     transform_inputs();
-    if (band + gridDim.x < bands) read_inputs(band + gridDim.x);
+    if (after(band) < bands) read_inputs(after(band));
     __syncthreads();  // the points are whole, and the last band's sums have been read
     if (ROW_THREADS == THREADS || threadIdx.x < ROW_THREADS) convolve_row(sums, points, weights, Role());
     __syncthreads();  // the sums are whole, and the points have been read
-    write_outputs(y, sums, bias, band);
+    writer.write(y, sums, bias, band);
   }
 }

@@ -1,29 +1,7 @@
 // Implicit GEMM for Turing, Ampere and Ada. Both operands lie in shared memory as the tensor cores want them, so they
 // get there by copies of 16 bytes, called pieces, and from there into fragments by ldmatrix, 512 bytes at a time.
 #pragma once
-#include "async_copy.cuh"
-#include "fragments.cuh"
-#include "tensor_layer.cuh"
-
-constexpr int PIECES = DEPTH / 16, TAP_PIECES = PIXEL_BYTES / 16;  // of a step, and of a tap
-constexpr int WARPS_DOWN = BLOCK_CHANNELS / (16 * DOWN);
-using Sums = WarpSums<DOWN, ACROSS>;
-
-struct Stage {
-  uint4 weights[PIECES][BLOCK_CHANNELS];
-  uint4 pixels[BLOCK_PIXELS][PIECES + 1];  // one more puts 8 rows in different banks
-};
-
-__global__ void pack(float* packed, const real* w) { pack_weights<BLOCK_CHANNELS, DOWN, TAP_PIECES, STEPS * PIECES>(packed, w); }
-
-// The packed weights were rounded to tf32, and so was a reordered x. Otherwise that is left to do here.
-template <int Count>
-__device__ inline void round_words(unsigned (&words)[Count]) {
-  if constexpr (OPERAND == Operand::tf32 && !REORDERS) {
-#pragma unroll
-    for (unsigned& word : words) word = __float_as_uint(round_to<OPERAND>(__uint_as_float(word)));
-  }
-}
+#include "ldmatrix_stage.cuh"
 
 __device__ inline void multiply(Sums& sums, const Stage& stage, int warp_down, int warp_across) {
   const int lane = threadIdx.x % 32;

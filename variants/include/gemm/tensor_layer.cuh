@@ -5,10 +5,9 @@
 // `reorder` first, which is part of the time.
 #pragma once
 #include "as_pixels.cuh"
-#include "warp_sums.cuh"
+#include "layer_output.cuh"
 
 constexpr Operand OPERAND = operand_of<OPERAND_BYTES, BFLOAT>;
-using LayerOutput = Output<real, Y_CHANNELS, Y_PLANE, BIAS, RESIDUAL, ACTIVATION>;
 
 // Two neighbouring threads fill a 32-byte sector, so a warp reads 16 neighbouring pixels. They do up to four sectors.
 __global__ void reorder(float* __restrict__ reordered, const real* __restrict__ x, int pixels) {
@@ -37,6 +36,6 @@ __device__ inline void pack_weights(float* packed, const real* w) {
   const int output = blockIdx.x / Pieces * BlockChannels + channel_of_row<BlockChannels, Down>(threadIdx.x);
   reinterpret_cast<Piece<OPERAND>*>(packed)[index] = piece_of<OPERAND>([&](int i) {
     const int input = piece % TapPieces * (16 / OPERAND_BYTES) + i;
-    return output < Y_CHANNELS && input < X_CHANNELS && tap < TAPS ? float(w[weight_index(output, input, tap)]) : 0;
+    return output < Y_CHANNELS && input < X_CHANNELS && tap < TAPS ? weight_of(w, output, input, tap) : 0;
   });
 }

@@ -47,4 +47,7 @@ struct Barrier {
 // Follows `init`. Other threads may use the barriers after __syncthreads(), and other blocks after sync_cluster().
 __device__ inline void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
+// A thread calls this after its own stores to shared memory, or TMA and wgmma may not see them.
+__device__ inline void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 }  // namespace kernellab

@@ -2,7 +2,7 @@
 // tensor cores read both operands from shared memory by themselves. One instruction takes a slice: 32 bytes along k.
 // Each warp holds 16 rows of the sums, as Width / 8 of the fragments that mma.cuh shows.
 #pragma once
-#include "shared_address.cuh"
+#include "barrier.cuh"
 #include "wgmma_widths.cuh"
 
 inline namespace kernellab {
@@ -53,8 +53,5 @@ __device__ inline int warpgroup() { return __shfl_sync(~0u, threadIdx.x / 128, 0
 
 // __syncthreads() for one warpgroup.
 __device__ inline void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
-
-// A thread that has stored an operand itself calls this before the barrier, or the tensor cores may not see it.
-__device__ inline void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 }  // namespace kernellab

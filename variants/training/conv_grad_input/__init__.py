@@ -1,21 +1,27 @@
-"""The gradient at the input of a convolution."""
+"""The gradient at the input of a convolution. Its shape is that of the forward layer."""
 
-import numpy as np
-
-from variants.conv import IMAGES, OUTPUTS
-from variants.conv.square import FILTERS, square
+from variants.conv import FLOPS, GEOMETRY, IMAGES, OUTPUT_SIZES, OUTPUTS, REQUIREMENTS, slides
+from variants.conv.windows import scatter
+from variants.model.operation import operation
 from variants.model.tensor import Array, Tensor
 
+TERMS = "M // GROUPS * ceil_div(K_H, STRIDE_H) * ceil_div(K_W, STRIDE_W)"
 
-@square(
-    outputs={"dx": Tensor(**IMAGES)}, inputs={"dy": Tensor(**OUTPUTS), "w": FILTERS}, products="M * K * K"
+
+@operation(
+    **GEOMETRY,
+    derived=OUTPUT_SIZES,
+    requires=REQUIREMENTS,
+    outputs={"dx": Tensor(**IMAGES)},
+    inputs={"dy": Tensor(**OUTPUTS)},
+    weights={
+        "w": Tensor(
+            output_channel="M", channel="C // GROUPS", row="K_H", column="K_W", scale=f"({TERMS}) ** -0.5"
+        )
+    },
+    products=TERMS,
+    flops=FLOPS,
+    borrows="conv_transpose",
 )
-def conv_grad_input(dy: Array, w: Array, C: int, H: int, W: int, K: int, STRIDE: int, PAD: int) -> Array:
-    # With the images last, each addition runs over long stretches of memory.
-    dy = np.ascontiguousarray(dy.transpose(1, 2, 3, 0))
-    _, rows, columns, images = dy.shape
-    padded = np.zeros((C, H + 2 * PAD, W + 2 * PAD, images), dy.dtype)
-    for p, q in np.ndindex(K, K):
-        under_tap = padded[:, p::STRIDE, q::STRIDE][:, :rows, :columns]
-        under_tap += np.tensordot(w[:, :, p, q], dy, (0, 0))
-    return padded[:, PAD : PAD + H, PAD : PAD + W].transpose(3, 0, 1, 2)
+def conv_grad_input(dy: Array, w: Array, **shape: int) -> Array:
+    return scatter(dy, w, shape["GROUPS"], (shape["H"], shape["W"]), *slides(shape))
