@@ -15,7 +15,7 @@ from torch import nn
 
 from kernellab import optimize
 from kernellab.pytorch.agreement import distance
-from kernellab.pytorch.timing import wall_us
+from kernellab.pytorch.build import wall_us
 from tuner.devices.cuda.card import cards
 
 BATCH, MOST_ERROR = 8, 0.01

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
-from itertools import pairwise
 from operator import itemgetter
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,6 +20,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tuner.devices.program import Buffers
+from tuner.runtime.driver import STREAM, setting
+from tuner.timing import graphs
 from tuner.timing.peer import Peer
 from variants import Problem, UserError
 from variants.errors import blaming_own_code
@@ -145,23 +146,32 @@ def replayer(graph: Any, tensors: object) -> Callable[[], None]:
 
 
 @contextmanager
-def _tf32(torch: Any, is_on: bool) -> Iterator[None]:
-    """The setting belongs to the whole process, so it is off again afterwards. A graph keeps its kernels."""
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = is_on
+def using_tf32(torch: Any, is_on: bool) -> Iterator[None]:
+    """The setting belongs to the whole process, so it is put back afterwards. A graph keeps its kernels."""
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    before = cudnn.allow_tf32, matmul.allow_tf32
+    cudnn.allow_tf32 = matmul.allow_tf32 = is_on
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        cudnn.allow_tf32, matmul.allow_tf32 = before
 
 
-def replay_us(torch: Any, graph: Any, samples: int = 1) -> float:
-    """The least of so many replays. An untimed one goes first, and keeps the device busy while they queue."""
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]
-    for event in events:
-        graph.replay()
-        event.record()
-    events[-1].synchronize()
-    return 1000 * float(min(start.elapsed_time(stop) for start, stop in pairwise(events)))
+def as_tensor(buffer: Any, shape: Sequence[int]) -> Any:
+    """Returns a PyTorch tensor over a buffer's memory, by way of bytes, since NumPy lacks bfloat16."""
+    import torch
+
+    if hasattr(buffer, "array"):  # on the emulator
+        raw = torch.from_numpy(buffer.array.view(np.uint8))
+    else:
+        interface = {
+            "shape": (buffer.nbytes,),
+            "typestr": "|u1",
+            "data": (buffer.address, False),
+            "version": 2,
+        }
+        raw = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface))
+    return raw.view(getattr(torch, np.dtype(buffer.dtype).name)).view(shape)
 
 
 def _in_new_thread(work: Callable[[], T]) -> T:
@@ -192,10 +202,12 @@ class _TorchRun:
                 for index in range(runs):
                     results[index % len(sets)] = form.run(sets[index % len(sets)])
 
-            with torch.cuda.stream(stream), _tf32(torch, self._allows_tf32):
+            with torch.cuda.stream(stream), using_tf32(torch, self._allows_tf32):
                 form.run(sets[0])  # the library chooses its algorithm now
                 graph = torch_graph(torch, work)
-                return replay_us(torch, graph), graph, results
+                with setting(STREAM, stream.cuda_stream):
+                    graphs.sample(None, [replay := graphs.Replay(graph.replay)], graphs.Mode.WARM)
+                return replay.samples_us[0], graph, results
 
         # cuDNN times each algorithm once, launch and all, which is noisy on a short layer. PyTorch keeps
         # the choice for each thread, so a new thread searches anew.
@@ -212,17 +224,7 @@ class _TorchRun:
         return replayer(graph, (sets, results)), outputs
 
     def _view(self, buffers: Buffers, name: str) -> Any:
-        """Views a buffer by way of bytes, since the array interface has no name for bfloat16."""
-        buffer = buffers[name]
-        interface = {
-            "shape": (buffer.nbytes,),
-            "typestr": "|u1",
-            "data": (buffer.address, False),
-            "version": 2,
-        }
-        raw = self._torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
-        dtype = getattr(self._torch, np.dtype(buffer.dtype).name)
-        return raw.view(dtype).view(self._problem.tensors[name].shape)
+        return as_tensor(buffers[name], self._problem.tensors[name].shape)
 
 
 class _CupyRun:
@@ -233,8 +235,6 @@ class _CupyRun:
 
     def capture(self, copies: Sequence[Any], runs: int) -> tuple[Callable[[], None], Callable[[], Buffers]]:
         import cupy
-
-        from tuner.timing import graphs
 
         problem, results = self._problem, {}
         sets = [{n: buffers[n].as_array(t.shape) for n, t in problem.tensors.items()} for buffers in copies]
@@ -249,7 +249,7 @@ class _CupyRun:
 
         for index in range(2 * len(sets)):  # compiles, and fills the pool, which a capture cannot do
             run(index)
-        replay = graphs.capture(self._gpu, run, runs)
+        replay = graphs.capture(run, runs)
 
         def outputs() -> Buffers:
             named = problem.operation.named_outputs(results[0])

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     from kernellab.notebook import load_ipython_extension
     from kernellab.one_call import tune
     from kernellab.pytorch.conv2d import replace_conv2d
-    from kernellab.pytorch.model import optimize
+    from kernellab.pytorch.model import load, optimize
     from variants import Operation, Tensor, UserError
     from variants.model.operation import operation
 
 __all__ = [
     "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "calibrate", "check", "doctor",
-    "emulate", "estimate", "export", "export_source", "generate", "grade", "infer", "layers",
+    "emulate", "estimate", "export", "export_source", "generate", "grade", "infer", "layers", "load",
     "load_ipython_extension", "new", "operation", "optimize", "predict", "profile", "replace_conv2d",
     "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer", "variants",
 ]  # fmt: skip
@@ -39,6 +39,7 @@ _MODULES = {
     "TunedLayer": "kernellab.export.layer",
     "UserError": "variants",
     "export_source": "kernellab.export.cuda_file",
+    "load": "kernellab.pytorch.model",
     "load_ipython_extension": "kernellab.notebook",
     "operation": "variants.model.operation",
     "optimize": "kernellab.pytorch.model",

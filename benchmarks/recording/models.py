@@ -19,8 +19,8 @@ from experiments.peers import replayer
 from experiments.targets import MODEL_TARGETS
 from kernellab import optimize
 from kernellab.pytorch.agreement import distance
+from kernellab.pytorch.build import wall_us
 from kernellab.pytorch.layers import MEMORY_FORMATS
-from kernellab.pytorch.timing import wall_us
 from tuner import Store
 from tuner.devices.cuda.card import cards
 

@@ -17,6 +17,7 @@ from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card, cards
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
+from tuner.timing import graphs
 from tuner.verdict import Rejected
 from variants import UserError, Variant
 from variants.errors import option
@@ -116,7 +117,7 @@ class Backend:
         programs = cache(lambda: [Program(self.device, kernel.binary) for kernel in kernels])
         return lambda: KernelExecutor(self.device, schedule, programs(), given, steps)
 
-    def runner(self, executor: Executor, stage: str, first_call: int = 0) -> Callable[[], None]:
+    def runner(self, executor: Executor, stage: str, first_call: int = 0) -> Callable[[], object]:
         """Runs all the executor's steps: as one graph, at the stages that have one."""
 
         def launch_each() -> None:
@@ -125,9 +126,7 @@ class Backend:
 
         if not self.gpu or stage not in GRAPH_STAGES:
             return launch_each
-        from tuner.timing.graphs import capture
-
-        return capture(self.gpu, lambda _: launch_each(), 1).launch
+        return graphs.capture(lambda _: launch_each(), 1).launch
 
     @contextmanager
     def reserved(self) -> Iterator[None]:

@@ -1,37 +1,22 @@
 """Timing networks and their parts."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from experiments.networks.executors import Executor, KernelExecutor
-from tuner.verdict import Timing
+from tuner.timing import graphs
+from tuner.timing.graphs import Replay
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
-    from tuner.timing.graphs import Replay
 
-SAMPLES = 9
-HOST_BUDGET_US = 300_000
 PART_RUNS = 32
-
-
-def by_host_clock(work: Callable[[], object], runs: int = 1) -> Timing:
-    """For work that waits for its results. Slow work gets fewer samples. The first of several is dropped."""
-    samples_us: list[float] = []
-    while len(samples_us) <= SAMPLES and sum(samples_us) < HOST_BUDGET_US:
-        start = time.perf_counter()
-        work()
-        samples_us.append((time.perf_counter() - start) * 1e6)
-    return Timing.of([total_us / runs for total_us in samples_us[1:] or samples_us])
 
 
 def cold_replay(
     gpu: "Gpu", make: Callable[[], Executor], as_graph: bool, bytes_of_run: int
-) -> tuple["Replay", list[Executor]]:
+) -> tuple[Replay, list[Executor]]:
     """Inference from the network's input on, in turn over as many executors as keep L2 cold."""
-    from tuner.timing import graphs
-
     executors = [make()]
     executors[0].step()
     runs, copies = graphs.rotation(
@@ -44,33 +29,18 @@ def cold_replay(
     def run(index: int) -> None:
         executors[index % copies].step(first_call=1)
 
-    def run_all() -> None:
-        for index in range(runs):
-            run(index)
-
-    return graphs.capture(gpu, run, runs) if as_graph else graphs.Replay(run_all, runs), executors
-
-
-def side_by_side(gpu: "Gpu", replays: Sequence["Replay"], rounds: int = SAMPLES) -> list[Timing]:
-    from tuner.timing import graphs
-
-    for replay in replays:
-        replay.launch()
-    graphs.sample(gpu, list(replays) * rounds)
-    return [replay.timing() for replay in replays]
+    return (graphs.capture if as_graph else graphs.call_directly)(run, runs), executors
 
 
 def op_times(gpu: "Gpu", executors: Sequence[Executor]) -> list[float]:
     """Each call's time alone, in a graph. In training one executor repeats it, with a warm L2."""
-    from tuner.timing import graphs
-
     runs = PART_RUNS if executors[0].schedule.trains and executors[0].steps > 1 else len(executors)
 
-    def replay(index: int) -> "Replay":
-        return graphs.capture(gpu, lambda run: executors[run % len(executors)].call(index), runs)
+    def replay(index: int) -> Replay:
+        return graphs.capture(lambda run: executors[run % len(executors)].call(index), runs)
 
     replays = [replay(index) for index in range(len(executors[0].schedule.calls))]
-    return [found.time_us for found in side_by_side(gpu, replays, rounds=5)]
+    return [found.time_us for found in graphs.side_by_side(gpu, replays, rounds=5)]
 
 
 def layer_time(gpu: "Gpu", executor: KernelExecutor, index: int) -> float:
@@ -87,4 +57,4 @@ def layer_time(gpu: "Gpu", executor: KernelExecutor, index: int) -> float:
         for tensor in problem.with_role("output"):
             tensors[tensor.name].as_array().get(out=host[tensor.name])
 
-    return by_host_clock(round_trip).time_us
+    return graphs.by_host_clock(round_trip).time_us

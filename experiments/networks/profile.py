@@ -4,7 +4,7 @@ import secrets
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from experiments.networks import clock
 from experiments.networks.backend import Backend
@@ -17,12 +17,10 @@ from experiments.stages import Profile, profiles
 from tuner import Record, Status, Verdict
 from tuner.results.freshness import Freshness
 from tuner.sweep.recorder import Recorder
+from tuner.timing import graphs
 from tuner.timing.peer import PEER_ERRORS, dropped
 from tuner.verdict import Timing
 from variants import UserError
-
-if TYPE_CHECKING:
-    from tuner.timing.graphs import Replay
 
 ROUNDS = 15
 
@@ -33,7 +31,7 @@ class _Entry:
     kernels: Sequence[Kernel]
     executors: Sequence[Executor]
     rel_error: float
-    replay: "Replay | None" = None
+    replay: graphs.Replay | None = None
     timing: Timing | None = None
     call_us: Sequence[float] = ()
     details: dict[str, Any] = field(default_factory=dict)
@@ -60,8 +58,8 @@ def profile_network(backend: Backend, workload: Workload) -> list[Record]:
         except PEER_ERRORS as error:
             peer_runs = []
             warnings.warn(f"PyTorch was dropped: {dropped(error).message}", stacklevel=1)
-        timings = clock.side_by_side(
-            gpu, [e.replay for e in entries if e.replay] + [v.replay for v in peer_runs], ROUNDS
+        timings = graphs.side_by_side(
+            gpu, [e.replay for e in entries if e.replay] + [v.replay for v in peer_runs], rounds=ROUNDS
         )
         for entry, timing in zip(entries, timings, strict=False):
             entry.timing, entry.call_us = timing, clock.op_times(gpu, entry.executors)
@@ -100,7 +98,7 @@ def _cpu_entry(workload: Workload) -> _Entry:
         executor.call(index)
     run()
     error = _validated(workload, "cpu", executor)
-    timing = clock.by_host_clock(run, workload.steps)
+    timing = graphs.by_host_clock(run, workload.steps)
     return _Entry(
         "cpu", (), [executor], error, timing=timing, call_us=[us / runs for us in executor.spent_us]
     )

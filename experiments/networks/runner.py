@@ -14,6 +14,7 @@ from experiments.networks.lowering import inference_schedule
 from experiments.networks.parameters import Weights, to_buffers
 from tuner.course import judging
 from tuner.course.process import CourseModule
+from tuner.timing import graphs
 
 CPU_BATCH = 100  # NumPy gains nothing from more
 
@@ -79,10 +80,10 @@ class Runner:
             if not kernels or not (gpu := self.backend.gpu):
                 executor = make()
                 executor.call(0)
-                return clock.by_host_clock(lambda: executor.step(first_call=1)).time_us
+                return graphs.by_host_clock(lambda: executor.step(first_call=1)).time_us
             bytes_of_run = kernels[1].call.problem.bytes_moved
             replay, _kept_alive = clock.cold_replay(gpu, make, self.stage in GRAPH_STAGES, bytes_of_run)
-            return clock.side_by_side(gpu, [replay])[0].time_us
+            return graphs.side_by_side(gpu, [replay])[0].time_us
 
 
 def _course_times(executor: KernelExecutor, index: int) -> tuple[float, float] | tuple[None, None]:

@@ -19,6 +19,7 @@ from experiments.networks.pytorch import TorchNetwork
 from experiments.networks.schedule import Schedule
 from experiments.networks.training import TrainingOptions, steps_at_once
 from experiments.peers import replayer, torch_graph
+from tuner.timing import graphs
 from variants import Problem, UserError
 from variants.cards import HOPPER, Architecture
 from variants.errors import option
@@ -27,14 +28,13 @@ from variants.model.problem import PRECISIONS
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
-    from tuner.timing.graphs import Replay
 
 
 @dataclass(frozen=True)
 class PeerRun:
     """PyTorch's entry."""
 
-    replay: "Replay"
+    replay: graphs.Replay
     description: str
     rel_error: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Workload(ABC):
     @abstractmethod
     def replay(
         self, backend: Backend, make: Callable[[], Executor], stage: str
-    ) -> tuple["Replay", list[Executor]]: ...
+    ) -> tuple[graphs.Replay, list[Executor]]: ...
 
     @abstractmethod
     def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun: ...
@@ -134,7 +134,7 @@ class InferenceWorkload(Workload):
 
     def replay(
         self, backend: Backend, make: Callable[[], Executor], stage: str
-    ) -> tuple["Replay", list[Executor]]:
+    ) -> tuple[graphs.Replay, list[Executor]]:
         assert backend.gpu
         replay, executors = clock.cold_replay(backend.gpu, make, stage in GRAPH_STAGES, self.least_bytes)
         executors[-1].write(self._output, np.zeros(1))  # so that only the timed replay can pass the check
@@ -148,11 +148,9 @@ class InferenceWorkload(Workload):
             run()
             executor.read(self._output)
 
-        return {"host_to_host_us": round(clock.by_host_clock(round_trip).time_us, 1)}
+        return {"host_to_host_us": round(graphs.by_host_clock(round_trip).time_us, 1)}
 
     def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun:
-        from tuner.timing import graphs
-
         peer, upload, description = self._torch_parts(torch)
         pixels = self.given["pixels"][0]
         x, outputs = upload(pixels), []
@@ -171,7 +169,7 @@ class InferenceWorkload(Workload):
             return outputs[0].cpu()
 
         error = _relative(round_trip().numpy(), self._reference.read(self._output))
-        details = {"host_to_host_us": round(clock.by_host_clock(round_trip).time_us, 1)}
+        details = {"host_to_host_us": round(graphs.by_host_clock(round_trip).time_us, 1)}
         return PeerRun(graphs.Replay(replayer(graph, peers), runs), description, error, details)
 
 
@@ -198,16 +196,12 @@ class TrainingWorkload(Workload):
 
     def replay(
         self, backend: Backend, make: Callable[[], Executor], stage: str
-    ) -> tuple["Replay", list[Executor]]:
-        from tuner.timing.graphs import Replay
-
+    ) -> tuple[graphs.Replay, list[Executor]]:
         executor = make()
-        return Replay(backend.runner(executor, stage), self.steps), [executor]
+        return graphs.Replay(backend.runner(executor, stage), self.steps), [executor]
 
     def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun:
         """It gets its inputs ready normalised, and does not work out the error."""
-        from tuner.timing.graphs import Replay
-
         peer, upload, description = self._torch_parts(torch)
         x, labels = upload(self.given["pixels"]), torch.from_numpy(self.given["labels"]).cuda().long()
         data = list(zip(x, labels, torch.nn.functional.one_hot(labels, 10).to(x.dtype), strict=True))
@@ -218,7 +212,7 @@ class TrainingWorkload(Workload):
 
         take_steps(3)  # cuDNN chooses its algorithms now
         graph = torch_graph(torch, lambda: take_steps(self.steps))
-        return PeerRun(Replay(replayer(graph, (peer, data)), self.steps), description)
+        return PeerRun(graphs.Replay(replayer(graph, (peer, data)), self.steps), description)
 
 
 def workloads_of(network: Network, batch: int | None = None, precision: str = "fp32") -> list[Workload]:

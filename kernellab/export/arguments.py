@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tuner.runtime.launch import View
 from variants import Problem, UserError
 from variants.model.tensor import Array, SizedTensor
 
@@ -33,8 +34,8 @@ def check_array(name: str, given: Layout, address: int, wanted: Layout) -> None:
         )
 
 
-def check_apart(name: str, address: int, nbytes: int, out_address: int, out_bytes: int) -> None:
-    if address < out_address + out_bytes and out_address < address + nbytes:
+def check_apart(name: str, used: View, out: View) -> None:
+    if used.address < out.address + out.nbytes and out.address < used.address + used.nbytes:
         raise UserError(
             f"out overlaps {name}, which is in use while out is written. Give out its own memory."
         )
@@ -61,9 +62,9 @@ def checked_weights(
         dtype, label = np.dtype(problem.dtype_of(tensor)), "weight" if name == "w" else name
         if is_absent(tensor):
             if name in given:
-                advice = f" For one, name the layer {problem.layer},{name.upper()}=1."
                 has_flag = name.upper() in problem.operation.flags
-                raise UserError(f"{problem.workload} has no {label}.{advice * has_flag}")
+                advice = f" For one, name the layer {problem.layer},{name.upper()}=1." if has_flag else ""
+                raise UserError(f"{problem.workload} has no {label}.{advice}")
             given[name] = np.zeros(tensor.shape, dtype)
         if (array := given.get(name)) is None:
             raise UserError(f"{problem.workload} has a {label}. Pass one.")

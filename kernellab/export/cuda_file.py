@@ -16,7 +16,7 @@ from kernellab.export.self_check import self_check_of
 from tuner import Judge, Status
 from tuner.compile import Binary
 from tuner.devices.cuda.card import cards, local_architecture
-from tuner.devices.cuda.tensor_maps import data_type
+from tuner.runtime.tensor_maps import data_type
 from tuner.validate.real_size import check_at_any_size
 from variants import Problem, UserError, Variant
 from variants.arguments import pack

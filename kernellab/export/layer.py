@@ -14,6 +14,7 @@ from kernellab.export.choice import choices, choose
 from kernellab.export.libraries import dtype_name, library_of, to_numpy
 from tuner.compile import build
 from tuner.devices.cuda.card import Card, obstacle, visible_cards
+from tuner.runtime.launch import View
 from tuner.verdict import Rejected
 from variants import Operation, Problem, UserError, load_variant, render
 from variants.model.operation import Array
@@ -31,7 +32,9 @@ class TunedLayer:
         self.problem, self.choice, self.device = problem, choice, device
         self._launch = launch
         self._layouts = {name: Layout.of(problem, name, device) for name in problem.tensors}
-        self._bytes = {name: launch.source.bytes_of(name) for name in problem.tensors}
+        self._sizes = {
+            n: (launch.source.bytes_of(n), problem.dtype_of(t)) for n, t in problem.tensors.items()
+        }
         self._first, *others = (tensor.name for tensor in problem.with_role("input"))
         self._others = set(others)
         self._outputs = [tensor.name for tensor in problem.with_role("output")]
@@ -40,42 +43,53 @@ class TunedLayer:
     def __repr__(self) -> str:
         return f"TunedLayer({self.problem}, {self.choice.variant.name}, {self.choice.config})"
 
-    def __call__(self, x: Any, out: Any = None, **inputs: Any) -> Any:
-        """Queues the layer on the current stream of x's library. Further inputs go by name.
+    def __call__(self, first: Any = None, /, out: Any = None, **inputs: Any) -> Any:
+        """Queues the layer on the current stream of its inputs' library. All but the first go by name.
 
-        Returns `out`, or a new array like x. Where there are several outputs, that is a tuple. An input
-        that is updated in place is among those returned, but not in `out`.
+        Returns `out`, or a new array of that library. Where there are several outputs, that is a tuple. An
+        input that is updated in place is among those returned, but not in `out`.
         """
+        if first is None:  # it may go by its own name too, or as x
+            first = inputs.pop(self._first if self._first in inputs else "x", None)
         if inputs.keys() != self._others:
             wanted, given = (", ".join(sorted(names)) or "nothing" for names in (self._others, inputs))
             raise UserError(f"Besides {self._first}, {self.problem.workload} takes {wanted}, not {given}.")
-        library, addresses = library_of(x), []
+        return self._queue({self._first: first, **inputs}, out)
 
-        def address_of(name: str, label: str, array: Any) -> int:
-            if type(array) is not type(x) and type(library_of(array)) is not type(library):
-                raise UserError(f"x and {label} belong to different libraries, and so streams. Use one.")
+    def with_weights(self, x: Any, weights: Mapping[str, Any]) -> Any:
+        """Prepares these weights first, on the same stream. Every later call must bring its weights too."""
+        return self._queue({self._first: x, **weights}, None)
+
+    def _queue(self, arrays: dict[str, Any], out: Any) -> Any:
+        first, views = arrays[self._first], dict[str, View]()
+        library = library_of(first)
+
+        def view_of(name: str, label: str, array: Any) -> View:
+            if type(array) is not type(first) and type(library_of(array)) is not type(library):
+                raise UserError(
+                    f"{self._first} and {label} belong to different libraries, and so streams. Use one."
+                )
             layout, address = library.describe(array)
             check_array(label, layout, address, self._layouts[name])
-            return address
+            return View(address, *self._sizes[name])
 
-        arrays = {self._first: x, **inputs}
         for name, array in arrays.items():
-            addresses.append((name, address_of(name, name, array)))
+            views[name] = view_of(name, name, array)
         if out is None:
             for name in self._fresh:
                 arrays[name] = library.empty(self._layouts[name])
-                addresses.append((name, library.address(arrays[name])))
+                views[name] = View(library.address(arrays[name]), *self._sizes[name])
         else:
             if len(outs := out if isinstance(out, tuple) else (out,)) != len(self._fresh):
                 raise UserError(
                     f"out must hold {', '.join(self._fresh) or 'nothing: the layer works in place'}."
                 )
             for name, array in zip(self._fresh, outs, strict=True):
-                arrays[name], address = array, address_of(name, "out", array)
-                for other, start in addresses:
-                    check_apart(other, start, self._bytes[other], address, self._bytes[name])
-                addresses.append((name, address))
-        self._launch(addresses, library.current_stream(self.device))
+                arrays[name], view = array, view_of(name, "out", array)
+                for other, used in views.items():
+                    check_apart(other, used, view)
+                views[name] = view
+        self._launch(views, library.current_stream(self.device))
         return arrays[self._outputs[0]] if len(self._outputs) == 1 else tuple(map(arrays.get, self._outputs))
 
     def validate(self) -> None:

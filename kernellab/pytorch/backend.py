@@ -2,70 +2,73 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from itertools import compress
+from dataclasses import fields
+from functools import cache
 from typing import Any
 
 import torch
+from torch._guards import CompileContext
+from torch.utils.weak import WeakIdKeyDictionary
 
-from kernellab.pytorch.model import optimize
+from kernellab.pytorch.compiled import CompiledGraph
+from kernellab.pytorch.recurring import Recurring
+from kernellab.pytorch.settings import NEEDS_GRADIENTS, Options, Unsupported, is_capturing
+from variants import UserError
 
-
-class _Bound(torch.nn.Module):  # type: ignore[misc]
-    """Dynamo passes a model's weights to its graph as arguments. Here they are a module's again."""
-
-    def __init__(self, graph: Any, arguments: Sequence[Any], is_weight: Sequence[bool]) -> None:
-        super().__init__()
-        self.graph, self.is_weight, self.training = graph, is_weight, False
-        for index, argument in enumerate(arguments):
-            if is_weight[index]:
-                register = (
-                    self.register_parameter
-                    if isinstance(argument, torch.nn.Parameter)
-                    else self.register_buffer
-                )
-                register(f"weight_{index}", argument)
-
-    def forward(self, *inputs: Any) -> Any:
-        rest = iter(inputs)
-        return self.graph(
-            *(
-                getattr(self, f"weight_{i}") if is_one else next(rest)
-                for i, is_one in enumerate(self.is_weight)
-            )
-        )
+_frames_of = WeakIdKeyDictionary()  # the functions that have been compiled with a weight
 
 
 def compile_graph(
-    graph: Any, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+    graph: Any,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` are the keywords of `optimize`, which runs in the first call."""
-    is_weight = [
-        isinstance(x, torch.nn.Parameter) or hasattr(x, "_dynamo_static_input_type") for x in example_inputs
-    ]
-    if any(isinstance(x, torch.SymInt) for x in example_inputs):
-        return _left_to_pytorch(
-            graph, "its inputs change their shape. With dynamic=False, each shape is optimized"
-        )
-    if torch.is_grad_enabled() and any(x.requires_grad for x in example_inputs):
-        return _left_to_pytorch(
-            graph, "the call needs gradients. For inference, call it under torch.no_grad()"
-        )
-    if all(is_weight):
+    """`options` are keywords of `optimize`. Every `mode` gets the same: tuned kernels in a CUDA graph."""
+    known = [option.name for option in fields(Options)]
+    if unknown := set(options or ()).difference(known):
+        raise UserError(f"The backend has no option {min(unknown)}. Choose from {', '.join(known)}.")
+    compiled = CompiledGraph(graph, example_inputs, Options(**options or {}))
+    warn = cache(
+        lambda why: warnings.warn(f"kernellab runs the original model, because {why}.", stacklevel=1)
+    )
+    if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in example_inputs):
+        warn(NEEDS_GRADIENTS)
         return graph.forward  # type: ignore[no-any-return]
-    optimized: dict[tuple[int, ...], Any] = {}  # models of one class share a graph
+    if not compiled.has_inputs:
+        return graph.forward  # type: ignore[no-any-return]
+    frame = getattr(CompileContext.current_compile_id(), "frame_id", None)
+    is_first, recurring = _is_first(frame, example_inputs), _recurring(frame)
 
     def run(*arguments: Any) -> Any:
-        inputs = tuple(compress(arguments, is_input))
-        if (weights := tuple(map(id, compress(arguments, is_weight)))) not in optimized:
-            optimized[weights] = optimize(
-                _Bound(graph, arguments, is_weight), inputs, **{"name": "compiled", **(options or {})}
-            )
-        return optimized[weights](*inputs)
+        nonlocal is_first
+        if (outputs := compiled.run(arguments)) is not None:
+            recurring.note_served()
+            return outputs
+        form = id(compiled), compiled.form(arguments)
+        if not is_capturing() and (is_first or compiled.knows(arguments) or recurring.is_due(form)):
+            is_first = False
+            try:
+                compiled.prepare(arguments)
+            except Unsupported as reason:
+                warn(str(reason))
+            outputs = compiled.run(arguments)
+        return graph(*arguments) if outputs is None else outputs
 
-    is_input = [not each for each in is_weight]
     return run
 
 
-def _left_to_pytorch(graph: Any, reason: str) -> Callable[..., Any]:
-    warnings.warn(f"kernellab runs the original model, because {reason}.", stacklevel=2)
-    return graph.forward  # type: ignore[no-any-return]
+def _is_first(frame: int | None, example_inputs: Sequence[Any]) -> bool:
+    """A model's later graphs for one function come of new shapes or state, and may never be called again."""
+    weight = next((x for x in example_inputs if isinstance(x, torch.nn.Parameter)), None)
+    if weight is None:
+        return not getattr(CompileContext.current_compile_id(), "frame_compile_id", 0)
+    is_first = frame not in (frames := _frames_of.setdefault(weight, set()))
+    frames.add(frame)
+    return is_first
+
+
+@cache
+def _recurring(frame: int | None) -> Recurring:
+    """All graphs of one function count their calls together."""
+    return Recurring()

@@ -1,104 +1,92 @@
-"""The steps of `optimize`: capture, fuse, tune, replay, check and record."""
+"""The steps that optimize one graph for one shape: fuse, tune, compile, replay, check and record."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.fx import Node
 
 from kernellab.export.libraries import dtype_name
 from kernellab.pytorch import overlap
 from kernellab.pytorch.agreement import check_outputs
-from kernellab.pytorch.capture import Captured, Unsupported, first_line
+from kernellab.pytorch.between import Forward
+from kernellab.pytorch.capture import Captured
+from kernellab.pytorch.flat import Outputs
 from kernellab.pytorch.fusion import fuse
-from kernellab.pytorch.optimized import Optimized, flattened
-from kernellab.pytorch.replay import Replay
-from kernellab.pytorch.settings import precision_of
-from kernellab.pytorch.timing import wall_us
-from kernellab.pytorch.tuning import Tuning, reserved
-from tuner import Judge, Store
+from kernellab.pytorch.kernels import on_pytorch_stream
+from kernellab.pytorch.partition import partition
+from kernellab.pytorch.replay import Plan, Replay
+from kernellab.pytorch.settings import Options, Unsupported, first_line, precision_of
+from kernellab.pytorch.tuning import Tuning
+from tuner import Judge, Record, Store
 from tuner.devices.cuda.card import obstacle
 from tuner.judge import EMULATOR
 from tuner.sweep.recorder import Recorder
-from variants import UserError
+from tuner.timing import graphs
+from variants.cards import Architecture
 from variants.model.precision import DTYPES, PRECISIONS, Precision
 
+CALLS, ROUNDS = 3, 5
 
-@dataclass(frozen=True)
-class Request:
-    args: tuple[Any, ...]
-    keywords: dict[str, Any]
-    name: str
-    seconds: float | None
-    store: Store
-    storage: str | None
-    device: str
+_building = threading.RLock()
 
 
-def build(fast: Optimized, request: Request) -> None:
-    """Raises Unsupported if the model is better left to PyTorch."""
-    place = _place_of(fast.original, tree_leaves((request.args, request.keywords)), request.device)
-    with Judge(request.device, [place.index or 0]) as judge, _aside(place):
-        _build(fast, request, Recorder(judge, request.store))
-
-
-def _place_of(model: Any, inputs: Sequence[Any], device: str) -> Any:
-    if not (tensors := [x for x in inputs if isinstance(x, torch.Tensor)]):
-        raise UserError("The example inputs hold no tensor. Pass those that the model is called with.")
-    place, *others = sorted({t.device for t in (*tensors, *model.parameters())}, key=str)
+def place_of(tensors: Sequence[Any], options: Options) -> Any:
+    """Returns the one device that the tensors are on. Raises Unsupported if our kernels cannot run there."""
+    place, *others = sorted({x.device for x in tensors}, key=str)
     if others:
         raise Unsupported(f"its weights and inputs are on both {place} and {others[0]}")
-    if place.type != (wanted := "cpu" if device == EMULATOR else "cuda"):
+    if place.type != (wanted := "cpu" if options.device == EMULATOR else "cuda"):
         raise Unsupported(f"it is on {place}. Move it and its inputs with .to({wanted!r})")
     if place.type == "cuda" and (reason := obstacle(place.index)):
         raise Unsupported(f"our kernels cannot run here. {reason.removesuffix('.')}")
     if torch.is_autocast_enabled(place.type):
         raise Unsupported("autocast is on. Convert the model and its inputs with .half() instead")
+    if any(x.layout != torch.strided or type(x) not in (torch.Tensor, torch.nn.Parameter) for x in tensors):
+        raise Unsupported("it has a sparse tensor, or one of a class of its own")
     return place
 
 
 @contextmanager
-def _aside(place: Any) -> Iterator[None]:
-    """On a stream of its own, as capturing needs. Its buffers can be written in any mode."""
-    stream = torch.cuda.Stream(place) if place.type == "cuda" else None
-    if stream:
-        torch.cuda.synchronize(place)
-    with torch.inference_mode(False), torch.no_grad(), torch.cuda.stream(stream), overlap.switched(True):
+def building(place: Any) -> Iterator[None]:
+    """One thread at a time, on that device. The buffers that are made can be written in any mode."""
+    device = torch.cuda.device(place) if place.type == "cuda" else nullcontext()
+    with _building, device, torch.inference_mode(False), torch.no_grad():
         yield
-        if stream:
-            torch.cuda.synchronize(place)
-            torch.cuda.empty_cache()  # of the many graphs that were only timed
 
 
-def _build(fast: Optimized, request: Request, recorder: Recorder) -> None:
-    model, args, keywords = fast.original, request.args, request.keywords
-    inputs, form = flattened(args, keywords)
-    example = next(x for x in inputs if isinstance(x, torch.Tensor))
-    dtype, precision = _number_types([*model.parameters(), example])
-    # Tensor cores want channels last. Our kernels for plain arithmetic, Winograd among them, want NCHW.
-    layout = "nhwc" if precision.allows_tensor_cores else "nchw"
-    captured = Captured(model, args, keywords)
-    with reserved(recorder.judge):
-        layers = fuse(captured, layout)
-    module = captured.module()
-    (tuning := Tuning(layers, example.device, recorder)).run(request.seconds, request.storage)
-
-    with reserved(recorder.judge):
-        expected = tree_leaves(model(*args, **keywords))
-        for contest in tuning.contests.values():
-            contest.install()
-        replay = _fastest(partial(Replay, module, layers, inputs, expected, layout), inputs, recorder.judge)
-        fast.adopt(replay, form, captured.result_spec)
-        error = check_outputs(model, fast, args, keywords, precision.tolerance)
-        calls = [partial(each, *args, **keywords) for each in (model, fast.forward)]
-        before_us, after_us = wall_us(calls) if example.is_cuda else (None, None)
-    details = {"dtype": dtype, "layout": layout, "overlaps": replay.overlaps, "eager_us": before_us}
-    fast.record = recorder.add(
+def build(
+    captured: Captured, original: Any, tensors: Sequence[Any], names: Mapping[int, str], options: Options,
+    frozen: bool = False,
+) -> tuple[Replay, Record]:  # fmt: skip
+    """Raises Unsupported if the graph is better left to PyTorch. `names` are its weights', by address."""
+    inputs = [position for position, node in enumerate(captured.placeholders) if node in captured.live]
+    example, weights = tensors[inputs[0]], _weights(captured, tensors)
+    with Judge(options.device or "cuda", [example.device.index or 0]) as judge:
+        recorder = Recorder(judge, Store(options.results))
+        dtype, precision = _number_types([*weights.values(), example], judge.arch)
+        # Tensor cores want channels last. Our kernels for plain arithmetic, Winograd among them, want NCHW.
+        layout = "nhwc" if precision.allows_tensor_cores else "nchw"
+        name_of = partial(_name_of, {node: names.get(x.data_ptr(), "") for node, x in weights.items()})
+        tuning = Tuning(fuse(captured, layout, judge.arch, name_of), recorder)
+        parts = partition(captured, tuning.run(options.seconds, options.storage))
+    parts.forward = Forward(parts.forward, example.device)
+    plan = Plan(parts, inputs, layout, Outputs(original, tensors, may_alias=not frozen))
+    replays = _replays(plan, tensors, judge)
+    with judge.card.reserved() if judge.card else nullcontext(), on_pytorch_stream(example.device):
+        replay = _fastest(replays)
+        error = check_outputs(original, replay, tensors, inputs, precision.tolerance)
+        calls = [partial(original, *tensors), partial(replay, tensors)]
+        before_us, after_us = wall_us(calls) if judge.card else (None, None)
+    details = {"dtype": dtype, "layout": layout, "overlaps": replay.plan.overlaps, "eager_us": before_us}
+    record = recorder.add(
         "model",
-        workload=request.name,
+        workload=options.name,
         batch=len(example) if example.dim() else 1,
         precision=precision.name,
         variant="optimize",
@@ -108,21 +96,54 @@ def _build(fast: Optimized, request: Request, recorder: Recorder) -> None:
     )
     if after_us and before_us and after_us > before_us:
         raise Unsupported(f"it takes {before_us:,.0f} µs there, and {after_us:,.0f} µs on our kernels")
+    return replay, record
 
 
-def _number_types(tensors: Sequence[Any]) -> tuple[str, Precision]:
-    """Those of the first that holds floats."""
-    dtype = next((t.dtype for t in tensors if dtype_name(t.dtype) in DTYPES), torch.float32)
-    return dtype_name(dtype), PRECISIONS[precision_of("conv", dtype) or DTYPES[dtype_name(dtype)].precision]
+def wall_us(functions: Sequence[Callable[[], object]], calls: int = CALLS) -> list[float]:
+    """Times calls back to back, with Python's share."""
+    replays = [graphs.call_directly(lambda _, call=call: call(), calls) for call in functions]  # type: ignore[misc]
+    with on_pytorch_stream(torch.device("cuda")):
+        return [timing.time_us for timing in graphs.side_by_side(None, replays, graphs.Mode.HOST, ROUNDS)]
 
 
-def _fastest(replay: Callable[[bool], Replay], inputs: list[Any], judge: Judge) -> Replay:
-    """With and without overlapping launches: blocks that start early may be spread less evenly."""
+def _replays(plan: Plan, tensors: Sequence[Any], judge: Judge) -> list[Replay]:
+    can_overlap = judge.card and judge.arch.number >= overlap.FIRST_ARCH
+    plans = [plan, replace(plan, overlaps=True)] if can_overlap else [plan]
     try:
-        if not judge.card or judge.arch.number < overlap.FIRST_ARCH:
-            return replay(False)
-        both = replay(False), replay(True)
+        return [Replay(each, tensors) for each in plans]
     except RuntimeError as error:
-        raise Unsupported(f"its graph cannot be replayed ({first_line(error)})") from None
-    apart_us, overlapping_us = wall_us([partial(each, inputs) for each in both])
-    return both[overlapping_us < apart_us]
+        raise Unsupported(f"it cannot be replayed as a CUDA graph ({first_line(error)})") from None
+
+
+def _fastest(replays: Sequence[Replay]) -> Replay:
+    """Overlapping launches do not always gain: blocks that start early may be spread less evenly."""
+    if len(replays) == 1:
+        return replays[0]
+    timed = [graphs.Replay(replay.graph.launch) for replay in replays if replay.graph]
+    apart, overlapping = graphs.side_by_side(None, timed, graphs.Mode.WARM, ROUNDS)
+    return replays[overlapping.time_us < apart.time_us]
+
+
+def _weights(captured: Captured, tensors: Sequence[Any]) -> dict[Node, Any]:
+    given = {
+        node: x for node, x in zip(captured.placeholders, tensors, strict=True) if node not in captured.live
+    }
+    return given | {
+        n: attrgetter(n.target)(captured.module) for n in captured.graph.find_nodes(op="get_attr")
+    }
+
+
+def _name_of(names: Mapping[Node, str], node: Node) -> str:
+    """Returns the name of the first weight that the node is made of."""
+    while node not in names and node.all_input_nodes:
+        node = node.all_input_nodes[0]
+    return names.get(node, "")
+
+
+def _number_types(tensors: Collection[Any], arch: Architecture) -> tuple[str, Precision]:
+    """Returns the dtype and the precision of the largest tensor that holds floats."""
+    floats = [x for x in tensors if dtype_name(x.dtype) in DTYPES]
+    dtype = max(floats, key=torch.numel).dtype if floats else torch.float32
+    return dtype_name(dtype), PRECISIONS[
+        precision_of("conv", dtype, arch) or DTYPES[dtype_name(dtype)].precision
+    ]

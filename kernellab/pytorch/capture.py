@@ -1,79 +1,115 @@
-"""A model as a graph of ATen operations that change nothing in place, with its weights as constants."""
+"""A model as a graph of ATen operations that change nothing in place."""
 
 import warnings
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
-from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx import Graph, Node
+from torch._guards import detect_fake_mode
+from torch.fx import Node
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.node import map_arg
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves
+
+from kernellab.pytorch.settings import Unsupported, first_line
 
 aten = torch.ops.aten
-
-
-class Unsupported(Exception):
-    """Why a model, or one call of it, stays with PyTorch."""
+IDENTITIES = ("clone", "alias", "detach")
+IN_EVAL_MODE = "If it is in training mode, call model.eval()"
 
 
 class Captured:
-    """The graph takes the leaves of a call's arguments, and gives those of its result."""
+    """`weights` are the positions of tensors that seldom change. A node is live if the others reach it."""
 
-    def __init__(self, model: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        program = _exported(model, args, keywords)
-        signature = program.graph_signature
-        if any(spec.kind != OutputKind.USER_OUTPUT for spec in signature.output_specs):
-            advice = ". Call model.eval()" * model.training
-            raise Unsupported(f"it changes its buffers or inputs in place{advice}")
-        self.graph: Graph = program.graph
-        self.result_spec = program.call_spec.out_spec
-        self.constants: dict[Node, Any] = {}
-        stored = program.state_dict | program.constants
-        for node, spec in zip(self.graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
-            if spec.kind != InputKind.USER_INPUT:
-                self.constants[node] = stored[spec.target].detach()
-        for node in self.graph.nodes:
-            self._simplify(node)
+    def __init__(
+        self, function: Callable[..., Any], tensors: Sequence[Any], weights: Collection[int]
+    ) -> None:
+        self.module = traced(torch.func.functionalize(function), tensors)
+        self.graph = self.module.graph
+        self.placeholders = list(self.graph.find_nodes(op="placeholder"))
+        self._fake_mode = detect_fake_mode(list(map(value, self.placeholders)))
+        self.live = {node for index, node in enumerate(self.placeholders) if index not in weights}
+        for node in list(self.graph.nodes):
+            _refuse_what_cannot_be_replayed(node)
+        self.graph.eliminate_dead_code()
+        for node in list(self.graph.nodes):
+            if self.live.intersection(node.all_input_nodes):
+                self.live.add(node)
+                self._free_its_layout(node)
 
-    def module(self) -> Any:
-        """Ends the rewriting. Its code drops each tensor after the last use, so that memory is reused."""
-        root, graph = torch.nn.Module(), Graph()
-        copies: dict[Node, Node] = {}
-        for node in self.graph.nodes:
-            if node not in self.constants:
-                copies[node] = graph.node_copy(node, copies.__getitem__)
-            elif any(user not in self.constants for user in node.users):
-                setattr(root, name := f"constant_{len(copies)}", self.constants[node])
-                copies[node] = graph.get_attr(name)
-        return torch.fx.GraphModule(root, graph)
+    def insert(self, function: Callable[..., Any], *args: Any) -> Node:
+        """Adds a call at the graph's present insertion point."""
+        node = self.graph.call_function(function, args)
+        with self._fake_mode:
+            node.meta["val"] = function(*map_arg(args, value))
+        if self.live.intersection(node.all_input_nodes):
+            self.live.add(node)
+        return node
 
-    def _simplify(self, node: Node) -> None:
-        if node.op == "get_attr" or isinstance(node.meta.get("val"), torch.SymInt | torch.SymFloat):
-            raise Unsupported("its sizes or branches depend on the values of its tensors")
-        if node.op != "call_function":
-            return
-        if node.target is aten._assert_tensor_metadata.default:
-            self.graph.erase_node(node)
-        elif node.target in (aten.view.default, aten._unsafe_view.default):
-            node.target = aten.reshape.default  # a view may not suit the layout that we choose
-        elif node.target is aten.clone.default and not node.kwargs:  # what is left of dropout
+    def reshaped(self, node: Node, shape: Sequence[int]) -> Node:
+        is_so_already = value(node).shape == tuple(shape)
+        return node if is_so_already else self.insert(aten.reshape.default, node, list(shape))
+
+    def _free_its_layout(self, node: Node) -> None:
+        """The layout is ours to choose, so no node may depend on the strides that it was traced with."""
+        if node.target in (aten.view.default, aten._unsafe_view.default):
+            node.target = aten.reshape.default
+        elif name_of(node) in IDENTITIES or (node.target is aten.as_strided.default and _is_identity(node)):
             node.replace_all_uses_with(node.args[0])
             self.graph.erase_node(node)
-        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-        if node.users and not is_random and all(each in self.constants for each in node.all_input_nodes):
-            args, keywords = map_arg((node.args, node.kwargs), self.constants.__getitem__)
-            self.constants[node] = node.target(*args, **keywords)
+        elif name_of(node).startswith("as_strided"):
+            raise Unsupported("it calls as_strided, which depends on how a tensor is laid out")
 
 
-def _exported(model: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    # Copies, since one tensor that is passed twice would be taken for one input.
-    args, keywords = tree_map_only(torch.Tensor, torch.clone, (args, keywords))
+def traced(function: Callable[..., Any], tensors: Sequence[Any]) -> Any:
+    """Runs the function on tensors that have no data. Those that it finds by itself become constants."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return torch.export.export(model, args, keywords, strict=False).run_decompositions({})
+            # Detached, since one tensor that is passed twice would be taken for one input.
+            trace = make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)
+            return trace(*(x.detach() for x in tensors))
+    except Unsupported:
+        raise
     except Exception as error:  # tracing runs the model's own code, which may raise anything
-        raise Unsupported(f"torch.export cannot capture it ({first_line(error)})") from None
+        raise Unsupported(f"PyTorch cannot capture it ({first_line(error)})") from None
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200]
+def _refuse_what_cannot_be_replayed(node: Node) -> None:
+    values = tree_leaves(node.meta.get("val"))
+    sizes = [size for each in values for size in getattr(each, "shape", [each])]
+    if isinstance(node.target, torch._ops.HigherOrderOperator) or any(
+        isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool) for size in sizes
+    ):
+        raise Unsupported("its sizes or branches depend on the values of its tensors")
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return
+    given = arguments(node)
+    if node.target._schema.is_mutable or (given.get("training") and given.get("running_mean")):
+        raise Unsupported(f"it changes its buffers or inputs in place. {IN_EVAL_MODE}")
+    if torch.Tag.nondeterministic_seeded in node.target.tags and given.get("dropout_p", 1):
+        raise Unsupported(f"it draws random numbers. {IN_EVAL_MODE}")
+
+
+def _is_identity(node: Node) -> bool:
+    x, y = value(node.args[0]), value(node)
+    has_same_steps = all(n == 1 or a == b for n, a, b in zip(x.shape, x.stride(), y.stride(), strict=False))
+    return has_same_steps and (x.shape, x.storage_offset()) == (y.shape, y.storage_offset())
+
+
+def arguments(node: Node) -> dict[str, Any]:
+    """Returns an ATen node's arguments by name, with the defaults filled in."""
+    declared = node.target._schema.arguments
+    given: dict[str, Any] = {a.name: a.default_value for a in declared} | node.kwargs
+    given |= {a.name: each for a, each in zip(declared, node.args, strict=False)}
+    return given | {a.name: [given[a.name]] for a in declared if a.N and isinstance(given[a.name], int)}
+
+
+def name_of(node: Node) -> str:
+    """Returns an ATen operator's name without its overload, and nothing for any other node."""
+    is_aten = isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten"
+    return str(node.target).split(".")[1] if is_aten else ""
+
+
+def value(node: Any) -> Any:
+    """Returns a tensor with the node's shape and dtype, but no data."""
+    return node.meta["val"]

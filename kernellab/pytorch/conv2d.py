@@ -3,54 +3,92 @@
 import shlex
 import warnings
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernellab.export.arguments import checked_weights
-from kernellab.export.layer import TunedLayer, candidate_layers
+from kernellab.export.layer import candidate_layers
 from kernellab.export.libraries import to_numpy
 from kernellab.pytorch.settings import precision_of
-from kernellab.pytorch.timing import CallTime, is_faster, time_calls
+from tuner.devices.cuda.card import local_architecture
+from tuner.timing import graphs
 from tuner.verdict import Rejected
 from variants import Problem, UserError
 
 KEEP_IT = "Keep PyTorch's own module for this layer."
+CALLS, ROUNDS = 20, 7
+MARGIN = 0.95  # a smaller gain could be noise
+HOST_SWING = 2  # Python's share of a call can grow so many times when the machine is busy
+
+
+class CallTime(NamedTuple):
+    graph_us: float  # replayed in a CUDA graph: the device's time alone
+    eager_us: float  # called back to back: the longer of the device's time and Python's
+    host_us: float = 0  # Python's alone
+
+    def __str__(self) -> str:
+        return f"{self.eager_us:,.1f} µs ({self.graph_us:,.1f} in a graph)"
+
+    def beats(self, other: "CallTime") -> bool:
+        """In both ways, since nothing says how the model will be run. Device time is the steady figure."""
+        wins_both = self.graph_us < MARGIN * other.graph_us and self.eager_us < MARGIN * other.eager_us
+        return wins_both and HOST_SWING * self.host_us < other.graph_us
 
 
 def replace_conv2d(
-    module: Any, example_input: Any, *, results: str | Path = "results", only_if_faster: bool = True
-) -> Any:
-    """An nn.Module for inference on inputs like this one, with a copy of the module's present weights.
+    module: Any, example_input: Any, *, results: str | Path = "results", only_if_faster: bool = True,
+    frozen: bool = False,
+) -> Any:  # fmt: skip
+    """Returns a module for inference on inputs like this one. It shares the weights, unless `frozen`.
 
     Where no known kernel is faster than the module, it warns and returns the module itself.
     """
+    from kernellab.pytorch.tuned_conv2d import TunedConv2d  # it needs PyTorch
+
     problems = problems_of(module, example_input)
     if not example_input.is_cuda:
         raise UserError("The module is not on a GPU. Move it and its input there with .cuda().")
     given = [None if tensor is None else to_numpy(tensor)[0] for tensor in (module.weight, module.bias)]
     weights = checked_weights(problems[0], given, {})
     layers = candidate_layers(problems, weights, example_input.get_device(), results)
-    rivals = [_module_class()(layer).eval() for layer in layers]
-    # `forward` leaves out the module's hooks, which should not see these calls.
-    theirs, *ours = time_calls([each.forward for each in (module, *rivals)], example_input.detach())
+    rivals = [TunedConv2d(layer, None if frozen else module) for layer in layers]
+    theirs, *ours = time_calls([module, *rivals], example_input.detach())
     ranking = sorted(zip(ours, rivals, strict=True), key=lambda entry: entry[0].graph_us + entry[0].eager_us)
     faults = []
     for time, rival in ranking:
-        if is_faster(time, theirs) or not only_if_faster:
+        if time.beats(theirs) or not only_if_faster:
             try:
                 rival.layer.validate()
             except (Rejected, MemoryError) as error:
                 faults.append(f"{rival.layer.choice.variant.name} did not pass its check ({error})")
             else:
                 return rival
-    best = [f"it takes {_described(theirs)}, and the best known kernel {_described(t)}" for t, _ in ranking]
+    best = [f"it takes {theirs}, and the best known kernel {time}" for time, _ in ranking]
     reason = (*faults, *best, "no known kernel runs on this card")[0]
     advice = f"To tune one: {sweep_command(problems[0], results)}"
     if not only_if_faster:
         raise UserError(f"{module} cannot be replaced: {reason}. {advice}")
     warnings.warn(f"{module} is kept: {reason}. {advice}", stacklevel=2)
     return module
+
+
+def time_calls(modules: Sequence[Any], x: Any) -> list[CallTime]:
+    """Times the modules in turns, under PyTorch's present settings. Their hooks do not see these calls."""
+    import torch
+
+    from kernellab.pytorch.graphs import captured
+    from kernellab.pytorch.kernels import on_pytorch_stream
+
+    eager = [graphs.call_directly(lambda _, m=m: m.forward(x), CALLS) for m in modules]  # type: ignore[misc]
+    with torch.no_grad(), torch.cuda.device(x.device), on_pytorch_stream(x.device):
+        replayed = [graphs.Replay(captured(calls.launch, x.device).launch, CALLS) for calls in eager]
+        in_graphs = graphs.side_by_side(None, replayed, graphs.Mode.WARM, ROUNDS)
+        back_to_back = graphs.side_by_side(None, eager, graphs.Mode.HOST, ROUNDS)
+        hosts_us = [min(graphs.host_us(calls.launch) for _ in range(3)) / CALLS for calls in eager]
+    return [
+        CallTime(device.time_us, wall.time_us, host_us)
+        for device, wall, host_us in zip(in_graphs, back_to_back, hosts_us, strict=True)
+    ]
 
 
 def sweep_command(problem: Problem, results: str | Path) -> str:
@@ -79,7 +117,7 @@ def problems_of(module: Any, x: Any) -> list[Problem]:
     layouts = [t.is_contiguous(memory_format=torch.channels_last) and not t.is_contiguous() for t in (x, y)]
     is_ambiguous = y.is_contiguous() and y.is_contiguous(memory_format=torch.channels_last)
     layout = "nhwc" if layouts[0 if is_ambiguous else 1] else "nchw"
-    precisions = dict.fromkeys([precision_of("conv", x.dtype), None])
+    precisions = dict.fromkeys([precision_of("conv", x.dtype, local_architecture()), None])
     return [Problem.parse(layer, len(x), name, dtype=str(x.dtype), layout=layout) for name in precisions]
 
 
@@ -106,28 +144,3 @@ def layer_of(conv: Any, input_shape: Sequence[int]) -> str:
         + "".join(f"{name}={rows}x{columns}," for name, (rows, columns) in pairs.items())
         + f"BIAS={int(conv.bias is not None)}"
     )
-
-
-def _described(time: CallTime) -> str:
-    return f"{time.eager_us:,.1f} µs ({time.graph_us:,.1f} in a graph)"
-
-
-@cache
-def _module_class() -> Any:
-    """Defined on first use, because its base class is PyTorch's."""
-    import torch
-
-    class TunedConv2d(torch.nn.Module):  # type: ignore[misc]
-        def __init__(self, layer: TunedLayer) -> None:
-            super().__init__()
-            self.layer = layer
-
-        def forward(self, x: Any) -> Any:
-            if self.layer.problem.layout == "nchw" or x.dim() != 4:
-                return self.layer(x.contiguous())
-            return self.layer(x.permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2)
-
-        def extra_repr(self) -> str:
-            return repr(self.layer)
-
-    return TunedConv2d

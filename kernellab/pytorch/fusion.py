@@ -1,234 +1,174 @@
-"""Finds convolutions, dense layers and pooling in a graph, and fuses into each what follows it."""
+"""Makes one node of each layer and what follows it: scales and shifts, a residual, and an activation."""
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-import torch
 from torch.fx import Node
-from torch.nn import functional
 
 from kernellab.export.libraries import dtype_name
-from kernellab.pytorch.capture import Captured, aten
-from kernellab.pytorch.layers import ACTIVATIONS, MEMORY_FORMATS, OPERATOR, Layer
+from kernellab.pytorch.activation import Activation
+from kernellab.pytorch.capture import Captured, aten, name_of, value
+from kernellab.pytorch.layers import Layer
+from kernellab.pytorch.matching import Match, match
+from kernellab.pytorch.rewrites import rewrite, scale_and_shift, widened
 from kernellab.pytorch.settings import precision_of
 from variants import Problem, UserError
+from variants.cards import Architecture
 
-BATCH_NORMS = ("batch_norm", "native_batch_norm", "cudnn_batch_norm", "_native_batch_norm_legit_no_training")
-
-
-@dataclass
-class _Match:
-    op: str
-    sizes: dict[str, int]
-    function: Callable[..., Any]
-    x_shape: Sequence[
-        int
-    ]  # as the operation has them: a 1-D convolution gains an axis, a dense layer loses some
-    y_shape: Sequence[int]
-    weights: dict[str, Any] = field(default_factory=dict)  # output channels first
-    residual: Node | None = None
+RESHAPES = ("reshape", "squeeze", "unsqueeze")
+PERMUTATIONS = ("permute", "transpose", "t")
 
 
-def fuse(captured: Captured, layout: str) -> list[Layer]:
-    """Puts our operator in the place of each layer. They are returned in the graph's order."""
-    layers, graph = [], captured.graph
-    for node in list(graph.nodes):
-        if node in captured.constants or not node.users or not (match := _match(node, captured.constants)):
-            continue
-        chain = _absorb_followers(node, match, captured.constants) if match.weights else [node]
-        with suppress(UserError):  # a size or dtype that the operation lacks
-            layers.append(layer := _layer(node, match, layout))
-            with graph.inserting_before(last := chain[-1]):
-                x = _reshaped(node.args[0], match.x_shape)
-                residual = match.residual and _reshaped(match.residual, match.y_shape)
-                y = graph.call_function(OPERATOR, (x, residual, id(layer)))
-                y.meta["val"] = _value(last).new_empty(match.y_shape)
-                last.replace_all_uses_with(_reshaped(y, _value(last).shape))
-            for absorbed in reversed(chain):
-                graph.erase_node(absorbed)
+def fuse(captured: Captured, layout: str, arch: Architecture, name: Callable[[Node], str]) -> list[Layer]:
+    """Returns the layers in the graph's order. Each node has its own in `meta["layer"]`."""
+    rewrite(captured)
+    layers = []
+    for node in list(captured.graph.nodes):
+        if node.users and (found := match(captured, node)):
+            with suppress(UserError):  # a size or dtype that the operation lacks
+                fusion = _Fusion(captured, found)
+                label = (found.weights and name(found.weights[0])) or node.name
+                layers.append(fusion.apply(fusion.layer(layout, arch, label)))
+    captured.graph.eliminate_dead_code()
     return layers
 
 
-def _layer(node: Node, match: _Match, layout: str) -> Layer:
-    dtype, layout = _value(node).dtype, layout if len(match.x_shape) == 4 else "nchw"
-    bias = match.weights.get("bias")
-    sizes = match.sizes | ({} if bias is None else {"BIAS": 1})
-    problem = Problem.of(match.op, sizes, precision_of(match.op, dtype), "", dtype_name(dtype), layout)
-    weights: dict[str, Any] = {name: w if w is None else w.to(dtype) for name, w in match.weights.items()}
-    if match.op == "conv":
-        weights["w"] = weights["w"].contiguous(memory_format=MEMORY_FORMATS[layout])
-    elif match.op == "gemm":
-        weights["w"] = weights["w"].t()
-    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values() if path]
-    return Layer(paths[-1] if paths else node.name, problem, match.function, weights)
+class _Fusion:
+    """Follows a layer's output, through views too, for as long as no other node needs what lies between."""
 
+    def __init__(self, captured: Captured, found: Match) -> None:
+        self._captured, self._match = captured, found
+        self._weights, self._residual, self._activation = found.weights, None, Activation()
+        self._end = found.y
+        self._views: list[Node] = []  # between the layer and `_end`
+        while found.weights and self._absorb_next():
+            pass
 
-def _match(node: Node, constants: dict[Node, Any]) -> _Match | None:
-    matcher = {
-        "conv1d": _convolution,
-        "conv2d": _convolution,
-        "linear": _dense,
-        "max_pool2d": _pooling,
-        "avg_pool2d": _pooling,
-        "adaptive_avg_pool2d": _global_average,
-        "mean": _global_average,
-    }.get(_name(node))
-    if not matcher or any(each not in constants for each in node.all_input_nodes[1:]):
-        return None
-    given, x, y = _arguments(node, constants), _value(node.args[0]), _value(node)
-    is_plain = node.args[0] not in constants and node.args[0] not in node.args[1:] and x.dtype == y.dtype
-    return matcher(given, x.shape, y.shape) if is_plain and x.numel() and y.numel() else None
+    def layer(self, layout: str, arch: Architecture, name: str) -> Layer:
+        found, dtype = self._match, value(self._match.y).dtype
+        sizes = found.sizes | self._activation.flags
+        if self._weights:
+            sizes |= {"BIAS": int(bool(self._weights[1])), "RESIDUAL": int(bool(self._residual))}
+        precision, layout = precision_of(found.op, dtype, arch), "nchw" if found.op == "gemm" else layout
+        problem = Problem.of(found.op, sizes, precision, "", dtype_name(dtype), layout)
+        return Layer(problem, found.function, self._activation, name)
 
+    def apply(self, layer: Layer) -> Layer:
+        captured, found = self._captured, self._match
+        with captured.graph.inserting_before(self._end):
+            x = captured.reshaped(found.x, found.x_shape)
+            y = captured.graph.call_function(Layer.by_pytorch, (x, self._residual, *self._weights))
+            y.meta |= {"val": value(found.y).new_empty(found.y_shape), "layer": layer}
+            captured.live.add(y)
+            y = captured.reshaped(y, value(found.y).shape)
+            for view in self._views:
+                y = captured.insert(view.target, y, *view.args[1:])
+        self._end.replace_all_uses_with(y)
+        self._erase(self._end)
+        return layer
 
-def _convolution(given: dict[str, Any], x: Sequence[int], y: Sequence[int]) -> _Match | None:
-    weight, padding = given["weight"], given["padding"]
-    if len(x) != weight.dim():  # an image with no batch
-        return None
+    def _erase(self, node: Node) -> None:
+        """Removes what the layer has absorbed, so that its input and residual show their true users."""
+        if node.op == "call_function" and not node.users and node in self._captured.live:
+            inputs = node.all_input_nodes
+            self._captured.live.remove(node)
+            self._captured.graph.erase_node(node)
+            for each in inputs:
+                self._erase(each)
 
-    def pair(values: Sequence[int], rows: int) -> tuple[int, int]:
-        return (rows if len(x) == 3 else values[0], values[-1])
-
-    filter_, stride, dilation = (
-        pair(sides, 1) for sides in (weight.shape[2:], given["stride"], given["dilation"])
-    )
-    if isinstance(padding, str):
-        reach = [
-            step * (size - 1) * (padding == "same") for step, size in zip(dilation, filter_, strict=True)
-        ]
-        if any(pixels % 2 for pixels in reach):
-            return None
-        padding = [pixels // 2 for pixels in reach]
-    geometry = {
-        "stride": stride,
-        "padding": pair(padding, 0),
-        "dilation": dilation,
-        "groups": given["groups"],
-    }
-    x_shape, y_shape = ((*shape[:2], *pair(shape[2:], 1)) for shape in (x, y))
-    sizes = _sizes(x_shape, K=filter_, STRIDE=stride, PAD=pair(padding, 0), DILATION=dilation)
-    weights = {"w": weight.reshape(*weight.shape[:2], *filter_), "bias": given["bias"]}
-    function = partial(functional.conv2d, **geometry)
-    return _Match("conv", sizes | {"M": y[1], "GROUPS": given["groups"]}, function, x_shape, y_shape, weights)
-
-
-def _dense(given: dict[str, Any], x: Sequence[int], y: Sequence[int]) -> _Match | None:
-    def function(x: Any, w: Any, bias: Any) -> Any:
-        return functional.linear(x, w.t(), bias)
-
-    rows, weights = math.prod(x[:-1]), {"w": given["weight"], "bias": given["bias"]}
-    if weights["w"].dim() != 2 or (given["bias"] is not None and given["bias"].shape != y[-1:]):
-        return None
-    return _Match(
-        "gemm", {"B": rows, "K": x[-1], "N": y[-1]}, function, (rows, x[-1]), (rows, y[-1]), weights
-    )
-
-
-def _pooling(given: dict[str, Any], x: Sequence[int], y: Sequence[int]) -> _Match | None:
-    window, padding = given["kernel_size"], given["padding"]
-    stride, is_average = given["stride"] or window, "count_include_pad" in given
-    if is_average:
-        is_plain = not given["divisor_override"] and (given["count_include_pad"] or not any(padding))
-    else:
-        is_plain = set(given["dilation"]) == {1}
-    if len(x) != 4 or given["ceil_mode"] or not is_plain:
-        return None
-    pool = functional.avg_pool2d if is_average else functional.max_pool2d
-    sizes = _sizes(x, K=window, STRIDE=stride, PAD=padding) | {"AVERAGE": int(is_average)}
-    return _Match("pool2d", sizes, partial(pool, kernel_size=window, stride=stride, padding=padding), x, y)
-
-
-def _global_average(given: dict[str, Any], x: Sequence[int], y: Sequence[int]) -> _Match | None:
-    axes = {axis % 4 for axis in given.get("dim") or ()} if "output_size" not in given else {2, 3}
-    if len(x) != 4 or axes != {2, 3} or math.prod(y[2:]) != 1:
-        return None
-    function = partial(torch.mean, dim=(2, 3), keepdim=True)
-    return _Match("pool2d", _sizes(x, K=x[2:]) | {"AVERAGE": 1}, function, x, (*x[:2], 1, 1))
-
-
-def _absorb_followers(node: Node, match: _Match, constants: dict[Node, Any]) -> list[Node]:
-    """BatchNorm, a residual and an activation, in this order. No other node may need what lies between."""
-    chain = [node]
-
-    def follower(*names: str) -> Node | None:
-        user, *others = chain[-1].users
-        return user if not others and _name(user) in names else None
-
-    if (norm := follower(*BATCH_NORMS)) and _fold(norm, match, constants):
-        chain += [norm, *(user for user in norm.users if _name(norm) != "batch_norm")]
-    if (add := follower("add")) and len(add.all_input_nodes) == 2 and add.kwargs.get("alpha", 1) == 1:
-        other, y = next(each for each in add.all_input_nodes if each is not chain[-1]), _value(node)
-        if (_value(other).shape, _value(other).dtype) == (y.shape, y.dtype):
-            match.residual, match.sizes["RESIDUAL"] = other, 1
-            chain.append(add)
-    if activation := follower("hardtanh", *map(str.lower, ACTIVATIONS)):
-        given, name = _arguments(activation, constants), _name(activation)
-        if given.get("approximate", "none") == "none" and (
-            given.get("min_val", 0),
-            given.get("max_val", 6),
-        ) == (0, 6):
-            match.sizes["RELU6" if name == "hardtanh" else name.upper()] = 1
-            chain.append(activation)
-    return chain
-
-
-def _fold(norm: Node, match: _Match, constants: dict[Node, Any]) -> bool:
-    """Scales the weights and shifts the bias, in float64. Says whether it could."""
-    given = _arguments(norm, constants)
-    gives_only_y = _name(norm) == "batch_norm" or [(u.target, u.args[1:]) for u in norm.users] == [
-        (operator.getitem, (0,))
-    ]
-    is_per_output = match.op == "conv" or _value(norm.args[0]).dim() == 2
-    is_fixed = not given.get("training") and all(each in constants for each in norm.all_input_nodes[1:])
-    if not (gives_only_y and is_per_output and is_fixed):
+    def _absorb_next(self) -> bool:
+        last, views = self._end, list(self._views)
+        while len(last.users) == 1 and name_of(user := next(iter(last.users))) in RESHAPES + PERMUTATIONS:
+            views.append(last := user)
+        user, *others = last.users
+        if not others and not self._residual and user.op == "call_function":
+            with self._captured.graph.inserting_before(user):
+                if self._fold(last, user, views) or self._add_residual(last, user, views):
+                    self._end, self._views = user, views
+                    return True
+        self._activation, chain = Activation.after(last)
+        if chain:
+            self._end, self._views = chain[-1], views
         return False
 
-    def wide(tensor: Any, absent: int = 0) -> Any:
-        return absent if tensor is None else tensor.double()
+    def _fold(self, y: Node, user: Node, views: list[Node]) -> bool:
+        """Takes into the weights a scale or a shift for each channel, such as BatchNorm's."""
+        if user.target is scale_and_shift:
+            scale, shift = user.args[1:3]
+        elif other := _other_operand(y, user, "mul"):
+            scale, shift = other, None
+        elif other := _other_operand(y, user, "add"):
+            scale, shift = None, other
+        else:
+            return False
+        axis, shape = _channel_axis(views), value(y).shape
+        for factor in filter(None, (scale, shift)):
+            sizes = (*[1] * (len(shape) - value(factor).dim()), *value(factor).shape)
+            if factor in self._captured.live or any(n > 1 and at != axis for at, n in enumerate(sizes)):
+                return False
+        both = self._captured.insert(_folded, *self._weights, scale, shift)
+        w, bias = (self._captured.insert(operator.getitem, both, index) for index in range(2))
+        self._weights = [w, None if value(bias) is None else bias]
+        return True
 
-    epsilon = given["eps" if "eps" in given else "epsilon"]
-    scale = wide(given["weight"], 1) / (wide(given["running_var"]) + epsilon).sqrt()
-    w, bias = match.weights.values()
-    match.weights = {
-        "w": wide(w) * scale.reshape(-1, *[1] * (w.dim() - 1)),
-        "bias": (wide(bias) - wide(given["running_mean"])) * scale + wide(given["bias"]),
-    }
-    return True
-
-
-def _sizes(x: Sequence[int], **pairs: Sequence[int]) -> dict[str, int]:
-    sides = {
-        f"{name}_{side}": pair[index] for name, pair in pairs.items() for side, index in (("H", 0), ("W", -1))
-    }
-    return dict(zip("BCHW", x, strict=True)) | sides
-
-
-def _arguments(node: Node, constants: dict[Node, Any]) -> dict[str, Any]:
-    """By name, with defaults and the values of constants filled in."""
-    declared = node.target._schema.arguments
-    given = {a.name: a.default_value for a in declared} | node.kwargs
-    given |= {a.name: value for a, value in zip(declared, node.args, strict=False)}
-    given |= {a.name: [given[a.name]] for a in declared if a.N and isinstance(given[a.name], int)}
-    return {name: constants.get(v, v) if isinstance(v, Node) else v for name, v in given.items()}
-
-
-def _reshaped(node: Node, shape: Sequence[int]) -> Node:
-    if _value(node).shape == tuple(shape):
-        return node
-    reshaped = node.graph.call_function(aten.reshape.default, (node, list(shape)))
-    reshaped.meta["val"] = _value(node).new_empty(shape)
-    return reshaped
-
-
-def _name(node: Node) -> str:
-    """Of an ATen operator, without its overload."""
-    return str(node.target).split(".")[1] if str(node.target).startswith("aten.") else ""
+    def _add_residual(self, y: Node, user: Node, views: list[Node]) -> bool:
+        other = _other_operand(y, user, "add")
+        if not other or (value(other).shape, value(other).dtype) != (value(y).shape, value(y).dtype):
+            return False
+        for view in reversed(views):  # back to the layer's own order
+            if name_of(view) in RESHAPES:
+                other = self._captured.reshaped(other, value(view.args[0]).shape)
+            else:
+                order = _order(view)
+                other = self._captured.insert(
+                    aten.permute.default, other, sorted(order, key=order.__getitem__)
+                )
+        self._residual = self._captured.reshaped(other, self._match.y_shape)
+        return True
 
 
-def _value(node: Node) -> Any:
-    """A tensor with the node's shape and dtype, but no data."""
-    return node.meta["val"]
+def _other_operand(y: Node, user: Node, name: str) -> Node | None:
+    """Returns the tensor that `user` combines y with, if its result has the shape and dtype of y."""
+    if name_of(user) != name or len(user.all_input_nodes) != 2 or user.kwargs.get("alpha", 1) != 1:
+        return None
+    if (value(user).shape, value(user).dtype) != (value(y).shape, value(y).dtype):
+        return None
+    return next(each for each in user.all_input_nodes if each is not y)
+
+
+def _order(view: Node) -> list[int]:
+    """Returns the axes of a permutation's input, in the order in which its output has them."""
+    axes = value(view).dim()
+    if name_of(view) == "permute":
+        return [axis % axes for axis in view.args[1]]
+    first, second = (axis % axes for axis in view.args[1:] or (0, -1))
+    return [{first: second, second: first}.get(axis, axis) for axis in range(axes)]
+
+
+def _channel_axis(views: list[Node]) -> int | None:
+    """Returns where the output channels are after these views, or None if they are mixed with an axis."""
+    axis: int | None = 1
+    for view in views:
+        if axis is None:
+            break
+        if name_of(view) in PERMUTATIONS:
+            axis = _order(view).index(axis)
+            continue
+        before, after = value(view.args[0]).shape, value(view).shape
+        place = (math.prod(before[:axis]), before[axis])
+        axis = next((at for at, size in enumerate(after) if (math.prod(after[:at]), size) == place), None)
+    return axis
+
+
+def _folded(w: Any, bias: Any, scale: Any, shift: Any) -> tuple[Any, Any]:
+    is_dense = w.dim() == 2  # then its output channels come last
+    if scale is not None:
+        w = widened(w) * (scale.reshape(-1) if is_dense else scale.reshape(-1, 1, 1, 1))
+        bias = None if bias is None else widened(bias) * scale.reshape(-1)
+    if shift is not None:
+        shift = shift.reshape(-1).expand(w.shape[is_dense])
+        bias = shift if bias is None else widened(bias) + shift
+    return w, bias

@@ -1,74 +1,64 @@
-"""The layers that our kernels can run, and the operator that stands for one in a graph."""
+"""A layer that our kernels can run, and the operator that stands for one in a graph."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from typing import Any
-from weakref import WeakValueDictionary
 
 import torch
-from torch.nn import functional
 
-from variants import Problem
+from kernellab.pytorch.activation import Activation
+from kernellab.pytorch.capture import aten
+from variants import Config, Problem, Source, Variant, render
+from variants.cards import Architecture
+from variants.header.text import Line
 
-ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
-    "RELU": functional.relu,
-    "RELU6": functional.relu6,
-    "SILU": functional.silu,
-    "HARDSWISH": functional.hardswish,
-    "GELU": functional.gelu,
-}
 MEMORY_FORMATS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 
-_layers: "WeakValueDictionary[int, Layer]" = WeakValueDictionary()
+# Those of the model that is running. Its graph names them by index, so one graph serves many sets of weights.
+KERNELS: ContextVar[Sequence[Any]] = ContextVar("kernels")
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Layer:
-    """Its tensors have PyTorch's order of axes. The problem's layout is in their strides."""
+    """Layers that compute the same are equal. Their tensors have PyTorch's order of axes."""
 
-    name: str
     problem: Problem
-    function: Callable[..., Any]  # PyTorch's own, of x and the weights, without residual or activation
-    weights: dict[str, Any] = field(default_factory=dict)  # BatchNorm is folded in; an absent bias is None
-    kernel: Callable[[dict[str, Any]], None] | None = None  # without one, PyTorch runs the layer
+    function: Callable[..., Any] = field(compare=False)  # PyTorch's own, of x and the weights
+    activation: Activation = field(default_factory=Activation)
+    name: str = field(default="", compare=False)
 
-    def __post_init__(self) -> None:
-        _layers[id(self)] = self
+    def by_pytorch(self, x: Any, residual: Any, *weights: Any) -> Any:
+        y = self.function(x, *weights)
+        return self.activation(y if residual is None else y + residual)
 
-    def __call__(self, x: Any, residual: Any = None) -> Any:
-        if self.kernel is None:
-            return self.by_pytorch(x, residual)
-        self.kernel(self.arguments(y := self.empty("y", x), x, residual))
-        return y
+    def by_kernel(self, index: int, x: Any, residual: Any) -> Any:
+        def dense(tensor: Any) -> Any:
+            return None if tensor is None else aten.contiguous.default(self.in_memory_order(tensor))
 
-    def by_pytorch(self, x: Any, residual: Any = None) -> Any:
-        """In the dtype of x."""
-        y = self.function(x, *(w if w is None else w.to(x.dtype) for w in self.weights.values()))
-        y = y if residual is None else y + residual
-        return next(
-            (function(y) for flag, function in ACTIVATIONS.items() if self.problem.shape.get(flag)), y
-        )
+        y = OPERATOR(dense(x), dense(residual), list(self.problem.tensors["y"].shape), index)
+        return self.in_pytorch_order(y)
 
-    def empty(self, name: str, like: Any) -> Any:
-        tensor = like.new_empty(self.problem.tensors[name].shape)
-        return tensor.permute(0, 3, 1, 2) if self.problem.layout == "nhwc" else tensor
+    def in_memory_order(self, tensor: Any) -> Any:
+        return aten.permute.default(tensor, [0, 2, 3, 1]) if self.problem.layout == "nhwc" else tensor
 
-    def arguments(self, y: Any, x: Any, residual: Any) -> dict[str, Any]:
-        """As a kernel needs them: dense, and aligned for its widest loads."""
-        inputs = {"x": x} if residual is None else {"x": x, "residual": residual}
-        for name, tensor in inputs.items():
-            if tensor.data_ptr() % 16 or not tensor.is_contiguous(
-                memory_format=MEMORY_FORMATS[self.problem.layout]
-            ):
-                inputs[name] = self.empty(name, tensor).copy_(tensor)
-        return {"y": y, **inputs}
+    def in_pytorch_order(self, tensor: Any) -> Any:
+        return aten.permute.default(tensor, [0, 3, 1, 2]) if self.problem.layout == "nhwc" else tensor
+
+    def source(self, variant: Variant, config: Config, arch: Architecture) -> Source:
+        source = render(variant, self.problem, config, arch)
+        if not (code := self.activation.code):
+            return source
+        definition = Line(f"#define GENERATED_ACTIVATION {code}", str(variant.path), 0)
+        return replace(source, lines=(definition, *source.lines))
 
 
-def _run(x: Any, residual: Any, layer: int) -> Any:
-    return _layers[layer](x, residual)
+def _run(x: Any, residual: Any, shape: list[int], index: int) -> Any:
+    KERNELS.get()[index](y := x.new_empty(shape), x, residual)
+    return y
 
 
-torch.library.define("kernellab::layer", "(Tensor x, Tensor? residual, int layer) -> Tensor")
+torch.library.define("kernellab::layer", "(Tensor x, Tensor? residual, int[] shape, int index) -> Tensor")
 torch.library.impl("kernellab::layer", ("cpu", "cuda"), _run)
-torch.library.register_fake("kernellab::layer", lambda x, residual, layer: _layers[layer].empty("y", x))
+torch.library.register_fake("kernellab::layer", lambda x, residual, shape, index: x.new_empty(shape))
 OPERATOR = torch.ops.kernellab.layer.default

@@ -1,146 +1,120 @@
-"""The module that `optimize` returns, and its reasons to hand a call to the original model."""
+"""The module that `optimize` returns. Its attributes, submodules and state_dict are the model's."""
 
 import warnings
-from itertools import chain
-from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch._guards import detect_fake_mode
 
-from kernellab.pytorch.replay import Replay
-from kernellab.pytorch.settings import allows_tf32
+from kernellab.pytorch import saving
+from kernellab.pytorch.following import Follower
+from kernellab.pytorch.frozen import Frozen
+from kernellab.pytorch.settings import Unsupported
 from reports.models import layers_table
 from tuner import Record
+from variants import UserError
 
-
-class _Saving(torch.autograd.Function):  # type: ignore[misc]
-    """Autograd refuses to hand back saved tensors once one has been written. It checks faster than Python."""
-
-    @staticmethod
-    def forward(context: Any, x: Any, tensors: list[Any]) -> Any:
-        context.save_for_backward(*tensors)
-        return x.clone()
-
-
-class Weights:
-    """Notices when a model's tensors, modules or modes change."""
-
-    def __init__(self, model: Any) -> None:
-        self._modules = list(model.modules())
-        self._tables = [t for m in self._modules for t in (m._modules, m._parameters, m._buffers) if t]
-        self._copies = [table.copy() for table in self._tables]
-        members = (member for table in self._tables for member in table.values())
-        attributes = (value for module in self._modules for value in vars(module).values())
-        self._tensors = [each for each in chain(members, attributes) if isinstance(each, torch.Tensor)]
-        counted = [tensor for tensor in self._tensors if not tensor.is_inference()]
-        with torch.enable_grad():
-            self._saved = _Saving.apply(torch.zeros((), requires_grad=True), counted)
-        self._state = self._now()
-
-    def have_changed(self) -> bool:
-        try:
-            _ = self._saved.grad_fn.saved_tensors
-            return self._tables != self._copies or self._now() != self._state
-        except RuntimeError:  # or two tensors that are not the same object were compared, which most refuse
-            return True
-
-    def need_gradients(self) -> bool:
-        return any(tensor.requires_grad for tensor in self._tensors)
-
-    def _now(self) -> tuple[list[bool], list[int]]:
-        modes = list(map(attrgetter("training"), self._modules))
-        return modes, list(map(torch.Tensor.data_ptr, self._tensors))
-
-
-def flattened(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[list[Any], list[Any]]:
-    """The leaves of a call's arguments, and all about them that a graph is built for."""
-    if not keywords and all(isinstance(x, torch.Tensor) for x in args):  # the usual call, in far less time
-        return list(args), [(x.shape, x.dtype, x.device) for x in args]
-    leaves, structure = tree_flatten((args, dict(sorted(keywords.items()))))
-    described = [
-        (x.shape, x.dtype, x.device) if isinstance(x, torch.Tensor) else (type(x), x) for x in leaves
-    ]
-    return leaves, [structure, *described]
-
-
-def settings() -> tuple[bool, ...]:
-    return (
-        allows_tf32("conv"),
-        allows_tf32("gemm"),
-        torch.is_autocast_enabled(),
-        torch.is_autocast_enabled("cpu"),
-    )
+SHARED = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")
 
 
 class Optimized(torch.nn.Module):  # type: ignore[misc]
-    """`table` lists its layers. Until `adopt`, and in a copy, every call goes to `original`."""
+    """With no engine every call goes to `original`. A model that was loaded from a file has no original."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, engine: Follower | Frozen | None = None) -> None:
         super().__init__()
-        self.original, self.training = original, original.training
-        self.record: Record | None = None
-        self._replay: Replay | None = None
-        self._warned: set[str] = set()
-
-    def adopt(self, replay: Replay, form: list[Any], result_spec: Any) -> None:
-        self._replay, self._form, self._result_spec = replay, form, result_spec
-        self._weights, self._settings = Weights(self.original), settings()
-
-    def abandon(self) -> None:
-        if self._replay and self._replay.is_on_gpu:
-            torch.cuda.synchronize()  # before its buffers are freed
-        self._replay = None
+        self.__dict__.update(original=original, _engine=engine, _warned=set(), training=False)
+        if original is not None:
+            self.__dict__.update({name: vars(original)[name] for name in SHARED})
+            del self.__dict__["training"]
 
     @property
     def is_optimized(self) -> bool:
-        return self._replay is not None
+        return bool(self._engine and self._engine.is_optimized)
+
+    @property
+    def record(self) -> Record | None:
+        return self._engine.record if self._engine else None
 
     @property
     def table(self) -> pd.DataFrame:
+        """Each layer, its kernel, and its time before and after."""
         return pd.DataFrame(layers_table(self.record).rows if self.record else [])
 
+    def save(self, path: str | Path) -> None:
+        """Writes a frozen model to a file, for `kernellab.load`."""
+        if not isinstance(self._engine, Frozen):
+            raise UserError("Only a model that has been optimized with frozen=True can be saved.")
+        saving.save(self._engine, Path(path))
+
     def forward(self, *args: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_compiling() or not (replay := self._replay):
+        if torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting():
+            return torch.compiler.disable(Optimized.forward)(self, *args, **keywords)  # it stays as it is
+        if not self._engine:
             return self.original(*args, **keywords)
-        inputs, form = flattened(args, keywords)
-        if not (reason := self._obstacle(inputs, form)):
-            is_captured = replay.is_on_gpu and torch.cuda.is_current_stream_capturing()
-            outputs = replay.queue(inputs) if is_captured else replay(inputs)
-            if not self._weights.have_changed():  # asked only now, while the GPU works
-                return (
-                    outputs[0] if self._result_spec.is_leaf() else tree_unflatten(outputs, self._result_spec)
+        try:
+            # The flag alone would also be set while another thread exports.
+            is_exported = torch.compiler.is_exporting() and detect_fake_mode((args, keywords))
+            if is_exported or torch.jit.is_tracing():
+                raise Unsupported(
+                    "torch.export and torch.jit.trace cannot record our kernels, as `save` does"
                 )
-            reason = "its weights or its mode have changed. Optimize it again"
-            if not is_captured:
-                self.abandon()
+            return self._engine(args, keywords)
+        except Unsupported as unsupported:
+            reason = str(unsupported)
+        if self.original is None:
+            raise UserError(f"A model that was loaded from a file cannot serve this call, because {reason}.")
         if reason not in self._warned:
             self._warned.add(reason)
             warnings.warn(f"kernellab runs the original model, because {reason}.", stacklevel=4)
         return self.original(*args, **keywords)
 
-    def __getstate__(self) -> dict[str, Any]:
-        if self._replay:
-            warnings.warn(
-                "A copy of an optimized model runs the original. Optimize the copy again.", stacklevel=2
-            )
-        kept = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("_weights", "_form", "_result_spec")
-        }
-        return kept | {"_replay": None}
+    def train(self, mode: bool = True) -> "Optimized":
+        if mode != self.training or not isinstance(self._engine, Frozen):
+            self._changeable().train(mode)
+        return self
 
-    def _obstacle(self, inputs: list[Any], form: list[Any]) -> str | None:
-        if torch.jit.is_tracing():
-            return "torch.jit.trace cannot record its kernels"
-        if form != self._form:
-            return "the inputs differ from the example in shape, dtype or device. Optimize it for these too"
-        if torch.is_grad_enabled() and (
-            self._weights.need_gradients() or any(getattr(x, "requires_grad", False) for x in inputs)
-        ):
-            return "the call needs gradients. For inference, call it under torch.no_grad()"
-        if settings() != self._settings:
-            return "the settings for TF32 or autocast have changed. Optimize it again"
-        return None
+    def state_dict(self, *args: Any, **keywords: Any) -> Any:
+        owner: Any = super() if self.original is None else self.original
+        return owner.state_dict(*args, **keywords)
+
+    def load_state_dict(self, *args: Any, **keywords: Any) -> Any:
+        return self._changeable().load_state_dict(*args, **keywords)
+
+    def _load_from_state_dict(self, *args: Any) -> None:
+        """A parent module's `load_state_dict` comes here."""
+        self._changeable()._load_from_state_dict(*args)
+
+    def _apply(self, function: Any, recurse: bool = True) -> "Optimized":
+        """Serves `to`, `half` and the like."""
+        is_frozen = isinstance(self._engine, Frozen)
+        if not is_frozen or any(function(weight) is not weight for weight in self.parameters()):
+            self._changeable()._apply(function, recurse)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if (original := self.__dict__.get("original")) is None:
+            return super().__getattr__(name)
+        return getattr(original, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__ or hasattr(torch.nn.Module, name):  # such as hooks, which wrap this module
+            super().__setattr__(name, value)
+        else:
+            setattr(self._changeable(), name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.original is None:
+            raise UserError("A model that was loaded from a file cannot be copied. Load it again.")
+        if self._engine:
+            warnings.warn("A copy of an optimized model runs the original. Optimize it again.", stacklevel=2)
+        return {"_modules": {"original": self.original}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Optimized.__init__(self, state["_modules"]["original"])
+
+    def _changeable(self) -> Any:
+        if isinstance(self._engine, Frozen):
+            raise UserError("A frozen model cannot be changed. Change the model, and optimize it again.")
+        return self.original

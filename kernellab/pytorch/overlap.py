@@ -4,9 +4,6 @@ Any kernel can be made to, by a few lines at its top. Hopper was the first card 
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import replace
 
 from variants import Source
@@ -29,17 +26,6 @@ WAIT = (
     'asm volatile("griddepcontrol.wait;" ::: "memory"); if (clock64() < 0) __trap();'
     ' asm volatile("griddepcontrol.launch_dependents;");'
 )
-
-is_on = ContextVar("overlap", default=False)  # whether launches now make use of it
-
-
-@contextmanager
-def switched(on: bool) -> Iterator[None]:
-    token = is_on.set(on)
-    try:
-        yield
-    finally:
-        is_on.reset(token)
 
 
 def can_overlap(source: Source) -> bool:

@@ -1,75 +1,122 @@
-"""A rewritten graph, called as its model is. On a GPU it is replayed as one CUDA graph."""
+"""An optimized graph with one set of weights. On a GPU it is replayed as one CUDA graph."""
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
-from experiments.peers import torch_graph
-from kernellab.pytorch import overlap
-from kernellab.pytorch.layers import MEMORY_FORMATS, Layer
+from kernellab.pytorch.checksum import Checksums
+from kernellab.pytorch.flat import Outputs
+from kernellab.pytorch.graphs import captured
+from kernellab.pytorch.kernels import Kernel, on_pytorch_stream
+from kernellab.pytorch.layers import KERNELS, MEMORY_FORMATS
+from kernellab.pytorch.partition import Parts
+from tuner.runtime.driver import CudaError, setting
+from tuner.runtime.graph import Graph, capture_if, has_conditions
+from tuner.runtime.launch import OVERLAP
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to run a graph on tensors of certain shapes. It holds none of the weights that it follows."""
+
+    parts: Parts
+    inputs: Sequence[int]  # the positions of the tensors that are copied in each call
+    layout: str
+    outputs: Outputs
+    overlaps: bool = False
 
 
 class Replay:
-    """Takes and gives the leaves of arguments and results. None may need gradients."""
+    """Serves whatever weights lie at the addresses of those given, and keeps none of them alive."""
 
-    def __init__(
-        self,
-        module: Any,
-        layers: Sequence[Layer],
-        inputs: list[Any],
-        expected: list[Any],
-        layout: str,
-        overlaps: bool,
-    ) -> None:
-        def place_for(x: Any) -> Any:
-            return x.clone(memory_format=MEMORY_FORMATS[layout] if x.dim() == 4 else torch.preserve_format)
+    graph: Graph | None = None
 
-        self._module, self._layers, self.overlaps = module, layers, overlaps  # a graph holds only addresses
-        self._inputs = tree_map_only(torch.Tensor, place_for, inputs)
-        self._strides = [
-            torch.empty_like(y).stride() if isinstance(y, torch.Tensor) else None for y in expected
-        ]
-        device = next(x.device for x in inputs if isinstance(x, torch.Tensor))
-        self._index, self.is_on_gpu = device.index, device.type == "cuda"
-        self._lock, self._graph = threading.Lock(), None
-        self._run()  # libraries choose their algorithms now
-        if self.is_on_gpu:
-            self._graph, self._stream = torch_graph(torch, self._run), torch.cuda.current_stream()
+    def __init__(self, plan: Plan, tensors: Sequence[Any]) -> None:
+        self.plan, parts = plan, plan.parts
+        self.place = place = tensors[plan.inputs[0]].device
+        self._slots = [Kernel(binary, place) if binary else _Stored(place) for binary in parts.slots]
+        for index, values in parts.constants.items():
+            self._slots[index].load(*values)
+        self._inputs = {position: self._laid_out(tensors[position]) for position in plan.inputs}
+        self.input_types = [(x.shape, x.dtype) for x in self._inputs.values()]
+        self._lock = threading.Lock()
+        self._refreshing: Graph | None = None
+        self._queue(given := self._with_own_inputs(tensors))  # fills the slots, and compiles
+        if place.type == "cuda":
+            self._stream = torch.cuda.current_stream(place)
+            self.graph = self._captured(given)
 
-    def __call__(self, inputs: list[Any]) -> list[Any]:
+    def __call__(self, tensors: Sequence[Any]) -> list[Any]:
         with self._lock:
-            if self._graph and torch._C._cuda_getCurrentRawStream(self._index) != self._stream.cuda_stream:
-                self._stream, last = torch.cuda.current_stream(self._index), self._stream
+            if not self.graph or torch.cuda.is_current_stream_capturing():
+                # Launch by launch, on the emulator or into a graph of the caller's.
+                inputs = {position: self._laid_out(tensors[position]) for position in self._inputs}
+                values = self._queue([inputs.get(at, x) for at, x in enumerate(tensors)])
+                return self.plan.outputs.of(values, tensors)
+            if (stream := torch._C._cuda_getCurrentRawStream(self.place.index)) != self._stream.cuda_stream:
+                self._stream, last = torch.cuda.current_stream(self.place), self._stream
                 self._stream.wait_stream(last)  # the last call may still be using the buffers
-            for place, x in zip(self._inputs, inputs, strict=True):
-                if isinstance(place, torch.Tensor):
-                    place.copy_(x)
-            if self._graph:
-                self._graph.replay()
-            else:
-                self._run()
-            return self._copies(self._outputs)
+            for position, own in self._inputs.items():
+                own.copy_(tensors[position])
+            with torch.cuda.device(self.place.index):
+                self.graph.launch(stream)
+            return self.plan.outputs.of(self.graph.result, tensors)
 
-    def queue(self, inputs: list[Any]) -> list[Any]:
-        """Launch by launch, for a CUDA graph of the caller's."""
-        return self._copies(self._forward(inputs))
+    def __del__(self) -> None:
+        """PyTorch would hand its memory out again while a call on another stream still uses it."""
+        if (
+            self.graph and torch and not torch.cuda.is_current_stream_capturing()
+        ):  # no torch if Python is ending
+            self._stream.synchronize()
 
-    def _run(self) -> None:
-        self._outputs = self._forward(self._inputs)
+    def _captured(self, tensors: Sequence[Any]) -> Graph:
+        """Where a graph cannot make refreshing conditional, every call does it."""
+        queue = partial(self._queue, tensors)
+        if self.plan.parts.followed and has_conditions():
+            self._checksums = Checksums([tensors[position] for position in self.plan.parts.followed])
+            self._refreshing = captured(partial(self._refresh, tensors), self.place)
+            with suppress(CudaError):
+                return captured(queue, self.place)
+            self._refreshing = None
+        return captured(queue, self.place)
 
-    def _forward(self, inputs: list[Any]) -> Any:
-        with torch.no_grad(), overlap.switched(self.overlaps):
-            return self._module(*inputs)
+    def _queue(self, tensors: Sequence[Any]) -> list[Any]:
+        parts = self.plan.parts
+        if self._refreshing and torch.cuda.is_current_stream_capturing():
+            with on_pytorch_stream(self.place):
+                capture_if(self._checksums.compare, self._refreshing)
+        elif parts.followed:
+            self._refresh(tensors)
+        stored = (slot.tensor for slot in self._slots if isinstance(slot, _Stored))
+        with torch.no_grad(), setting(KERNELS, self._slots), setting(OVERLAP, self.plan.overlaps):
+            values = parts.forward(*(tensors[position].detach() for position in parts.read), *stored)
+        return self.plan.outputs.to_be_copied(values)
 
-    def _copies(self, outputs: Sequence[Any]) -> list[Any]:
-        """With the strides that the model gives them."""
-        return list(map(_copy, outputs, self._strides))
+    def _refresh(self, tensors: Sequence[Any]) -> None:
+        weights = (tensors[position].detach() for position in self.plan.parts.followed)
+        self.plan.parts.refresh(self._slots, *weights)
+
+    def _with_own_inputs(self, tensors: Sequence[Any]) -> list[Any]:
+        return [self._inputs.get(position, x) for position, x in enumerate(tensors)]
+
+    def _laid_out(self, x: Any) -> Any:
+        layout = self.plan.layout if x.dim() == 4 and x.is_floating_point() else "nchw"
+        return x.detach().clone(memory_format=MEMORY_FORMATS[layout])
 
 
-def _copy(y: Any, strides: tuple[int, ...] | None) -> Any:
-    if strides is None:
-        return y
-    return y.clone() if y.stride() == strides else y.new_empty_strided(y.shape, strides).copy_(y)
+class _Stored:
+    """A tensor that is made of weights, and keeps its address when they change."""
+
+    def __init__(self, place: Any) -> None:
+        self._place = place
+        self.tensor: Any = None
+
+    def load(self, values: Any) -> None:
+        if self.tensor is None:
+            self.tensor = torch.empty_like(values, device=self._place)
+        self.tensor.copy_(values)

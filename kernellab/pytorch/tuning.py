@@ -3,10 +3,9 @@
 import math
 import time
 import warnings
-from collections import deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import cache
 from itertools import islice, takewhile
 from typing import Any
@@ -14,19 +13,21 @@ from typing import Any
 from experiments.models import PYTORCH, ModelLayer, stored_layers
 from experiments.recorded import recorded
 from experiments.winners import Choice, applicable_variants, known_winners, variant_choice
+from kernellab.pytorch import jobs
 from kernellab.pytorch.contest import Contest
 from kernellab.pytorch.layers import Layer
 from kernellab.pytorch.overlap import with_overlap
 from kernellab.pytorch.shortlist import neighbours, shortlist
-from tuner import Judge, Plan
+from tuner import Plan
 from tuner.compile import Binary
-from tuner.results.freshness import kernel_fields
-from tuner.results.kinds import Kernel
+from tuner.devices.cuda import borrowed
+from tuner.devices.emulator import Emulator
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import run_sweep
 from tuner.sweep.trials import LiveTrials
 from tuner.verdict import Rejected
-from variants import Problem, UserError, render
+from tuner.workers.jobs import blaming_the_kernel
+from variants import UserError
 
 FIRST_GUESSES = 2  # for each layer, whatever the budget
 CLIMBING_S = 25.0  # by default
@@ -34,151 +35,140 @@ SHORTEST_SWEEP_S = 2.0
 LAUNCH_US = 1.5  # no kernel takes less
 
 
-def reserved(judge: Judge) -> AbstractContextManager[None]:
-    return judge.card.reserved() if judge.card else nullcontext()
-
-
 class Tuning:
-    def __init__(self, layers: Sequence[Layer], device: Any, recorder: Recorder) -> None:
+    def __init__(self, layers: Sequence[Layer], recorder: Recorder) -> None:
         self._judge, self._recorder, self._start = recorder.judge, recorder, time.monotonic()
-        self._layers, self._device = layers, device
+        self._layers, self._counts, self._seconds = layers, Counter(layers), 0.0
         self._own = recorder.store.read()
-        self._stored, self._seconds = stored_layers([*recorded("model"), *self._own], self._judge.name), 0.0
-        self.contests: dict[Problem, Contest] = {}
+        self._stored = stored_layers([*recorded("model"), *self._own], self._judge.name)
+        self._contests: dict[Layer, Contest] = {}
 
-    def run(self, seconds: float | None, storage: str | None) -> None:
-        """A layer that has been tuned with such a budget is not tuned again."""
-        self._hold(self._first_choices, dict.fromkeys(layer.problem for layer in self._layers))
+    def run(self, seconds: float | None, storage: str | None) -> dict[Layer, Binary]:
+        """Returns the validated winners. A layer that has had such a budget before is only timed again."""
+        if self._judge.card and self._layers:
+            self._judge.submit(self._on_device, jobs.set_up)
+        self._compile_and_time(self._first_choices, self._counts)
         self._seconds = CLIMBING_S if seconds is None else seconds
-        untuned = [p for p in self.contests if self._judge.card and self._stored_seconds(p) < self._seconds]
+        untuned = [x for x in self._contests if self._judge.card and self._stored_seconds(x) < self._seconds]
         # Only sweeps are shared through a storage, so with one they get the larger part of a long budget.
         self._climb(untuned, self._start + min(self._seconds, CLIMBING_S if storage else math.inf))
         if swept := self._sweep(untuned, self._start + (seconds or 0), storage):
             self._own = self._recorder.store.read()
-            self._hold(self._swept_winners, swept)
-        for fault in (fault for contest in self.contests.values() for fault in contest.faults):
-            warnings.warn(f"kernellab passes over a kernel: {fault}.", stacklevel=4)
+            self._compile_and_time(self._swept_winners, swept)
+        for contest in self._contests.values():
+            contest.validate()
+            for fault in contest.faults:
+                warnings.warn(f"kernellab passes over a kernel: {fault}.", stacklevel=1)
+        return {layer: contest.winner.binary for layer, contest in self._contests.items() if contest.winner}
 
     def rows(self) -> Iterator[ModelLayer]:
         for layer in self._layers:
-            contest = self.contests[problem := layer.problem]
-            choice = contest.best_of_ours and contest.best_of_ours.choice
+            contest, problem = self._contests[layer], layer.problem
+            choice = next((entry.choice for entry in contest.entries), None)
             variant, config = (choice.variant.name, dict(choice.config)) if choice else ("", {})
             yield ModelLayer(
                 name=layer.name,
                 layer=problem.layer,
                 batch=problem.batch,
                 precision=problem.precision.name,
-                kernel=variant if layer.kernel else PYTORCH,
+                kernel=variant if contest.winner else PYTORCH,
                 variant=variant,
                 config=config,
                 before_us=contest.pytorch_us,
-                after_us=contest.best.time_us,
-                seconds=max(self._seconds, self._stored_seconds(problem)),
+                after_us=contest.time_us,
+                seconds=max(self._seconds, self._stored_seconds(layer)),
             )
 
-    def kernels(self) -> list[Kernel]:
-        """Returns the fields that identify each kernel that the model runs."""
-        arch, running = self._judge.arch, {layer.problem for layer in self._layers if layer.kernel}
-        best = [
-            (p, c.best_of_ours.choice) for p, c in self.contests.items() if p in running and c.best_of_ours
-        ]
-        return [kernel_fields(choice.variant, p, choice.config, arch) for p, choice in best if choice]
+    def _on_device(self, job: Callable[..., Any], *args: Any) -> Any:
+        if not (card := self._judge.card):
+            return job(Emulator(), *args)
+        if not card.is_exclusive:
+            return self._judge.on_gpu(job, *args)
+        with card.reserved(), borrowed(card) as gpu, blaming_the_kernel():  # no worker can open it
+            return job(gpu, *args)
 
-    def _stored_seconds(self, problem: Problem) -> float:
-        stored = self._stored.get(problem)
+    def _stored_seconds(self, layer: Layer) -> float:
+        stored = self._stored.get(layer.problem)
         return stored.seconds if stored and stored.choice(self._judge.arch) else 0
 
-    def _first_choices(self, problem: Problem) -> list[Choice]:
-        judge = self._judge
-        if (stored := self._stored.get(problem)) and (choice := stored.choice(judge.arch)):
-            return [choice, *self._swept_winners(problem)]
-        return list(islice(self._shortlist(problem), FIRST_GUESSES if judge.card else 1))
+    def _first_choices(self, layer: Layer) -> list[Choice]:
+        if (stored := self._stored.get(layer.problem)) and (choice := stored.choice(self._judge.arch)):
+            return [choice, *self._swept_winners(layer)]
+        return list(islice(self._shortlist(layer), FIRST_GUESSES if self._judge.card else 1))
 
-    def _shortlist(self, problem: Problem) -> Iterator[Choice]:
-        return shortlist(problem, self._judge.name, self._judge.arch, self._own)
+    def _shortlist(self, layer: Layer) -> Iterator[Choice]:
+        return shortlist(layer.problem, self._judge.name, self._judge.arch, self._own)
 
-    def _swept_winners(self, problem: Problem) -> list[Choice]:
+    def _swept_winners(self, layer: Layer) -> list[Choice]:
+        problem, arch = layer.problem, self._judge.arch
         trials = [r for r in self._own if r.kind in ("trial", "final") and r.time_us and r.is_about(problem)]
         swept = {record.variant for record in trials}
-        variants = (v for v in applicable_variants(problem, self._judge.arch) if v.name in swept)
-        return [variant_choice(variant, problem, self._judge.arch, trials) for variant in variants]
+        variants = (variant for variant in applicable_variants(problem, arch) if variant.name in swept)
+        return [variant_choice(variant, problem, arch, trials) for variant in variants]
 
-    def _climb(self, problems: list[Problem], deadline: float) -> None:
+    def _climb(self, layers: list[Layer], deadline: float) -> None:
         """In each turn a layer gets the rest of its shortlist or, after that, a leader's neighbours."""
-        listed = cache(lambda problem: list(self._shortlist(problem)))
+        listed = cache(lambda layer: list(self._shortlist(layer)))
 
-        def untried(problem: Problem) -> list[Choice]:
-            contest = self.contests[problem]
-            nearby = (neighbours(leader, problem, self._judge.arch) for leader in contest.leaders())
-            for found in (listed(problem), *nearby):
+        def untried(layer: Layer) -> list[Choice]:
+            contest = self._contests[layer]
+            nearby = (neighbours(leader, layer.problem, self._judge.arch) for leader in contest.leaders())
+            for found in (listed(layer), *nearby):
                 if new := [c for c in found if (c.variant, c.config) not in contest.tried]:
                     return new
             return []
 
-        while problems and time.monotonic() < deadline:
-            problems.sort(key=lambda problem: -self.contests[problem].total_us)
-            problems = self._hold(untried, problems, deadline)
+        while layers and time.monotonic() < deadline:
+            layers.sort(key=lambda layer: -self._contests[layer].total_us)
+            layers = self._compile_and_time(untried, layers, deadline)
 
-    def _sweep(self, problems: list[Problem], deadline: float, storage: str | None) -> list[Problem]:
+    def _sweep(self, layers: list[Layer], deadline: float, storage: str | None) -> list[Layer]:
         """Each gets a share of the time that is its share of what lies above the floors."""
-        if (
-            deadline - time.monotonic() < SHORTEST_SWEEP_S
-            or not problems
-            or not (ceilings := self._recorder.ceilings)
-        ):
+        has_time = deadline - time.monotonic() >= SHORTEST_SWEEP_S
+        if not (has_time and layers and (ceilings := self._recorder.ceilings)):
             return []
         gains = {
-            problem: contest.total_us - len(contest.layers) * max(LAUNCH_US, ceilings.floor_us(problem))
-            for problem in problems
-            if (contest := self.contests[problem]).leaders()
+            layer: contest.total_us - contest.count * max(LAUNCH_US, ceilings.floor_us(layer.problem))
+            for layer in layers
+            if (contest := self._contests[layer]).leaders()
         }
-        waiting, swept = sorted((p for p in gains if gains[p] > 0), key=gains.__getitem__), []
+        waiting, swept = sorted((x for x in gains if gains[x] > 0), key=gains.__getitem__), []
         while waiting and (left := deadline - time.monotonic()) >= SHORTEST_SWEEP_S:
-            share = gains[waiting[-1]] / sum(gains[problem] for problem in waiting)
-            swept.append(problem := waiting.pop())
-            variants = [leader.variant for leader in self.contests[problem].leaders()]
-            first = {v: known_winners(v, problem, self._judge.arch, self._own) for v in variants}
+            share = gains[waiting[-1]] / sum(gains[layer] for layer in waiting)
+            swept.append(layer := waiting.pop())
+            variants = [leader.variant for leader in self._contests[layer].leaders()]
+            first = {v: known_winners(v, layer.problem, self._judge.arch, self._own) for v in variants}
             plan = Plan(seconds=max(SHORTEST_SWEEP_S, share * left), storage=storage)
-            run_sweep(variants, LiveTrials(self._recorder, problem), plan, first, lambda _: None)
+            run_sweep(variants, LiveTrials(self._recorder, layer.problem), plan, first, lambda _: None)
         return swept
 
-    def _hold(
-        self,
-        choices: Callable[[Problem], list[Choice]],
-        problems: Iterable[Problem],
-        deadline: float = math.inf,
-    ) -> list[Problem]:
-        """Times one problem's kernels while those of the next are compiled. Returns those that had any."""
+    def _compile_and_time(
+        self, choices: Callable[[Layer], list[Choice]], layers: Iterable[Layer], deadline: float = math.inf
+    ) -> list[Layer]:
+        """Times one layer's kernels while those of the next are compiled. Returns the layers that had any."""
         builds = {}
-        for problem in takewhile(lambda _: time.monotonic() < deadline, problems):
-            distinct = {(choice.variant, choice.config): choice for choice in choices(problem)}
-            builds[problem] = {
-                self._judge.submit(self._built, problem, c, deadline): c for c in distinct.values()
-            }
-        waiting = deque(builds)
-        while waiting:
-            wait(builds[waiting[0]])
-            with reserved(self._judge):  # once for all that are ready, since others may be queueing for it
-                while waiting and all(build.done() for build in builds[waiting[0]]):
-                    ready = waiting.popleft()
-                    self._enter(ready, builds[ready])
-        return [problem for problem, pending in builds.items() if pending]
+        for layer in takewhile(lambda _: time.monotonic() < deadline, layers):
+            distinct = {(choice.variant, choice.config): choice for choice in choices(layer)}.values()
+            builds[layer] = [(c, self._judge.submit(self._built, layer, c, deadline)) for c in distinct]
+        for layer, pending in builds.items():
+            if layer not in self._contests:
+                self._contests[layer] = self._new_contest(layer)
+            if rivals := [(choice, binary) for choice, build in pending if (binary := build.result())]:
+                self._contests[layer].enter(rivals)
+            self._contests[layer].tried |= {(choice.variant, choice.config) for choice, _ in pending}
+        return [layer for layer, pending in builds.items() if pending]
 
-    def _enter(self, problem: Problem, builds: dict[Future[Binary | None], Choice]) -> None:
-        if problem not in self.contests:
-            layers = [each for each in self._layers if each.problem == problem]
-            stored = self._stored.get(problem)
-            self.contests[problem] = Contest(layers, self._device, stored.before_us if stored else None)
-        contest = self.contests[problem]
-        if rivals := [(choice, binary) for build, choice in builds.items() if (binary := build.result())]:
-            contest.enter(rivals)
-        contest.tried |= {(choice.variant, choice.config) for choice in builds.values()}
+    def _new_contest(self, layer: Layer) -> Contest:
+        stored = self._stored.get(layer.problem)
+        if not (pytorch_us := stored.before_us if stored else None) and self._judge.card:
+            pytorch_us = self._on_device(jobs.time_pytorch, layer)
+        return Contest(layer, self._counts[layer], self._on_device, pytorch_us)
 
-    def _built(self, problem: Problem, choice: Choice, deadline: float) -> Binary | None:
-        if time.monotonic() < deadline:
-            with suppress(Rejected, UserError):  # it needs too many registers, say
-                return self._judge.compile(
-                    with_overlap(render(choice.variant, problem, choice.config, self._judge.arch))
-                )
+    def _built(self, layer: Layer, choice: Choice, deadline: float) -> Binary | None:
+        try:
+            source = with_overlap(layer.source(choice.variant, choice.config, self._judge.arch))
+        except UserError:  # a tensor map cannot describe its tiles, say
+            return None
+        with suppress(Rejected):  # it needs too many registers, say
+            return self._judge.compile(source) if time.monotonic() < deadline else None
         return None

@@ -7,8 +7,12 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
-from kernellab.pytorch.capture import Captured, Unsupported  # noqa: E402
+from kernellab.pytorch import activation  # noqa: E402
+from kernellab.pytorch.capture import Captured, traced  # noqa: E402
 from kernellab.pytorch.fusion import fuse  # noqa: E402
+from kernellab.pytorch.partition import partition  # noqa: E402
+from kernellab.pytorch.settings import Unsupported  # noqa: E402
+from variants.cards import HOPPER, Architecture  # noqa: E402
 
 
 class Net(nn.Module):
@@ -39,6 +43,11 @@ def in_place(m, x):
     return y.relu_().view(2, -1)
 
 
+def layer_scale(m, x):
+    y = m.a(x.permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2)
+    return m.norm.weight[:, None, None] * y + x
+
+
 IMAGE = (2, 4, 6, 4)
 CASES = {
     "in place": (
@@ -47,16 +56,43 @@ CASES = {
         ["BIAS RESIDUAL RELU", "BIAS"],
         {"a": conv(bias=False), "b": conv(), "norm": nn.BatchNorm2d(4)},
     ),
-    "needed twice": (lambda m, x: (y := m.a(x)).relu() + y, IMAGE, ["BIAS"], {"a": conv(3, padding="same")}),
-    "added to itself": (lambda m, x: (y := m.a(x)) + y, IMAGE, ["BIAS"], {"a": conv()}),
+    "needed twice": (
+        lambda m, x: (y := m.a(x)).relu() + y,
+        IMAGE,
+        ["BIAS generated"],
+        {"a": conv(3, padding="same")},
+    ),
+    "needed later": (lambda m, x: (y := m.a(x)).relu() + y.flip(0), IMAGE, ["BIAS"], {"a": conv()}),
+    "added to itself": (lambda m, x: (y := m.a(x)) + y, IMAGE, ["BIAS generated"], {"a": conv()}),
+    "layer scale": (layer_scale, IMAGE, ["BIAS RESIDUAL"], {"a": nn.Linear(4, 4), "norm": nn.BatchNorm2d(4)}),
+    "scale of columns": (lambda m, x: m.a(x) * m.a.bias, IMAGE, ["BIAS"], {"a": conv()}),
+    "two branches": (
+        lambda m, x: (m.a(x) + m.b(x)).relu(),
+        IMAGE,
+        ["BIAS RESIDUAL RELU", "BIAS"],
+        {"a": conv(), "b": conv()},
+    ),
+    "upsampling": (
+        lambda m, x: m.a(x).relu(),
+        IMAGE,
+        ["BIAS RELU"],
+        {"a": nn.ConvTranspose2d(4, 3, (2, 3), (2, 3))},
+    ),
+    "overlapping upsampling": (lambda m, x: m.a(x), IMAGE, [], {"a": nn.ConvTranspose2d(4, 3, 3, 2)}),
+    "patches": (lambda m, x: m.a(x), (2, 3, 16, 27), ["BIAS"], {"a": nn.Conv2d(3, 5, (8, 9), (8, 9))}),
     "scaled sum": (lambda m, x: torch.add(m.a(x), x, alpha=2), IMAGE, ["BIAS"], {"a": conv()}),
     "broadcast sum": (lambda m, x: m.a(x) + x[:1], IMAGE, ["BIAS"], {"a": conv()}),
     "sum after activation": (lambda m, x: functional.silu(m.a(x)) + x, IMAGE, ["BIAS SILU"], {"a": conv()}),
-    "other clamp": (lambda m, x: functional.hardtanh(m.a(x), 0, 0.5), IMAGE, ["BIAS"], {"a": conv()}),
+    "other clamp": (
+        lambda m, x: functional.hardtanh(m.a(x), 0, 0.5),
+        IMAGE,
+        ["BIAS generated"],
+        {"a": conv()},
+    ),
     "approximate GELU": (
         lambda m, x: functional.gelu(m.a(x), approximate="tanh"),
         IMAGE,
-        ["BIAS"],
+        ["BIAS generated"],
         {"a": conv()},
     ),
     "computed weights": (
@@ -69,7 +105,7 @@ CASES = {
         },
     ),
     "weights from the input": (lambda m, x: functional.conv2d(x, x), IMAGE, [], {}),
-    "uneven padding": (lambda m, x: m.a(x), IMAGE, [], {"a": conv(2, padding="same")}),
+    "uneven padding": (lambda m, x: m.a(x), IMAGE, ["BIAS"], {"a": conv(2, padding="same")}),
     "batch statistics": (
         lambda m, x: m.norm(m.a(x)),
         IMAGE,
@@ -111,27 +147,48 @@ CASES = {
 }
 
 
+def fused(model, x, arch=HOPPER):
+    captured = Captured(traced(model, [x]), [x], ())
+    return fuse(captured, "nhwc", arch, lambda node: ""), captured
+
+
+def described(layer):
+    flags = [flag for flag in layer.problem.operation.flags if layer.problem.shape[flag]]
+    return " ".join(flags).replace(activation.STAND_IN, "generated" if layer.activation.code else "SILU")
+
+
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("case", CASES)
 @torch.no_grad()
 def test_what_is_fused_and_that_it_computes_the_same(case):
-    function, shape, flags, modules = CASES[case]
+    function, shape, expected, modules = CASES[case]
     model, x = Net(function, **modules), torch.randn(shape)
-    layers = fuse(captured := Captured(model, (x,), {}), "nhwc")
-    problems = [layer.problem for layer in layers]
-    assert [" ".join(flag for flag in p.operation.flags if p.shape[flag]) for p in problems] == flags
-    torch.testing.assert_close(captured.module()(x := torch.randn(shape))[0], model(x))
+    layers, captured = fused(lambda x: [model(x)], x)
+    assert list(map(described, layers)) == expected
+    parts = partition(captured, {})
+    stored = [values[0] for values in parts.constants.values()]
+    torch.testing.assert_close(parts.forward(x := torch.randn(shape), *stored)[0], model(x))
+
+
+@pytest.mark.parametrize(("arch", "precision"), [("sm_70", "fp32"), ("sm_75", "fp32"), ("sm_80", "tf32")])
+@torch.no_grad()
+def test_only_a_card_that_has_tf32_gets_that_class(arch, precision):
+    model = conv()
+    (layer,), _ = fused(lambda x: [model(x)], torch.ones(IMAGE), Architecture.named(arch))
+    assert layer.problem.precision.name == precision
 
 
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (nn.BatchNorm2d(4), "Call model.eval"),
+        (nn.BatchNorm2d(4), "call model.eval"),
+        (nn.Dropout(), "random numbers"),
         (Net(lambda m, x: x.add_(1)), "in place"),
         (Net(lambda m, x: x if x.sum() > 0 else -x), "cannot capture"),
         (Net(lambda m, x: x[x > 0]), "depend on the values"),
+        (Net(lambda m, x: x.relu().as_strided((2, 2), (1, 3))), "as_strided"),
     ],
 )
 def test_what_cannot_be_replayed_is_refused(model, reason):
     with torch.no_grad(), pytest.raises(Unsupported, match=reason):
-        Captured(model, (torch.ones(IMAGE),), {})
+        fused(lambda x: [model(x)], torch.ones(IMAGE))

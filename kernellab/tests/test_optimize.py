@@ -1,7 +1,10 @@
-"""`optimize` and the backend of `torch.compile`, on the emulator and on a GPU."""
+"""`optimize`, on the emulator and on a GPU."""
 
 import copy
+import random
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,9 +16,9 @@ from torch.nn import functional  # noqa: E402
 from experiments.models import layers_of  # noqa: E402
 from kernellab import UserError, optimize  # noqa: E402
 from kernellab.pytorch import kernels, tuning  # noqa: E402
-from kernellab.pytorch.backend import compile_graph  # noqa: E402
 from kernellab.tests.test_fusion import Net  # noqa: E402
 from tuner import Store  # noqa: E402
+from tuner.devices.program import Program  # noqa: E402
 from variants.cards import HOPPER  # noqa: E402
 
 
@@ -35,8 +38,8 @@ def inference(tmp_path, monkeypatch):
         yield
 
 
-def optimized(model, inputs):
-    return optimize(model, inputs, 0, device="emulator" if next(model.parameters()).is_cpu else None)
+def optimized(model, inputs, **more):
+    return optimize(model, inputs, 0, device="emulator" if next(model.parameters()).is_cpu else None, **more)
 
 
 def assert_near(got, expected, tolerance=3e-3):
@@ -67,7 +70,7 @@ def test_a_model_gives_its_own_outputs_and_is_untouched(place, dtype, precision,
             assert_near(got[name], expected, 3e-3 if dtype == "float16" else 1e-5)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert (fast.is_optimized, fast.record.precision) == (True, precision)
-    assert list(fast.table["name"]) == ["max_pool2d", "conv", "mean", "head"]
+    assert list(fast.table["name"]) == ["max_pool2d_with_indices", "conv", "mean", "head"]
     assert place == "cuda" or "PyTorch" not in set(fast.table["kernel"])
 
 
@@ -77,64 +80,62 @@ def dense(place="cpu"):
     ).to(place)
 
 
-def test_other_calls_go_to_the_model_with_one_warning_for_each_cause(place):
+@pytest.mark.parametrize("frozen", [False, True])
+def test_other_calls_go_to_the_model_with_one_warning_for_each_cause(place, frozen):
     model, x = dense(place), torch.randn(3, 4, device=place)
-    fast = optimized(model, {"x": x, "scale": 2})
+    fast = optimized(model, {"x": x, "scale": 2}, frozen=frozen)
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert_near(fast(scale=2, x=x), model(x, 2))
+        with torch.inference_mode():
+            assert_near(fast(x=x.clone(), scale=2), model(x, 2))
         assert not caught
         for keywords in ({"x": x[:2], "scale": 2}, {"x": x, "scale": 3}):
             assert_near(fast(**keywords), model(**keywords))
         with torch.enable_grad():
-            assert all(fast(x=x, scale=2).requires_grad for _ in range(2))
-        with torch.autocast(place):
-            assert fast(x=x, scale=2).dtype != torch.float32
+            assert all(fast(x=x.clone().requires_grad_(), scale=2).requires_grad for _ in range(2))
         assert_near(copy.deepcopy(fast)(x), model(x))
-    causes = ["inputs differ", "needs gradients", "autocast", "A copy"]
+    causes = ["differ", "needs gradients", "A copy"]
     assert all(cause in str(warning.message) for cause, warning in zip(causes, caught, strict=True))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda m: m.load_state_dict(dense().state_dict()),
-        lambda m: setattr(m.a.weight, "data", -m.a.weight),
-        lambda m: setattr(m, "norm", nn.Identity()),
-        lambda m: m.norm.train(),
-    ],
-    ids=["loaded", "swapped", "module", "mode"],
-)
-def test_changes_to_the_model_are_followed(change):
-    fast = optimized(model := dense(), x := torch.randn(3, 4))
-    change(model)
-    with pytest.warns(UserWarning, match="have changed"):
-        assert_near(fast(x), model(x))
-
-
-def test_a_written_weight_is_noticed_in_inference_mode_too():
-    model, x = dense(), torch.randn(3, 4)
-    with torch.inference_mode():
-        fast = optimized(model, x)
-        with warnings.catch_warnings(action="error"):
-            assert_near(fast(x), model(x))
-        model.norm.running_mean[0] -= 5
-        with pytest.warns(UserWarning, match="have changed"):
-            assert_near(fast(x), model(x))
+    with torch.autocast(place), warnings.catch_warnings(action="ignore"):
+        assert fast(x=x, scale=2).dtype != torch.float32
 
 
 def test_a_wrong_kernel_is_passed_over(monkeypatch):
-    monkeypatch.setattr(kernels.Kernel, "__call__", lambda self, tensors: tensors["y"].zero_())
-    with pytest.warns(UserWarning, match="is wrong"):
+    monkeypatch.setattr(Program, "run", lambda self, buffers: buffers["y"].clear())
+    with pytest.warns(UserWarning, match="passes over a kernel"):
         fast = optimized(model := dense(), x := torch.randn(3, 4))
     assert list(fast.table["kernel"]) == ["PyTorch"]
     assert_near(fast(x), model(x))
 
 
-def test_a_model_whose_outputs_differ_is_left_to_pytorch():
-    model = Net(lambda m, x: m.a(x) + torch.compiler.is_exporting(), a=nn.Linear(4, 4))
+def test_a_model_that_is_wrong_only_on_fresh_inputs_is_left_to_pytorch(monkeypatch):
+    launch = kernels.Kernel.__call__
+    monkeypatch.setattr(kernels.Kernel, "__call__", lambda self, y, x, _: launch(self, y, 0 * x, None))
     with pytest.warns(UserWarning, match="outputs differ"):
-        fast = optimized(model, x := torch.randn(3, 4))
-    assert torch.equal(fast(x), model(x))
+        fast = optimized(model := dense(), torch.zeros(3, 4))
+    assert torch.equal(fast(x := torch.randn(3, 4)), model(x))
+
+
+def test_a_missing_compiler_is_an_error(monkeypatch):
+    def compile_(judge, source):
+        raise UserError("NVRTC is not installed.")
+
+    monkeypatch.setattr("tuner.Judge.compile", compile_)
+    with pytest.raises(UserError, match="NVRTC"):
+        optimized(dense(), torch.randn(3, 4))
+
+
+def test_a_generated_activation_runs_in_the_kernel(place):
+    def chain(m, x):
+        y = m.a(x)
+        y = functional.leaky_relu(y, 0.2) * functional.hardsigmoid(3 * y) + functional.mish(y - 1)
+        return functional.gelu(2 - functional.elu(y, 0.5).clamp(-0.2, 2), approximate="tanh")
+
+    model = Net(chain, a=nn.Conv2d(16, 16, 1)).to(place, torch.half)
+    fast = optimized(model, x := 3 * torch.randn(2, 16, 4, 4).to(place, torch.half))
+    assert_near(fast(x), model(x))
+    assert layers_of(fast.record)[0].problem.shape["SILU"]
+    assert place == "cuda" or list(fast.table["kernel"]) != ["PyTorch"]
 
 
 def test_a_model_on_the_cpu_is_left_to_pytorch():
@@ -175,29 +176,47 @@ def test_a_storage_hands_one_process_the_trials_of_another(monkeypatch):
     assert set() < trials[0] <= trials[1]
 
 
-def test_compiled_models_of_one_class_keep_their_own_weights(place, monkeypatch):
-    calls, launch = [], kernels.Kernel.__call__
-    monkeypatch.setattr(kernels.Kernel, "__call__", lambda *args: calls.append(launch(*args)))
-    options = {"seconds": 0, "device": "emulator" if place == "cpu" else None}
-    torch.compiler.reset()
-    for model in (dense(place), dense(place)):
-        compiled = torch.compile(model, backend=compile_graph, options=options)
-        with warnings.catch_warnings(action="error", category=UserWarning):
-            for x in torch.randn(2, 3, 4, device=place):
-                assert_near(compiled(x), model(x))
-        assert calls
-        calls.clear()
-    with pytest.warns(UserWarning, match="change their shape"):
-        assert_near(compiled(x[:2]), model(x[:2]))
+@pytest.mark.gpu
+@pytest.mark.parametrize("frozen", [False, True])
+def test_it_runs_on_any_stream_and_within_a_graph_of_the_callers(frozen):
+    fast = optimized(model := dense("cuda"), x := torch.randn(3, 4, device="cuda"), frozen=frozen)
+    with warnings.catch_warnings(action="error"), torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = fast(x)
+    for _ in range(3):
+        x.neg_()
+        graph.replay()
+        assert_near(y, model(x))
+        with torch.cuda.stream(stream := torch.cuda.Stream()):
+            assert_near(fast(x), model(x))
+        stream.synchronize()
+        if not frozen:
+            model.a.weight.data.mul_(-2)
 
 
 @pytest.mark.gpu
-def test_it_runs_on_any_stream_and_within_a_graph_of_the_callers():
-    fast = optimized(model := dense("cuda"), x := torch.randn(3, 4, device="cuda"))
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        y = fast(x)
-    x.neg_()
-    graph.replay()
-    assert_near(y, model(x))
-    with torch.cuda.stream(torch.cuda.Stream()):
-        assert_near(fast(x), model(x))
+def test_a_model_that_waits_for_the_card_leaves_the_process_whole():
+    model = Net(lambda m, x: torch.linalg.inv(m.a(x)), a=nn.Linear(4, 4)).cuda()
+    with pytest.warns(UserWarning, match="to PyTorch"):
+        fast = optimized(model, x := torch.randn(4, 4, device="cuda"))
+    assert_near(fast(x := torch.randn_like(x)), model(x))
+    assert optimized(dense("cuda"), x).is_optimized
+
+
+@pytest.mark.gpu
+def test_another_thread_may_use_the_card_meanwhile():
+    done, other = threading.Event(), nn.Conv2d(4, 4, 1).cuda()
+
+    def work():
+        while not done.wait(0.001):
+            size = random.randrange(1, 200)  # so that it allocates too
+            assert other(torch.randn(size, 4, 32, 32, device="cuda")).sum().isfinite()
+
+    with ThreadPoolExecutor(1) as thread:
+        working = thread.submit(work)
+        try:
+            fast = optimized(model := dense("cuda"), x := torch.randn(3, 4, device="cuda"))
+        finally:
+            done.set()
+        working.result()
+    assert fast.is_optimized
+    assert_near(fast(x), model(x))

@@ -1,5 +1,6 @@
 """`replace_conv2d` on the CPU, where the reference stands in for each kernel and the times are made up."""
 
+import copy
 import ctypes
 import shlex
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from experiments import find_problem
 from kernellab import TunedLayer, UserError, replace_conv2d
 from kernellab.export.libraries import PyTorch
 from kernellab.pytorch import conv2d
-from kernellab.pytorch.timing import CallTime
+from kernellab.pytorch.conv2d import CallTime
 from tuner.verdict import Rejected, Status
 
 torch = pytest.importorskip("torch")
@@ -19,18 +20,18 @@ torch = pytest.importorskip("torch")
 
 class ReferenceLauncher:
     def __init__(self, problem, weights, is_right=True):
-        self.problem, self.weights, self.is_right = problem, weights, is_right
+        self.problem, self.weights, self.is_right = problem, copy.deepcopy(weights), is_right
         self.source = SimpleNamespace(bytes_of=lambda name: 4 * problem.tensors[name].size)
 
-    def __call__(self, addresses, stream):
+    def __call__(self, views, stream):
         arrays = {
             name: np.ctypeslib.as_array(
-                ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), self.problem.tensors[name].shape
+                ctypes.cast(view.address, ctypes.POINTER(ctypes.c_float)), self.problem.tensors[name].shape
             )
-            for name, address in addresses
+            for name, view in views.items()
         }
         y = arrays.pop("y")
-        y[...] = self.problem.reference(arrays | self.weights)["y"]
+        y[...] = self.problem.reference(self.weights | arrays)["y"]
 
     def validate(self):
         if not self.is_right:
@@ -46,19 +47,20 @@ def layer_on_cpu(problem, weights, name="kernel", is_right=True):
 def replace(monkeypatch):
     """PyTorch takes 10 µs in a graph and 20 µs eagerly. The kernels' times go by their names."""
 
-    def run(module, x, **kernels):
+    def run(module, x, frozen=False, **kernels):
         def layers(problems, weights, device, results):
             return [layer_on_cpu(problems[0], weights, name, name != "wrong") for name in kernels]
 
         times = [CallTime(10, 20), *(CallTime(*pair) for pair in kernels.values())]
         monkeypatch.setattr(conv2d, "candidate_layers", layers)
         monkeypatch.setattr(conv2d, "time_calls", lambda functions, x: times)
-        return replace_conv2d(module, x)
+        return replace_conv2d(module, x, frozen=frozen)
 
     monkeypatch.setattr(PyTorch, "current_stream", lambda self, device: 0)
     monkeypatch.setattr(PyTorch, "empty", lambda self, layout: torch.empty(layout.shape))
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    return run
+    with torch.no_grad():
+        yield run
 
 
 @pytest.mark.parametrize("channels_last", ["", "input", "module", "module and input"])
@@ -78,6 +80,30 @@ def test_the_replacement_gives_the_values_and_layout_of_the_module(replace, opti
     got, expected = replace(module, x, quick=(1, 1))(x), module(x)
     torch.testing.assert_close(got, expected)
     assert got.is_contiguous() == expected.is_contiguous()
+
+
+def test_the_replacement_follows_the_weights_unless_it_is_frozen(replace):
+    module, x = torch.nn.Conv2d(2, 3, 1), torch.randn(1, 2, 2, 2)
+    following, frozen = (replace(module, x, frozen, quick=(1, 1)) for frozen in (False, True))
+    before = module(x)
+    module.weight.data.mul_(3)
+    following.load_state_dict(module.state_dict() | {"bias": torch.ones(3)})
+    torch.testing.assert_close(following(x), module(x))
+    torch.testing.assert_close(frozen(x), before)
+    with torch.enable_grad(), pytest.warns(UserWarning, match="needs gradients"):
+        assert following(x).requires_grad
+
+
+def test_a_second_input_may_be_named_x(replace):
+    problem = find_problem("conv_grad_weights:C=1,H=4,W=4,M=2,K=3", 2)
+    first, second = (tensor.name for tensor in problem.with_role("input"))
+    layer, seen = layer_on_cpu(problem, {}), []
+    layer._launch = lambda views, stream: seen.append({name: view.address for name, view in views.items()})
+    inputs = {name: torch.ones(problem.tensors[name].shape) for name in (first, second)}
+    layer(inputs[first], x=inputs["x"])
+    layer(**inputs)
+    assert all(views[name] == x.data_ptr() for views in seen for name, x in inputs.items())
+    assert len(seen) == 2
 
 
 def test_the_fastest_right_kernel_is_taken(replace):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tuner.devices.base import Buffer
+from tuner.timing import graphs
 from variants import Problem, UserError
 from variants.header.reading import INCLUDE_FOLDER
 from variants.header.text import Body, read_text
@@ -83,8 +84,6 @@ def _large_buffers(gpu: "Gpu") -> tuple[Buffer, Buffer]:
 
 
 def measure_ceilings(gpu: "Gpu") -> Ceilings:
-    from tuner.timing import graphs
-
     kernels = [
         "multiply_add<float>",
         "multiply_add<double>",
@@ -105,7 +104,7 @@ def measure_ceilings(gpu: "Gpu") -> Ceilings:
     out, values = np.uint64(first.address), np.uint64(second.address)
 
     def best_us(kernel: str, blocks: int, *args: Any) -> float:
-        replay = graphs.capture(gpu, lambda _: module.call(kernel, [blocks], [256], args), 1)
+        replay = graphs.capture(lambda _: module.call(kernel, [blocks], [256], args), 1)
         graphs.sample(gpu, [replay] * 9)
         return min(replay.samples_us)
 

@@ -79,7 +79,7 @@ class Timer:
         runs, copies = self._rotation(rough_us)
         bound: list[Buffers] = [first, *map(program.bind, copies[1:])]
         repeat = graphs.call_directly if program.source.host else graphs.capture
-        replay = repeat(self._gpu, lambda i: program.run(bound[i % len(bound)]), runs)
+        replay = repeat(lambda i: program.run(bound[i % len(bound)]), runs)
         return Entry(program, bound, replay, rough_us)
 
     def _prepare_peer(self, peer: Peer) -> tuple[Replay | None, Verdict]:
@@ -127,7 +127,7 @@ class Timer:
         prepare_us = None
         self._validator.reset()  # the finalists share their tensors
         if program.source.prepares_weights:
-            preparing = graphs.capture(self._gpu, lambda _: program.prepare(entry.bound[0]), 1)
+            preparing = graphs.capture(lambda _: program.prepare(entry.bound[0]), 1)
             graphs.sample(self._gpu, [preparing] * FIRST_SAMPLES)
             prepare_us = preparing.timing().time_us
         entry.replay.launch()

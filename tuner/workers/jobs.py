@@ -13,6 +13,8 @@ from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
+from tuner.runtime.driver import CudaError
+from tuner.timing.graphs import empty_launch_us
 from tuner.timing.peer import PEER_ERRORS, Peer
 from tuner.validate.inputs import UNPROMISED
 from tuner.validate.validator import Validator, draw_bytes
@@ -79,7 +81,7 @@ def memory_needed(problem: Problem) -> int:
 
 def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
     validator = _validator(card, binary.source.problem)
-    with _blaming_the_kernel():
+    with blaming_the_kernel():
         if binary.source.course:
             return judging.judge(validator, binary, varied=varied)
         # The emulator is slow, so it runs again only where there is memory to carry something over in.
@@ -99,24 +101,24 @@ def has_draw(card: Card | None, problem: Problem, kind: int) -> bool:
 
 def probe(card: Card | None, binary: Binary, kind: int) -> None:
     validator = _validator(card, binary.source.problem)
-    with _blaming_the_kernel():
+    with blaming_the_kernel():
         validator.probe(Program(validator.device, binary), UNPROMISED[kind])
 
 
 def launched_precision(card: Card | None, binary: Binary) -> str:
-    with _blaming_the_kernel():
+    with blaming_the_kernel():
         return judging.launched_precision(_validator(card, binary.source.problem), binary)
 
 
 def measure(card: Card, binary: Binary, best_us: float | None) -> Verdict:
-    with _blaming_the_kernel():
+    with blaming_the_kernel():
         if binary.source.course:
             return judging.judge(_validator(card, binary.source.problem), binary, timed=True, varied=True)
         return _timer(card, binary.source.problem).measure(binary, best_us)
 
 
 def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
-    with _blaming_the_kernel():
+    with blaming_the_kernel():
         if peers:
             _first_launch_us(card)  # before any of them has run here
         ours = [binary for binary in binaries if not binary.source.course]
@@ -127,15 +129,13 @@ def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Seq
 
 def launch_slowdown(card: Card) -> float:
     """What an empty kernel takes now, over what it took before this worker first ran a peer."""
-    from tuner.timing.graphs import empty_launch_us
-
     return empty_launch_us(_gpu(card)) / _first_launch_us(card)
 
 
 def on_gpu(card: Card, function: Callable[..., T], *args: Any) -> T:
     """Calls `function(gpu, *args)`, with the test data out of its way."""
     _forget_test_data()
-    with _blaming_the_kernel():
+    with blaming_the_kernel():
         return function(_gpu(card), *args)
 
 
@@ -146,8 +146,6 @@ def _gpu(card: Card) -> "Gpu":
 
 @cache
 def _first_launch_us(card: Card) -> float:
-    from tuner.timing.graphs import empty_launch_us
-
     return empty_launch_us(_gpu(card))
 
 
@@ -175,7 +173,7 @@ def _forget_test_data() -> None:
 
 
 @contextmanager
-def _blaming_the_kernel() -> Iterator[None]:
+def blaming_the_kernel() -> Iterator[None]:
     try:
         yield
     except Rejected:
@@ -184,7 +182,7 @@ def _blaming_the_kernel() -> Iterator[None]:
     except MemoryError:
         raise Rejected(Status.INVALID, "Its workspaces do not fit in the free memory.") from None
     except RuntimeError as error:
-        if not type(error).__module__.startswith("cupy"):
+        if not isinstance(error, CudaError) and not type(error).__module__.startswith("cupy"):
             raise
         status, cause = CUDA_ERRORS.get(getattr(error, "status", 0), (Status.CRASH, "The kernel failed."))
         advice = " `check --sanitize` or `check --device emulator` shows the line." * (status is Status.CRASH)

@@ -8,6 +8,9 @@ enum Activation { NO_ACTIVATION, ACTIVATE_RELU, ACTIVATE_RELU6, ACTIVATE_SILU, A
 // Comparisons rather than fmaxf, which would turn a NaN into 0 and hide it.
 template <int KIND, class Number>
 __device__ inline Number activate(Number y) {
+#ifdef GENERATED_ACTIVATION  // from a model's own operations, in the place of SiLU
+  if constexpr (KIND == ACTIVATE_SILU) return [](const Number y0) -> Number { GENERATED_ACTIVATION }(y);
+#endif
   constexpr Number zero = 0, one = 1, six = 6;
   if constexpr (KIND == ACTIVATE_RELU) return y < zero ? zero : y;
   else if constexpr (KIND == ACTIVATE_RELU6) return y < zero ? zero : y > six ? six : y;

@@ -11,11 +11,13 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from tuner.compile import Binary, nvrtc
+from tuner.compile.ptx import code_of
 from tuner.course.process import on_card
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
-from tuner.devices.cuda import tensor_maps
 from tuner.devices.cuda.card import Card
 from tuner.devices.twin import twin_code
+from tuner.runtime.driver import current_stream
+from tuner.runtime.launch import Step
 from tuner.verdict import Rejected, Status
 from variants import Problem, UserError
 from variants.arguments import pack
@@ -24,6 +26,7 @@ from variants.model.precision import DTYPES
 from variants.source import Launch
 
 GUARD_BYTES = 2**16
+WAIT = "griddepcontrol.wait"  # a kernel that has this instruction may be launched early
 NUMPY_FLOPS = 10**8  # above this, the reference's twin on the GPU stands in for NumPy
 MAX_DYNAMIC_SHARED_SIZE_BYTES = 8  # a CUfunction_attribute
 WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64"}
@@ -40,33 +43,24 @@ TALLY = np.dtype([("squared_errors", "f8"), ("wrong", "u8"), ("first_inverted", 
 class CudaModule(Module):
     def __init__(self, cubin: nvrtc.Cubin, parameters: Mapping[str, Any] | None = None) -> None:
         self._parameters = parameters or {}
-        self._symbols = cubin.symbols
+        self._cubin, self._symbols = cubin, cubin.symbols
         # Not RawModule, which shares modules by path: two layers would share one constant memory.
         self._module = cupy.cuda.Module()
         self._module.load_file(str(cubin.path))
         self._functions: dict[str, Any] = {}
         self._shared_allowed: dict[str, int] = {}
-        self._packed: dict[tuple[object, ...], list[Array]] = {}
+        self._steps: dict[int, tuple[Step, Launch]] = {}
 
     def set_constant(self, symbol: str, values: Buffer) -> None:
         _copy(self._module.get_global_var(self._symbols[symbol]), values.address, values.nbytes)
 
     def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
-        # Packing takes longer than launching, and a network launches on the same buffers at every step.
-        key = (launch.kernel, launch.args, *buffers, *[buffer.address for buffer in buffers.values()])
-        if (args := self._packed.get(key)) is None:
-            args = self._packed[key] = self.arguments(launch, buffers)
-        self.call(launch.kernel, launch.grid, launch.block, args, launch.shared)
-
-    def arguments(self, launch: Launch, buffers: Mapping[str, Buffer]) -> list[Array]:
-        """As arrays of one element, whose bytes CuPy passes whatever their type."""
-        packed = pack(
-            launch.args,
-            self._parameters[launch.kernel],
-            lambda name: buffers[name].address,
-            lambda m: tensor_maps.encode(m, buffers[m.of].address, np.dtype(buffers[m.of].dtype)),
-        )
-        return [np.array([value]) for value in packed]
+        if id(launch) not in self._steps:  # hashing a launch would take longer than queueing it
+            self.allow_shared(kernel := launch.kernel, launch.shared)
+            waits = WAIT in self._cubin.ptx and WAIT in code_of(self._cubin.ptx, (self._symbols[kernel],))
+            step = Step(self.function(kernel).ptr, launch, self._parameters[kernel], waits)
+            self._steps[id(launch)] = step, launch
+        self._steps[id(launch)][0].queue(buffers)
 
     def call(
         self, kernel: str, grid: Sequence[int], block: Sequence[int], args: Sequence[Any], shared: int = 0
@@ -97,7 +91,10 @@ class HostModule(CudaModule):
     def launch(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
         if cupy.cuda.get_current_stream().is_capturing():
             raise UserError(f"This needs a CUDA graph, which cannot hold the host function {launch.kernel}.")
-        values = self.arguments(launch, buffers)
+        packed = pack(
+            launch.args, self._parameters[launch.kernel], lambda name: buffers[name].address, lambda _: b""
+        )
+        values = [np.array([value]) for value in packed]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         runtime.deviceSynchronize()
         self._library.kernellab_host(pointers)
@@ -132,7 +129,7 @@ class CudaBuffer(Buffer):
         return values
 
     def clear(self) -> None:
-        runtime.memsetAsync(self.address, 0, self.nbytes, cupy.cuda.get_current_stream().ptr)
+        runtime.memsetAsync(self.address, 0, self.nbytes, current_stream())
 
     def poison(self) -> None:
         self._fill(self.address, self.size)
@@ -250,4 +247,4 @@ class Gpu(Device):
 
 
 def _copy(to: int, source: int, nbytes: int) -> None:
-    runtime.memcpyAsync(to, source, nbytes, runtime.memcpyDeviceToDevice, cupy.cuda.get_current_stream().ptr)
+    runtime.memcpyAsync(to, source, nbytes, runtime.memcpyDeviceToDevice, current_stream())

@@ -1,0 +1,123 @@
+"""A chain of elementwise operations after a layer, as PyTorch runs it and as device code."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from torch.fx import Node
+
+from kernellab.pytorch.capture import arguments, aten, name_of, value
+
+# Of the operator's arguments, in order. Comparisons are written so that a NaN stays one.
+FORMULAS = {
+    "abs": "fabs({0})",
+    "add": "{0} + {2} * {1}",
+    "clamp": "{0} < {1} ? {1} : {0} > {2} ? {2} : {0}",
+    "clamp_min": "{0} < {1} ? {1} : {0}",
+    "div": "{0} / {1}",
+    "elu": "{2} * ({0} > 0 ? {0} : {1} * expm1({3} * {0}))",
+    "erf": "erf({0})",
+    "gelu": "{0} / 2 * (1 + erf({0} * Number(0.70710678118654752)))",
+    "gelu tanh": "{0} / (1 + exp(Number(-1.5957691216057308) * {0} * (1 + Number(0.044715) * {0} * {0})))",
+    "hardsigmoid": "{0} < -3 ? 0 : {0} > 3 ? 1 : {0} * Number(1.0 / 6) + Number(0.5)",
+    "hardswish": "{0} < -3 ? 0 : {0} > 3 ? {0} : {0} * ({0} * Number(1.0 / 6) + Number(0.5))",
+    "hardtanh": "{0} < {1} ? {1} : {0} > {2} ? {2} : {0}",
+    "leaky_relu": "{0} < 0 ? {1} * {0} : {0}",
+    "mish": "{0} * tanh(log1p(exp({0})))",
+    "mul": "{0} * {1}",
+    "neg": "-{0}",
+    "relu": "{0} < 0 ? 0 : {0}",
+    "rsub": "{1} - {2} * {0}",
+    "sigmoid": "1 / (1 + exp(-{0}))",
+    "silu": "{0} / (1 + exp(-{0}))",
+    "softplus": "{1} * {0} > {2} ? {0} : log1p(exp({1} * {0})) / {1}",
+    "sub": "{0} - {2} * {1}",
+    "tanh": "tanh({0})",
+}
+BUILT_IN: dict[tuple[object, ...], str] = {
+    ("relu",): "RELU",
+    ("hardtanh", 0, 6): "RELU6",
+    ("silu",): "SILU",
+    ("hardswish",): "HARDSWISH",
+    ("gelu",): "GELU",
+}
+STAND_IN = "SILU"  # the flag of a layer whose activation is generated
+
+
+@dataclass(frozen=True)
+class Result:
+    index: int  # 0 is the layer's sum, and 1 what the first step makes of it
+
+
+@dataclass(frozen=True)
+class Step:
+    formula: str
+    overload: str
+    operands: tuple[Result | float, ...]
+
+
+@dataclass(frozen=True)
+class Activation:
+    steps: tuple[Step, ...] = ()
+
+    @staticmethod
+    def after(y: Node) -> tuple["Activation", list[Node]]:
+        """Finds the longest chain that depends only on y, and whose inner values nothing else needs."""
+        members, steps, length = [y], list[Step](), 0
+        while outside := {user for member in members for user in member.users}.difference(members):
+            if not (step := _step(node := min(outside), members)):
+                break
+            if all(user is node or user in members for member in members for user in member.users):
+                length = len(members)
+            members.append(node)
+            steps.append(step)
+        return Activation(tuple(steps[:length])), members[1 : length + 1]
+
+    @property
+    def flags(self) -> dict[str, int]:
+        return {self._built_in or STAND_IN: 1} if self.steps else {}
+
+    @property
+    def code(self) -> str:
+        """The statements that turn `y0` into the result, or nothing if the kernels have it built in."""
+        if not self.steps or self._built_in:
+            return ""
+        statements = [
+            f"const Number y{index} = {FORMULAS[step.formula].format(*map(_spelt, step.operands))};"
+            for index, step in enumerate(self.steps, start=1)
+        ]
+        return " ".join([*statements, f"return y{len(self.steps)};"])
+
+    def __call__(self, y: Any) -> Any:
+        results = [y]
+        for step in self.steps:
+            name, _, approximation = step.formula.partition(" ")
+            operator = getattr(getattr(aten, name), step.overload)
+            operands = [results[each.index] if isinstance(each, Result) else each for each in step.operands]
+            keywords = {"alpha": operands.pop()} if name in ("add", "sub", "rsub") else {}
+            if approximation:
+                keywords["approximate"] = approximation
+            results.append(operator(*operands, **keywords))
+        return results[-1]
+
+    @property
+    def _built_in(self) -> str | None:
+        first, *others = self.steps
+        return None if others else BUILT_IN.get((first.formula, *first.operands[1:]))
+
+
+def _step(node: Node, members: list[Node]) -> Step | None:
+    if name_of(node) not in FORMULAS or value(node).dtype != value(members[0]).dtype:
+        return None
+    given = arguments(node)
+    formula = f"{name_of(node)} {given.pop('approximate', 'none')}".removesuffix(" none")
+    operands = tuple(Result(members.index(x)) if x in members else x for x in given.values())
+    if not all(isinstance(x, Result) or (isinstance(x, int | float) and math.isfinite(x)) for x in operands):
+        return None
+    # Dividing by a value near 0 magnifies its rounding error beyond any tolerance.
+    is_sound = formula != "div" or not isinstance(operands[1], Result)
+    return Step(formula, node.target._overloadname, operands) if is_sound else None
+
+
+def _spelt(operand: Result | float) -> str:
+    return f"y{operand.index}" if isinstance(operand, Result) else f"Number({float(operand)!r})"

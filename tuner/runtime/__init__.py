@@ -1,0 +1,1 @@
+"""Launches and graphs through CUDA's driver, on whichever library's stream and memory."""
