@@ -89,7 +89,8 @@ class Borrowed(Variant):
 
 def borrowed(lender: Variant, operation: Operation) -> Borrowed:
     values = {each.name: getattr(lender, each.name) for each in fields(Variant)}
-    return Borrowed(**values | {"operation": operation, "lender": lender})
+    values.update(operation=operation, lender=lender)
+    return Borrowed(**values)
 
 
 def _renamed(launch: Launch, names: Mapping[str, str]) -> Launch:

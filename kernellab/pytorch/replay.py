@@ -69,9 +69,8 @@ class Replay:
 
     def __del__(self) -> None:
         """PyTorch would hand its memory out again while a call on another stream still uses it."""
-        if (
-            self.graph and torch and not torch.cuda.is_current_stream_capturing()
-        ):  # no torch if Python is ending
+        # There is no torch once Python is ending.
+        if self.graph and torch and not torch.cuda.is_current_stream_capturing():
             self._stream.synchronize()
 
     def _captured(self, tensors: Sequence[Any]) -> Graph:

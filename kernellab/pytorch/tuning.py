@@ -22,6 +22,8 @@ from tuner import Plan
 from tuner.compile import Binary
 from tuner.devices.cuda import borrowed
 from tuner.devices.emulator import Emulator
+from tuner.results.freshness import kernel_fields
+from tuner.results.kinds import Kernel
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import run_sweep
 from tuner.sweep.trials import LiveTrials
@@ -78,6 +80,11 @@ class Tuning:
                 after_us=contest.time_us,
                 seconds=max(self._seconds, self._stored_seconds(layer)),
             )
+
+    def kernels(self) -> list[Kernel]:
+        """Returns the fields that identify each kernel that the model runs."""
+        chosen = ((layer, each.winner.choice) for layer, each in self._contests.items() if each.winner)
+        return [kernel_fields(c.variant, layer.problem, c.config, self._judge.arch) for layer, c in chosen]
 
     def _on_device(self, job: Callable[..., Any], *args: Any) -> Any:
         if not (card := self._judge.card):

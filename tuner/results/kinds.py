@@ -123,6 +123,9 @@ class Model(TypedDict, total=False):
     eager_us: float | None
     peer: str
     peer_us: float
+    following_us: float
+    ready_s: float
+    group: str
     layers: list[dict[str, Any]]
     kernels: list[Kernel]
 

@@ -21,8 +21,8 @@ JITTER_COST = 5 * 10**8  # that more than the fewest may add up to
 class Draw:
     """An element may be off by the tolerance, relative to the largest of three sizes.
 
-    They are half its own size, that of a typical element, and what follows from how far the reference moves when
-    its inputs are rounded. The last is costly, so it is worked out only for an output that needs it.
+    They are half its own size, that of a typical element, and what follows from how far the reference moves
+    when its inputs are rounded. The last is costly, so it is worked out only for an output that needs it.
     """
 
     def __init__(

@@ -1,5 +1,7 @@
 """Transposed convolution, as PyTorch's ConvTranspose2d: each pixel of x adds its filter to a window of y."""
 
+from typing import Any
+
 from variants.conv import FITS_32_BITS, GEOMETRY, IMAGES, OUTPUTS, slides
 from variants.conv.windows import scatter
 from variants.model import epilogue
@@ -7,15 +9,15 @@ from variants.model.operation import operation
 from variants.model.tensor import Array, Tensor
 
 TERMS = "C // GROUPS * ceil_div(K_H, STRIDE_H) * ceil_div(K_W, STRIDE_W)"
+TRANSPOSED_GEOMETRY: dict[str, Any] = GEOMETRY | {
+    "example": {"C": 32, "H": 56, "W": 40, "M": 16, "K": 3},
+    "options": {**GEOMETRY["options"], "OUTPUT_PAD": 0},
+    "pairs": (*GEOMETRY["pairs"], "OUTPUT_PAD"),
+}
 
 
 @operation(
-    **GEOMETRY
-    | {
-        "example": {"C": 32, "H": 56, "W": 40, "M": 16, "K": 3},
-        "options": {**GEOMETRY["options"], "OUTPUT_PAD": 0},
-        "pairs": (*GEOMETRY["pairs"], "OUTPUT_PAD"),
-    },
+    **TRANSPOSED_GEOMETRY,
     flags=epilogue.FLAGS,
     derived={
         "H_OUT": "(H - 1) * STRIDE_H - 2 * PAD_H + DILATION_H * (K_H - 1) + OUTPUT_PAD_H + 1",
