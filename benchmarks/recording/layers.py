@@ -22,7 +22,7 @@ from tuner.sweep.recorder import Recorder
 from tuner.timing.baseline import time_baseline
 from variants import Problem, load_variant, render
 
-AT_ONCE = 4  # sweeps, which keep the compilers busy and take turns on the GPU
+AT_ONCE = 6  # sweeps, which keep the compilers busy and take turns on the GPU
 NEAR = 1.25  # times the winner's time
 Group = dict[str, Any]  # of the manifest
 
@@ -48,12 +48,14 @@ def _sweep(folder: str, problem: Problem, group: Group) -> str:
     return f"{title(problem)}: {summary(result.standings)}"
 
 
-def sweep(folder: str, pattern: str = "", *, groups: Sequence[Group]) -> None:
+def sweep(folder: str, pattern: str = "", *, groups: Sequence[Group], **for_all: Any) -> None:
     with Judge("cuda") as quiet:
         assert Recorder(quiet, Store(folder)).ceilings  # measured while no compiler runs
     with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
         sweeps = [
-            pool.submit(_sweep, folder, p, group) for group in groups for p in problems_of(group, pattern)
+            pool.submit(_sweep, folder, p, for_all | group)
+            for group in groups
+            for p in problems_of(group, pattern)
         ]
         for done in as_completed(sweeps):
             print(done.result(), flush=True)
