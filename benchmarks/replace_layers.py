@@ -64,7 +64,7 @@ def main(batch: int) -> bool:
                 gains[layer] = tuple(
                     a / b for a, b in zip(times_us(module, x), times_us(tuned, x), strict=True)
                 )
-                print("  {}: {:.2f}× in a graph, {:.2f}× eagerly".format(tuned.layer, *gains[layer]))
+                print("  {}: {:.2f}× in a graph, {:.2f}× eagerly".format(tuned.extra_repr(), *gains[layer]))
         replaced = [gain for layer in layers if (gain := gains[layer])]
         slower = sum(min(gain) < 1 for gain in replaced)
         print(f"{name}: {len(layers)} shapes, {len(replaced)} replaced, {slower} slower")

@@ -76,7 +76,7 @@ def test_tf32_is_on_for_its_class_and_off_afterwards(gpu):
 
 @pytest.mark.gpu
 def test_a_peer_that_cannot_be_loaded_or_run_is_dropped(gpu):
-    problem = Problem.parse(LAYERS[5], 3)
+    problem = Problem.parse("gemm:K=16,N=24,BIAS=1,RELU=1", 3)
     ours = render(load_variant("naive", "gemm"), problem, arch=gpu.arch)
     kernel, greedy, sound = gpu.contest([ours], [GreedyPeer("greedy", module="absent"), TorchPeer("cuBLAS")])
     assert kernel.timing

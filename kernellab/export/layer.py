@@ -56,9 +56,9 @@ class TunedLayer:
             raise UserError(f"Besides {self._first}, {self.problem.workload} takes {wanted}, not {given}.")
         return self._queue({self._first: first, **inputs}, out)
 
-    def with_weights(self, x: Any, weights: Mapping[str, Any]) -> Any:
-        """Prepares these weights first, on the same stream. Every later call must bring its weights too."""
-        return self._queue({self._first: x, **weights}, None)
+    def with_weights(self, arrays: Mapping[str, Any]) -> Any:
+        """Takes inputs and weights by name, and prepares the weights first. Later calls must bring theirs."""
+        return self._queue(dict(arrays), None)
 
     def _queue(self, arrays: dict[str, Any], out: Any) -> Any:
         first, views = arrays[self._first], dict[str, View]()

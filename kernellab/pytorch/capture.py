@@ -29,6 +29,10 @@ class Captured:
         self.placeholders = list(self.graph.find_nodes(op="placeholder"))
         self._fake_mode = detect_fake_mode(list(map(value, self.placeholders)))
         self.live = {node for index, node in enumerate(self.placeholders) if index not in weights}
+        # Pooling to one pixel restates the strides in place, where functionalization does not reach.
+        for node in self.graph.find_nodes(op="call_function", target=aten.as_strided_.default):
+            if _is_identity(node):
+                node.target = aten.as_strided.default
         for node in list(self.graph.nodes):
             _refuse_what_cannot_be_replayed(node)
         self.graph.eliminate_dead_code()
@@ -84,6 +88,8 @@ def _refuse_what_cannot_be_replayed(node: Node) -> None:
     if not isinstance(node.target, torch._ops.OpOverload):
         return
     given = arguments(node)
+    if name_of(node) == "_linalg_check_errors":
+        raise Unsupported("it waits for the card, to raise an error if a matrix is singular")
     if node.target._schema.is_mutable or (given.get("training") and given.get("running_mean")):
         raise Unsupported(f"it changes its buffers or inputs in place. {IN_EVAL_MODE}")
     if torch.Tag.nondeterministic_seeded in node.target.tags and given.get("dropout_p", 1):

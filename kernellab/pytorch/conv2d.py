@@ -2,18 +2,22 @@
 
 import shlex
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernellab.export.arguments import checked_weights
 from kernellab.export.layer import candidate_layers
 from kernellab.export.libraries import to_numpy
-from kernellab.pytorch.settings import precision_of
+from kernellab.pytorch.settings import Unsupported, precision_of
 from tuner.devices.cuda.card import local_architecture
 from tuner.timing import graphs
 from tuner.verdict import Rejected
 from variants import Problem, UserError
+
+if TYPE_CHECKING:
+    from kernellab.pytorch.tuned_conv2d import TunedPass
 
 KEEP_IT = "Keep PyTorch's own module for this layer."
 CALLS, ROUNDS = 20, 7
@@ -39,20 +43,59 @@ def replace_conv2d(
     module: Any, example_input: Any, *, results: str | Path = "results", only_if_faster: bool = True,
     frozen: bool = False,
 ) -> Any:  # fmt: skip
-    """Returns a module for inference on inputs like this one. It shares the weights, unless `frozen`.
+    """Returns a module for such inputs. It shares the parameters and can be trained, unless `frozen`.
 
-    Where no known kernel is faster than the module, it warns and returns the module itself.
+    Each of the three passes is replaced only where a known kernel is faster. Where none is, it warns and
+    returns the module itself.
     """
-    from kernellab.pytorch.tuned_conv2d import TunedConv2d  # it needs PyTorch
+    import torch
+
+    from kernellab.pytorch.tuned_conv2d import FORWARD, TunedConv2d, pytorch_passes
 
     problems = problems_of(module, example_input)
     if not example_input.is_cuda:
         raise UserError("The module is not on a GPU. Move it and its input there with .cuda().")
-    given = [None if tensor is None else to_numpy(tensor)[0] for tensor in (module.weight, module.bias)]
-    weights = checked_weights(problems[0], given, {})
-    layers = candidate_layers(problems, weights, example_input.get_device(), results)
-    rivals = [TunedConv2d(layer, None if frozen else module) for layer in layers]
-    theirs, *ours = time_calls([module, *rivals], example_input.detach())
+    is_trained = not frozen and torch.is_grad_enabled()
+    tuned, reasons = {}, {}
+    with torch.no_grad():
+        tensors = {"x": example_input, "w": module.weight, "bias": module.bias}
+        tensors["dy"] = torch.ones_like(module.forward(example_input))
+        for op, original in pytorch_passes(problems[0]).items():
+            if op == FORWARD or is_trained:
+                rivals = _rivals([_as_operation(op, problem) for problem in problems], tensors, results)
+                given = {"x": example_input} if frozen else tensors
+                calls = [partial(original, **tensors), *(partial(rival, **given) for rival in rivals)]
+                try:
+                    tuned[op] = _fastest(rivals, time_calls(calls, example_input.device), only_if_faster)
+                except Unsupported as reason:
+                    reasons[op] = reason
+    if FORWARD in tuned or (tuned and only_if_faster):
+        return TunedConv2d(problems[0], tuned, None if frozen else module)
+    message = f"{reasons[FORWARD]}. To tune one: {sweep_command(problems[0], results)}"
+    if not only_if_faster:
+        raise UserError(f"{module} cannot be replaced: {message}")
+    warnings.warn(f"{module} is kept: {message}", stacklevel=2)
+    return module
+
+
+def _as_operation(op: str, problem: Problem) -> Problem:
+    layer = problem.layer if op == "conv" else op + problem.layer.removeprefix("conv").replace(",BIAS=1", "")
+    return Problem.parse(layer, problem.batch, problem.precision.name)
+
+
+def _rivals(
+    problems: Sequence[Problem], tensors: Mapping[str, Any], results: str | Path
+) -> list["TunedPass"]:
+    from kernellab.pytorch.tuned_conv2d import TunedPass
+
+    named = (tensors[weight.name] for weight in problems[0].with_role("weight"))
+    weights = checked_weights(problems[0], [None if w is None else to_numpy(w)[0] for w in named], {})
+    return list(map(TunedPass, candidate_layers(problems, weights, tensors["x"].get_device(), results)))
+
+
+def _fastest(rivals: Sequence["TunedPass"], times: Sequence[CallTime], only_if_faster: bool) -> "TunedPass":
+    """Returns the fastest right one, or raises Unsupported. The first time is PyTorch's."""
+    theirs, *ours = times
     ranking = sorted(zip(ours, rivals, strict=True), key=lambda entry: entry[0].graph_us + entry[0].eager_us)
     faults = []
     for time, rival in ranking:
@@ -64,24 +107,19 @@ def replace_conv2d(
             else:
                 return rival
     best = [f"it takes {theirs}, and the best known kernel {time}" for time, _ in ranking]
-    reason = (*faults, *best, "no known kernel runs on this card")[0]
-    advice = f"To tune one: {sweep_command(problems[0], results)}"
-    if not only_if_faster:
-        raise UserError(f"{module} cannot be replaced: {reason}. {advice}")
-    warnings.warn(f"{module} is kept: {reason}. {advice}", stacklevel=2)
-    return module
+    raise Unsupported((*faults, *best, "no known kernel runs on this card")[0])
 
 
-def time_calls(modules: Sequence[Any], x: Any) -> list[CallTime]:
-    """Times the modules in turns, under PyTorch's present settings. Their hooks do not see these calls."""
+def time_calls(functions: Sequence[Callable[[], object]], place: Any) -> list[CallTime]:
+    """Times the functions in turns, under PyTorch's present settings."""
     import torch
 
     from kernellab.pytorch.graphs import captured
     from kernellab.pytorch.kernels import on_pytorch_stream
 
-    eager = [graphs.call_directly(lambda _, m=m: m.forward(x), CALLS) for m in modules]  # type: ignore[misc]
-    with torch.no_grad(), torch.cuda.device(x.device), on_pytorch_stream(x.device):
-        replayed = [graphs.Replay(captured(calls.launch, x.device).launch, CALLS) for calls in eager]
+    eager = [graphs.call_directly(lambda _, f=f: f(), CALLS) for f in functions]  # type: ignore[misc]
+    with torch.cuda.device(place), on_pytorch_stream(place):
+        replayed = [graphs.Replay(captured(calls.launch, place).launch, CALLS) for calls in eager]
         in_graphs = graphs.side_by_side(None, replayed, graphs.Mode.WARM, ROUNDS)
         back_to_back = graphs.side_by_side(None, eager, graphs.Mode.HOST, ROUNDS)
         hosts_us = [min(graphs.host_us(calls.launch) for _ in range(3)) / CALLS for calls in eager]

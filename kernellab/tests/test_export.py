@@ -182,7 +182,7 @@ def test_the_self_check_passes(tmp_path):
 @needs_nvcc
 def test_the_self_check_fails_when_the_kernel_is_slightly_wrong(tmp_path):
     text = exported(tmp_path, ODD_CONV, 3, "naive")
-    sabotaged = text.replace("real(0) : sum;", "real(0) : sum * real(1.001);")
+    sabotaged = text.replace("= activate(sum);", "= activate(sum * real(1.001));")
     assert sabotaged != text
     done = self_check(sabotaged, tmp_path)
     assert (done.returncode, done.stdout[:6]) == (1, "WRONG:")

@@ -44,6 +44,15 @@ def test_a_model_with_state_in_python_is_not_frozen():
     assert (fast.is_optimized, fast.frame, model.frame) == (False, 0, 0)
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_pooling_to_one_pixel_with_channels_last(frozen):
+    model = torch.nn.Sequential(torch.nn.Conv2d(4, 4, 1), torch.nn.AdaptiveAvgPool2d(1))
+    x = torch.randn(2, 4, 3, 3).to(memory_format=torch.channels_last)
+    fast = optimized(model, x, frozen=frozen)
+    assert fast.is_optimized
+    assert_near(fast(x), model(x))
+
+
 def test_the_wrapper_has_the_attributes_and_keys_of_the_model():
     fast = optimized(model := Head(), x := torch.randn(3, 4))
     assert list(fast.state_dict()) == list(model.state_dict())

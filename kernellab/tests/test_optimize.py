@@ -3,6 +3,7 @@
 import copy
 import random
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -166,7 +167,7 @@ def test_a_second_call_takes_the_stored_kernel(place, monkeypatch):
 
 @pytest.mark.gpu
 def test_a_storage_hands_one_process_the_trials_of_another(monkeypatch):
-    monkeypatch.setattr(tuning, "CLIMBING_S", 0)
+    monkeypatch.setattr(tuning.Tuning, "_climb", lambda self, *_: setattr(self, "_start", time.monotonic()))
     model, x = nn.Conv2d(64, 64, 3).cuda().half(), torch.randn(8, 64, 56, 56).cuda().half()
     trials = []
     for folder in ("first", "second"):

@@ -71,6 +71,7 @@ def test_from_a_sweep_to_a_report_on_a_card(mine, tmp_path):
     used = {row["variant"]: {part["variant"] for part in row["details"].get("parts", ())} for row in stages}
     assert used["naive"] == {"naive"}
     assert {"conv_mine", "pool_mine"} <= used["tuned"]
+    pytest.importorskip("typst")
     kernellab.report(variant=kernel)
     text = (tmp_path / "report" / "report.md").read_text()
     assert all(part in text for part in ("Summed Op Times", "stage tuned", "Host to host"))

@@ -30,8 +30,9 @@ class ReferenceLauncher:
             )
             for name, view in views.items()
         }
-        y = arrays.pop("y")
-        y[...] = self.problem.reference(self.weights | arrays)["y"]
+        outputs = {tensor.name: arrays.pop(tensor.name) for tensor in self.problem.with_role("output")}
+        for name, values in self.problem.reference(self.weights | arrays).items():
+            outputs[name][...] = values
 
     def validate(self):
         if not self.is_right:
@@ -90,8 +91,27 @@ def test_the_replacement_follows_the_weights_unless_it_is_frozen(replace):
     following.load_state_dict(module.state_dict() | {"bias": torch.ones(3)})
     torch.testing.assert_close(following(x), module(x))
     torch.testing.assert_close(frozen(x), before)
-    with torch.enable_grad(), pytest.warns(UserWarning, match="needs gradients"):
-        assert following(x).requires_grad
+    torch.testing.assert_close(following(other := torch.randn(3, 2, 5, 1)), module(other))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("bias", [True, False])
+def test_the_replacement_has_the_gradients_of_the_module(replace, layout, bias):
+    module = torch.nn.Conv2d(4, 6, (2, 3), stride=(2, 1), padding=1, groups=2, bias=bias)
+    x = torch.randn(3, 4, 9, 7).to(memory_format=layout).requires_grad_()
+
+    def gradients(function, twice):
+        given = [x, *function.parameters()]
+        first = torch.autograd.grad(function(x).relu_().square().sum(), given, create_graph=twice)
+        return torch.autograd.grad(first[0].square().sum(), given) if twice else first
+
+    with torch.enable_grad():
+        tuned = replace(module, x, quick=(1, 1))
+        assert len(tuned.layers) == 3
+        for twice in (False, True):
+            torch.testing.assert_close(
+                gradients(tuned, twice), gradients(module, twice), atol=1e-4, rtol=1e-4
+            )
 
 
 def test_a_second_input_may_be_named_x(replace):
@@ -108,7 +128,7 @@ def test_a_second_input_may_be_named_x(replace):
 
 def test_the_fastest_right_kernel_is_taken(replace):
     tuned = replace(torch.nn.Conv2d(1, 1, 1), torch.ones(1, 1, 2, 2), fair=(9, 9), wrong=(1, 1), good=(5, 5))
-    assert tuned.layer.choice.variant.name == "good"
+    assert tuned.layers["conv"].choice.variant.name == "good"
 
 
 @pytest.mark.parametrize(
@@ -130,10 +150,10 @@ def test_tf32_follows_the_setting_of_pytorch(monkeypatch, is_allowed, precisions
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
-def test_tracing_is_refused(replace):
+def test_tracing_a_frozen_one_is_refused(replace):
     x = torch.ones(1, 1, 2, 2)
     with pytest.raises(UserError, match="cannot record"):
-        torch.jit.trace(replace(torch.nn.Conv2d(1, 1, 1), x, quick=(1, 1)), x)
+        torch.jit.trace(replace(torch.nn.Conv2d(1, 1, 1), x, True, quick=(1, 1)), x)
 
 
 def test_further_inputs_go_by_name(replace):

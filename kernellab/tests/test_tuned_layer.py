@@ -102,7 +102,7 @@ def test_a_replaced_conv2d_agrees_with_pytorch_eagerly_and_in_a_graph(torch, tmp
     tuned = replace_conv2d(conv.cuda(), x, results=tmp_path, only_if_faster=False)
 
     def check(y):
-        assert_close(y.cpu().numpy(), exact(x.cpu().double()).detach().numpy())
+        assert_close(y.detach().cpu().numpy(), exact(x.cpu().double()).detach().numpy())
 
     check(torch.nn.Sequential(tuned)(x))
     graph = torch.cuda.CUDAGraph()
@@ -116,10 +116,12 @@ def test_a_replaced_conv2d_agrees_with_pytorch_eagerly_and_in_a_graph(torch, tmp
         tuned(x.cpu())
     check(tuned(x.contiguous(memory_format=torch.channels_last)))
     check(torch.compile(torch.nn.Sequential(tuned), backend="eager")(x))
-    with pytest.raises(UserError, match="needs gradients"):
-        tuned(x.requires_grad_())
-    with torch.no_grad():
-        check(tuned(x))
+    wide = x.cpu().double().requires_grad_()
+    ours = torch.autograd.grad(tuned(x.requires_grad_()).square().sum(), [x, *tuned.parameters()])
+    theirs = torch.autograd.grad(exact(wide).square().sum(), [wide, *exact.parameters()])
+    assert len(tuned.layers) == 3
+    for got, expected in zip(ours, theirs, strict=True):
+        assert (got.cpu() - expected).norm() < 1e-5 * expected.norm()
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -1,4 +1,4 @@
-// Calls that a card refuses, and a few like them that it takes. refusals.txt has what an H100 printed.
+// Calls that a card refuses, and a few like them that it takes. refusals.txt has what an H200 printed.
 #include <cstdio>
 
 __global__ void plain() {}

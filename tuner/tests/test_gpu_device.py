@@ -11,6 +11,10 @@ from tuner.validate.validator import Validator
 from variants import Problem, load_variant, render
 
 LAYERS = ["conv:C=3,H=17,W=23,M=5,K=4,STRIDE=3,PAD=2,BIAS=1,RELU=1", "gemm:K=131,N=67,BIAS=1,RELU=1"]
+WITH_TWINS = [
+    *LAYERS,
+    *(f"conv_{op}:C=4,H=9,W=11,M=6,K=2x3,STRIDE=2x1,PAD=1,GROUPS=2" for op in ("transpose", "grad_input")),
+]
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +31,14 @@ def test_the_c_baseline_computes_the_layer(layer):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "fp64"])
-@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize("layer", WITH_TWINS)
 def test_the_reference_s_twin_agrees_with_numpy(device, layer, precision):
     problem = Problem.parse(layer, 3, precision)
     given = Validator(device, problem, seed=1).first.given
+    assert device.uses_numpy(problem)
     twin, numpy = (
-        reference(problem, given)["y"].read()
-        for reference in (device.reference_by_twin, device.reference_by_numpy)
+        next(iter(reference(problem, given).values())).read()
+        for reference in (device.reference_by_twin, device.reference)
     )
     assert np.abs(numpy).max() > 1
     np.testing.assert_allclose(twin, numpy, rtol=0, atol=1e-13)

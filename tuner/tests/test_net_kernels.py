@@ -14,11 +14,10 @@ LAYERS = {
         "conv_pool:C=3,H=19,W=14,M=6,K=5,POOL=2,PAD=2,STRIDE=2,BIAS=1",
         "conv_pool:C=1,H=15,W=17,M=4,K=7,POOL=2,PAD=1,BIAS=1,RELU=1",
     ],
-    "conv_grad_input": ["conv_grad_input:C=2,H=13,W=10,M=3,K=4,STRIDE=3,PAD=2"],
-    "conv_grad_weights": ["conv_grad_weights:C=2,H=13,W=10,M=3,K=4,STRIDE=3,PAD=2"],
     "mlp": ["mlp:K=224,HIDDEN=128,N=7,PERCENT=25", "mlp:K=16,HIDDEN=64,N=16"],  # more images than blocks
 }
-VARIANTS = [variant for op in OPERATIONS if op not in ("conv", "gemm") for variant in built_in_variants(op)]
+TESTED_ELSEWHERE = ("conv", "gemm", "conv_transpose", "conv_grad_input", "conv_grad_weights")
+VARIANTS = [variant for op in OPERATIONS if op not in TESTED_ELSEWHERE for variant in built_in_variants(op)]
 
 
 def problems_of(op, precision):
@@ -36,10 +35,11 @@ def test_right_in_a_random_configuration(judge, variant):
     for precision in variant.precisions if needs_fp64 else ["fp32"]:
         for problem in problems_of(variant.op, precision):
             space = variant.space(problem, judge.arch)
-            if variant.name == "winograd_1d" and problem.shape["STRIDE"] > 1:
+            if variant.name.startswith("winograd") and variant.why_not(problem, judge.arch):
                 continue
             configs = [space.default()] * (variant.op == "lenet5") + [generator.choice(space.candidates)]
             sources += [(config, render(variant, problem, config, judge.arch)) for config in configs]
+    assert sources
     futures = [judge.submit(judge.check, source) for _, source in sources]
     for (config, source), future in zip(sources, futures, strict=True):
         verdict = future.result()

@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import re
-import tempfile
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tuner.compile import Binary
+from tuner.compile.cache import building, cached_path
 from tuner.compile.nvrtc import Cubin
 from tuner.tests.instructions.values import FLOATS, elements, operand, parts
 from variants.header.tensor_map import TensorMap
@@ -122,11 +122,12 @@ def module_text(probes):
 def run(device, probes):
     """Yields each probe's results: a row of 64-bit words for each."""
     names = {f"probe{index}": f"probe{index}" for index in range(len(probes))}
-    with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
-        print(module_text(probes), file=file, flush=True)
-        cubin = Cubin(Path(file.name), "", names, {}, False, "")
-        source = SimpleNamespace(locate=str, host=None, course=None)
-        module = device.load(Binary(source, cubin, None, dict.fromkeys(names, [None] * 4)))
+    text = module_text(probes)
+    with building(path := cached_path(".ptx", text)) as draft:
+        draft.write_text(text + "\n")
+    source = SimpleNamespace(locate=str, host=None, course=None)
+    cubin = Cubin(path, "", names, {}, False, "")
+    module = device.load(Binary(source, cubin, None, dict.fromkeys(names, [None] * 4)))
     for name, probe in zip(names, probes, strict=True):
         buffers = {
             "inputs": device.upload(np.array(probe.operands or [0], np.uint64)),
