@@ -12,7 +12,9 @@ from experiments import find_problem, profile_transfers, tune
 from experiments.layers import catalogue_order
 from experiments.peers import peers_for
 from experiments.recorded import recorded
+from experiments.winners import applicable_variants
 from kernellab.cli.terminal import summary
+from kernellab.pytorch.shortlist import shortlist
 from tuner import Judge, Plan, Standings, Store
 from tuner.compile import host
 from tuner.results.freshness import Freshness
@@ -20,9 +22,9 @@ from tuner.results.standings import all_standings, standings_of
 from tuner.sweep.finals import Finalists, run_final
 from tuner.sweep.recorder import Recorder
 from tuner.timing.baseline import time_baseline
-from variants import Problem, load_variant, render
+from variants import Problem, render
 
-AT_ONCE = 6  # sweeps, which keep the compilers busy and take turns on the GPU
+AT_ONCE = 5  # sweeps, which keep the compilers busy and take turns on the GPU
 NEAR = 1.25  # times the winner's time
 Group = dict[str, Any]  # of the manifest
 
@@ -43,8 +45,11 @@ def _judge() -> Judge:
 
 
 def _sweep(folder: str, problem: Problem, group: Group) -> str:
-    variants = [load_variant(name, problem.operation.name) for name in group.get("variants", ())]
-    result = tune(_judge(), Store(folder), problem, variants, Plan(**group.get("plan", {})))
+    judge = _judge()
+    promising = dict.fromkeys(choice.variant for choice in shortlist(problem, judge.name, judge.arch, []))
+    named = [v for v in applicable_variants(problem, judge.arch) if v.name in group.get("variants", ())]
+    variants = list(dict.fromkeys([*named, *list(promising)[: group.get("shortlisted", 0)]]))
+    result = tune(judge, Store(folder), problem, variants, Plan(**group.get("plan", {})), only=bool(variants))
     return f"{title(problem)}: {summary(result.standings)}"
 
 
@@ -58,7 +63,7 @@ def sweep(folder: str, pattern: str = "", *, groups: Sequence[Group], **for_all:
             for p in problems_of(group, pattern)
         ]
         for done in as_completed(sweeps):
-            print(done.result(), flush=True)
+            print(done.exception() or done.result(), flush=True)
 
 
 def host_times(folder: str, pattern: str = "", *, groups: Sequence[Group]) -> None:
