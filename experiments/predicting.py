@@ -1,5 +1,6 @@
 """`predict`, and the predictions that `sweep` and `report` ask for."""
 
+import math
 import os
 import random
 from collections.abc import Iterable, Sequence
@@ -31,6 +32,10 @@ class Predicted:
     card: Card
     prediction: Prediction | None
     verdict: Verdict
+
+    @property
+    def time_us(self) -> float:
+        return self.prediction.time_us if self.prediction else math.inf
 
     def as_record(self, folder: Path = Path()) -> Record:
         """The time goes into its details, so that nothing can take it for a measurement."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from experiments.layers import catalogue_order
 from experiments.peers import peers_for
-from experiments.predicting import Predicted
+from experiments.predicting import Predicted, rank_validated
 from experiments.recorded import recorded
 from experiments.winners import (
     applicable_variants,
@@ -25,7 +25,6 @@ from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import Progress, run_sweep
 from tuner.sweep.trials import LiveTrials, RecordedTrials, fresh_trials
 from variants import Config, Problem, UserError, Variant, render
-from variants.course import CourseFile
 from variants.errors import option
 from variants.model.described import Described
 
@@ -96,8 +95,11 @@ def bench(
     gpu = _card_that_timed(recorded(), problem)
     if not gpu and not own_variants:
         raise UserError(f"There is no GPU to time {problem}, and no recording of it. `check` needs neither.")
-    standings = standings_of([*recorded(), *own], problem, gpu or EMULATOR, freshness)
-    return _narrowed(Result(standings, bool(gpu), asked), only)
+    # As on a card, a file with host code of its own is taken as it is, whatever a sweep has tried.
+    as_they_are = {variant.name for variant in chosen if variant.has_own_host_code}
+    own = [r for r in own if r.kind != "prediction" and not (r.variant in as_they_are and r.config)]
+    result = _with_predictions(store, [*recorded(), *own], problem, gpu or EMULATOR, chosen, bool(gpu))
+    return _narrowed(result, only)
 
 
 def swept_problems(store: Store) -> list[Problem]:
@@ -127,7 +129,8 @@ def _narrowed(result: Result, only: bool) -> Result:
     standings = replace(result.standings, rows=rows)
     if not standings.winner:  # so nothing of a recorded card is left to compare with
         gpu = rows[0].record.gpu if rows else standings.gpu
-        return Result(Standings(standings.problem, gpu, rows, (), None, None), asked=result.asked)
+        alone = Standings(standings.problem, gpu, rows, (), None, None)
+        return replace(result, standings=alone, is_recorded=False)
     return replace(result, standings=standings)
 
 
@@ -160,7 +163,7 @@ def _final(
     finalists: dict[Variant, list[Config]] = {}
     for variant, records in trials.items():
         best, row = ranked(records), before.row(variant.name)
-        if again and isinstance(variant, CourseFile):
+        if again and variant.has_own_host_code:
             configs = [Config()]  # the file as it is
         elif again and row and row.time_us:
             configs = [row.record.config]
@@ -202,7 +205,18 @@ def _tune_without_gpu(
     failures = _validate_here(live, [(r.variant, r.record.config) for r in winners if r.variant])
     here = [record for record in recorder.store.read() if record.gpu == EMULATOR]
     records = [*found, *shipped, *(replace(failure, gpu=standings.gpu) for failure in failures), *here]
-    return Result(standings_of(records, problem, standings.gpu, freshness), is_recorded=bool(gpu))
+    return _with_predictions(recorder.store, records, problem, standings.gpu, chosen, bool(gpu))
+
+
+def _with_predictions(
+    store: Store, records: Sequence[Record], problem: Problem, gpu: str, chosen: Sequence[Variant],
+    is_recorded: bool,
+) -> Result:  # fmt: skip
+    """Predicts what nothing could time. Each such row then shows its best predicted configuration."""
+    freshness, asked = Freshness(*chosen), [variant.name for variant in chosen]
+    predicted = rank_validated(store, standings_of(records, problem, gpu, freshness), asked)
+    standings = standings_of([*records, *store.read(["prediction"])], problem, gpu, freshness)
+    return Result(standings, is_recorded, asked, predicted=predicted)
 
 
 def _validate_here(live: LiveTrials, winners: Sequence[tuple[Variant, Config]]) -> list[Record]:

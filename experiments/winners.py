@@ -4,8 +4,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 
+from experiments.layers import NAMED_LAYERS, find_problem
 from experiments.priors import guesses
 from experiments.recorded import recorded
 from tuner import Record, Status
@@ -14,7 +15,7 @@ from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked
 from tuner.select import opening_of
 from variants import Config, Problem, UserError, Variant, built_in_variants
-from variants.cards import Architecture
+from variants.cards import HOPPER, Architecture
 from variants.errors import option
 from variants.library import variants_of
 
@@ -177,6 +178,23 @@ def default_choice(problem: Problem, arch: Architecture) -> Choice:
         required_variants(problem, arch), key=lambda variant: (variant.is_direct, ancestors(variant))
     )
     return Choice(variant, variant.default_config(problem, arch), "default")
+
+
+def example_for(variant: Variant) -> list[str]:
+    """Returns the options that name the first layer, dtype and layout that the variant applies to."""
+    example = Problem.of(variant.operation, variant.operation.example).layer
+    named = [layer.name for layer in NAMED_LAYERS if layer.shape.startswith(f"{variant.op}:")]
+    swept = dict.fromkeys(r.layer for r in recorded("final") if r.layer.startswith(f"{variant.op}:"))
+    layout = variant.layouts[0]
+    for dtype, layer, batch in product(variant.dtypes, [*named, example, *swept], (None, 128)):
+        precision = variant.precisions[0] if dtype == "float32" else None
+        if not variant.why_not(find_problem(layer, batch, precision, dtype, layout), HOPPER):
+            given = {"layer": layer, "batch": batch, "precision": precision, "dtype": dtype, "layout": layout}
+            unusual = {
+                key: each for key, each in given.items() if each not in (None, "fp32", "float32", "nchw")
+            }
+            return [word for key, each in unusual.items() for word in (f"--{key}", str(each))]
+    return ["--layer", example]
 
 
 def _is_swept(variant: Variant, problem: Problem, own: Sequence[Record]) -> bool:

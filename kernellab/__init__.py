@@ -6,13 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import kernellab.export  # noqa: F401  first, since importing it later would replace the function `export`
-from kernellab.api.grading import grade
-from kernellab.api.kernels import check, doctor, export, generate, layers, new, variants
-from kernellab.api.networks import infer, train
-from kernellab.api.programs import emulate
-from kernellab.api.reporting import estimate, report
-from kernellab.api.tuning import bench, calibrate, predict, profile, replay, reproduce, sweep
+import kernellab.export  # noqa: F401  now, since importing it later would replace the function `export`
+from kernellab.api import grading, kernels, networks, programs, reporting, tuning
+from kernellab.front_door import for_python
 from kernellab.result import Result
 
 if TYPE_CHECKING:
@@ -31,6 +27,27 @@ __all__ = [
     "load_ipython_extension", "new", "operation", "optimize", "predict", "profile", "replace_conv2d",
     "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer", "variants",
 ]  # fmt: skip
+
+bench = for_python(tuning.bench)
+calibrate = for_python(tuning.calibrate)
+check = for_python(kernels.check)
+doctor = for_python(kernels.doctor)
+emulate = for_python(programs.emulate)
+estimate = for_python(reporting.estimate)
+export = for_python(kernels.export)
+generate = for_python(kernels.generate)
+grade = for_python(grading.grade)
+infer = for_python(networks.infer)
+layers = for_python(kernels.layers)
+new = for_python(kernels.new)
+predict = for_python(tuning.predict)
+profile = for_python(tuning.profile)
+replay = for_python(tuning.replay)
+report = for_python(reporting.report)
+reproduce = for_python(tuning.reproduce)
+sweep = for_python(tuning.sweep)
+train = for_python(networks.train)
+variants = for_python(kernels.variants)
 
 # Imported on first use, so that `kernellab --help` does not wait for NumPy.
 _MODULES = {

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernellab.api.tuning import sweep
+from kernellab.front_door import for_python
 from kernellab.result import Result
 from variants import Operation, Tensor, UserError
 from variants.header.text import read_text
@@ -56,7 +57,7 @@ def tune(
         for title, table in tables.items()
     )
     # Below the code, so that messages give the user's own line numbers.
-    return sweep(layer, f"{code}\n/* kernellab{header}*/\n", **options)
+    return for_python(sweep)(layer, f"{code}\n/* kernellab{header}*/\n", **options)
 
 
 def _signature(code: str, wanted: str) -> tuple[str, list[str]]:

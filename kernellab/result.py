@@ -22,6 +22,7 @@ class Result:
     data: dict[str, Any]  # what --json prints
     rows: list[dict[str, Any]] = field(default_factory=list)
     ok: bool = True  # False where the command would exit with 1
+    outcome: Any = None  # the same in the lab's own types, for the printers
     trial_rows: list[dict[str, Any]] = field(default_factory=list)
     text: str = ""
     standings: list["Standings"] = field(default_factory=list)  # of each layer that was swept or timed
@@ -53,9 +54,9 @@ class Result:
 
         table = self.table.drop(columns=LONG_COLUMNS, errors="ignore").dropna(axis=1, how="all")
         pictures = [b64encode(ladder(each)["png"]).decode() for each in self.standings if each.winner]
-        details, _, summary = escape(self.text.strip()).rpartition("\n")
+        text = f"<summary>What the command prints</summary><pre>{escape(self.text.strip())}</pre>"
         return (
             table.to_html(index=False, na_rep="", float_format="{:.4g}".format, max_rows=MOST_ROWS, border=0)
             + "".join(f'<img alt="Times" width="700" src="data:image/png;base64,{png}">' for png in pictures)
-            + f"<details{' open' * (not self.ok)}><summary>{summary}</summary><pre>{details}</pre></details>"
+            + f"<details{'' if self.ok else ' open'}>{text}</details>"
         )

@@ -70,6 +70,11 @@ class Table:
             [c.show(row.get(c.key)) + (row.get(f"{c.key} mark") or "") for c in columns] for row in self.rows
         ]
 
+    @property
+    def data(self) -> list[dict[str, Any]]:
+        """The rows, with the values of the columns alone."""
+        return [{column.key: row.get(column.key) for column in self.columns} for row in self.rows]
+
     def without(self, *keys: str) -> "Table":
         """The same table, with these columns left to CSV."""
         columns = [replace(column, title="") if column.key in keys else column for column in self.columns]

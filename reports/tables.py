@@ -1,7 +1,7 @@
 """The tables that come of standings and transfer records."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from experiments.transfers import PHASES
@@ -15,6 +15,7 @@ from variants import Problem
 LADDER_COLUMNS = (
     Column("variant", "Variant"),
     Column("time_us", "Time µs", "number"),
+    Column("predicted_us", "Predicted µs", "number"),
     Column("spread_us", "± µs", "number"),
     Column("rel_error", "Error", "error"),
     Column("gflops", "GFLOP/s", "count"),
@@ -71,7 +72,9 @@ def file_stem(standings: Standings) -> str:
 
 
 def title_of(standings: Standings, is_recorded: bool = False) -> str:
-    place = f"{'recorded ' * is_recorded}on the {standings.gpu}"
+    place = f"recorded on the {standings.gpu}" if is_recorded else f"on the {standings.gpu}"
+    if standings.gpu == EMULATOR:
+        place = "checked on the emulator"
     row = problem_row(standings.problem)
     return ", ".join([row["title"], row["precision"], *tensors_of(row), place])
 
@@ -144,26 +147,23 @@ def ladder_table(standings: Standings, is_recorded: bool = False) -> Table:
             **record.to_json(),
             "config": str(record.config),
             "note": note,
+            "label": note.partition(";")[0],
             **rates(record.time_us),
             **more,
         }
 
     rows = [row(standings.baseline, "one CPU core")] if standings.baseline else []
     rows += [
-        row(r.record, _note(standings, r), trials=len(r.trials) or None, stale=r.stale)
+        row(r.record, "; ".join(_notes(standings, r)), trials=len(r.trials) or None, stale=r.stale)
+        | {"predicted_us": r.prediction and r.prediction.details["time_us"]}
         for r in standings.rows
     ]
     if peer := standings.winner and standings.peer_beside(standings.winner):
         rows.append(row(peer, "peer"))
     if floor_us and standings.ceilings:
-        is_memory = standings.ceilings.memory_us(standings.problem) == floor_us
+        limit = "memory" if standings.ceilings.memory_us(standings.problem) == floor_us else "arithmetic"
         rows.append(
-            {
-                "variant": "floor",
-                "time_us": floor_us,
-                **rates(floor_us),
-                "note": "memory" if is_memory else "arithmetic",
-            }
+            {"variant": "floor", "time_us": floor_us, **rates(floor_us), "note": limit, "label": limit}
         )
     table = Table(f"ladder-{file_stem(standings)}", title_of(standings, is_recorded), LADDER_COLUMNS, rows)
     return table if standings.problem.precision.allows_tensor_cores else table.without("rel_error")
@@ -199,23 +199,33 @@ def was_run_whole(emulated: Record) -> bool:
     return emulated.message == f"On {emulated.problem}: right."
 
 
-def _note(standings: Standings, row: Standing) -> str:
-    record, notes = row.record, []
+def _notes(standings: Standings, row: Standing) -> Iterator[str]:
+    """Yields the most important first."""
+    record = row.record
+    if lead := _verdict(standings, row):
+        yield lead
+    if row.time_us and row.variant and not row.variant.is_direct:
+        yield "fewer multiplications"
+    if row.prediction and not row.time_us:
+        yield "right on the emulator" if was_run_whole(record) else "emulated at a smaller size"
+    failures = Counter(trial.status.value for trial in row.trials if trial.status is not Status.OK)
+    yield from (f"{count} {status}" for status, count in sorted(failures.items()))
+
+
+def _verdict(standings: Standings, row: Standing) -> str:
+    record = row.record
     parent = standings.row(row.variant.parent) if row.variant and row.variant.parent else None
     if row.stale:
-        notes.append("stale")
-    elif record.status is not Status.OK:
-        notes.append(record.status.value)
-    elif record.gpu == EMULATOR:
-        was_run = was_run_whole(record)
-        notes.append("right on the emulator; not timed" if was_run else "emulated at a smaller size only")
-    elif row is standings.winner:
-        notes.append("winner")
-    elif standings.ties_with_winner(row):
-        notes.append("tie with the winner")
-    elif parent and parent.time_us and row.time_us and row.time_us > 1.01 * parent.time_us:
-        notes.append(f"slower than {parent.record.variant}")
-    if row.time_us and row.variant and not row.variant.is_direct:
-        notes.append("speed of an equivalent direct method")
-    failures = Counter(trial.status.value for trial in row.trials if trial.status is not Status.OK)
-    return "; ".join([*notes, *(f"{count} {status}" for status, count in sorted(failures.items()))])
+        return "stale"
+    if record.status is not Status.OK:
+        return record.status.value
+    if row.prediction:
+        return f"predicted for the {short_card(row.prediction.gpu)}"
+    if record.gpu == EMULATOR:
+        return "right on the emulator; not timed" if was_run_whole(record) else "emulated at a smaller size"
+    if row is standings.winner:
+        return "winner"
+    if standings.ties_with_winner(row):
+        return "tie with the winner"
+    is_slower = parent and parent.time_us and row.time_us and row.time_us > 1.01 * parent.time_us
+    return f"slower than {parent.record.variant}" if parent and is_slower else ""

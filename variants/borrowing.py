@@ -46,6 +46,10 @@ class Borrowed(Variant):
 
     lender: Variant
 
+    @property
+    def origin(self) -> Variant:
+        return self.lender.origin
+
     def scope(self, problem: Problem, config: Mapping[str, Value], arch: Architecture) -> Scope:
         return self.lender.scope(rewritten(problem).problem, config, arch)
 

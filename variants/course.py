@@ -37,6 +37,8 @@ class CourseFile(Variant):
     may_read: MayRead = None  # set for a stranger's file, which is also built and run confined
     folders: Sequence[Path] = ()
 
+    has_own_host_code = True
+
     def offers(self, config: Config) -> bool:
         return config.keys() <= set(self._definitions.values())
 

@@ -13,7 +13,7 @@ from experiments.layers import catalogue_order
 from experiments.peers import peers_for
 from experiments.recorded import recorded
 from experiments.winners import applicable_variants
-from kernellab.cli.terminal import summary
+from kernellab.cli.layer_output import summary
 from kernellab.pytorch.shortlist import shortlist
 from tuner import Judge, Plan, Standings, Store
 from tuner.compile import host

@@ -1,5 +1,7 @@
 """The four networks: sweeps of their kernels, their stages beside PyTorch, and their training."""
 
+import re
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
@@ -15,8 +17,9 @@ from experiments.networks.train_and_test import train_and_test
 from experiments.networks.training import TrainingOptions
 from experiments.networks.workloads import workloads_of
 from experiments.recorded import recorded
-from kernellab.cli.network_output import show_profiles
-from kernellab.cli.terminal import summary
+from kernellab.cli.layer_output import summary
+from kernellab.cli.network_output import stages
+from kernellab.cli.screen import show
 from tuner import Judge, Plan, Store
 from variants import Problem, built_in_variants
 from variants.cards import HOPPER
@@ -54,10 +57,10 @@ def sweep(folder: str, problem: Problem) -> str:
     return f"{problem}: {summary(tune(judge(), Store(folder), problem, plan=Plan(trials=FEW)).standings)}"
 
 
-def profile_all(folder: str) -> None:
+def profile_all(folder: str, pattern: str = "") -> None:
     with opened(Store(folder), "cuda") as backend:
-        for workload in WORKLOADS:
-            show_profiles(measured_or_recorded_profiles(backend, [workload]), is_recorded=False)
+        for workload in (each for each in WORKLOADS if re.search(pattern, each.name)):
+            show(stages(measured_or_recorded_profiles(backend, [workload]), is_recorded=False), sys.stdout)
 
 
 def train_all(folder: str, data: str) -> None:

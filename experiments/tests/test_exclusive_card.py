@@ -51,7 +51,7 @@ def backend(request, machine, monkeypatch, tmp_path):
 
     def call(worker, seconds, job, card, *args):
         make_context(worker.call(60, os.getpid))
-        return {jobs.on_gpu: Ceilings(*[1e6] * 7), jobs.contest: [TIMED]}.get(job, TIMED)
+        return {jobs.on_gpu: Ceilings(*[10**6] * 7), jobs.contest: [TIMED]}.get(job, TIMED)
 
     (contexts := tmp_path / "contexts").mkdir()
     (tools := tmp_path / "bin").mkdir()

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import sys
 import tempfile
 import threading
 from collections import Counter
@@ -13,7 +14,8 @@ import pytest
 from experiments import bench, tune
 from experiments.peers import TorchPeer
 from experiments.tuning import Result
-from kernellab.cli.terminal import show_results
+from kernellab.api.layer_data import of_sweeps
+from kernellab.cli.printers import print_result
 from tuner import Judge, Plan, Status, Store, Verdict
 from tuner.compile import nvrtc
 from tuner.devices.cuda.card import Card
@@ -184,5 +186,5 @@ def test_a_peer_that_takes_the_worker_down_is_dropped_with_a_note(fake, sweep, m
     standings = sweep()
     assert (standings.winner.record.kind, standings.winner.time_us) == ("final", 40)
     assert standings.peer_beside(standings.winner) is None
-    show_results([Result(standings)])
+    print_result("sweep", of_sweeps([Result(standings)]), sys.stdout)
     assert "cuDNN was dropped" in capsys.readouterr().out

@@ -1,11 +1,7 @@
-"""The commands, as functions. cli/ makes a task of each, with a flag for each keyword.
-
-A command prints as it goes, and returns a Result. Its heavy imports wait until it runs.
-"""
+"""The commands, as functions that return data and print nothing. Their heavy imports wait until they run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
-from io import StringIO
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, TypeAlias
 
@@ -26,18 +22,20 @@ COMMANDS: dict[str, Callable[..., Result]] = {}
 
 
 def command(function: Callable[P, Result]) -> Callable[P, Result]:
-    """Registers a command, and returns it for Python: its text goes into the result, not to the screen."""
     COMMANDS[function.__name__] = function
+    return function
 
-    @wraps(function)
-    def from_python(*args: P.args, **keywords: P.kwargs) -> Result:
-        from kernellab.cli.console import printing_to
-        from variants.errors import options_as_keywords
-        from variants.files import protecting_inputs
 
-        with protecting_inputs(), options_as_keywords(), printing_to(text := StringIO()):
-            result = function(*args, **keywords)
-        result.text = text.getvalue()
-        return result
+class Watcher:
+    """Is told how a command is getting on. This one keeps it to itself."""
 
-    return from_python
+    has_terminal = False  # whether a user's program may write to stdout itself
+
+    def announce(self, text: str) -> None:
+        pass
+
+    def advance(self, task: str, done: int, total: int, note: str = "") -> None:
+        pass
+
+
+WATCHER = ContextVar("watcher", default=Watcher())  # noqa: B039  it has no state

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernellab.api import File, command
+from kernellab.api import WATCHER, File, command
 from kernellab.result import Result
 
 
@@ -14,7 +14,7 @@ def grade(
 ) -> Result:  # fmt: skip
     """Judge every course file in a folder or a zip. Write grades.csv, and a page of feedback for each."""
     from experiments.course import exports, grading, submissions
-    from kernellab.cli import course_output, options
+    from kernellab.api import options
     from reports.grades import grades_table, write_grades
 
     folder, out = Path(folder).expanduser().resolve(), Path(out).expanduser()
@@ -29,7 +29,12 @@ def grade(
         grader, grades = grading.Grader(judge, emulator, problems, out, not unconfined, pattern), []
         for done, own in enumerate(grader.grade(students), start=1):
             grades += own
-            course_output.show_graded(own, done, len(students))
+            WATCHER.get().advance("Graded", done, len(students), own[0].submission)
     grades.sort(key=lambda grade: grade.submission)
     grading.require_verdicts(grades)
-    return course_output.show_grades(grades_table(grades, judge.name), write_grades(out, grades, judge.name))
+    table, written = grades_table(grades, judge.name), write_grades(out, grades, judge.name)
+    missing = list(dict.fromkeys(grade.submission for grade in grades if grade.status == grading.MISSING))
+    data = {"file": str(written.files[0]), "results": table.data, "missing": missing}
+    # It is ok whatever the grades are, unless the machine failed to give one.
+    is_complete = not any(row["is_our_fault"] for row in table.rows)
+    return Result(data, table.data, is_complete, (table, written.set_aside))

@@ -1,7 +1,9 @@
 """Commands that list, write and check kernels."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from kernellab.api import RESULTS, File, Layer, Variants, command
 from kernellab.result import Result
@@ -11,17 +13,18 @@ from kernellab.result import Result
 def doctor() -> Result:
     """Say what was found (GPU, driver, NVRTC, C++ compiler, peers), and how to get what is missing."""
     from experiments.doctor import examine
-    from kernellab.cli import listings
 
-    return listings.show_doctor(examine())
+    data = {p.name: {"found": p.found, "advice": None if p.found else p.advice} for p in examine()}
+    return Result(data, [{"part": name, **state} for name, state in data.items()])
 
 
 @command
 def layers() -> Result:
     """List the catalogue of layers."""
-    from kernellab.cli import listings
+    from experiments.layers import CATALOGUE, find_problem
 
-    return listings.show_layers()
+    rows = [{**asdict(layer), "flops": find_problem(layer.name).flops} for layer in CATALOGUE]
+    return Result({"layers": rows}, rows)
 
 
 @command
@@ -30,22 +33,43 @@ def variants(
     arch: str = "",
 ) -> Result:  # fmt: skip
     """List the built-in variants; with a layer, say which apply to it."""
-    from kernellab.cli import listings, options
+    from kernellab.api import options
+    from variants import Variant
+    from variants.borrowing import Borrowed
+    from variants.library import variants_of
+    from variants.model.operations import OPERATIONS
+
+    def describe(variant: Variant) -> dict[str, Any]:
+        row = {key: getattr(variant, key) for key in ("op", "name", "parent", "idea", "params")}
+        if problem:
+            row["why_not"] = reason = variant.why_not(problem, target)
+            row["configurations"] = None if reason else len(variant.space(problem, target).candidates)
+        return row
 
     problem = options.problem(layer, batch, precision, dtype, layout) if layer else None
-    return listings.show_variants(problem, options.target(arch))
+    target = options.target(arch)
+    if problem:
+        rows = list(map(describe, variants_of(problem.operation)))
+    else:
+        rows = [
+            describe(v) for op in OPERATIONS.values() for v in variants_of(op) if not isinstance(v, Borrowed)
+        ]
+    return Result({"variants": rows}, rows, outcome=[f"for {problem} on {target}"] if problem else [])
 
 
 @command
 def new(name: File, parent: str = "naive", op: str = "conv") -> Result:
     """Write a working copy of a variant to start your own from or, with the op `own`, an operation too."""
-    from kernellab.cli import listings
+    from experiments.winners import example_for
     from variants import load_variant
     from variants.starters import copy_variant, write_own_operation
 
     if op.lower() == "own" or Path(name).suffix.lower() == ".py":
-        return listings.show_new_operation(*write_own_operation(Path(name)))
-    return listings.show_new(copy_variant(original := load_variant(parent, op), Path(name)), original)
+        files = list(map(str, write_own_operation(Path(name))))
+        return Result({"files": files}, outcome=("", ["--layer", files[0]]))
+    original = load_variant(parent, op).origin
+    path = copy_variant(original, Path(name))
+    return Result({"files": [str(path)]}, outcome=(original.name, example_for(original)))
 
 
 @command
@@ -54,10 +78,12 @@ def generate(
     batch: int | None = None, precision: str = "", dtype: str = "", layout: str = "", arch: str = "",
 ) -> Result:  # fmt: skip
     """Print the CUDA source of one configuration."""
-    from kernellab.cli import listings, options
+    from kernellab.api import options
 
-    problem = options.problem(layer, batch, precision, dtype, layout)
-    return listings.show_source(options.source(problem, variant, config, arch))
+    source = options.source(options.problem(layer, batch, precision, dtype, layout), variant, config, arch)
+    launches = list(map(asdict, (*source.prepare, *source.launches)))
+    data = {"source": source.text, "launches": launches, "source_hash": source.digest}
+    return Result(data, launches, outcome=source)
 
 
 @command
@@ -68,13 +94,13 @@ def check(
 ) -> Result:  # fmt: skip
     """Compile and validate, on several configurations and awkward shapes. Exits 1 unless all is right."""
     from experiments.course.checking import check_with_files
-    from kernellab.cli import options, terminal
+    from kernellab.api import layer_data, options
 
     problem = options.problem(layer, batch, precision, dtype, layout)
     chosen = options.variants(variant, problem)
     with options.judge(device, arch=arch, timeout=timeout) as judge:
         wanted = options.config(config, chosen, problem, judge.arch)
-        return terminal.show_check(check_with_files(judge, problem, chosen, wanted, sanitize, bool(batch)))
+        return layer_data.of_check(check_with_files(judge, problem, chosen, wanted, sanitize, bool(batch)))
 
 
 @command
@@ -84,7 +110,7 @@ def export(
     prefix: str = "",
 ) -> Result:  # fmt: skip
     """Write a layer's winner as one CUDA file, with a C launcher and a self-check."""
-    from kernellab.cli import listings, options
+    from kernellab.api import options
     from kernellab.export.cuda_file import c_name, export_source, is_unedited_export
     from reports.table import slug
     from variants.errors import UserError, option
@@ -102,4 +128,4 @@ def export(
     if path.is_file() and not is_unedited_export(path):
         raise UserError(f"{path} exists, and is no unedited export. Give {option('out')} another file.")
     write_output(path, text.encode())
-    return listings.show_export(text, problem, path)
+    return Result({"file": str(path), "source": text}, outcome=problem)

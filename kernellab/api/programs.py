@@ -2,11 +2,10 @@
 
 import shlex
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernellab.api import File, command
+from kernellab.api import WATCHER, File, command
 from kernellab.result import Result
 
 
@@ -16,7 +15,7 @@ def emulate(
     args: str | Sequence[object] = "", arch: str = "",
 ) -> Result:  # fmt: skip
     """Run a whole CUDA program on the emulator. Exits with the program's status, or 1 at a fault."""
-    from kernellab.cli import console, options
+    from kernellab.api import options
     from tuner import programs
     from variants import UserError
     from variants.cards import HOPPER
@@ -26,13 +25,11 @@ def emulate(
     except ValueError as error:
         raise UserError(f"--args cannot be split into words: {error}.") from None
     # On the command line the program writes to the terminal itself, so that its prompts show at once.
-    captured = console.console().file is not sys.stdout
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} if captured else {}
+    streams = (
+        {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} if not WATCHER.get().has_terminal else {}
+    )
     architecture = options.architecture(arch) or HOPPER
     outcome = programs.emulate([Path(file), *_paths(source)], _paths(include), words, architecture, **streams)
-    console.console().file.write(outcome.output)
-    for message in [*(fault.message for fault in outcome.faults), *outcome.notes]:
-        console.say(f"\n{message}", "red" if outcome.faults else "", stderr=not captured)
     faults = [{"status": fault.status.value, "message": fault.message} for fault in outcome.faults]
     data = {"exit_status": outcome.status, "faults": faults, "notes": outcome.notes, "output": outcome.output}
     return Result(data, faults, ok=outcome.status == 0)

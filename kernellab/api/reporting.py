@@ -1,5 +1,6 @@
 """Commands that only read results."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,13 +17,14 @@ def estimate(
     results: File = RESULTS,
 ) -> Result:  # fmt: skip
     """Say by Amdahl's law what a network would gain if one part were so many times as fast."""
-    from kernellab.cli import estimate_output, options
+    from kernellab.api import options
     from reports import estimates
+    from variants.errors import option
 
-    factor = options.positive_number(options.required(speedup, "--speedup N"), "--speedup") or 1
-    names = options.required(net, "--net NAME"), options.required(part, "--part NAME")
+    factor = options.positive_number(options.required(speedup, option("speedup")), "speedup") or 1
+    names = options.required(net, option("net")), options.required(part, option("part"))
     answer = estimates.what_if(Path(results), *names, factor, stage, options.whole_number(batch, "batch"))
-    return estimate_output.show_what_if(answer)
+    return Result(asdict(answer), outcome=answer)
 
 
 @command
@@ -32,7 +34,7 @@ def report(
 ) -> Result:  # fmt: skip
     """Write the lab report: on the kernels that you name, or on all your results, or on the recorded ones."""
     from experiments.predicting import for_report
-    from kernellab.cli import network_options, options, terminal
+    from kernellab.api import network_options, options
     from reports import write_report
 
     def load(given: Variants) -> "list[Variant]":
@@ -43,6 +45,8 @@ def report(
     name = str(getattr(layer, "name", layer) if callable(layer) else layer)
     kernels = load(variant), next(iter(load(baseline or ())), None)
     files = Path(out), Path(results)
-    return terminal.show_report(
-        write_report(*files, name, net, network_options.path(notes), *kernels, title, author, for_report)
+    written = write_report(
+        *files, name, net, network_options.path(notes), *kernels, title, author, for_report
     )
+    advice = {"warnings": list(written.warnings), "commands": list(written.commands)}
+    return Result({"recorded": written.is_recorded, "files": list(map(str, written.files)), **advice})

@@ -1,10 +1,9 @@
 """Commands that tune and time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from kernellab.api import RESULTS, File, Layer, Params, Variants, command
+from kernellab.api import RESULTS, WATCHER, File, Layer, Params, Variants, command
 from kernellab.result import Result
 
 
@@ -17,33 +16,45 @@ def sweep(
     results: File = RESULTS, t4: File = "", only: bool = False, param: Params = (),
 ) -> Result:  # fmt: skip
     """Tune a layer, or each kernel of a network. Without a GPU, use recorded or predicted times."""
-    from experiments import predicting, tuning
+    from experiments import tuning
     from experiments.course.checking import by_class
     from experiments.winners import applicable_variants
-    from kernellab.cli import network_options, options, terminal
+    from kernellab.api import layer_data, network_options, options
+    from reports.table import three_digits
     from tuner import Store
+    from tuner.devices.cuda.card import obstacle
+    from tuner.sweep.schedule import Progress
     from variants import Problem, Variant
 
     plan, store = options.plan(trials, seconds, seed, sampler, storage, cold), Store(results)
     network_options.refuse_beside_net(net, layer=layer, variant=variant, t4=t4, param=param)
     forms = batch, precision, dtype, layout
     problems = network_options.problems(net, *forms) or [options.problem(layer, *forms)]
-
     given = options.with_params(options.variants(variant, problems[0], store.folder), param)
+    watcher = WATCHER.get()
+
+    def advance(progress: Progress) -> None:
+        best = f"trials, best {three_digits(progress.best_us)} µs" if progress.best_us else "trials"
+        watcher.advance(progress.variant, progress.done, progress.budget, best)
+
+    def wait() -> None:
+        watcher.announce("Another process is running this sweep into the same folder. Waiting for it.")
 
     def tuned(problem: Problem, chosen: Sequence[Variant]) -> tuning.Result:
-        with terminal.SweepDisplay(judge, problem) as display:
-            result = tuning.tune(judge, store, problem, chosen, plan, display.update, display.waiting, only)
+        means = f"on the {judge.name}" if judge.card else "by recorded times and the emulator"
+        watcher.announce(f"Sweeping {problem} {means}.")
+        result = tuning.tune(judge, store, problem, chosen, plan, advance, wait, only)
         if t4:
             tuning.write_trials(Path(t4), result)
-        predicted = [] if judge.card else predicting.rank_validated(store, result.standings, result.asked)
-        return replace(result, predicted=predicted)
+        return result
 
     with options.judge(device, gpus, timeout=timeout) as judge:
+        if not judge.card and not device and (reason := obstacle()):
+            watcher.announce(reason)
         if net:  # a card may be too small for a step in one kernel
             problems = [problem for problem in problems if applicable_variants(problem, judge.arch)]
-        return terminal.show_results(
-            tuned(*each) for p in problems for each in by_class(judge, p, given).items()
+        return layer_data.of_sweeps(
+            [tuned(*each) for p in problems for each in by_class(judge, p, given).items()]
         )
 
 
@@ -56,16 +67,15 @@ def bench(
     """Time the winners again, beside the vendor's library and the floor; by default, for all swept."""
     from experiments import tuning
     from experiments.course.checking import by_class
-    from kernellab.cli import options, terminal
+    from kernellab.api import layer_data, options
     from tuner import Store
 
     store, forms = Store(results), (batch, precision, dtype, layout)
     problems = [options.problem(layer, *forms)] if layer or variant or batch else tuning.swept_problems(store)
     with options.judge(device, gpus, timeout=timeout) as judge:
-        return terminal.show_results(
-            tuning.bench(judge, store, *each, only)
-            for p in problems
-            for each in by_class(judge, p, options.variants(variant, p, store.folder)).items()
+        classes = (by_class(judge, p, options.variants(variant, p, store.folder)) for p in problems)
+        return layer_data.of_sweeps(
+            [tuning.bench(judge, store, *e, only) for c in classes for e in c.items()]
         )
 
 
@@ -78,7 +88,7 @@ def predict(
     """Count what a kernel executes, line by line, and predict its time. It needs no GPU."""
     from experiments import predicting
     from experiments.winners import required_variants
-    from kernellab.cli import options, prediction_output
+    from kernellab.api import layer_data, options
     from tuner import Store
 
     problem, store = options.problem(layer, batch, precision, dtype, layout), Store(results)
@@ -93,18 +103,19 @@ def predict(
         for one in predicting.some_configs(each, problem, card, first, count)
     ]
     predicting.keep(store, predicted := predicting.predict_each(kernels, problem, card))
-    return prediction_output.show_predictions(predicted)
+    return layer_data.of_predictions(predicted)
 
 
 @command
 def calibrate(*, gpus: str | Sequence[int] = "0", results: File = RESULTS) -> Result:
     """Time some small kernels, and fit `predict` to this card."""
     from experiments import calibrating
-    from kernellab.cli import options, prediction_output
+    from kernellab.api import options
     from tuner import Store
 
     with options.judge("", gpus) as judge:
-        return prediction_output.show_calibration(calibrating.calibrate(judge, Store(results)))
+        record = calibrating.calibrate(judge, Store(results))
+    return Result({"ok": True, "gpu": record.gpu, **record.details})
 
 
 @command
@@ -113,7 +124,7 @@ def replay(
     t4: File = "",
 ) -> Result:  # fmt: skip
     """Run the search over a space that is already measured."""
-    from kernellab.cli import listings, options
+    from kernellab.api import options
     from tuner import search
 
     plan = options.plan(trials, None, seed, sampler, storage)
@@ -121,7 +132,14 @@ def replay(
     tried = search.replay(measured, plan.trials or 0, plan.seed, plan.sampler, plan.storage)
     if t4:
         search.write_t4(Path(t4), [search.Outcome(config, measured.times_us[config]) for config in tried])
-    return listings.show_replay(measured, tried)
+    optimum_us = min(filter(None, measured.times_us.values()), default=None)
+    timed = {config: time_us for config in tried if (time_us := measured.times_us[config])}
+    best, best_us = min(timed, key=timed.__getitem__, default=None), min(timed.values(), default=None)
+    score = optimum_us / best_us if optimum_us and best_us else 0.0
+    found = {"best": best and dict(best), "best_us": best_us, "optimum_us": optimum_us, "score": score}
+    rows = [{**config, "time_us": measured.times_us[config]} for config in tried]
+    data = {"tried": list(map(dict, tried)), "gpu": measured.gpu, **found}
+    return Result(data, rows, outcome=len(measured.times_us))
 
 
 @command
@@ -135,7 +153,7 @@ def profile(
     from experiments.counters import profile_counters
     from experiments.course.checking import in_own_class
     from experiments.networks.profile import measured_or_recorded_profiles
-    from kernellab.cli import network_options, network_output, options, profile_output
+    from kernellab.api import layer_data, network_data, network_options, options
     from tuner import Store
 
     network_options.refuse_beside_net(net, layer=layer, memory=memory, counters=counters)
@@ -144,21 +162,21 @@ def profile(
         with network_options.backend(results, device, variant=variant) as backend:
             options.refuse_course_files(backend.variants, "profile --net")
             profiles = measured_or_recorded_profiles(backend, workloads)
-            return network_output.show_profiles(profiles, not backend.card)
+            return network_data.of_profiles(profiles, not backend.card)
     problem, modes = options.problem(layer, batch, precision, dtype, layout), transfers.memory_modes(memory)
     chosen = options.one_variant(variant, problem, Path(results)) if variant else None
     with options.judge(device) as judge:
         problem = in_own_class(judge, problem, chosen) if chosen else problem
         trips = transfers.profile_transfers(judge, Store(results), problem, modes, variant=chosen)
         counted = profile_counters(judge, Store(results), problem, chosen) if counters else []
-        return profile_output.show_profile(trips, counted, not judge.card)
+        return layer_data.of_profile(trips, counted, not judge.card)
 
 
 @command
 def reproduce(*, tune: bool = False, workload: str = "*", results: File = RESULTS) -> Result:
     """Measure every recorded layer and network again on this GPU, and print recorded beside new."""
     from experiments.reproduce import reproduce
-    from kernellab.cli import network_options, profile_output
+    from kernellab.api import layer_data, network_options
 
     with network_options.backend(results, "") as backend:
-        return profile_output.show_comparisons(reproduce(backend, tune, workload))
+        return layer_data.of_comparisons(reproduce(backend, tune, workload))

@@ -1,9 +1,9 @@
 """The command line: a task for each function of kernellab/api/, with a flag for each keyword."""
 
+import json as json_text
 import sys
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,9 @@ HELP = {
     "pattern": "Which files are submissions, like 'custom/new-forward.cu'. By default, every course file.",
     "unconfined": "Run the submissions with all your rights, where they cannot be confined.",
     "json": "Print one JSON object on stdout.",
+    "verbose": "Print every row, configuration and reason.",
 }
+WITH_VERBOSE = ("check", "sweep", "bench", "predict", "profile")
 INTERRUPTED = 130
 ROOT = Path(__file__).parents[2]
 
@@ -84,13 +86,14 @@ namespace = Collection()
 def add_task(function: Callable[..., Result], has_json: bool = True) -> None:
     """It exits with 1 if the result is not ok, and with 2 at a user's mistake."""
 
-    def run(_: Context, json: bool = False, **options: Any) -> None:
-        from kernellab.cli.console import print_json, printing_to
+    def run(_: Context, json: bool = False, verbose: bool = False, **options: Any) -> None:
+        from kernellab.cli.printers import print_result
+        from kernellab.cli.screen import showing_progress
         from variants import UserError
         from variants.files import protecting_inputs
 
         try:
-            with protecting_inputs(), printing_to(StringIO() if json else None):
+            with protecting_inputs(), showing_progress(has_terminal=not json):
                 result = function(**options)
         except UserError as error:
             print(error, file=sys.stderr)
@@ -99,12 +102,15 @@ def add_task(function: Callable[..., Result], has_json: bool = True) -> None:
             print("\nStopped. What was measured is stored, and a sweep goes on from there.", file=sys.stderr)
             sys.exit(INTERRUPTED)
         if json:
-            print_json(result.data)
+            print(json_text.dumps(result.data))
+        elif has_json:
+            print_result(function.__name__, result, sys.stdout, verbose)
         if not result.ok:
             sys.exit(result.data.get("exit_status", 1))
 
     defaults = {name: each.default for name, each in signature(function).parameters.items()}
     defaults |= {"json": False} if has_json else {}
+    defaults |= {"verbose": False} if function.__name__ in WITH_VERBOSE else {}
     flags = [Parameter(name, Parameter.KEYWORD_ONLY, default=_as_flag(d)) for name, d in defaults.items()]
     run.__signature__ = Signature([Parameter("_", Parameter.POSITIONAL_ONLY), *flags])  # type: ignore[attr-defined]
     run.__name__, run.__doc__ = function.__name__, function.__doc__

@@ -1,17 +1,17 @@
-"""What `predict` prints, and `sweep` where it has no GPU."""
+"""What `predict` and `calibrate` print."""
 
-from collections.abc import Sequence
-from textwrap import indent, shorten
-from typing import Any
+from collections.abc import Iterator, Sequence
+from textwrap import indent
 
 from experiments.predicting import Predicted
-from kernellab.cli.console import print_table, say
+from kernellab.cli.screen import Shown, Styled, bold, caution, dim
 from kernellab.result import Result
 from reports.table import Column, Table, three_digits
-from tuner import Record, Status
 from tuner.predict import Prediction
+from variants.errors import option
 
-MOST_LINES, MOST_ADVICE, MOST_PROFILES = 8, 6, 3
+MOST_ROWS, MOST_LINES, MOST_ADVICE, MOST_PROFILES = 24, 8, 4, 3
+LONGEST_CONFIG = 36
 RANKING = (
     Column("variant", "Variant"),
     Column("time_us", "Predicted µs", "number"),
@@ -19,7 +19,7 @@ RANKING = (
     Column("high_us", "To", "number"),
     Column("limit", "Limited by"),
     Column("occupancy", "Occupancy", "share"),
-    Column("settings", "Configuration"),
+    Column("config", "Configuration"),
 )
 LINES = (
     Column("place", "Line"),
@@ -32,100 +32,70 @@ LINES = (
 )
 
 
-def show_predictions(predicted: Sequence[Predicted]) -> Result:
-    """It is ok if something was predicted, and no counted block has faulted."""
-    show_ranking(predicted)
-    rows, first = ranked_rows(predicted), predicted[0]
-    fastest = {each.variant.name: each for each in reversed(_in_order(predicted)) if each.prediction}
-    for each in reversed(fastest.values()) if len(fastest) <= MOST_PROFILES else ():
+def predictions(result: Result, verbose: bool) -> Iterator[Shown]:
+    predicted: list[Predicted] = sorted(result.outcome, key=lambda each: each.time_us)
+    yield from ranking(predicted, verbose)
+    fastest = {each.variant.name: each for each in reversed(predicted) if each.prediction}
+    if len(fastest) > MOST_PROFILES and not verbose:
+        yield dim(f"Name a {option('variant')} to see its profile by line.")
+    for each in reversed(fastest.values()) if verbose or len(fastest) <= MOST_PROFILES else ():
         if each.prediction:
-            _show_profile(f"{each.variant.name} {each.config}".strip(), each.prediction)
-    if len(fastest) > MOST_PROFILES:
-        say("Name a --variant to see its profile by line.", "dim")
+            yield from line_profile(f"{each.variant.name} {each.config}".strip(), each.prediction, verbose)
     if fastest:
-        time_us, variant = three_digits(rows[0]["time_us"]), rows[0]["variant"]
-        say(
-            f"\n{variant} is predicted to take {time_us} µs on the {first.card.name}. Nothing was measured.",
-            "bold",
+        first = predicted[0]
+        claim = f"is predicted to take {three_digits(first.time_us)} µs on the {first.card.name}"
+        yield bold(f"\n{first.variant.name} {claim}. Nothing was measured.")
+
+
+def ranking(predicted: Sequence[Predicted], verbose: bool) -> Iterator[Shown]:
+    rows = [
+        each.prediction.summary() | {"variant": each.variant.name, "config": str(each.config)}
+        for each in sorted(predicted, key=lambda each: each.time_us)
+        if each.prediction
+    ]
+    if rows:
+        first, shown = predicted[0], rows if verbose else rows[:MOST_ROWS]
+        table = Table(
+            "", f"{first.problem} on the {first.card.name}: predicted, not measured", RANKING, shown
         )
-    ok = bool(fastest) and not has_fault(predicted)
-    about = {"workload": first.problem.workload, "batch": first.problem.batch, "gpu": first.card.name}
-    table = [row | {"origin": "predicted"} for row in rows]
-    return Result(
-        {"ok": ok, "predicted": True, **about, "caveat": first.card.caveat, "results": rows}, table, ok
+        is_ambiguous = len({row["variant"] for row in shown}) < len(shown)
+        fits = verbose or is_ambiguous or all(len(row["config"]) <= LONGEST_CONFIG for row in shown)
+        yield table if fits else table.without("config")
+        if len(shown) < len(rows):
+            yield dim(f"{len(rows) - len(shown)} slower ones are left out. --verbose shows them.")
+        if first.card.caveat:
+            yield caution(first.card.caveat)
+    yield from faults(predicted)
+
+
+def faults(predicted: Sequence[Predicted]) -> Iterator[Shown]:
+    for each in {e.verdict.message: e for e in reversed(predicted) if not e.prediction}.values():
+        subject = f"{each.variant.name}  {each.problem}  {each.config}".rstrip()
+        yield Styled(f"{each.verdict.status:7} {subject}", "bold red")
+        yield indent(each.verdict.message, " " * 8)
+
+
+def line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown]:
+    def code(text: str) -> str:
+        text = " ".join(text.split())
+        return text if verbose or len(text) <= LONGEST_CONFIG else f"{text[: LONGEST_CONFIG - 1]}…"
+
+    rows = [
+        vars(line) | {"place": line.place, "share": line.time_us / found.time_us, "text": code(line.text)}
+        for line in (found.lines if verbose else found.lines[:MOST_LINES])
+    ]
+    counts = found.counts
+    yield Table(
+        "", f"{name}: counted in {counts['counted_blocks']:,} of {counts['blocks']:,} blocks", LINES, rows
     )
+    busiest = sorted(found.resources_us.items(), key=lambda each: -each[1])[: 4 if verbose else 3]
+    yield f"If it were the only limit: {', '.join(f'{name} {three_digits(us)} µs' for name, us in busiest)}."
+    yield from map(caution, found.advice if verbose else found.advice[:MOST_ADVICE])
 
 
-def show_calibration(record: Record) -> Result:
-    fit = record.details
-    say(f"`predict` is now fitted to the {record.gpu}, by the times of {fit['kernels']} kernels.", "bold")
-    say(
+def calibration(fit: Result, _: bool) -> Iterator[Shown]:
+    yield bold(f"`predict` is now fitted to the {fit['gpu']}, by the times of {fit['kernels']} kernels.")
+    yield (
         f"Their median error was {fit['error_before']:.0%}, and is {fit['error_after']:.0%} where a fit "
         f"leaves them out. Four of five are within a factor of {fit['error_factor']}."
     )
-    return Result({"ok": True, "gpu": record.gpu, **fit})
-
-
-def ranked_rows(predicted: Sequence[Predicted]) -> list[dict[str, Any]]:
-    return list(map(_row, _in_order(predicted)))
-
-
-def show_ranking(predicted: Sequence[Predicted]) -> None:
-    rows, first = ranked_rows(predicted), predicted[0]
-    if timed := [
-        row | {"settings": ",".join(f"{k}={v}" for k, v in row["config"].items())}
-        for row in rows
-        if row["time_us"]
-    ]:
-        title = f"{first.problem} on the {first.card.name}: predicted, not measured"
-        print_table(Table("predictions", title, RANKING, timed))
-        if first.card.caveat:
-            say(first.card.caveat, "yellow")
-    for each in {e.verdict.message: e for e in reversed(predicted) if not e.prediction}.values():
-        say(
-            f"{each.verdict.status:7} {each.variant.name}  {each.problem}  {each.config}".rstrip(), "bold red"
-        )
-        say(indent(each.verdict.message, " " * 8))
-
-
-def has_fault(predicted: Sequence[Predicted]) -> bool:
-    return any(each.verdict.status in (Status.CRASH, Status.WRONG) for each in predicted)
-
-
-def _in_order(predicted: Sequence[Predicted]) -> list[Predicted]:
-    return sorted(predicted, key=lambda each: each.prediction.time_us if each.prediction else float("inf"))
-
-
-def _row(each: Predicted) -> dict[str, Any]:
-    found = each.prediction
-    return {
-        "variant": each.variant.name,
-        "config": dict(each.config),
-        "status": each.verdict.status.value,
-        "message": each.verdict.message,
-        **(found.summary() if found else {"time_us": None, "limit": None, "counts": {}}),
-        "lines": [vars(line) for line in found.lines] if found else [],
-    }
-
-
-def _show_profile(name: str, found: Prediction) -> None:
-    rows = [
-        vars(line)
-        | {
-            "place": line.place,
-            "share": line.time_us / found.time_us,
-            "text": shorten(line.text, 60, placeholder=" …"),
-        }
-        for line in found.lines[:MOST_LINES]
-    ]
-    counts = found.counts
-    title = f"{name}: counted in {counts['counted_blocks']:,} of {counts['blocks']:,} blocks"
-    print_table(Table("lines", title, LINES, rows))
-    busiest = sorted(found.resources_us.items(), key=lambda each: -each[1])[:4]
-    say(
-        "If it were the only limit: "
-        + ", ".join(f"{name} {three_digits(us)} µs" for name, us in busiest)
-        + "."
-    )
-    for advice in found.advice[:MOST_ADVICE]:
-        say(advice, "yellow")

@@ -10,6 +10,7 @@ from kernellab import tuned_layer
 from kernellab.export.arguments import Layout, check_apart, check_array
 from kernellab.export.libraries import library_of
 from kernellab.pytorch.conv2d import layer_of
+from tuner.runtime.launch import View
 from variants import UserError
 
 WANTED = Layout.of(find_problem("conv1", 100), "x", device=0)
@@ -44,10 +45,10 @@ def test_each_fault_of_an_array_is_named(change, address, complaint):
 
 def test_out_may_touch_x_but_not_overlap_it():
     for out_address in (960, 1100):
-        check_apart("x", 1000, 100, out_address, 40)
+        check_apart("x", View(1000, 100, np.uint8), View(out_address, 40, np.uint8))
     for out_address in (961, 1000, 1030, 1099):
         with pytest.raises(UserError, match="overlaps"):
-            check_apart("x", 1000, 100, out_address, 40)
+            check_apart("x", View(1000, 100, np.uint8), View(out_address, 40, np.uint8))
 
 
 def test_a_numpy_input_is_refused():

@@ -99,7 +99,7 @@ def test_generate_takes_a_configuration(run):
 
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_new_suggests_a_command_that_applies(run, op):
-    for parent in built_in_variants(op):
+    for parent in (variant for variant in built_in_variants(op) if variant.origin is variant):
         status, out, _ = run(f"new 'my {parent.name}' --parent {parent.name} --op {op}")
         assert status == 0
         assert run("generate " + out.splitlines()[-1].partition(" check ")[2])[0] == 0, out
@@ -161,17 +161,18 @@ def test_without_nvrtc(invoke, tmp_path, monkeypatch):
     assert not list(tmp_path.rglob("*.jsonl"))
 
 
-def test_export_writes_a_file_and_overwrites_only_one_that_it_is_told_to(invoke, tmp_path):
+def test_export_writes_a_file_and_overwrites_only_its_own(invoke, tmp_path):
     (tmp_path / "conv2.cu").write_text("mine")
     refused = invoke("export", "--layer", "conv2")
     assert (refused.returncode, (tmp_path / "conv2.cu").read_text()) == (2, "mine")
-    assert invoke("export", "--layer", "conv2", "--out", "conv2.cu").returncode == 0
+    (tmp_path / "conv2.cu").unlink()
+    assert [invoke("export", "--layer", "conv2").returncode for _ in range(2)] == [0, 0]
     assert "conv2_run" in (tmp_path / "conv2.cu").read_text()
 
 
 def test_a_precision_that_nothing_has_is_refused(invoke):
-    done = invoke("check", "--layer", "relu:N=8", "--precision", "tf32")
-    assert (done.returncode, "tf32" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+    done = invoke("check", "--layer", "pool2d:C=1,H=4,W=4,K=2", "--dtype", "float16", "--precision", "fp64")
+    assert (done.returncode, "fp64" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
 def test_help_gives_defaults_and_leaves_out_what_belongs_to_invoke(run, invoke, tmp_path):

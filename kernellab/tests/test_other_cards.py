@@ -64,7 +64,7 @@ def test_old_card_does_not_hide_the_others(machine, capsys):
 def test_variants_answers_for_the_card_at_hand(machine, monkeypatch, capsys, tmp_path, options, applies):
     machine("T4")
     path, _ = edited(tmp_path, [("not BIAS", "ARCH >= 80")])
-    monkeypatch.setattr("kernellab.cli.listings.variants_of", lambda op: [load_variant(path)])
+    monkeypatch.setattr("variants.library.variants_of", lambda op: [load_variant(path)])
     program.run(["kernellab", "variants", "--layer", "conv1", "--json", *options])
     (row,) = json.loads(capsys.readouterr().out)["variants"]
     assert (row["why_not"] is None) == applies

@@ -29,7 +29,7 @@ def test_input_is_not_overwritten(run, name, text, line):  # noqa: F811
     Path("link").symlink_to(name)
     status, _, err = run(line)
     assert status == 2
-    assert "is read by this command" in err
+    assert "is read by this command" in err or "is no unedited export" in err
     assert Path(name).read_text() == text
 
 

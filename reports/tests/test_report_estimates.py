@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from experiments.predicting import for_report
-from kernellab.cli.estimate_output import show_what_if
+from kernellab import estimate
 from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of
 from reports.estimates.rungs import rungs_of
@@ -135,11 +135,10 @@ def test_what_if(results, question, stage, estimated_us):
     assert answer.overall_speedup == approx(answer.time_us / estimated_us)
 
 
-def test_an_answer_in_words_and_in_json(results, capsys):
-    show_what_if(what_if(results, "lenet5", "conv2", 4, "graph"))
-    words = capsys.readouterr().out
+def test_an_answer_in_words_and_in_json(results):
+    words = estimate("lenet5", part="conv2", speedup=4, stage="graph", results=results).text
     assert all(fact in words for fact in ("batch 128", "50.0% is conv2", "1.60× overall", "more than 2.00×"))
-    answer = show_what_if(what_if(results, "lenet5", "conv1+pool1+conv2+fc1", 4))
+    answer = estimate("lenet5", part="conv1+pool1+conv2+fc1", speedup=4, results=results)
     assert (answer["overall_speedup"], answer["limit"], answer["recorded"]) == (4, None, False)
 
 

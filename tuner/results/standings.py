@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tuner.judge import EMULATOR
@@ -11,6 +11,7 @@ from tuner.results.records import Record
 from tuner.timing.ceilings import Ceilings
 from tuner.verdict import Status
 from variants import Problem, UserError, Variant
+from variants.header.text import Line
 from variants.library import variants_of
 
 TIE = 0.005  # times closer than this share, or than their spreads, are called a tie
@@ -25,6 +26,7 @@ class Standing:
     stale: bool
     every_trial: Sequence[Record]  # oldest first
     freshness: Freshness
+    prediction: Record | None = None  # of a row that only the emulator has judged
 
     @cached_property
     def trials(self) -> list[Record]:
@@ -33,6 +35,14 @@ class Standing:
         # Rendering each is slow. After an edit, an end of the list is stale, or the default has two hashes.
         is_unedited = all(map(is_fresh, every[:1] + every[-1:])) and not _has_two_editions(every)
         return every if self.stale or is_unedited else list(filter(is_fresh, every))
+
+    @property
+    def changed_lines(self) -> list[Line]:
+        """The lines that its configuration changes in a file that has no header."""
+        is_right = not self.stale and self.record.status is Status.OK
+        return (
+            list(self.variant.changed_lines(self.record.config).values()) if self.variant and is_right else []
+        )
 
     @property
     def is_failure(self) -> bool:
@@ -85,17 +95,20 @@ def standings_of(records: Iterable[Record], problem: Problem, gpu: str, freshnes
     """The emulator's verdict fills in for a missing one, and its failure replaces a stale one."""
     by_variant: dict[str, list[Record]] = defaultdict(list)
     emulated: dict[str, list[Record]] = defaultdict(list)
+    predictions: dict[str, list[Record]] = defaultdict(list)
     others: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         if record.kind in ("trial", "final") and record.gpu in (gpu, EMULATOR) and record.is_about(problem):
             (by_variant if record.gpu == gpu else emulated)[record.variant].append(record)
+        elif record.kind == "prediction" and record.is_about(problem):
+            predictions[record.variant].append(record)
         elif record.gpu == gpu and (record.kind == "ceilings" or record.is_about(problem)):
             others[record.kind].append(record)
     ladder = [variant.name for variant in _ladder(problem)]
     rows = {name: _standing(found, freshness) for name, found in by_variant.items()}
     for name, found in emulated.items():
         if name not in rows:
-            rows[name] = _standing(found, freshness)
+            rows[name] = _at_best_prediction(_standing(found, freshness), predictions[name])
         elif rows[name].stale and (row := _standing(found, freshness)).is_failure:
             rows[name] = row
     names = [name for name in ladder if name in rows] + sorted(rows.keys() - set(ladder))
@@ -150,6 +163,15 @@ def _ladder(problem: Problem) -> tuple[Variant, ...]:
         return variants_of(problem.operation)
     except UserError:  # a file beside a user's operation that does not load
         return ()
+
+
+def _at_best_prediction(row: Standing, predictions: Sequence[Record]) -> Standing:
+    """Of the configurations that are right, takes the one that is predicted fastest on the last card."""
+    right = {trial.config: trial for trial in ranked(row.trials)} if predictions and not row.stale else {}
+    known = [each for each in predictions if each.config in right and row.freshness.is_fresh(each)]
+    latest = {each.config: each for each in known if each.gpu == known[-1].gpu}
+    best = min(latest.values(), key=lambda each: each.details["time_us"], default=None)
+    return replace(row, record=right[best.config], prediction=best) if best else row
 
 
 def _standing(records: list[Record], freshness: Freshness) -> Standing:

@@ -14,8 +14,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from tuner.results.records import Record
 from variants import UserError
 from variants.errors import option
@@ -70,6 +68,8 @@ class Store:
         """Waits for any other process that holds this name in this folder."""
         with self._writing():
             (locks := self.folder / ".locks").mkdir(exist_ok=True)
+            from filelock import FileLock, Timeout  # which warns where there is no flock
+
             lock = FileLock(locks / hashlib.sha256(name.encode()).hexdigest()[:16])
             try:
                 held = lock.acquire(blocking=False)

@@ -96,7 +96,7 @@ def test_persistent_blocks_are_right_over_several_tiles(judge, name, layer):
         ("wgmma", "full.wait(step);", "", "wait on the copy's mbarrier"),
         ("wgmma", "__syncthreads();  // every", "//", "race"),
         ("wgmma", "stage_bytes(step)", "stage_bytes(step) + 16", "deadlock"),
-        ("wgmma_pipelined", "wait_for_products<1>();", "", "wgmma.wait_group is missing"),
+        ("wgmma_pipelined", "wgmma_wait<1>();", "", "wgmma.wait_group is missing"),
         ("wgmma_producer", "if (!ring.try_wait_until_full(turn)) break;", "", "wait on the copy's mbarrier"),
         ("wgmma_producer", "if (step > 0) ring.release(turn - 1);", "", "deadlock"),
     ],

@@ -11,6 +11,7 @@ from tuner.devices.program import Buffers
 from tuner.validate.inputs import InputKind
 from tuner.validate.tolerance import Tolerance, typical_size
 from variants import Problem, UserError
+from variants.model.precision import float_limits
 from variants.model.tensor import Array
 
 SIBLINGS = 3  # draws of the same kind that tell how large a typical element is
@@ -62,6 +63,8 @@ class Draw:
 
     def is_beyond_the_type(self, tolerances: Mapping[str, Tolerance]) -> bool:
         """Whether the reference itself overflows or misses the tolerance, computed in the kernel's types."""
+        if any(map(self._overflows_its_type, self.expected)):
+            return True
         if not self._device.uses_numpy(self._problem):
             return False
         overflows: list[str] = []
@@ -79,6 +82,11 @@ class Draw:
             if overflows and not np.isfinite(values.astype(np.float64)).all():
                 return True
         return False
+
+    def _overflows_its_type(self, name: str) -> bool:
+        tensor, sizes = self._problem.tensors[name], np.abs(self.expected[name].read())
+        largest = np.inf if tensor.is_integer else float(float_limits(self._problem.dtype_of(tensor)).max)
+        return bool((np.isfinite(sizes) & (sizes > largest)).any())
 
     def _floors(self, name: str, tolerance: Tolerance) -> Array:
         expected = self.expected[name].read()

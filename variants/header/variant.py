@@ -1,15 +1,17 @@
 """A variant, and the questions that its header answers: where it applies, and with which configurations."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import ClassVar
 
 from variants.cards import Architecture
 from variants.errors import UserError, option, suggestion
 from variants.expression import Expression
 from variants.header.tensor_map import TensorMapRecipe
-from variants.header.text import Body
+from variants.header.text import Body, Line
 from variants.model.operation import Operation
 from variants.model.precision import AS_GOOD, PRECISIONS, Precision
 from variants.model.problem import Problem
@@ -71,6 +73,22 @@ class Variant:
     loads: Mapping[str, Expression]
     body: Body
     _spaces: dict[tuple[Problem, Architecture], Space] = field(default_factory=dict, repr=False)
+
+    has_own_host_code: ClassVar[bool] = False  # whether it is a program of its own, which copies and launches
+
+    @property
+    def origin(self) -> "Variant":
+        """The variant as its file describes it, whichever operation has borrowed it."""
+        return self
+
+    @property
+    def shown_path(self) -> str:
+        """What the user types to name it."""
+        return self.name if self.is_built_in else os.path.relpath(self.path)
+
+    def changed_lines(self, config: Mapping[str, Value]) -> dict[Line, Line]:
+        """Returns the lines of its files that a configuration edits. With a header, there are none."""
+        return {}
 
     @property
     def op(self) -> str:

@@ -7,7 +7,9 @@ from variants.cards import HOPPER
 from variants.model.problem import OPERATIONS
 from variants.starters import copy_variant
 
-EVERY_VARIANT = [variant for op in OPERATIONS for variant in built_in_variants(op)]
+EVERY_VARIANT = [
+    variant for op in OPERATIONS for variant in built_in_variants(op) if variant.origin is variant
+]
 
 
 @pytest.mark.parametrize("parent", EVERY_VARIANT, ids=lambda variant: f"{variant.op}-{variant.name}")

@@ -59,7 +59,7 @@ def test_comment_in_every_file_changes_no_hash(op):
     compared = 0
     for variant in built_in_variants(op):
         problem = next((p for p in problems_of(op) if not variant.why_not(p, HOPPER)), None)
-        if problem:
+        if problem and variant.origin is variant:
             # One that names every derived value, since only those that the code uses are defined.
             comment = f"  // {' '.join(variant.derived)} RELU\n"
 
@@ -70,4 +70,4 @@ def test_comment_in_every_file_changes_no_hash(op):
             before, after = render(variant, problem), render(replace(variant, body=body), problem)
             assert after.digest == before.digest
             compared += after.text != before.text
-    assert compared
+    assert compared or OPERATIONS[op].borrows

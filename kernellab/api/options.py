@@ -8,8 +8,7 @@ from glob import glob
 from pathlib import Path
 
 from experiments.layers import find_problem
-from kernellab import cuda_text
-from kernellab.api import Layer, Params, Variants
+from kernellab.api import Layer, Params, Variants, cuda_text
 from tuner import Judge, Plan
 from tuner.devices.cuda.card import local_architecture
 from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render

@@ -12,9 +12,8 @@ from experiments.networks.parameters import load_weights
 from experiments.networks.runner import Runner
 from experiments.networks.training import TrainingOptions
 from experiments.networks.workloads import Workload, workloads_of
-from kernellab.api import File, Variants
-from kernellab.cli import options
-from kernellab.cli.options import Number, listed, positive_number, required, whole_number
+from kernellab.api import File, Variants, options
+from kernellab.api.options import Number, listed, positive_number, required, whole_number
 from tuner import Store
 from variants import Problem, UserError, Variant, built_in_variants
 from variants.errors import option

@@ -1,0 +1,225 @@
+"""What `check`, `sweep` and `bench` print."""
+
+import math
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+from experiments import peers, tuning
+from kernellab.cli import prediction_output
+from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim
+from kernellab.result import Result
+from reports import tables
+from reports.table import Column, Table, three_digits
+from reports.wording import counted
+from tuner import Standings, Status, Verdict
+from tuner.installation import install_command, program
+from tuner.judge import EMULATOR
+from tuner.results.standings import Standing
+from tuner.validate.check import Finding
+
+SHOWN_FAILURES = 3  # for each variant
+MOST_ROWS, BAR_LENGTH = 21, 14
+LADDER = (
+    Column("variant", "Variant"),
+    Column("shown_us", "Time µs", "number"),
+    Column("bar", "On a log scale"),
+    Column("speedup", "Over naive", "ratio"),
+    Column("floor_share", "Of floor", "share"),
+    Column("label", "Note"),
+)
+COURSE_COLUMNS = (
+    Column("variant", "File"),
+    Column("config", "With"),
+    Column("status", "Status"),
+    Column("precision", "Class"),
+    Column("time_us", "Kernels µs", "number"),
+    Column("op_time_us", "Op Time µs", "number"),
+    Column("layer_time_us", "Layer Time µs", "number"),
+)
+
+
+def check(result: Result, verbose: bool) -> Iterator[Shown]:
+    findings: list[Finding] = result.outcome
+    for variant in dict.fromkeys(finding.variant for finding in findings):
+        own = [finding for finding in findings if finding.variant is variant]
+        failures = [finding for finding in own if finding.verdict.status is not Status.OK]
+        if not verbose and not failures:
+            worst = max(own, key=lambda finding: finding.verdict.rel_error or 0).verdict
+            facts = ", ".join([counted(len(own), "case"), *_facts(own[0].verdict, worst.rel_error)])
+            yield f"ok      {variant.name}  ({facts})"
+        for finding in own if verbose else failures[:SHOWN_FAILURES]:
+            yield from _finding(finding)
+    yield from _skipped(result["skipped"], verbose)
+    yield from map(dim, result["notes"])
+    failed = sum(finding.verdict.status is not Status.OK for finding in findings)
+    yield bold(f"{failed} of {len(findings)} failed." if failed else f"All {len(findings)} are right.")
+
+
+def _finding(finding: Finding) -> Iterator[Shown]:
+    verdict = finding.verdict
+    line = f"{verdict.status:7} {finding.variant.name}  {finding.problem}  {finding.config}".rstrip()
+    if verdict.status is not Status.OK:
+        yield Styled(line, "bold red")
+    else:
+        yield f"{line}  ({', '.join(_facts(verdict, verdict.rel_error))})".removesuffix("  ()")
+    if verdict.message:
+        yield indent(verdict.message, " " * 8)
+
+
+def _facts(verdict: Verdict, error: float | None) -> Iterator[str]:
+    if precision := verdict.details.get("precision"):
+        yield f"compiles to {precision}"
+    if error is not None:
+        yield f"error {error:.1e}"
+    if used := verdict.resources:
+        yield f"{used.registers} registers, {used.shared_bytes:,} B shared, {used.occupancy:.0%} occupancy"
+        if used.spill_bytes:
+            yield f"{used.spill_bytes} B spilled"
+
+
+def _skipped(skipped: Mapping[str, str], verbose: bool) -> Iterator[Shown]:
+    if skipped and not verbose:
+        subject = "1 other variant does" if len(skipped) == 1 else f"{len(skipped)} other variants do"
+        yield dim(f"{subject} not apply. `variants` with this layer says why.")
+    for reason in dict.fromkeys(skipped.values()) if verbose else ():
+        first, *others = (name for name in skipped if skipped[name] == reason)
+        likewise = f" Likewise {', '.join(others)}." if others else ""
+        yield dim(f"{first} does not apply: {reason}.{likewise}")
+
+
+def sweeps(result: Result, verbose: bool) -> Iterator[Shown]:
+    for sweep in result.outcome:
+        yield from _sweep(sweep, verbose)
+    if result.ok and result.outcome:
+        yield dim(f"Next: {program()} {_next_command(result.outcome)}")
+
+
+def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
+    standings, ladder = sweep.standings, tables.ladder_table(sweep.standings, sweep.is_recorded)
+    hidden = set() if verbose else _least_telling(sweep)
+    if verbose:
+        yield from (ladder, tables.configs_table(standings))
+        yield from prediction_output.ranking(sweep.predicted, verbose)
+    else:
+        yield _with_bars(ladder, [row for row in ladder.rows if row["variant"] not in hidden])
+        yield from prediction_output.faults(sweep.predicted)
+    yield from _course_times(standings)
+    yield ""
+    yield from _failures(sweep, verbose)
+    if hidden:
+        yield dim(f"{counted(len(hidden), 'slower variant')} left out. --verbose shows them.")
+    yield from _skipped(sweep.skipped, verbose)
+    if sweep.is_recorded:
+        yield caution(f"These times were recorded on the {standings.gpu}; none was measured here.")
+    yield bold(summary(standings))
+    for row in standings.rows:
+        is_ours = row.record.variant in sweep.asked and row.variant and not row.variant.is_built_in
+        if row is standings.winner or (is_ours and not row.is_failure):
+            yield from _best_configuration(row)
+    if standings.winner and not sweep.is_recorded and not standings.peers and not peers.has_torch():
+        yield dim(f"To time cuDNN and cuBLAS too: `{install_command('peers')}`")
+
+
+def _least_telling(sweep: tuning.Result) -> set[str]:
+    """Returns the built-in variants that there is no room for: the slowest, apart from `naive`."""
+    rows = sweep.standings.rows
+    named = set(sweep.asked) if len(sweep.asked) < MOST_ROWS // 2 else set()
+    spare = [
+        row
+        for row in rows
+        if row.variant and row.variant.is_built_in and not row.is_failure
+        if row.record.variant not in {"naive", *named}
+    ]
+    spare.sort(key=lambda row: -(row.record.time_us or math.inf))
+    room = MOST_ROWS - 3 - 2 * sum(not row.variant or not row.variant.is_built_in for row in rows)
+    return {
+        row.record.variant for row in spare[: max(0, len(rows) - room)] if row is not sweep.standings.winner
+    }
+
+
+def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
+    times = [row.get("time_us") or row.get("predicted_us") for row in rows]
+    logarithms = [math.log(time_us) for time_us in times if time_us]
+    least, most = min(logarithms, default=0), max(logarithms, default=0)
+
+    def bar(time_us: float | None, is_measured: bool) -> str:
+        if not time_us or least == most:
+            return ""
+        length = 1 + round((BAR_LENGTH - 1) * (math.log(time_us) - least) / (most - least))
+        return ("█" if is_measured else "░") * length
+
+    cells = [
+        {**row, "shown_us": time_us, "bar": bar(time_us, bool(row.get("time_us")))}
+        for row, time_us in zip(rows, times, strict=True)
+    ]
+    return Table("", ladder.title, LADDER, cells)
+
+
+def _failures(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
+    """A built-in variant's failed trials are shown only if it has no right one, or if all is asked for."""
+    standings = sweep.standings
+    for row in (row for row in standings.rows if not row.stale):
+        is_own = not (row.variant and row.variant.is_built_in)
+        if row.record.gpu == EMULATOR and row.record.status is Status.OK and (is_own or verbose):
+            yield caution(f"{row.record.variant}: {row.record.message}")
+        failures = [record for record in (row.record, *row.trials) if record.status is not Status.OK]
+        for record in {
+            r.status: r for r in reversed(failures) if is_own or verbose or row.is_failure
+        }.values():
+            subject = f"{record.variant} with {record.config}" if record.config else record.variant
+            yield Styled(f"{subject}: {record.status}. {record.message}", "red")
+    last_run = standings.winner.record.run if standings.winner else None
+    dropped = (peer for peer in standings.peers if peer.run == last_run and peer.status is not Status.OK)
+    if verbose or not (standings.winner and standings.peer_beside(standings.winner)):
+        yield from map(
+            caution, dict.fromkeys(f"A form of {p.variant} was dropped: {p.message}" for p in dropped)
+        )
+
+
+def summary(standings: Standings) -> str:
+    winner = standings.winner
+    if not winner or not winner.time_us:
+        return "Nothing has been timed: that takes a GPU and a kernel that is right."
+    sentence = f"{winner.record.variant} takes {three_digits(winner.time_us)} µs"
+    if (peer := standings.peer_beside(winner)) and peer.time_us:
+        sentence += f", {three_digits(peer.time_us / winner.time_us)}× the speed of {peer.variant}"
+    if standings.floor_us:
+        floor = "floor" if not winner.variant or winner.variant.is_direct else "direct floor"
+        sentence += f", and reaches {standings.floor_us / winner.time_us:.0%} of the {floor}"
+    return sentence + "."
+
+
+def _best_configuration(row: Standing) -> Iterator[Shown]:
+    name, config = row.record.variant, row.record.config
+    basis = "The fastest" if row.time_us else "Predicted fastest" if row.prediction else "One that is right"
+    if row.variant and row.variant.params and (lines := row.changed_lines):
+        places = ", ".join(f"{Path(line.file).name}:{line.number}" for line in lines)
+        yield bold(f"{basis} for {name}, to paste over {places}:")
+        yield from (line.text for line in lines)
+    elif config:
+        lead = f"{basis} for {name}:"
+        yield f"{lead} {config}" if len(f"{lead} {config}") <= COLUMNS else f"{lead}\n  {config}"
+
+
+def _course_times(standings: Standings) -> Iterator[Shown]:
+    """Gives a line for each course file, or for each configuration that --param has tried."""
+    rows = [row for row in standings.rows if row.variant and row.variant.has_own_host_code and not row.stale]
+    records = []
+    for row in rows:  # the winner of its final, and then the other trials
+        trials = row.trials if row.variant and row.variant.params else []
+        others = [trial for trial in trials if trial.config != row.record.config]
+        records += [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]
+    if records:
+        cells = [{**r.to_json(), **r.details, "config": str(r.config)} for r in records]
+        yield Table("", "Course files", COURSE_COLUMNS, cells)
+    for row in rows:
+        yield from (caution(f"{row.record.variant}: {note}") for note in row.record.details.get("notes", ()))
+
+
+def _next_command(sweeps: Sequence[tuning.Result]) -> str:
+    rows = [row for sweep in sweeps for row in sweep.standings.rows if row.record.variant in sweep.asked]
+    own = dict.fromkeys(row.variant.shown_path for row in rows if row.variant and not row.variant.is_built_in)
+    return shlex.join(["report", *(word for path in own for word in ("--variant", path))])
