@@ -34,13 +34,16 @@ def changed(folder: str = "") -> None:
     with ThreadPoolExecutor(cpu_count()) as threads:
         verdicts = list(threads.map(freshness.is_fresh, kernels))
     stale = [kernel for kernel, is_fresh in zip(kernels, verdicts, strict=True) if not is_fresh]
+    timed_again = {_subject(r) for r, ok in zip(kernels, verdicts, strict=True) if ok and r.kind == "final"}
+    superseded = {r.created for r in stale if r.kind == "final" and _subject(r) in timed_again}
+    stale = [kernel for kernel in stale if kernel.created not in superseded]
     for line in dict.fromkeys(f"{r.kind}: {r.variant} on {r.problem}, {r.precision}" for r in stale):
         print(line)
     print(f"{len(stale)} of {len(kernels)} recorded kernels have changed.")
 
     renewal = _Renewal(freshness, kernels)
     for file, records in files.items():
-        write_records(file, list(map(renewal.of, records)))
+        write_records(file, [renewal.of(r) for r in records if r.created not in superseded])
     if folder:
         standings = all_standings(recorded("final"), freshness)
         repeat_finals(folder, (each for each in standings if any(row.stale for row in each.rows)))

@@ -1,6 +1,5 @@
 """Whether a record still speaks of the code as it is now."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from tuner.compile import build, nvrtc
@@ -61,9 +60,10 @@ class Freshness:
         if key not in self._loaded:
             # Results that come from another machine name a folder that this one lacks.
             has_moved = record.path and not Path(record.path).exists()
-            self._loaded[key] = None
-            with suppress(UserError):
+            try:
                 self._loaded[key] = load_variant(Path(record.path).name if has_moved else key[1], key[0])
+            except UserError:
+                self._loaded[key] = None
         return self._loaded[key]
 
     def is_fresh(self, record: Record) -> bool:
