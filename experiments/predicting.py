@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from experiments.layers import find_problem
 from experiments.recorded import recorded
 from experiments.winners import variant_choice
 from tuner import Record, Standings, Status, Store, Verdict
@@ -17,9 +18,11 @@ from tuner.predict import Prediction, predict
 from tuner.predict.cards import FITTED, Card, find_card
 from tuner.results.freshness import Freshness
 from tuner.results.records import about
-from tuner.results.standings import Standing, standings_of
+from tuner.results.standings import all_standings, standings_of
 from tuner.verdict import Rejected
-from variants import Config, Problem, UserError, Variant, render
+from variants import Config, Problem, UserError, Variant, built_in_variants, render
+
+MOST_SWEEPS = 6  # as many as a report shows in full
 
 
 @dataclass(frozen=True)
@@ -105,9 +108,9 @@ def predict_each(kernels: Iterable[tuple[Variant, Config]], problem: Problem, ca
 
 def keep(store: Store, predicted: Iterable[Predicted]) -> None:
     """Stores those that the results lack."""
-    known = [(r.gpu, r.variant, r.source_hash, r.details) for r in store.read(["prediction"])]
+    known = [(r.gpu, r.variant, r.source_hash, r.details["time_us"]) for r in store.read(["prediction"])]
     for record in (each.as_record(store.folder) for each in predicted if each.prediction):
-        if (record.gpu, record.variant, record.source_hash, record.details) not in known:
+        if (record.gpu, record.variant, record.source_hash, record.details["time_us"]) not in known:
             store.append(record)
 
 
@@ -126,12 +129,49 @@ def rank_validated(store: Store, standings: Standings, asked: Sequence[str]) -> 
     return predicted
 
 
-def for_report(rows: Sequence[Standing], records: Sequence[Record]) -> list[Record]:
-    """Of timed rows of one problem. A report runs nobody's host code, and needs no compiler."""
-    problem, card = rows[0].record.problem, find_card(rows[0].record.gpu, records)
-    kernels = [(row.variant, row.record.config) for row in rows if row.variant]
-    with suppress(UserError):
-        plain = [(v, config) for v, config in kernels if not render(v, problem, config, card.arch).host]
-        predicted = predict_each(plain, problem, card)
-        return [each.as_record() for each in predicted if each.prediction]
-    return []
+def complete(store: Store, named: Sequence[Variant] = (), layer: str = "") -> None:
+    """Stores what a report sets beside the user's latest results: their predictions, and their baselines'.
+
+    Host code runs only if its file is among the `named`.
+    """
+    own, freshness = store.read(), Freshness(*named)
+    known = {
+        (r.gpu, r.variant, r.config, r.problem)
+        for r in own
+        if r.kind == "prediction" and freshness.is_fresh(r)
+    }
+    for standings in _latest_sweeps(own, freshness, named, layer):
+        problem, is_timed = standings.problem, standings.gpu != EMULATOR
+        with suppress(UserError):  # the card has no ceilings, a tool is missing, or the folder is read-only
+            card = card_for(standings.gpu if is_timed else "", store)
+            rows = [row for row in standings.rows if row.variant and not row.stale and not row.is_failure]
+            rows = [row for row in rows if not named or row.variant in named]
+            kernels = {
+                row.variant: row.record.config
+                for row in rows
+                if row.variant and (row.time_us or not row.variant.is_built_in)
+            }
+            parents = {variant.parent for variant in kernels if not variant.is_built_in}
+            baselines = [*named, *(v for v in built_in_variants(problem.operation.name) if v.name in parents)]
+            lacking = [v for v in baselines if v not in kernels and not v.why_not(problem, card.arch)]
+            kernels |= zip(lacking, best_known(lacking, problem, card, store), strict=True)
+            wanted = [
+                (variant, config)
+                for variant, config in kernels.items()
+                if (card.name, variant.name, config, problem) not in known
+                if variant in named or not render(variant, problem, config, card.arch).host
+            ]
+            keep(store, predict_each(wanted, problem, card))
+
+
+def _latest_sweeps(
+    own: Sequence[Record], freshness: Freshness, named: Sequence[Variant], layer: str
+) -> list[Standings]:
+    """Returns each layer's at its largest batch, the most recent first."""
+    names, shape = {variant.name for variant in named}, layer and find_problem(layer).shape_text
+    judged = (r for r in own if r.kind in ("trial", "final") and (not names or r.variant in names))
+    order = {(record.layer, record.precision): index for index, record in enumerate(judged)}
+    subjects = [r for r in own if (r.layer, r.precision) in order and shape in ("", r.problem.shape_text)]
+    by_batch = sorted(all_standings(subjects, freshness), key=lambda standings: standings.problem.batch)
+    largest = {(s.problem.layer, s.problem.precision.name, s.gpu): s for s in by_batch}
+    return [largest[key] for key in sorted(largest, key=lambda key: -order[key[:2]])][:MOST_SWEEPS]

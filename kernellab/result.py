@@ -11,7 +11,17 @@ if TYPE_CHECKING:
     from tuner import Standings
 
 # The text below the table has what matters of these.
-LONG_COLUMNS = ["message", "params", "details", "counts", "lines", "advice", "resources_us"]
+LONG_COLUMNS = [
+    "message",
+    "params",
+    "details",
+    "counts",
+    "lines",
+    "advice",
+    "resources_us",
+    "source",
+    "access",
+]
 MOST_ROWS = 60
 
 
@@ -51,12 +61,24 @@ class Result:
         if not self.rows or "source" in self.data:
             return f"<pre>{escape(self.text)}</pre>"
         from reports.figures.ladder import ladder
+        from reports.figures.warps import warp_accesses
+        from reports.why import shaded_source
 
         table = self.table.drop(columns=LONG_COLUMNS, errors="ignore").dropna(axis=1, how="all")
         pictures = [b64encode(ladder(each)["png"]).decode() for each in self.standings if each.winner]
+        # The two fastest predictions that name different kernels, the slower one first.
+        best = {row["variant"]: row for row in reversed(self.rows) if row.get("source")}
+        why = dict([*best.items()][-2:])
+        if accesses := {name: row["access"] for name, row in why.items() if row["access"]}:
+            pictures.append(b64encode(warp_accesses(accesses)["png"]).decode())
+        shaded = "".join(
+            f'<div style="background: rgb(230 159 0 / {70 * heat:.0f}%)">{escape(line)}</div>'
+            for listing in filter(None, map(shaded_source, why.values()))
+            for line, heat in [*zip(listing.lines, listing.heat, strict=True), (" ", 0)]
+        )
         text = f"<summary>What the command prints</summary><pre>{escape(self.text.strip())}</pre>"
         return (
             table.to_html(index=False, na_rep="", float_format="{:.4g}".format, max_rows=MOST_ROWS, border=0)
             + "".join(f'<img alt="Times" width="700" src="data:image/png;base64,{png}">' for png in pictures)
-            + f"<details{'' if self.ok else ' open'}>{text}</details>"
+            + f"<pre>{shaded}</pre><details{'' if self.ok else ' open'}>{text}</details>"
         )

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from reports.evidence import Predictor
     from reports.report import Written
     from variants import Variant
 
@@ -15,15 +14,14 @@ __all__ = ["write_report"]
 def write_report(
     out: Path, results: Path, layer: str = "", net: str = "", notes: Path | None = None,
     variants: "Sequence[Variant]" = (), baseline: "Variant | None" = None, title: str = "", author: str = "",
-    predictor: "Predictor | None" = None,
+    everything: bool = False,
 ) -> "Written":  # fmt: skip
     """Writes the report on `results` into `out`. `layer` and `net` narrow it; `notes` is your own text.
 
-    With `variants` it is about those alone, each beside `baseline`. `predictor` supplies the estimates that
-    the results lack.
+    With `variants` it is about those alone, each beside `baseline`. `everything` adds all that is recorded.
     """
     from reports.report import write  # Matplotlib and Typst take a second to import
 
     files = Path(out), Path(results)
     own_text = Path(notes) if notes else None
-    return write(*files, layer, net, own_text, variants, baseline, title, author, predictor)
+    return write(*files, layer, net, own_text, variants, baseline, title, author, everything)

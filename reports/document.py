@@ -40,6 +40,7 @@ class Bullets:
 class Listing:
     lines: Sequence[str]
     is_diff: bool = False
+    heat: Sequence[float] = ()  # from 0 to 1, for each line
 
     def kind_of(self, line: str) -> str:
         kinds = {"+": "added", "-": "removed", "@": "skipped"} if self.is_diff else {}

@@ -8,20 +8,18 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from operator import itemgetter
 from pathlib import Path
 
 from experiments import recorded as shipped
-from experiments.targets import MODEL_TARGETS, TARGETS
-from reports import summaries
+from reports import headline, summaries
 from reports.evidence import LAB_BATCH, LAB_LAYERS, Evidence
 from reports.figures.ladder import ladder
 from reports.formats import markdown
 from reports.frames import Row, in_best_layout, rows_of
 from reports.models import model_row
-from reports.sections import layer, method, networks, training
+from reports.sections import layer, networks, training
 from reports.table import Column, Table, fingerprint, three_digits
-from reports.tables import layer_row, problem_row
+from reports.tables import layer_row
 from reports.wording import listed, short_card
 from tuner import Store
 from variants import UserError
@@ -32,10 +30,10 @@ FIGURE = Path("docs/figures/ladder.svg")
 EXCERPT = re.compile(
     r"<!-- recorded: ([a-z0-9-]+) -->(?:(?:(?!<!-- recorded: ).)*?(<!-- end -->))?", re.DOTALL
 )
-HEADLINE_MODEL = "resnet50"
 NOTHING = "Nothing has been recorded."
 TENSOR_CORE_RUNGS = [
     "ldmatrix",
+    "ldmatrix_pipelined",
     "wgmma",
     "wgmma_pipelined",
     "wgmma_producer",
@@ -43,10 +41,6 @@ TENSOR_CORE_RUNGS = [
     "stem",
     "wgmma_stem",
 ]
-TF32 = (
-    "In fp32, TF32 is off on both sides. That is not PyTorch's default, which lets cuDNN use TF32: "
-    "compare a default PyTorch convolution with the tf32 row."
-)
 
 
 def update(root: Path) -> list[Path]:
@@ -68,7 +62,11 @@ def _evidence() -> Evidence:
 
 def _changes(root: Path) -> Iterator[tuple[Path, bytes]]:
     evidence = _evidence()
-    for path in [*root.glob("README.md"), *sorted(root.glob("docs/*.md"))]:
+    for path in [
+        *root.glob("README.md"),
+        *root.glob("benchmarks/README.md"),
+        *sorted(root.glob("docs/*.md")),
+    ]:
         old = path.read_text(encoding="utf-8")
         if (new := EXCERPT.sub(partial(_excerpt, evidence, path), old)) != old:
             yield path, new.encode()
@@ -105,7 +103,7 @@ def _naming_cards(table: Table) -> Table:
 def _cards(evidence: Evidence) -> str:
     lines = []
     for gpu in evidence.cards:
-        line = f"{gpu}, {method.software(evidence, gpu)}"
+        line = f"{gpu}, {evidence.software(gpu)}"
         if ceilings := evidence.ceilings.get(gpu):
             rates = {"fp32": ceilings.fp32_flops, "tf32": ceilings.tf32_flops, "fp16": ceilings.fp16_flops}
             flops = listed(f"{three_digits(rate / 1e6)} in {name}" for name, rate in rates.items() if rate)
@@ -114,48 +112,22 @@ def _cards(evidence: Evidence) -> str:
     return "\n".join(lines)
 
 
-def _headline(evidence: Evidence) -> Table:
-    lab, alexnet = (in_best_layout(evidence.family(name)) for name in ("lab", "alexnet"))
-    rows = [
-        *rows_of(lab[lab["batch"] == LAB_BATCH]),
-        *({**row, "workload": f"AlexNet {row['workload']}"} for row in summaries.alexnet_means(alexnet)),
-        *rows_of(alexnet[~alexnet["workload"].isin(summaries.ALEXNET_CONVS)]),
-        *map(summaries.network_row, evidence.profiles),
-    ]
-    goals = [of_target[-1] for of_target in summaries.target_rows(evidence.layers)]
-    shown = sorted((row for row in rows if row["precision"] == "fp32"), key=itemgetter("gpu"))
-    shown += [{**row, "note": "stale" * bool(row["stale"])} for row in goals if row.get("is_whole")]
-    shown += [row for row in _model_rows(evidence, has_goal=True) if row["workload"] == HEADLINE_MODEL]
-    return replace(_comparison(shown).without("variant", "floor_share", "goal", "layout"), legend=TF32)
-
-
 def _comparison(rows: Sequence[Row], *always: str) -> Table:
     """Only what a reader compares. The report has the rest."""
     *columns, note = (column for column in summaries.RESULT_COLUMNS if column.title)
     columns = [replace(c, title="kernellab µs") if c.key == "time_us" else c for c in columns]
-    table = Table("", "", [*columns, Column("goal", "Goal", "ratio"), note], rows)
+    table = Table("", "", [*columns, note], rows)
     shown = summaries.with_setting(table).without("spread_us", "rel_error", "tflops").columns
     return replace(table, columns=[c for c in table.columns if c in shown or c.key in ("gpu", *always)])
 
 
 def _family(name: str, evidence: Evidence, always: Sequence[str] = ()) -> Table:
-    """The layers that have a goal are in a table of their own."""
-    keys = itemgetter("shape", "batch", "precision", "dtype")
-    with_goal = {keys(problem_row(problem)) for target in TARGETS for problem in target.problems()}
-    rows = summaries.family_rows(evidence, name)
-    kept = [row for row in rows if "shape" not in row or keys(row) not in with_goal]
-    # A mean would span layers that are not shown.
-    return _comparison([row for row in kept if "shape" in row or len(kept) == len(rows)], *always)
+    return _comparison(summaries.family_rows(evidence, name), *always)
 
 
 def _examples(_: Evidence) -> Table:
     records = Store(Path(__file__).parents[1] / "examples" / "recorded").read()
     return _comparison(rows_of(Evidence(records, is_recorded=True).layers))
-
-
-def _targets(evidence: Evidence) -> Table:
-    rows = [row for of_target in summaries.target_rows(evidence.layers) for row in of_target]
-    return _comparison(rows, "precision", "dtype", "layout")
 
 
 def _direct(evidence: Evidence) -> Table:
@@ -177,33 +149,27 @@ def _tensor_core_ladder(evidence: Evidence) -> Table:
     return Table("", "", [*subject, *rungs, Column("peer_us", "Peer", "number")], rows)
 
 
-def _model_rows(evidence: Evidence, has_goal: bool) -> list[Row]:
+def _models(evidence: Evidence) -> Table:
     rows = {(r.workload, r.precision, r.batch): model_row(r) for r in evidence.models}
-    if has_goal:
-        return [{**rows[key], "goal": goal} for key, goal in MODEL_TARGETS.items() if key in rows]
-    return [row for key, row in rows.items() if key not in MODEL_TARGETS]
-
-
-def _models(evidence: Evidence, has_goal: bool) -> Table:
-    table = _comparison(_model_rows(evidence, has_goal), "precision", "rel_error")
-    return table.without("variant", "dtype", "layout")
+    table = _comparison(list(rows.values()), "precision", "rel_error").without("variant", "dtype", "layout")
+    following = Column("following_us", "Following µs", "number")
+    return replace(table, columns=[*table.columns[:-1], following, table.columns[-1]])
 
 
 EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "card": _cards,
-    "headline": _headline,
+    "headline": headline.table,
     "lab-layers": partial(_family, "lab"),
     "alexnet": partial(_family, "alexnet"),
     "other-shapes": partial(_family, "other"),
     "tensor-cores": partial(_family, "tensor-cores", always=["precision", "rel_error"]),
     "tensor-core-ladder": _tensor_core_ladder,
-    "targets": _targets,
+    "backward": partial(_family, "backward", always=["precision"]),
     "direct": _direct,
     "examples": _examples,
     "networks": networks.summary,
     "training": training.table,
-    "models": partial(_models, has_goal=True),
-    "other-models": partial(_models, has_goal=False),
+    "models": _models,
 }
 
 if __name__ == "__main__":

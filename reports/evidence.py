@@ -1,7 +1,7 @@
 """Which records a report covers, sorted into layers, transfers, network profiles and trainings."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -21,15 +21,13 @@ from reports.wording import arithmetic
 from tuner import Record, Standings, Store
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import Standing, all_standings
+from tuner.results.standings import all_standings
 from tuner.timing.ceilings import Ceilings
-from variants import Problem
+from variants import Problem, Variant
 
 LAB_LAYERS = ("conv1", "conv2")
 LAB_BATCH = 1000
 MOST_FEATURED = 6  # each takes a few seconds to draw and a few pages to read
-
-Predictor = Callable[[Sequence[Standing], Sequence[Record]], Sequence[Record]]  # by the card's records
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Evidence:
     is_recorded: bool
     layer: Problem | None = None  # the one asked for
     net: str = ""
-    predictor: Predictor | None = None  # for the rows that have no stored prediction
+    is_brief: bool = False  # then nothing is said of what has not been measured
 
     @cached_property
     def freshness(self) -> Freshness:
@@ -81,16 +79,12 @@ class Evidence:
 
     def predictions(self, standings: Standings) -> list[Record]:
         """Of the very code that each timed row shows."""
-        kinds = "prediction", "ceilings", "calibration"
-        on_card = [r for r in self.records if r.kind in kinds and r.gpu == standings.gpu]
+        on_card = (r for r in self.records if r.kind == "prediction" and r.gpu == standings.gpu)
         stored = (r for r in on_card if r.is_about(standings.problem) and self.freshness.is_fresh(r))
         # One that never saw its kernel's time comes before the others.
         known = {(r.variant, r.config): r for r in sorted(stored, key=lambda r: "left_out" in r.details)}
-        rows = {(row.record.variant, row.record.config): row for row in standings.rows if row.time_us}
-        lacking = [row for key, row in rows.items() if key not in known]
-        has_ceilings = any(record.kind == "ceilings" for record in on_card)
-        made = self.predictor(lacking, on_card) if self.predictor and lacking and has_ceilings else ()
-        return [*(known[key] for key in rows if key in known), *made]
+        timed = ((row.record.variant, row.record.config) for row in standings.rows if row.time_us)
+        return [known[key] for key in timed if key in known]
 
     @cached_property
     def profiles(self) -> list[Profile]:
@@ -141,15 +135,30 @@ class Evidence:
     def has_networks(self) -> bool:
         return bool(self.net) or not self.layer
 
+    def software(self, gpu: str) -> str:
+        """Names the drivers, compilers and libraries that the card's records were made with."""
+        records = [record for record in self.records if record.gpu == gpu]
+        drivers = sorted({f"driver {record.driver}" for record in records if record.driver})
+        compilers = sorted({r.compiler for r in records if r.compiler and r.kind != "baseline"})
+        # A peer describes itself as in "PyTorch 2.11, cuDNN 91900, TF32 off".
+        pieces = {p.strip() for r in records if r.kind == "peer" and r.time_us for p in r.message.split(",")}
+        versions = (piece for piece in pieces if piece.partition(" ")[2][:1].isdigit())
+        return ", ".join([*drivers, *compilers, *sorted(versions, reverse=True)])
+
     def setting(self, row: Row) -> str:
         """The words that a title needs after it to tell its card, precision and dtype from the others."""
         card = f" on the {row['gpu']}" * (len(self.cards) > 1)
         return card if row["precision"] == "fp32" else f" in {arithmetic(row)}{card}"
 
     def family_of(self, problem: Problem) -> str:
-        """lab, alexnet, tensor-cores, network (an operation that only a network uses) or other."""
+        """lab, alexnet, backward, tensor-cores, network (an operation that only a network uses) or other."""
         if _is_auxiliary(problem):
             return "network"
+        if (
+            problem.operation.name.startswith(("conv_grad", "conv_transpose"))
+            and problem.workload != problem.layer
+        ):
+            return "backward"
         if problem.precision.allows_tensor_cores:
             return "tensor-cores"
         if problem.workload in LAB_LAYERS:
@@ -177,6 +186,13 @@ class Evidence:
     def featured(self) -> list[Standings]:
         """Those that get a section of their own."""
         return self.swept[:MOST_FEATURED]
+
+    @cached_property
+    def own_kernels(self) -> list[Variant]:
+        """The user's own variants that still exist, the most recently judged first."""
+        judged = (r for r in reversed(self.records) if r.path and self._is_wanted(r) and self.is_own(r))
+        latest = {record.path: record for record in judged}.values()
+        return list(dict.fromkeys(filter(None, map(self.freshness.variant_of, latest))))[:MOST_FEATURED]
 
     def is_own(self, record: Record) -> bool:
         """Whether the user made it. Copies of the recorded results are not theirs."""
@@ -216,15 +232,33 @@ class Evidence:
         return self.has_networks and self.net in ("", network_of(record.workload))
 
 
-def gather(results: Path, layer: str = "", net: str = "", predictor: Predictor | None = None) -> Evidence:
-    """The user's results if a card timed any; else the recorded ones, and what was done without a card."""
+def gather(results: Path, layer: str = "", net: str = "", everything: bool = False) -> Evidence:
+    """Returns the user's results. Where no card has timed any, the same layers' recorded times stand in."""
     problem = find_problem(layer) if layer else None
     network = find_network(net.removesuffix(".step")).name if net else ""
-    own = Store(results).read()
+    own, is_brief = Store(results).read(), not (everything or layer or net)
+    if results.resolve() == shipped.FOLDER.resolve():
+        return Evidence(own, True, problem, network)
     if any(map(_is_timed_on_a_card, own)):
-        return Evidence(own, results.resolve() == shipped.FOLDER.resolve(), problem, network, predictor)
-    without_card = [record for record in own if record.gpu in (EMULATOR, CPU) or record.kind == "inference"]
-    return Evidence([*shipped.recorded(), *without_card], True, problem, network, predictor)
+        beside = [replace(r, gpu=f"{r.gpu} (recorded)") for r in shipped.recorded() if everything]
+        return Evidence([*beside, *own], False, problem, network, is_brief)
+    recorded = _recorded_beside(own) if is_brief else shipped.recorded()
+    return Evidence([*recorded, *own], True, problem, network, is_brief)
+
+
+def _recorded_beside(own: Sequence[Record]) -> list[Record]:
+    """Returns the shipped records of what the user has worked on, or else of the labs' layers."""
+    subjects = {(r.layer, r.batch, r.precision) for r in own if r.layer}
+    trained = {record.workload for record in own if record.kind == "training"}
+    if not own:
+        subjects = {(find_problem(name).layer, LAB_BATCH, "fp32") for name in LAB_LAYERS}
+    return [
+        record
+        for record in shipped.recorded()
+        if record.kind == "ceilings"
+        or (record.kind != "transfer" and (record.layer, record.batch, record.precision) in subjects)
+        or (record.kind == "training" and record.workload in trained)
+    ]
 
 
 @cache
@@ -248,7 +282,7 @@ def network_of(workload: str) -> str:
 def _is_auxiliary(problem: Problem) -> bool:
     """Whether it is a part of a network, and of an operation that the catalogue has no layer of."""
     is_catalogued = any(layer.shape.startswith(f"{problem.operation.name}:") for layer in CATALOGUE)
-    return not is_catalogued and bool(networks_using(problem.layer))
+    return not is_catalogued and problem.workload == problem.layer and bool(networks_using(problem.layer))
 
 
 def _network_order(workload: str) -> int:

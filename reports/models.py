@@ -54,6 +54,8 @@ def model_row(record: Record) -> dict[str, Any]:
             for key in ("workload", "batch", "precision", "gpu", "variant", "time_us", "rel_error")
         },
         **{key: details[key] for key in ("dtype", "layout", "eager_us")},
+        "group": details.get("group", "known"),
+        "following_us": details.get("following_us"),
         "peer": peer,
         "peer_us": peer_us,
         "ratio": peer_us and peer_us / record.time_us,

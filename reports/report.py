@@ -1,13 +1,14 @@
 """From a results folder to the files of a report."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from reports import folder, own
-from reports.document import Document
-from reports.evidence import Predictor, gather
+from reports.document import Block, Document
+from reports.evidence import gather
 from reports.formats import latex, markdown, templates
 from reports.notes import read_notes
 from reports.sections import compose
@@ -27,35 +28,35 @@ class Written:
 @protecting_inputs()
 def write(
     out: Path, results: Path, layer: str, net: str, notes: Path | None,
-    variants: Sequence[Variant], baseline: Variant | None, title: str, author: str,
-    predictor: Predictor | None,
+    variants: Sequence[Variant], baseline: Variant | None, title: str, author: str, everything: bool,
 ) -> Written:  # fmt: skip
     if baseline and not variants:
         raise UserError(
             f"{option('baseline')} is what your kernels are compared with. "
             f"Name those with {option('variant')}."
         )
+    if variants:
+        study = own.gather(results, variants, baseline, layer, net)
+        written = publish(out, partial(own.compose, study), notes, title, author)
+        return replace(written, commands=study.gaps())
+    evidence = gather(results, layer, net, everything)
+    mine = own.gather(results, evidence.own_kernels, None, layer, net) if evidence.own_kernels else None
+    written = publish(out, partial(compose, evidence, mine), notes, title, author)
+    return replace(written, is_recorded=evidence.is_recorded and bool(evidence.cards))
+
+
+def publish(
+    out: Path, outline: Callable[[Sequence[Block]], Document], notes: Path | None, title: str, author: str
+) -> Written:
+    """Writes every file of the document that `outline` makes, given the user's notes."""
+    folder.prepare(out)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        if variants:
-            study = own.gather(results, variants, baseline, layer, net)
-            study = study.with_predictions(predictor) if predictor else study
-            folder.prepare(out)
-            document, is_recorded, commands = own.compose(study, read_notes(notes, out)), False, study.gaps()
-        else:
-            evidence = gather(results, layer, net, predictor)
-            folder.prepare(out)
-            document, is_recorded, commands = (
-                compose(evidence, read_notes(notes, out)),
-                evidence.is_recorded,
-                [],
-            )
+        document = outline(read_notes(notes, out))
     document = replace(document, title=title or document.title, author=author)
     said = _warnings(document, [str(each.message) for each in caught if each.category is UserWarning])
     files, set_aside = folder.replace_files(out, dict(_files(document)))
-    return Written(
-        files, is_recorded, [*said, *(f"Your edited file is now {p}." for p in set_aside)], commands
-    )
+    return Written(files, False, [*said, *(f"Your edited file is now {path}." for path in set_aside)])
 
 
 def _warnings(document: Document, raised: Sequence[str]) -> Iterator[str]:

@@ -7,12 +7,11 @@ import pandas as pd
 
 from experiments.layers import CATALOGUE
 from experiments.stages import Profile
-from experiments.targets import TARGETS
 from reports.evidence import LAB_LAYERS, Evidence
-from reports.frames import SETTING, Row, frame_of, groups, in_best_layout, mean_of, rows_of
+from reports.frames import SETTING, Row, frame_of, groups, mean_of, rows_of
 from reports.models import model_row
 from reports.table import Column, Table, slug
-from reports.tables import HEADLINE_COLUMNS, problem_row, result_row
+from reports.tables import HEADLINE_COLUMNS, result_row
 from reports.wording import listed, tensors_of
 from variants import built_in_variants
 from variants.model.precision import LAYOUTS, PRECISIONS, precision_order
@@ -53,8 +52,10 @@ def network_row(profile: Profile) -> Row:
 
 def alexnet_means(layers: pd.DataFrame) -> list[Row]:
     """One for each batch and setting at which all five convolutions have a time."""
-    timed = in_best_layout(layers[layers["workload"].isin(ALEXNET_CONVS)]).sort_values("batch", kind="stable")
-    every = (group for _, group in groups(timed, ["batch", *SETTING]))
+    timed = layers[layers["workload"].isin(ALEXNET_CONVS)].dropna(subset="time_us")
+    every = (
+        group for _, group in groups(timed.sort_values("batch", kind="stable"), ["batch", "layout", *SETTING])
+    )
     return [mean_of(group, "conv1–5") for group in every if len(group) == len(ALEXNET_CONVS)]
 
 
@@ -69,21 +70,6 @@ def family_rows(evidence: Evidence, family: str) -> list[Row]:
 
 def setting_order(row: Row) -> tuple[int, list[str]]:
     return precision_order(row["precision"]), tensors_of({**row, "layout": None})
-
-
-def target_rows(layers: pd.DataFrame) -> Iterator[list[Row]]:
-    """For each target and card: its layers, then their mean if all have a time."""
-    best, keys = in_best_layout(layers), ["shape", "batch", "precision", "dtype"]
-    for target in TARGETS:
-        wanted = pd.DataFrame(map(problem_row, target.problems()))[["workload", *keys]]
-        for card, found in groups(best.drop(columns="workload").merge(wanted[keys]), ["gpu"]):
-            results = wanted.merge(found, how="left").fillna({"gpu": card["gpu"], "note": "not recorded"})
-            rows: list[Row] = rows_of(results.assign(goal=target.each or None))  # type: ignore[assignment]
-            if len(rows) == 1:
-                rows = [{**rows[0], "goal": target.mean, "is_whole": True}]
-            elif len(found) == len(wanted):
-                rows.append({**mean_of(results, target.name), "goal": target.mean, "is_whole": True})
-            yield [_judged(row) for row in rows]
 
 
 def results_table(name: str, title: str, rows: Sequence[Row]) -> Table:
@@ -138,8 +124,3 @@ def variants_tables(name: str, title: str, layers: pd.DataFrame) -> Iterator[Tab
             legend.append("A dash is a variant that does not apply, or has no time.")
         columns = [*SUBJECT_COLUMNS, *times, *(Column(key, "") for key in MARKS)]
         yield with_setting(Table(slug(name, page or ""), title, columns, rows, " ".join(legend)))
-
-
-def _judged(row: Row) -> Row:
-    is_missed = row.get("ratio") and row["goal"] and row["ratio"] < row["goal"]
-    return {**row, "note": "; ".join(filter(None, [row["note"], is_missed and "below the goal"]))}

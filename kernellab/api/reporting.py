@@ -30,12 +30,13 @@ def estimate(
 @command
 def report(
     out: File = "report", *, layer: Layer = "", net: str = "", variant: Variants = (), baseline: File = "",
-    title: str = "", author: str = "", notes: File = "", results: File = RESULTS,
+    title: str = "", author: str = "", notes: File = "", results: File = RESULTS, all: bool = False,
 ) -> Result:  # fmt: skip
-    """Write the lab report: on the kernels that you name, or on all your results, or on the recorded ones."""
-    from experiments.predicting import for_report
+    """Write the lab report: on the kernels that you name, or on what you have measured."""
+    from experiments import predicting
     from kernellab.api import network_options, options
     from reports import write_report
+    from tuner import Store
 
     def load(given: Variants) -> "list[Variant]":
         if layer:
@@ -44,9 +45,9 @@ def report(
 
     name = str(getattr(layer, "name", layer) if callable(layer) else layer)
     kernels = load(variant), next(iter(load(baseline or ())), None)
+    if not net:
+        predicting.complete(Store(results), [*kernels[0], *filter(None, kernels[1:])], name)
     files = Path(out), Path(results)
-    written = write_report(
-        *files, name, net, network_options.path(notes), *kernels, title, author, for_report
-    )
+    written = write_report(*files, name, net, network_options.path(notes), *kernels, title, author, all)
     advice = {"warnings": list(written.warnings), "commands": list(written.commands)}
     return Result({"recorded": written.is_recorded, "files": list(map(str, written.files)), **advice})

@@ -59,6 +59,7 @@ HELP = {
     "lr": "The learning rate.",
     "notes": "A file with your own text for the report.",
     "baseline": "The variant or file that the report compares yours with. By default, each one's parent.",
+    "all": "Add every recorded table and figure, and the code of every rung.",
     "title": "The report's title.",
     "author": "Your name, for the report.",
     "counters": "Also read Nsight Compute's counters for each rung.",

@@ -142,14 +142,18 @@ def _least_telling(sweep: tuning.Result) -> set[str]:
 
 def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
     times = [row.get("time_us") or row.get("predicted_us") for row in rows]
-    logarithms = [math.log(time_us) for time_us in times if time_us]
+    # The CPU's time would leave the kernels' bars no room to differ.
+    logarithms = [
+        math.log(us) for row, us in zip(rows, times, strict=True) if us and row.get("kind") != "baseline"
+    ]
     least, most = min(logarithms, default=0), max(logarithms, default=0)
 
     def bar(time_us: float | None, is_measured: bool) -> str:
         if not time_us or least == most:
             return ""
         length = 1 + round((BAR_LENGTH - 1) * (math.log(time_us) - least) / (most - least))
-        return ("█" if is_measured else "░") * length
+        block = "█" if is_measured else "░"
+        return block * length if length <= BAR_LENGTH else block * (BAR_LENGTH - 1) + "…"
 
     cells = [
         {**row, "shown_us": time_us, "bar": bar(time_us, bool(row.get("time_us")))}

@@ -1,6 +1,7 @@
 """One layer's rungs: their times, and their speedups beside the estimates."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from matplotlib.figure import Figure as Canvas
@@ -18,6 +19,7 @@ from tuner import Standings
 LOOKS: dict[str, dict[str, Any]] = {
     "Winner": {"facecolor": BLUE},
     "Other variants": {"facecolor": SKY},
+    "Predicted": {"facecolor": "white", "edgecolor": BLUE, "hatch": "\\\\\\\\"},
     "Stale": {"facecolor": "white", "edgecolor": GREY, "hatch": "...."},
     "Vendor's library": {"facecolor": ORANGE, "edgecolor": "white", "hatch": "////"},
 }
@@ -35,7 +37,14 @@ def ladder(standings: Standings) -> Canvas:
         )
         for row in standings.rows
         if row.record.time_us
-    ] + ([(peer, "Vendor's library", True)] if peer else [])
+    ]
+    predictions = filter(None, (row.prediction for row in standings.rows))
+    bars += [
+        (replace(p, time_us=p.details["time_us"]), "Predicted", True)
+        for p in predictions
+        if p.gpu == standings.gpu
+    ]
+    bars += [(peer, "Vendor's library", True)] if peer else []
     canvas, (axes,) = style.panels(1.05 + 1.1 * style.ROW * len(bars))
     floor_us = standings.floor_us or 0
     longest = max(floor_us, *(record.time_us or 0 for record, *_ in bars))
@@ -56,7 +65,7 @@ def ladder(standings: Standings) -> Canvas:
     axes.set(xlim=(0, 1.15 * longest), xlabel=f"Time in µs; shorter is better{unswept}")
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.set_title(clipped(title_of(standings), longest=84))
-    canvas.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=5)
+    canvas.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=6)
     return canvas
 
 

@@ -57,4 +57,8 @@ def errors(rows: Sequence[Row]) -> Canvas:
 
 
 def _name(row: Row, every: Sequence[Row]) -> str:
-    return clipped(row["variant"]) + f" ({row['precision']})" * any(r["precision"] != "fp32" for r in every)
+    """A time of a file whose #defines were changed says so."""
+    name = clipped(row["variant"])
+    if any(other["precision"] != "fp32" for other in every):
+        name += f" ({row['precision']})"
+    return f"{name}\nwith {clipped(row['edits'])}" if row.get("edits") else name

@@ -52,8 +52,11 @@
   grid(
     columns: 1fr,
     inset: (x: 4pt, y: 1.7pt),
-    fill: (_, y) => fills.at(it.lines.at(y).first(), default: tint),
-    ..it.lines.map(((kind, line)) => {
+    fill: (_, y) => {
+      let (kind, _, heat) = it.lines.at(y)
+      fills.at(kind, default: color.mix((rgb("#e69f00"), 70% * heat), (tint, 100% - 70% * heat), space: rgb))
+    },
+    ..it.lines.map(((kind, line, _)) => {
       text(fill: if kind == "skipped" { faint } else { black }, breakable(line, 100) + " ")
     }),
   )

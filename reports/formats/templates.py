@@ -99,7 +99,11 @@ def _block(block: Block, document: Document) -> dict[str, Any]:
         case Bullets():
             return {"kind": "bullets", "items": [_spans(item) for item in block.items]}
         case Listing():
-            return {"kind": "listing", "lines": [(block.kind_of(line), line) for line in block.lines]}
+            heat = block.heat or [0] * len(block.lines)
+            lines = [
+                (block.kind_of(line), line, round(h, 2)) for line, h in zip(block.lines, heat, strict=True)
+            ]
+            return {"kind": "listing", "lines": lines}
         case Figure():
             return {
                 "kind": "figure",

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import pandas as pd
 
+from reports import why
 from reports.counters import counters_table, limit_by_counters
 from reports.document import Block, Bullets, Code, Heading, Paragraph
 from reports.frames import Row, rows_of
@@ -44,7 +46,14 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
     else:
         yield Heading("Estimate and measurement")
         title = "Times in µs" if any(row["op_us"] or row["predicted_us"] for row in rows) else "Verdicts"
-        table = with_setting(Table(f"times-{stem}", title, COLUMNS, rows))
+        # An untimed row's times are predictions, and belong to the card that they were made for.
+        shown = [
+            {**row, "gpu": row["gpu"] if row["op_us"] else row["predicted_gpu"] or row["gpu"]} for row in rows
+        ]
+        title = (
+            "Predicted times in µs" if title != "Verdicts" and not any(r["op_us"] for r in rows) else title
+        )
+        table = with_setting(Table(f"times-{stem}", title, COLUMNS, shown))
         hidden = {
             "op_us": all(row["op_us"] == row["time_us"] for row in rows),
             "config": any(len(row["config"]) > LONGEST_CONFIG for row in rows),  # the profile has it
@@ -59,8 +68,20 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
     yield from _sweep(main, stem)
     if profile := list(_profile(study, kernel, right, stem)):
         yield from (Heading("Profile"), *profile)
+    if predicted := [row for row in main if row.get("prediction")]:
+        yield from why.blocks(
+            stem, _before_and_after(study, kernel, max(predicted, key=itemgetter("predicted_us")))
+        )
     if claims := [*_errors(right), *accuracies(study, kernel)]:
         yield from (Heading("Accuracy"), Paragraph(" ".join(f"It {claim}." for claim in claims)))
+
+
+def _before_and_after(study: Study, kernel: Variant, row: Row) -> dict[str, why.Summary]:
+    """Returns the predictions of the baseline and of the kernel, on the row's layer."""
+    baseline = study.baselines.get(kernel)
+    earlier = study.rows(baseline) if baseline else []
+    same = [other for other in earlier if all(other[key] == row[key] for key in ("layer", "batch"))]
+    return {each["variant"]: each["prediction"] for each in (*same, row) if each.get("prediction")}
 
 
 def accuracies(study: Study, kernel: Variant) -> list[str]:

@@ -10,7 +10,6 @@ from reports.frames import Row, rows_of
 from reports.notes import with_notes
 from reports.own import code, kernel
 from reports.own.study import Study
-from reports.sections.method import software
 from reports.summaries import with_setting
 from reports.table import Column, Table
 from reports.tables import was_run_whole
@@ -25,29 +24,47 @@ METHOD = {
     "and a synchronization, and Layer Time is all three methods. "
     "For any other kernel, Op Time is its device time.",
     "The estimate": "comes from the instructions that a few blocks execute on the emulator, and the card's "
-    "ceilings. It uses no time of this kernel. The floor is the longer of the arithmetic and of moving every "
-    "byte once, each at its ceiling.",
+    "ceilings. It uses no time of this kernel.",
+    "The floor": "is the longer of the arithmetic and of moving every byte once, each at its ceiling.",
 }
 
 
 def compose(study: Study, notes: Sequence[Block]) -> Document:
-    sums, cards = study.sums(), sorted(set(study.results.dropna(subset="op_us")["gpu"]))
-    numbered = list(enumerate(study.variants, start=1))
+    cards = sorted(set(study.results.dropna(subset="op_us")["gpu"]))
     sections = [
-        Section("Findings", [*_main_figure(study), Bullets(list(_findings(study)))]),
-        *(Section(variant.name, list(kernel.blocks(study, variant, n))) for n, variant in numbered),
-        *([Section("Summed Op Times", list(_sums(study, sums)))] if sums else []),
+        Section("Findings", [*_main_figure(study), Bullets(list(findings(study)))]),
+        *kernel_sections(study),
         Section("Method", list(_method(study, cards))),
     ]
-    diffs = {code.diff_name(v, n): code.diff(v, study.baselines.get(v)) for n, v in numbered}
     return Document(
         title="Kernel report",
         subtitle=f"Measured on the {listed(cards)}" if cards else "Not timed on a GPU",
-        sections=with_notes(sections, notes, {v.name: [v.name + v.path.suffix] for v in study.variants}),
+        sections=with_notes(sections, notes, aliases(study)),
         attachments=[],
         has_contents=False,
-        diffs={name: "".join(f"{line}\n" for line in lines) for name, lines in diffs.items()},
+        diffs=diffs(study),
     )
+
+
+def kernel_sections(study: Study) -> Iterator[Section]:
+    for number, variant in enumerate(study.variants, start=1):
+        yield Section(variant.name, list(kernel.blocks(study, variant, number)))
+    if sums := study.sums():
+        yield Section("Summed Op Times", list(_sums(study, sums)))
+
+
+def aliases(study: Study) -> dict[str, list[str]]:
+    """Returns the other headings under which notes may be written for each kernel."""
+    return {variant.name: [variant.name + variant.path.suffix] for variant in study.variants}
+
+
+def diffs(study: Study) -> dict[str, str]:
+    return {
+        code.diff_name(variant, number): "".join(
+            f"{n}\n" for n in code.diff(variant, study.baselines.get(variant))
+        )
+        for number, variant in enumerate(study.variants, start=1)
+    }
 
 
 def _main_case(sums: Sequence[Row]) -> list[Row]:
@@ -85,7 +102,7 @@ def _main_figure(study: Study) -> Iterator[Figure]:
         )
 
 
-def _findings(study: Study) -> Iterator[Paragraph]:
+def findings(study: Study) -> Iterator[Paragraph]:
     """One for each kernel or, if they are too many, for those that are not right and then the fastest."""
     case = _main_case(study.sums())
     totals = {row["variant"]: row for row in case if row["sum_us"]}
@@ -103,12 +120,16 @@ def _findings(study: Study) -> Iterator[Paragraph]:
                 if total["speedup"] and baseline
                 else ""
             )
-            claims.append(f"takes {duration(total['sum_us'])} in {total['precision']}{gain}")
+            edits = f" with {total['edits']}" if total["edits"] else ""
+            claims.append(f"takes {duration(total['sum_us'])} in {total['precision']}{edits}{gain}")
         elif not failures:
             claims.append(_verdict(rows))
         if guess := predicted.get(variant.name):
             gain = f", {times(guess['speedup'])} its baseline's speed" if guess["speedup"] else ""
-            claims.append(f"is predicted to take {duration(guess['sum_us'])} on the {guess['gpu']}{gain}")
+            edits = f" with {guess['edits']}" if guess["edits"] else ""
+            claims.append(
+                f"is predicted to take {duration(guess['sum_us'])} on the {guess['gpu']}{edits}{gain}"
+            )
         claims += kernel.accuracies(study, variant)[:1]
         text = naming(f" {'; it '.join(claims)}.", [baseline.name] if baseline else [])
         found.append((not failures, total["sum_us"] if total else inf, Paragraph(Code(variant.name), *text)))
@@ -124,7 +145,8 @@ def _verdict(rows: Sequence[Row]) -> str:
     if any(row["op_us"] for row in rows):
         return f"is right on {layers}"
     is_whole = all(was_run_whole(row["record"]) for row in rows)
-    return f"is right on {layers} on the emulator" + ", which ran a smaller size only" * (not is_whole)
+    verdict = f"is right on {layers} on the emulator"
+    return verdict if is_whole else f"{verdict}, which ran a smaller size only"
 
 
 def _sums(study: Study, sums: Sequence[Row]) -> Iterator[Block]:
@@ -152,5 +174,14 @@ def _sums(study: Study, sums: Sequence[Row]) -> Iterator[Block]:
 def _method(study: Study, cards: Sequence[str]) -> Iterator[Block]:
     evidence = Evidence(study.records, is_recorded=False)
     for gpu in cards:
-        yield Paragraph(Strong(f"{gpu}:"), f" {software(evidence, gpu) or 'no versions were recorded'}.")
-    yield Bullets([Paragraph(Strong(term), f" {text}") for term, text in METHOD.items()])
+        yield Paragraph(Strong(f"{gpu}:"), f" {evidence.software(gpu) or 'no versions were recorded'}.")
+    has_host_code = any(variant.has_own_host_code for variant in study.kernels)
+    appears = {
+        "Device time": bool(cards),
+        "Op Time and Layer Time.": bool(cards) and has_host_code,
+        "The estimate": study.results["predicted_us"].notna().any(),
+        "The floor": bool(cards),
+    }
+    yield Bullets(
+        [Paragraph(Strong(term), f" {text}") for term, text in METHOD.items() if appears.get(term, True)]
+    )

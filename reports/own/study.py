@@ -13,7 +13,7 @@ import pandas as pd
 from experiments.layers import catalogue_order, find_problem
 from experiments.networks.catalogue import find_network
 from experiments.recorded import recorded
-from reports.evidence import Predictor, networks_using
+from reports.evidence import networks_using
 from reports.frames import Row, frame_of, groups, rows_of
 from reports.tables import problem_row
 from reports.wording import options_for
@@ -26,7 +26,7 @@ from variants import Problem, Variant, built_in_variants
 
 CASE = ["layer", "batch", "gpu"]  # a kernel and its baseline are compared where these agree
 UNCHECKED = "not checked"
-KEYS = ("variant", "layer", "config", "op_us", "predicted_us", "predicted_gpu", "is_right")
+KEYS = ("variant", "layer", "config", "op_us", "predicted_us", "predicted_gpu", "is_right", "edits")
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,9 @@ class Study:
         rows = rows_of(kept)
         return frame_of(({**row, **self._speedups(row, rows)} for row in rows), *KEYS)
 
-    def with_predictions(self, predictor: Predictor) -> "Study":
-        """For the times at each layer's largest batch that have none."""
-        ceilings = {record.gpu for record in self.records if record.kind == "ceilings"}
-        timed, made = self.results.dropna(subset="op_us"), list[Record]()
-        largest = timed[timed["batch"] == timed.groupby("layer")["batch"].transform("max")]
-        for first, rows in groups(largest[largest["predicted_us"].isna()], [*CASE, "precision"]):
-            countable = [row for row in rows["standing"] if row.variant.launches]
-            if countable and first["gpu"] in ceilings:
-                made += predictor(countable, self.records)
-        return replace(self, records=[*self.records, *made])
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.results["op_us"].notna().any())
 
     def rows(self, kernel: Variant) -> list[Row]:
         return list(rows_of(self.results[self.results["variant"] == kernel.name]))
@@ -108,13 +101,13 @@ class Study:
         return [f"{program()} {gap}" for gap in dict.fromkeys(g for k in self.kernels for g in self._gaps(k))]
 
     def _gaps(self, kernel: Variant) -> Iterator[str]:
-        named = (
-            f"--variant {shlex.quote(kernel.name if kernel.is_built_in else os.path.relpath(kernel.path))}"
-        )
+        named = f"--variant {shlex.quote(kernel.shown_path)}"
         rows = self.rows(kernel)
         every = [*rows_of(self.results)[::-1], *rows]  # its own precision, or else the baseline's
         cases = {(row["layer"], row["batch"]): row["record"].problem for row in every}
-        done = {(row["layer"], row["batch"]) for row in rows if row["status"] not in ("stale", UNCHECKED)}
+        # Where nothing has a time, a baseline's prediction is all that a comparison needs.
+        lacking = ("stale", UNCHECKED) if kernel in self.variants or self.is_timed else ("stale",)
+        done = {(row["layer"], row["batch"]) for row in rows if row["status"] not in lacking}
         for case, problem in cases.items():
             if case not in done and problem.operation.name == kernel.op:
                 yield f"sweep {options_for(problem)} {named} --only"
@@ -141,7 +134,8 @@ class Study:
             unchecked.pop((row["layer"], row["batch"]), None)
         rows += [_unchecked(prediction) for prediction in unchecked.values()]
         for row in sorted((row for row in rows if row["op"] == kernel.op), key=_order):
-            yield row | _predicted(row, predictions)
+            whole = {**row, **_predicted(row, predictions)}
+            yield whole | {"edits": whole.get("config", "") if kernel.has_own_host_code else ""}
 
     def _row(self, standings: Standings) -> dict[str, Any]:
         (standing,) = standings.rows
@@ -192,6 +186,7 @@ class Study:
                         "sum_us": total,
                         "speedup": total and before and before / total,
                     }
+                    | {"edits": ", ".join(dict.fromkeys(filter(None, mine["edits"])))}
                     | {"problems": [record.problem for record in mine["record"]]}
                     | {f"{label} us": us for label, us in zip(mine["label"], mine[key], strict=True)}
                 )

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
+from reports import headline
 from reports.document import (
     MOST_FINDINGS,
     Block,
     Bullets,
     Document,
     Figure,
+    Heading,
     Notice,
     Paragraph,
     Section,
@@ -17,6 +19,8 @@ from reports.document import (
 )
 from reports.evidence import Evidence, network_of
 from reports.notes import with_notes
+from reports.own import story
+from reports.own.study import Study
 from reports.sections import appendix, layer, method, models, networks, overview, sources, training, transfers
 from reports.summaries import headline_table
 from reports.wording import counted, listed, options_for
@@ -25,36 +29,55 @@ PARTS = (layer, overview, transfers, networks, models, training)
 MOST_COMMANDS = 2
 
 
-def compose(evidence: Evidence, notes: Sequence[Block]) -> Document:
+def compose(evidence: Evidence, study: Study | None, notes: Sequence[Block]) -> Document:
+    """`study` is that of the user's own kernels, which come first."""
     body = [section for part in PARTS for section in part.sections(evidence)]
+    if evidence.is_brief:
+        body = [brief for section in body if (brief := _without_notices(section)).blocks]
     main = [block for section in body for block in section.blocks if isinstance(block, Figure)][:1]
-    first, further = _ranked_findings(evidence)
+    first, further = _ranked_findings(evidence, list(story.findings(study)) if study else [])
     sections = [
         Section("Findings", [*main, *_findings(evidence, first)]),
-        method.section(evidence),
+        *(story.kernel_sections(study) if study else ()),
         *(replace(section, blocks=[b for b in section.blocks if b not in main]) for section in body),
-        *[Section("Further findings", [Bullets(further)])] * bool(further),
-        *sources.sections(evidence),
-        *appendix.sections(evidence),
     ]
+    if further:
+        sections.append(Section("Further findings", [Bullets(further)]))
+    sections.append(method.section(evidence))
+    if not evidence.is_brief:
+        sections += sources.sections(evidence)
+    sections += appendix.sections(evidence)
     subjects = [name for name in (evidence.layer and evidence.layer.workload, evidence.net) if name]
     place = f"on the {listed(evidence.cards)}" if evidence.cards else ""
     origin = "Recorded" if evidence.is_recorded else "Measured"
     return Document(
         title="kernellab report" + (f": {listed(subjects)}" if subjects else ""),
         subtitle=f"{origin} {place}" if place else "Nothing has been timed yet",
-        sections=with_notes(sections, notes),
+        sections=with_notes(sections, notes, story.aliases(study) if study else {}),
         attachments=[
             headline_table(evidence),
             *layer.other_ladders(evidence),
             *networks.parts_tables(evidence),
         ],
+        diffs=story.diffs(study) if study else {},
     )
 
 
-def _ranked_findings(evidence: Evidence) -> tuple[list[Paragraph], list[Paragraph]]:
+def _without_notices(section: Section) -> Section:
+    """Leaves out what only names a command that has not been run, and the headings of such parts."""
+    blocks = [block for block in section.blocks if not isinstance(block, Notice)]
+    following = [*blocks[1:], Heading("")]
+    pairs = zip(blocks, following, strict=False)
+    kept = [
+        block for block, after in pairs if not (isinstance(block, Heading) and isinstance(after, Heading))
+    ]
+    return replace(section, blocks=kept)
+
+
+def _ranked_findings(evidence: Evidence, own: Sequence[Paragraph]) -> tuple[list[Paragraph], list[Paragraph]]:
     """Those for the first page, where every part has its first before any has its second; and the rest."""
-    every = [numbered for part in PARTS for numbered in enumerate(part.findings(evidence))]
+    every = [(-1, finding) for finding in own]
+    every += [numbered for part in PARTS for numbered in enumerate(part.findings(evidence))]
     chosen = sorted(every, key=itemgetter(0))[:MOST_FINDINGS]
     return [pair[1] for pair in every if pair in chosen], [pair[1] for pair in every if pair not in chosen]
 
@@ -64,15 +87,15 @@ def _findings(evidence: Evidence, findings: Sequence[Paragraph]) -> Iterator[Blo
         trained = any(map(evidence.is_own, evidence.trainings))
         yield Notice(
             "These are the recorded times that ship with kernellab; no kernel was timed on this machine. ",
-            "Your training on the CPU stands beside them. " * trained,
+            "Your training on the CPU stands beside them. " if trained else "",
             "Your own times take their place once you have swept a layer on a GPU.",
         )
     if findings:
         yield Bullets(findings)
+        if evidence.is_brief and not any(map(evidence.is_own, evidence.records)):
+            yield headline.table(headline.of_all_finals())
     else:
-        yield Notice(
-            "There are no times to draw findings from. Each section names the command that fills it."
-        )
+        yield missing("There are no times to draw findings from.", "sweep --layer conv1")
     if commands := list(_commands_for_stale(evidence)):
         count = len(commands)
         what = (

@@ -6,7 +6,6 @@ from reports.document import Block, Bullets, Paragraph, Section, Strong
 from reports.evidence import Evidence
 from reports.table import Column, Table
 from reports.wording import listed
-from tuner import Record
 from variants.model.problem import PRECISIONS
 
 CEILING_COLUMNS = (
@@ -22,17 +21,9 @@ CEILING_COLUMNS = (
 )
 
 
-def software(evidence: Evidence, gpu: str) -> str:
-    records = [record for record in evidence.records if record.gpu == gpu]
-    drivers = sorted({f"driver {record.driver}" for record in records if record.driver})
-    compilers = sorted({r.compiler for r in records if r.compiler and r.kind != "baseline"})
-    versions = sorted({version for r in records if r.kind == "peer" for version in _versions(r)})
-    return ", ".join([*drivers, *compilers, *reversed(versions)])
-
-
 def section(evidence: Evidence) -> Section:
     blocks: list[Block] = [
-        Paragraph(Strong(f"{gpu}:"), f" {software(evidence, gpu) or 'no versions were recorded'}.")
+        Paragraph(Strong(f"{gpu}:"), f" {evidence.software(gpu) or 'no versions were recorded'}.")
         for gpu in evidence.cards
     ]
     blocks.append(Bullets(list(_rules(evidence))))
@@ -66,8 +57,7 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
         Strong("Precision."),
         " No kernel is timed until every output matches a float64 reference, at the timed size and on random "
         f"inputs. The relative error may be at most {listed(tolerances or ['its tolerance'])}. "
-        "Precisions, dtypes and cards are each ranked apart. A shape that was timed in both layouts has a "
-        "row for each, and counts with the faster.",
+        "Precisions, dtypes, layouts and cards are each ranked apart.",
     )
     yield Paragraph(
         Strong("Time"),
@@ -75,7 +65,9 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
         "rotated so that L2 is cold. It is a median, and ± is the interquartile range, which figures draw as "
         "an error bar. Preparing the weights happens once, and is not part of it.",
         " A network's stage on the CPU goes by the host's clock, and those before its graph are launched one "
-        "kernel at a time." * bool(evidence.profiles),
+        "kernel at a time."
+        if evidence.profiles
+        else "",
     )
     yield Paragraph(
         Strong("The peer"),
@@ -88,9 +80,3 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
         " is the longer of two times: the direct method's arithmetic, and moving every byte once, each at "
         "the card's measured ceiling. An algorithm with fewer multiplications can go under it.",
     )
-
-
-def _versions(peer: Record) -> list[str]:
-    """A peer describes itself as in "PyTorch 2.11, cuDNN 91900, TF32 off"."""
-    pieces = [piece.strip() for piece in peer.message.split(",")] if peer.time_us else []
-    return [piece for piece in pieces if piece.partition(" ")[2][:1].isdigit()]

@@ -19,6 +19,7 @@ FAMILIES = {
     "lab": ("lab-layers", "The lab's layers", "sweep --layer conv1"),
     "alexnet": ("alexnet", "AlexNet's layers", "sweep --layer alexnet.conv1"),
     "other": ("other-shapes", "Other shapes", "sweep --layer SHAPE"),
+    "backward": ("backward", "Gradients and transposed convolutions", "sweep --layer conv2.dgrad"),
     "tensor-cores": (
         "tensor-cores",
         "Tensor-core precisions",
@@ -30,7 +31,8 @@ MOST_BARS = 44  # what a page holds
 
 
 def sections(evidence: Evidence) -> Iterator[Section]:
-    if evidence.has_layers and (blocks := list(_blocks(evidence))):
+    is_shown_in_full = evidence.is_brief and len(evidence.layers) <= len(evidence.featured)
+    if evidence.has_layers and not is_shown_in_full and (blocks := list(_blocks(evidence))):
         yield Section("Against the vendor's library and the floor", blocks)
 
 
@@ -67,8 +69,8 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
 
 
 def _compared(layers: pd.DataFrame) -> pd.DataFrame:
-    """A shape that has both layouts counts once."""
-    return in_best_layout(layers).dropna(subset="ratio")
+    """Every row counts, in whichever layout."""
+    return layers.dropna(subset="ratio")
 
 
 def _by_setting(evidence: Evidence) -> list[tuple[Row, pd.DataFrame]]:

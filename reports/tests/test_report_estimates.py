@@ -5,7 +5,6 @@ import math
 import pytest
 from pytest import approx
 
-from experiments.predicting import for_report
 from kernellab import estimate
 from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from tuner.predict.cards import Card
-from tuner.predict.counts import totals
-from tuner.predict.lines import LineProfile, launch_advice, profile_lines
+from tuner.predict.counts import Counts, totals
+from tuner.predict.lines import LineProfile, annotated, launch_advice, profile_lines
 from tuner.predict.model import facts_of, launch_us, resource_us
 from tuner.predict.sampling import count
 from variants import Source
+from variants.header.text import Line
 
 NOTABLE = 0.03  # a line with less of the time gets no advice
 
@@ -25,6 +26,8 @@ class Prediction:
     counts: Mapping[str, int]
     lines: Sequence[LineProfile]  # the costliest first
     advice: Sequence[str]
+    source: Sequence[Sequence[object]]  # the code around the costliest line
+    access: Mapping[str, object] | None  # one warp's, at the costliest line that has any
 
     def summary(self) -> dict[str, Any]:
         """What a record keeps."""
@@ -33,7 +36,11 @@ class Prediction:
 
 def predict(source: Source, card: Card) -> Prediction:
     """Raises Rejected if the source does not compile, cannot be counted, or faults at its real size."""
-    launches = count(source)
+    return from_counts(count(source), source.lines, card)
+
+
+def from_counts(launches: Sequence[Counts], source_lines: Sequence[Line], card: Card) -> Prediction:
+    """The tallies' line numbers count `source_lines`."""
     each, times, limits = [], [], []
     for counts in launches:
         once = resource_us(facts_of(counts, card, launches), card)
@@ -46,7 +53,7 @@ def predict(source: Source, card: Card) -> Prediction:
     lines: list[LineProfile] = []
     advice: list[str] = []
     for counts, resources, time_us, limit in zip(launches, each, times, limits, strict=True):
-        lines += profile_lines(source, counts, card, resources, time_us)
+        lines += profile_lines(source_lines, counts, card, resources, time_us)
         advice += launch_advice(counts, card, limit) if time_us >= NOTABLE * sum(times) else []
     lines.sort(key=lambda line: -line.time_us)
     by_line = [
@@ -66,4 +73,6 @@ def predict(source: Source, card: Card) -> Prediction:
         counts=totals(launches),
         lines=lines,
         advice=list(dict.fromkeys([*by_line, *advice])),
+        source=annotated(source_lines, lines, sum(times)),
+        access=next(({**n.access, "place": n.place, "text": n.text} for n in lines if n.access), None),
     )

@@ -8,12 +8,13 @@ from pathlib import Path
 from tuner.predict.cards import Card
 from tuner.predict.counts import FREE, GLOBAL, SHARED, Counts, Tally
 from tuner.predict.model import busy_cycles, shares_of, work_of
-from variants import Source
+from variants.header.text import Line
 
 WASTE = 1.5  # times the least that an access could take
 DIVIDING = 0.02  # of a line's instructions. Fewer have been moved out of its loop
 DIVERGENT, ACTIVE_LANES = 0.25, 20
 LOW_OCCUPANCY, UNEVEN, MANY_LAUNCHES = 0.5, 0.8, 20
+MOST_LINES, CONTEXT = 50, 2  # of annotated code
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class LineProfile:
     conflict_ways: float | None  # of its worst kind of shared access
     sectors_a_request: float | None
     advice: Sequence[tuple[str, str]]  # what is wrong, and what to try
+    access: Mapping[str, object] | None  # one warp's, of the kind that costs this line the most
 
     @property
     def place(self) -> str:
@@ -36,12 +38,12 @@ class LineProfile:
 
 
 def profile_lines(
-    source: Source, counts: Counts, card: Card, resources: Mapping[str, float], time_us: float
+    source_lines: Sequence[Line], counts: Counts, card: Card, resources: Mapping[str, float], time_us: float
 ) -> Iterator[LineProfile]:
     """A line gets of each resource's part of the time as much as it uses of that resource."""
     by_line: dict[tuple[str, int, str], list[Tally]] = defaultdict(list)
     for tally in counts.tallies:
-        line = source.lines[tally.line - 1] if 0 < tally.line <= len(source.lines) else None
+        line = source_lines[tally.line - 1] if 0 < tally.line <= len(source_lines) else None
         by_line[(line.file, line.number, line.text.strip()) if line else ("", 0, "")].append(tally)
     uses = {place: _uses(tallies, card) for place, tallies in by_line.items()}
     whole, shares = _uses(counts.tallies, card), shares_of(resources, card)
@@ -58,6 +60,7 @@ def profile_lines(
                 active_lanes=sum(tally.lanes for tally in real) / instructions,
                 conflict_ways=max(shared, default=None),
                 sectors_a_request=max(requests, default=None),
+                access=_costliest_access(real),
                 advice=list(
                     dict.fromkeys(advice for tally in real for advice in _advice(tally, instructions))
                 ),
@@ -93,6 +96,39 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
         )
     if counts.spill_bytes:
         yield f"{name}: {counts.spill_bytes} bytes of registers spill to memory. Use a smaller tile a thread."
+
+
+def _costliest_access(tallies: Sequence[Tally]) -> dict[str, object] | None:
+    """The most wasteful comes first, and then the most used."""
+
+    def cost(tally: Tally) -> tuple[float, float]:
+        used = tally.wavefronts if tally.kind in SHARED else tally.sectors
+        return used - (tally.ideal_wavefronts if tally.kind in SHARED else tally.ideal_sectors), used
+
+    drawable = (tally for tally in tallies if tally.offsets and tally.kind in (*SHARED, *GLOBAL))
+    if not (worst := max(drawable, key=cost, default=None)):
+        return None
+    memory = "shared" if worst.kind in SHARED else "global"
+    return {"memory": memory, "bytes": worst.lane_bytes, "offsets": list(worst.offsets)}
+
+
+def annotated(
+    source_lines: Sequence[Line], lines: Sequence[LineProfile], time_us: float
+) -> list[list[object]]:
+    """Returns the code around the costliest line: each line's number, text and share of the time."""
+    if not (worst := next((line for line in lines if line.line), None)):
+        return []
+    shares: dict[int, float] = defaultdict(float)
+    for line in (line for line in lines if line.file == worst.file):
+        shares[line.line] += line.time_us / time_us
+    costly = [n for n, share in shares.items() if share >= 0.01 and abs(n - worst.line) <= MOST_LINES // 2]
+    first, last = min([worst.line, *costly]) - CONTEXT, max([worst.line, *costly]) + CONTEXT
+    texts = {line.number: line.text for line in source_lines if line.file == worst.file and line.text.strip()}
+    return [
+        [n, texts[n].rstrip().expandtabs(4), round(shares[n], 4)]
+        for n in range(first, last + 1)
+        if n in texts
+    ]
 
 
 def _uses(tallies: Sequence[Tally], card: Card) -> dict[str, float]:

@@ -129,10 +129,12 @@ def _averaged(binary: Binary, found: Any, kernel: str, registers: int, spill_byt
     counted = len(samples) * found["together"]
     own_files = re.findall(rf'\.file\s+(\d+) "(?:.*/)?{re.escape(FILE_NAME)}"', binary.cubin.ptx)
     rows: dict[tuple[int, str], Any] = defaultdict(float)
+    requests: dict[tuple[int, str], tuple[int, list[int]]] = {}
     moved: dict[str, Any] = defaultdict(float)
     for sample in samples:
-        for file, line, kind, *numbers in sample["rows"]:
-            rows[line if str(file) in own_files else 0, kind] += np.array(numbers) / counted
+        for file, line, kind, *numbers, lane_bytes, offsets in sample["rows"]:
+            rows[place := (line if str(file) in own_files else 0, kind)] += np.array(numbers) / counted
+            requests.setdefault(place, (lane_bytes, offsets))
         for name, address, size, *sectors in sample["arrays"]:
             key = f"{name} {address}" if binary.source.host else name  # host code's arrays may share a name
             moved[key] = np.minimum(size, moved[key] + np.array(sectors) * SECTOR_BYTES * blocks / counted)
@@ -148,7 +150,9 @@ def _averaged(binary: Binary, found: Any, kernel: str, registers: int, spill_byt
         registers=registers,
         shared_bytes=found["shared_bytes"],
         spill_bytes=spill_bytes,
-        tallies=[Tally(*key, *numbers.tolist()) for key, numbers in sorted(rows.items())],
+        tallies=[
+            Tally._make([*key, *numbers.tolist(), *requests[key]]) for key, numbers in sorted(rows.items())
+        ],
         chain_cycles=mean("cycles"),
         chain_misses=mean("misses"),
         code=mean("code"),

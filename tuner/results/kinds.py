@@ -61,6 +61,14 @@ class Calibration(TypedDict):
     error_after: NotRequired[float]
 
 
+class Access(TypedDict):
+    memory: str
+    bytes: Annotated[int, Meta(ge=1, le=64)]
+    offsets: Annotated[list[int], Meta(min_length=32, max_length=32)]
+    place: str
+    text: str
+
+
 class Prediction(TypedDict, total=False):
     time_us: float
     low_us: float
@@ -70,6 +78,8 @@ class Prediction(TypedDict, total=False):
     resources_us: dict[str, float]
     counts: dict[str, Any]
     advice: list[Any]
+    source: list[tuple[int, str, float]]
+    access: Access | None
     left_out: bool
 
 

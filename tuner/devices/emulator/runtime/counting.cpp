@@ -19,7 +19,13 @@ constexpr u64 MOST_CLUSTERS = 32, ENOUGH_INSTRUCTIONS = 1500000;  // no further 
 constexpr u64 FEWEST_ALIKE = 4, ENOUGH_ALIKE = 300000;  // nor after these, if all have run as many, within 1%
 constexpr u64 MOST_INSTRUCTIONS = 200000000, SECTOR = 32, LINE = 128, BANKS = 32;
 
-struct Tally { u64 instructions, lanes, divergent, wavefronts, ideal_wavefronts, sectors, ideal_sectors, lines, l2_sectors, collisions, products; };
+struct Piece { u64 address, bytes; };
+
+struct Tally {
+  u64 instructions, lanes, divergent, wavefronts, ideal_wavefronts, sectors, ideal_sectors, lines, l2_sectors, collisions, products;
+  vector<Piece> costliest;  // each lane's access, in the request that took the most wavefronts and sectors
+  u64 highest_cost;
+};
 
 // A time on a multiprocessor that runs nothing else: cycles, and waits for what L1 lacks.
 struct Moment {
@@ -37,7 +43,6 @@ struct Timeline {
   bool is_at_barrier = false;
 };
 
-struct Piece { u64 address, bytes; };
 struct Footprint { u64 bytes, read, written; };  // the array's size, and distinct sectors
 
 struct Counter {
@@ -227,6 +232,16 @@ void advance(Warp& warp, const Instruction& i, const Site& site, Class kind, u64
   }
 }
 
+// The bytes of one lane, and each lane's offset from the start of the first line. A lane with no access has -1.
+string lanes_as_json(const vector<Piece>& pieces) {
+  u64 first = -1, bytes = 0;
+  for (const Piece& piece : pieces)
+    if (piece.bytes) first = std::min(first, piece.address / LINE * LINE), bytes = piece.bytes;
+  string offsets;
+  for (const Piece& piece : pieces) offsets += format(",%ld", piece.bytes ? long(piece.address - first) : -1L);
+  return format("%lu,[", bytes) + offsets.erase(0, 1) + "]";
+}
+
 string count_cluster(u64 cluster) {
   counter = {}, counter.tally_of.assign(launch.program->code.size(), {CLASSES, nullptr});
   launch.counted_cluster = cluster, run_grid();
@@ -235,8 +250,9 @@ string count_cluster(u64 cluster) {
   const long code = std::count_if(counter.tally_of.begin(), counter.tally_of.end(), [](auto& site) { return site.second && site.first != FOLDED; });
   string rows, arrays;
   for (const auto& [key, t] : counter.tallies)
-    rows += format(",[%u,%u,\"%s\",%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu]", std::get<0>(key), std::get<1>(key), FACTS[std::get<2>(key)].name,
-                   t.instructions, t.lanes, t.divergent, t.wavefronts, t.ideal_wavefronts, t.sectors, t.ideal_sectors, t.lines, t.l2_sectors, t.collisions, t.products);
+    rows += format(",[%u,%u,\"%s\",%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%s]", std::get<0>(key), std::get<1>(key), FACTS[std::get<2>(key)].name,
+                   t.instructions, t.lanes, t.divergent, t.wavefronts, t.ideal_wavefronts, t.sectors, t.ideal_sectors, t.lines, t.l2_sectors, t.collisions, t.products,
+                   lanes_as_json(t.costliest).c_str());
   for (const auto& [key, f] : counter.footprints) arrays += format(",[\"%s\",%lu,%lu,%lu,%lu]", key.first.c_str(), key.second, f.bytes, f.read, f.written);
   return format("{\"cycles\":%ld,\"misses\":%ld,\"code\":%ld,\"rows\":[", long(end.cycles), long(end.misses), code) + rows.erase(0, 1) + "],\"arrays\":[" + arrays.erase(0, 1) + "]}";
 }
@@ -263,8 +279,12 @@ void run_counted(Warp& warp, const Instruction& i, Lanes lanes) {
   if (!is_access) advance(warp, i, site, kind, 0, false);
   if (lanes) i.run(warp, i, lanes);
   if (!is_access) return;
-  const u64 before = tally->wavefronts;
+  const u64 before = tally->wavefronts, sectors_before = tally->sectors;
+  static vector<Piece> by_lane;  // counting sorts the lanes' accesses
+  by_lane = counter.shared.empty() ? counter.global : counter.shared;
   const bool missed = counter.shared.size() + counter.global.size() && count_memory(*tally, i, site, kind);
+  const u64 cost = tally->wavefronts - before + tally->sectors - sectors_before;
+  if (site.address >= 0 && by_lane.size() == 32 && cost > tally->highest_cost) tally->costliest = by_lane, tally->highest_cost = cost;
   advance(warp, i, site, kind, kind == BULK_COPY ? 0 : tally->wavefronts - before, missed);
 }
 

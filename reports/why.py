@@ -1,0 +1,33 @@
+"""Pictures of where a kernel's time goes, from its prediction: the source by cost, and one warp's access."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from reports.document import Block, Figure, Listing, Paragraph
+from reports.figures.warps import warp_accesses
+
+Summary = Mapping[str, Any]  # of a prediction
+
+WARP_CAPTION = (
+    "One warp at the costliest line that touches memory. A cell is a word, with the lane that asks for it; "
+    "a + means that further lanes share it."
+)
+
+
+def shaded_source(summary: Summary) -> Listing | None:
+    if not (source := summary.get("source")):
+        return None
+    most = max(share for _, _, share in source) or 1
+    lines = [
+        f"{f'{share:.0%}' if share >= 0.005 else '':>4} {number:4}  {text}" for number, text, share in source
+    ]
+    return Listing(lines, heat=[share / most for _, _, share in source])
+
+
+def blocks(stem: str, summaries: Mapping[str, Summary]) -> Iterator[Block]:
+    """`summaries` are those before and after a change, by name. The source is that of the last."""
+    if listing := shaded_source([*summaries.values()][-1]):
+        yield Paragraph("Each line is shaded by its share of the predicted time:")
+        yield listing
+    if accesses := {name: each["access"] for name, each in summaries.items() if each.get("access")}:
+        yield Figure(f"warp-{stem}", WARP_CAPTION, warp_accesses(accesses))
