@@ -99,7 +99,7 @@ def _has_fault(predicted: Sequence[Predicted]) -> bool:
 
 
 def _prediction_rows(predicted: Sequence[Predicted]) -> list[dict[str, Any]]:
-    nothing = {"time_us": None, "limit": None, "counts": {}}
+    nothing: dict[str, Any] = {"time_us": None, "limit": None, "counts": {}}
     return [
         {
             "variant": each.variant.name,

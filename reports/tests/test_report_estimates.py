@@ -13,11 +13,12 @@ from reports.evidence import Evidence
 from reports.sections.rungs import flat_steps
 from reports.tests import report_records as made_up
 from reports.tests.report_records import kernel
+from tuner import Store
 from variants import Config, UserError, load_variant
 
 
-def rungs(*records, predictor=None):
-    evidence = Evidence([made_up.ceilings(), *records], is_recorded=False, predictor=predictor)
+def rungs(*records):
+    evidence = Evidence([made_up.ceilings(), *records], is_recorded=False)
     (standings,) = evidence.standings
     return {rung.name: rung for rung in rungs_of(standings, evidence.predictions(standings))}
 
@@ -53,7 +54,11 @@ def test_a_prediction_of_other_code_or_another_card_is_no_estimate(mismatch):
 def test_a_kernel_with_no_loads_in_its_header_is_predicted_for_the_report(tmp_path):
     text = load_variant("naive").path.read_text().replace("[loads]\nglobal = 2\n", "")
     (path := tmp_path / "mine.cu").write_text(text.replace("op =", 'parent = "naive"\nop =', 1))
-    found = rungs(kernel("naive", 700), kernel(path, 350), predictor=for_report)
+    store = Store(tmp_path / "results")
+    for record in (made_up.ceilings(), kernel("naive", 700), kernel(path, 350)):
+        store.append(record)
+    complete(store)
+    found = rungs(*store.read())
     assert (found["mine"].estimated, found["mine"].measured) == (approx(1), 2)
 
 

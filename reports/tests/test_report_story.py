@@ -152,23 +152,13 @@ def test_dtypes_are_ranked_apart_and_layouts_are_named():
     assert len(Evidence(records, False, layer=find_problem(shape)).featured) == 3
 
 
-def test_a_target_takes_the_faster_layout_and_needs_all_its_layers():
+def test_the_summary_ends_with_the_worst_row_in_whichever_layout():
     records = []
     for name, peer_us in zip(ALEXNET_CONVS[1:], (8, 10, 20, 100), strict=True):
         for layout, time_us in (("nchw", 50), ("nhwc", 10)):
             records += timed(find_problem(name, 128, dtype="float16", layout=layout), time_us, peer_us)
-
-    def cells(records):
-        found = EXCERPTS["targets"](Evidence(records, False))
-        return [[row.get(key) for key in ("ratio", "layout", "note")] for row in found.rows]
-
-    assert cells(records) == [
-        [0.8, "nhwc", "stale; below the goal"],
-        *([ratio, "nhwc", "stale"] for ratio in (1, 2, 10)),
-        [pytest.approx(2), "nhwc", "stale"],
-    ]
-    assert cells(records[:-4])[2:] == [[2, "nhwc", "stale"], [None, None, "not recorded"]]
-    assert cells([]) == []
+    worst = EXCERPTS["headline"](Evidence(records, False)).rows[-1]
+    assert (worst["workload"], worst["layout"], worst["ratio"]) == ("alexnet.conv2", "nchw", 0.16)
 
 
 def test_what_the_user_swept_is_featured_the_latest_first():
