@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 from kernellab import estimate
+from experiments.predicting import complete
 from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of
 from reports.estimates.rungs import rungs_of
