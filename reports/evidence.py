@@ -250,7 +250,7 @@ def _recorded_beside(own: Sequence[Record]) -> list[Record]:
     """Returns the shipped records of what the user has worked on, or else of the labs' layers."""
     subjects = {(r.layer, r.batch, r.precision) for r in own if r.layer}
     trained = {record.workload for record in own if record.kind == "training"}
-    if not own:
+    if not subjects and not trained:
         subjects = {(find_problem(name).layer, LAB_BATCH, "fp32") for name in LAB_LAYERS}
     return [
         record

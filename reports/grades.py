@@ -7,7 +7,9 @@ from pathlib import Path
 from textwrap import indent, shorten
 
 from experiments.course.grading import Grade
+from reports import gradescope
 from reports.folder import Written, replace_files
+from reports.formats import markdown
 from reports.table import Column, Table, three_digits
 
 COLUMNS = (
@@ -21,6 +23,7 @@ COLUMNS = (
     Column("layer_time_us", "Layer Time µs", "number"),
     Column("message", ""),
 )
+OF_AN_ASSIGNMENT = Column("case", "Case"), Column("points", "Points", "general")
 MESSAGE_LENGTH = 500
 MEANINGS = {
     "ok": "right",
@@ -36,19 +39,26 @@ MEANINGS = {
 
 def grades_table(grades: Sequence[Grade], device: str) -> Table:
     rows = [
-        asdict(grade) | {"message": shorten(grade.message or " ".join(grade.notes), MESSAGE_LENGTH)}
+        asdict(grade)
+        | {"message": shorten(grade.message or " ".join(grade.notes), MESSAGE_LENGTH)}
+        | {"batch": grade.batch or None}
         for grade in grades
     ]
-    return Table("grades", f"Grades on the {device}", COLUMNS, rows)
+    columns = (*COLUMNS, *OF_AN_ASSIGNMENT) if any(grade.case for grade in grades) else COLUMNS
+    return Table("grades", f"Grades on the {device}", columns, rows)
 
 
-def write_grades(out: Path, grades: Sequence[Grade], device: str) -> Written:
+def write_grades(out: Path, grades: Sequence[Grade], device: str, for_gradescope: bool = False) -> Written:
     """The grades are in the order of their submissions. The pages of any others go."""
     texts = {"grades.csv": grades_table(grades, device).to_csv()}
-    for name, own in groupby(grades, key=lambda grade: grade.submission):
-        texts[f"feedback/{name}.md"] = _feedback(list(own), device)
+    for name, group in groupby(grades, key=lambda grade: grade.submission):
+        texts[f"feedback/{name}.md"] = _feedback(own := list(group), device)
+        if for_gradescope:
+            texts[f"gradescope/{name}/results.json"] = gradescope.results(own)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    written = replace_files(out, files, must_go=list(out.glob("feedback/**/*.md")))
+    written = replace_files(
+        out, files, must_go=[*out.glob("feedback/**/*.md"), *out.glob("gradescope/**/*.json")]
+    )
     for folder in sorted(out.glob("feedback/**/"), reverse=True):
         if not any(folder.iterdir()):
             folder.rmdir()
@@ -61,8 +71,9 @@ def _feedback(grades: Sequence[Grade], device: str) -> str:
     parts, explained = ["# Feedback", _as_code(name), f"Judged on the {device}."], set()
     for grade in grades:
         fails_at_another = grade.status != "ok" and grade.right_at  # which its message names
-        batch = "" if fails_at_another else f" at batch {grade.batch}"
-        parts.append(f"## {grade.layer}{batch}: {MEANINGS[grade.status]}")
+        subject = grade.layer if fails_at_another else f"{grade.layer} at batch {grade.batch}"
+        points = f", {grade.points:g} of {grade.most_points:g} points" if grade.case else ""
+        parts.append(f"## {markdown.escape(grade.case) or subject}: {MEANINGS[grade.status]}{points}")
         parts += ["For the same reason."] if grade.message in explained else _findings(grade)
         explained |= {grade.message} - {""}
     return "\n\n".join(parts) + "\n"

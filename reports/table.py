@@ -9,7 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-FORMATS = {"count": ",.0f", "precise": ",.2f", "share": ".0%", "signed-share": "+z.0%", "error": ".1e"}
+FORMATS = {
+    "count": ",.0f",
+    "precise": ",.2f",
+    "share": ".0%",
+    "signed-share": "+z.0%",
+    "error": ".1e",
+    "general": "g",
+}
 MAX_SLUG = 100
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from variants.errors import UserError, option, suggestion
+from variants.definitions import Definitions
+from variants.errors import UserError
 from variants.expression import Expression
 from variants.header.text import HEADER, Body, Line, is_file, read_bytes
-from variants.header.tokens import without_comments
 from variants.header.variant import Variant
 from variants.model.operations import find_operation
 from variants.model.problem import Problem
@@ -22,12 +22,6 @@ INTERFACE = Path(__file__).parent / "include" / "course" / "gpu-new-forward.h"
 METHOD = "conv_forward_gpu"
 SIGNS = re.compile(rf'GPUInterface\s*::\s*{METHOD}|#\s*include\s*"[^"]*{re.escape(INTERFACE.name)}"')
 PRECISIONS = ("fp32", "tf32x3", "tf32", "fp16", "bf16")  # from the strictest. Its own is known once compiled
-DEFINITION = re.compile(
-    r"""^\s*(?: \#\s*define\s+(?P<macro>\w+)\s+
-              | (?:static\s+)?const(?:expr)?\s[\w\s]*?(?P<constant>\w+)\s*=\s* )
-        (?P<value>[^\s;/](?:[^;/\\]|/(?![/*]))*?) \s*(?:;|//|/\*|$)""",
-    re.VERBOSE,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +34,7 @@ class CourseFile(Variant):
     has_own_host_code = True
 
     def offers(self, config: Config) -> bool:
-        return config.keys() <= set(self._definitions.values())
+        return config.keys() <= set(self._definitions.names)
 
     def in_order(self, config: Config) -> Config:
         return config
@@ -55,35 +49,14 @@ class CourseFile(Variant):
 
     def with_params(self, texts: Sequence[str], given_as: str = "param") -> "CourseFile":
         """From texts like `TILE_WIDTH=8,16,32`."""
-        params: dict[str, list[Value]] = {}
-        known = list(dict.fromkeys(self._definitions.values()))
-        for text in texts:
-            name, _, listed = (part.strip() for part in text.partition("="))
-            if not re.fullmatch(r"\w+", name) or not re.fullmatch(
-                r"[\w.+*()<>, -]*\w[\w.+*()<>, -]*", listed
-            ):
-                raise UserError(
-                    f"{option(given_as)} takes a name and its values, like TILE_WIDTH=16, not {text!r}."
-                )
-            if name not in known:
-                raise UserError(f"{self.name} has no #define {name}. {suggestion(name, known) * bool(known)}")
-            values = filter(None, map(str.strip, listed.split(",")))
-            params.setdefault(name, []).extend(
-                int(v) if re.fullmatch(r"[1-9]\d*|0", v) else v for v in values
-            )
-        return replace(self, params={n: tuple(dict.fromkeys(v)) for n, v in params.items()}, _spaces={})
+        return replace(self, params=self._definitions.parse(texts, given_as), _spaces={})
 
     def lines(self, config: Mapping[str, Value]) -> list[Line]:
         changes = self.changed_lines(config)
         return [changes.get(line, line) for line in self._lines]
 
     def changed_lines(self, config: Mapping[str, Value]) -> dict[Line, Line]:
-        changes = {}
-        for line, name in self._definitions.items() if config else ():
-            if name in config and (found := DEFINITION.match(line.text)):
-                start, end = found.span("value")
-                changes[line] = line._replace(text=f"{line.text[:start]}{config[name]}{line.text[end:]}")
-        return changes
+        return self._definitions.changed_lines(config) if config else {}
 
     @cached_property
     def _lines(self) -> list[Line]:
@@ -91,30 +64,22 @@ class CourseFile(Variant):
         lines = self.body.lines({})
         included = dict.fromkeys(Path(line.file) for line in lines if line.file != str(self.path))
         for path in (header.with_suffix(".cu") for header in included):
-            if path not in included and is_file(path) and not SIGNS.search(_read(path, self.may_read)):
+            if path not in included and is_file(path) and not SIGNS.search(read_source(path, self.may_read)):
                 lines += _body(path, self.may_read, self.folders).lines({})
         return lines
 
     @cached_property
-    def _definitions(self) -> dict[Line, str]:
-        """The lines that define a macro, or a constant outside any function, each with its name."""
-        text = "\n".join(line.text for line in self._lines)
-        code = without_comments(text, keep_strings=True).split("\n")
-        found = ((line, DEFINITION.match(text)) for line, text in zip(self._lines, code, strict=False))
-        return {
-            line: match["macro"] or match["constant"]
-            for line, match in found
-            if match and (match["macro"] or not line.text[0].isspace())
-        }
+    def _definitions(self) -> Definitions:
+        return Definitions(self.name, self._lines)
 
 
 def defines_course_methods(path: Path) -> bool:
-    return bool(SIGNS.search(_read(path)))
+    return bool(SIGNS.search(read_source(path)))
 
 
 def is_course_file(path: Path) -> bool:
     """A comment that only starts with our name is no header."""
-    header = HEADER.search(_read(path))
+    header = HEADER.search(read_source(path))
     return defines_course_methods(path) and not (header and re.search(r"\[\[launch|\bhost\s*=", header[1]))
 
 
@@ -157,10 +122,15 @@ def _name(path: Path) -> str:
 
 
 def _body(path: Path, may_read: MayRead, folders: Sequence[Path]) -> Body:
-    return Body(path, _read(path, may_read), [INTERFACE.parent, *folders], partial(_read, may_read=may_read))
+    return Body(
+        path,
+        read_source(path, may_read),
+        [INTERFACE.parent, *folders],
+        partial(read_source, may_read=may_read),
+    )
 
 
-def _read(path: Path, may_read: MayRead = None) -> str:
+def read_source(path: Path, may_read: MayRead = None) -> str:
     """Comments come in many encodings, and a compiler takes them all."""
     if may_read and path != INTERFACE and not may_read(path):
         raise UserError(

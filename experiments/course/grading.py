@@ -48,6 +48,9 @@ class Grade:
     code: Sequence[tuple[int, str]] = field(default_factory=list)  # that line, between its neighbours
     timeout_s: float = 0  # the --timeout that it ran out of
     is_our_fault: bool = False  # the machine could not judge it
+    case: str = ""  # of an assignment
+    points: float | None = None
+    most_points: float | None = None
 
 
 def graded_problems(judge: Judge, problems: Sequence[Problem], keep_batch: bool) -> list[Problem]:
@@ -59,13 +62,13 @@ def graded_problems(judge: Judge, problems: Sequence[Problem], keep_batch: bool)
     return list(dict.fromkeys(chosen))
 
 
-def require_verdicts(grades: Sequence[Grade]) -> None:
+def require_verdicts(grades: Sequence[Grade], allows_missing: bool = False) -> None:
     """Refuses a run that says nothing of any student, before it replaces an earlier one's files."""
     found = [grade for grade in grades if grade.status != MISSING]
-    if not found:
+    if not found and not (allows_missing and grades):
         cause = f"In {grades[0].submission}: {grades[0].message}" if grades else "It is empty."
         raise UserError(f"The folder has nothing to judge. {cause}")
-    if all(grade.is_our_fault for grade in found):
+    if found and all(grade.is_our_fault for grade in found):
         raise UserError(f"No submission could be judged on this machine. {found[0].message}")
 
 
@@ -93,6 +96,12 @@ class Grader:
                 if grade.status != Status.TIMEOUT or grade.timeout_s >= (judge.timeout or 0):
                     self._known[key] = grade
 
+    def for_layers(self, problems: Sequence[Problem], pattern: str) -> "Grader":
+        """Returns a grader of files, which shares this one's journal."""
+        other = Grader.__new__(Grader)
+        vars(other).update(vars(self), _problems=problems, _pattern=pattern)
+        return other
+
     def grade(self, students: Sequence[Student]) -> Iterator[list[Grade]]:
         """Yields each student's grades, as soon as they are there. Everyone has a row for each layer."""
         futures = [self._judge.submit(self._grade_student, student) for student in students]
@@ -104,10 +113,12 @@ class Grader:
                 faults = student.copy_to(root := Path(folder).resolve())
             except UserError as error:
                 return self._rows(student.name, MISSING, str(error))
-            grades = [g for path in find_submissions(root, self._pattern) for g in self._grade(path, root)]
-            return grades or self._rows(
-                student.name, MISSING, " ".join(faults) or why_none(root, self._pattern)
-            )
+            return self._grade_folder(student, root, faults)
+
+    def _grade_folder(self, student: Student, root: Path, faults: Sequence[str]) -> list[Grade]:
+        paths = find_submissions(root, self._pattern)
+        grades = [grade for path in paths for grade in self._grade(path, root)]
+        return grades or self._rows(student.name, MISSING, " ".join(faults) or why_none(root, self._pattern))
 
     def _grade(self, path: Path, root: Path) -> list[Grade]:
         failure = Status.COMPILE_ERROR
@@ -135,9 +146,12 @@ class Grader:
                 )
                 found[key] = earlier or list(judge_batches(self._judge, problem, file, Config(), timed=True))
         for key, findings in found.items():
-            self._known[key] = grade = self._summary(file, problems[key], findings, root)
-            with self._writing, self._journal.open("a") as journal:
-                journal.write("\n" + json.dumps([key, asdict(grade)]))
+            self._keep(key, self._summary(file, problems[key], findings, root))
+
+    def _keep(self, key: str, grade: Grade) -> None:
+        self._known[key] = grade
+        with self._writing, self._journal.open("a") as journal:
+            journal.write("\n" + json.dumps([key, asdict(grade)]))
 
     def _summary(self, file: CourseFile, problem: Problem, findings: Sequence[Finding], root: Path) -> Grade:
         first, last = findings[0].verdict, findings[-1]

@@ -34,8 +34,8 @@ class Watcher:
     def announce(self, text: str) -> None:
         pass
 
-    def advance(self, task: str, done: int, total: int, note: str = "") -> None:
-        pass
+    def advance(self, task: str, done: int, total: int, note: str = "", as_lines: bool = False) -> None:
+        """`total` is 0 where it is not known. `as_lines` asks for no bar."""
 
 
 WATCHER = ContextVar("watcher", default=Watcher())  # noqa: B039  it has no state

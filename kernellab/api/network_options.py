@@ -31,11 +31,6 @@ def network(name: str) -> Network:
     )
 
 
-def refuse_beside_net(net: str, **others: object) -> None:
-    if net and (given := [name for name, value in others.items() if value]):
-        raise UserError(f"{option(given[0])} is for one layer, and cannot go with {option('net')}.")
-
-
 def workloads(net: str, batch: Number, precision: str, dtype: str, layout: str) -> list[Workload]:
     if dtype.lower() not in ("", "float32") or layout.lower() not in ("", "nchw"):
         raise UserError(

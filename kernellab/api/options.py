@@ -88,16 +88,24 @@ def variants(given: "Variants | None", for_problem: Problem, results: Path | Non
     ]
 
 
-def with_params(chosen: Sequence[Variant], given: Params | None) -> Sequence[Variant]:
+def refuse_beside(name: str, value: object, **others: object) -> None:
+    if value and (given := [other for other, each in others.items() if each]):
+        raise UserError(f"{option(given[0])} cannot go with {option(name)}.")
+
+
+def param_texts(given: Params | None) -> Sequence[str]:
     if isinstance(given, Mapping):
-        given = [f"{name}={','.join(map(str, values))}" for name, values in given.items()]
-    if not given:
+        return [f"{name}={','.join(map(str, values))}" for name, values in given.items()]
+    return [given] if given and isinstance(given, str) else given or ()
+
+
+def with_params(chosen: Sequence[Variant], given: Params | None) -> Sequence[Variant]:
+    if not (texts := param_texts(given)):
         return chosen
     if not any(isinstance(variant, CourseFile) for variant in chosen):
         raise UserError(
             f"{option('param')} tunes a course file's #defines. A header lists its values under [params]."
         )
-    texts = [given] if isinstance(given, str) else given
     return [v.with_params(texts) if isinstance(v, CourseFile) else v for v in chosen]
 
 

@@ -1,39 +1,162 @@
-"""The command that runs a whole CUDA program."""
+"""The commands' work on whole programs."""
 
 import shlex
-import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from kernellab.api import WATCHER, File, command
+from kernellab.api import WATCHER, File, Params, command
 from kernellab.result import Result
+
+if TYPE_CHECKING:
+    from experiments.programs.profiling import Profiler
+    from reports.programs import Version
+    from tuner import Plan, Record
+    from tuner.programs.program import Program
+    from tuner.programs.running import Progress
+
+Files = File | Sequence[File]
 
 
 @command
 def emulate(
-    file: File, *, source: File | Sequence[File] = (), include: File | Sequence[File] = (),
-    args: str | Sequence[object] = "", arch: str = "",
+    file: File, *, source: Files = (), include: Files = (), args: str | Sequence[object] = "", arch: str = "",
+    build: str = "", run: str = "", timeout: float | None = None, keep_going: bool = False,
 ) -> Result:  # fmt: skip
     """Run a whole CUDA program on the emulator. Exits with the program's status, or 1 at a fault."""
     from kernellab.api import options
-    from tuner import programs
-    from variants import UserError
+    from tuner.programs import running
     from variants.cards import HOPPER
 
-    try:
-        words = shlex.split(args) if isinstance(args, str) else list(map(str, args))
-    except ValueError as error:
-        raise UserError(f"--args cannot be split into words: {error}.") from None
     # On the command line the program writes to the terminal itself, so that its prompts show at once.
-    streams = (
-        {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} if not WATCHER.get().has_terminal else {}
-    )
-    architecture = options.architecture(arch) or HOPPER
-    outcome = programs.emulate([Path(file), *_paths(source)], _paths(include), words, architecture, **streams)
+    captures, seconds = not WATCHER.get().has_terminal, options.positive_number(timeout, "timeout")
+    how = running.RunOptions(seconds, keep_going, captures, on_progress=_Follower(is_quiet=not captures))
+    program = program_of(file, build, run, args, source, include)
+    outcome = running.emulate(program, options.architecture(arch) or HOPPER, how)
     faults = [{"status": fault.status.value, "message": fault.message} for fault in outcome.faults]
     data = {"exit_status": outcome.status, "faults": faults, "notes": outcome.notes, "output": outcome.output}
     return Result(data, faults, ok=outcome.status == 0)
 
 
-def _paths(given: File | Sequence[File]) -> list[Path]:
-    return [Path(each).expanduser() for each in ([given] if isinstance(given, str | Path) else given or ())]
+def program_of(
+    path: File, build: str = "", run: str = "", args: str | Sequence[object] = "", source: Files = (),
+    include: Files = (),
+) -> "Program":  # fmt: skip
+    from tuner.programs.program import Program
+    from variants.errors import UserError, option
+
+    try:
+        words = shlex.split(args) if isinstance(args, str) else list(map(str, args))
+    except ValueError as error:
+        raise UserError(f"{option('args')} cannot be split into words: {error}.") from None
+    if words and run:
+        raise UserError(f"Write the arguments into {option('run')}, and leave out {option('args')}.")
+    return Program(paths(path)[0], build, run, words, paths(source), paths(include))
+
+
+def paths(given: Files) -> list[Path]:
+    each = [given] if isinstance(given, str | Path) else given or ()
+    return [Path(one).expanduser().resolve() for one in each]
+
+
+@contextmanager
+def profiler(
+    results: File, device: str = "", timeout: Any = None, sample: bool = False
+) -> Iterator["Profiler"]:
+    from experiments.programs.profiling import Profiler
+    from kernellab.api import options
+    from tuner import Store
+
+    with options.judge(device, timeout=timeout) as judge:
+        yield Profiler(judge, Store(results), sample, on_progress=_Follower())
+
+
+def of_profile(record: "Record") -> Result:
+    """It is ok unless the program has a fault."""
+    from reports.programs import parts_table
+
+    rows, details = parts_table(record).data, dict(record.details)
+    kernels = [row for row in rows if row["kind"] == "kernel"]
+    data = {"program": record.workload, "gpu": record.gpu, "kernels": kernels, **details}
+    return Result(data, rows, not details["faults"], record)
+
+
+def sweep(profiler: "Profiler", program: "Program", param: Params, expect: str, plan: "Plan") -> Result:
+    from experiments.programs import tuning
+    from kernellab.api import options
+    from variants.errors import option
+
+    texts = options.param_texts(param) or options.required(
+        "", f"values, as in {option('param', 'TILE=8,16')}"
+    )
+    params = program.definitions.parse(texts)
+    found = tuning.sweep(
+        profiler, program, params, expect, plan, lambda *counts: WATCHER.get().advance("Trials", *counts)
+    )
+    rows: list[dict[str, Any]] = [
+        vars(trial) | {"config": dict(trial.config), "status": trial.status.value} for trial in found.trials
+    ]
+    lines = [{"file": line.file, "line": line.number, "text": line.text} for line in found.lines]
+    best = {**rows[0], "lines": lines} if rows and rows[0]["time_us"] else None
+    origin = {"gpu": found.unchanged.gpu, "predicted": found.unchanged.details["predicted"]}
+    data = {"ok": bool(best), "program": program.name, **origin, "best": best, "results": rows}
+    return Result(data, rows, bool(best), found, trial_rows=[{**row["config"], **row} for row in rows])
+
+
+def latest_profile(program: "Program", results: File) -> "Record":
+    """Returns the last profile of the program as it is now, and makes one if there is none.
+
+    Without a command to run, any will do. A new version then gets that of the last profile.
+    """
+    from dataclasses import replace
+
+    from experiments.programs.profiling import profiles_of, run_command
+    from tuner import Store
+
+    store = Store(results)
+    if known := [r for r in profiles_of(store, program) if run_command(program) in ("", r.details["run"])]:
+        return known[-1]
+    earlier = [r.details["run"] for r in store.read(["program"]) if r.details["is_command"]]
+    if earlier and not run_command(program) and program.is_folder:
+        program = replace(program, run=earlier[-1])
+    WATCHER.get().announce(f"Profiling {program.name}.")
+    with profiler(results) as each:
+        return each.profile(program)
+
+
+def versions(programs: Sequence["Program"], results: File) -> list["Version"]:
+    """Programs with the same name get their folders' names too."""
+    import os
+    from dataclasses import replace
+
+    from reports.programs import Version
+
+    names = [each.name for each in programs]
+    common = os.path.commonpath([each.path.parent for each in programs])
+    found = []
+    for program in {each.path: each for each in programs}.values():
+        name = str(program.path.relative_to(common)) if names.count(program.name) > 1 else program.name
+        files = {str(file.relative_to(program.root)): text for file, text in program.code.items()}
+        found.append(Version(name, replace(latest_profile(program, results), workload=name), files))
+    return found
+
+
+class _Follower:
+    """Shows the progress, and once offers a sample. A quiet one keeps out of the program's output."""
+
+    def __init__(self, is_quiet: bool = False) -> None:
+        self._watcher, self._is_quiet, self._has_offered = WATCHER.get(), is_quiet, False
+
+    def __call__(self, progress: "Progress") -> None:
+        from tuner.programs.running import LONG_S
+        from variants.errors import option
+
+        note = f"blocks of {progress.kernel}, in launch {progress.launches:,}"
+        self._watcher.advance("Emulating", progress.started, progress.clusters, note, as_lines=self._is_quiet)
+        if progress.remaining_s > LONG_S and not self._has_offered:
+            self._has_offered = True
+            self._watcher.announce(
+                f"{progress.kernel} needs about {progress.remaining_s / 60:.0f} more minutes. `profile` with "
+                f"{option('sample', True)} runs only a few of its blocks, and does not check the outputs."
+            )

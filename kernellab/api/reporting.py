@@ -1,10 +1,13 @@
 """Commands that only read results."""
 
-from dataclasses import asdict
+import os
+import shlex
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernellab.api import RESULTS, File, Layer, Variants, command
+from kernellab.api import RESULTS, File, Layer, Variants, command, programs
 from kernellab.result import Result
 
 if TYPE_CHECKING:
@@ -14,13 +17,22 @@ if TYPE_CHECKING:
 @command
 def estimate(
     net: str = "", *, part: str = "", speedup: float | None = None, stage: str = "", batch: int | None = None,
-    results: File = RESULTS,
+    results: File = RESULTS, program: File = "", build: str = "", run: str = "",
 ) -> Result:  # fmt: skip
-    """Say by Amdahl's law what a network would gain if one part were so many times as fast."""
+    """Say by Amdahl's law what a program or a network would gain if one part were faster."""
     from kernellab.api import options
     from reports import estimates
-    from variants.errors import option
+    from reports.programs import gains_table
+    from variants.errors import UserError, option, suggestion
 
+    options.refuse_beside("program", program, net=net, stage=stage, batch=batch)
+    if program:
+        record = programs.latest_profile(programs.program_of(program, build, run), results)
+        table = gains_table(record, speedup=options.positive_number(speedup, "speedup"))
+        if not (rows := [row for row in table.data if part in ("", row["name"])]):
+            raise UserError(f"It has no part {part}. {suggestion(part, [row['name'] for row in table.rows])}")
+        data = {"program": record.workload, "predicted": record.details["predicted"], "parts": rows}
+        return Result(data, rows, outcome=replace(table, rows=rows))
     factor = options.positive_number(options.required(speedup, option("speedup")), "speedup") or 1
     names = options.required(net, option("net")), options.required(part, option("part"))
     answer = estimates.what_if(Path(results), *names, factor, stage, options.whole_number(batch, "batch"))
@@ -31,23 +43,41 @@ def estimate(
 def report(
     out: File = "report", *, layer: Layer = "", net: str = "", variant: Variants = (), baseline: File = "",
     title: str = "", author: str = "", notes: File = "", results: File = RESULTS, all: bool = False,
+    program: programs.Files = (), build: str = "", run: str = "",
 ) -> Result:  # fmt: skip
-    """Write the lab report: on the kernels that you name, or on what you have measured."""
+    """Write the lab report: on the kernels or programs that you name, or on what you have measured."""
     from experiments import predicting
     from kernellab.api import network_options, options
+    from reports import programs as program_report
     from reports import write_report
-    from tuner import Store
+    from reports.report import publish
+    from tuner import Store, installation
 
     def load(given: Variants) -> "list[Variant]":
         if layer:
             return options.variants(given, options.problem(layer, None, ""), Path(results))
         return network_options.variants(given, results)
 
-    name = str(getattr(layer, "name", layer) if callable(layer) else layer)
-    kernels = load(variant), next(iter(load(baseline or ())), None)
-    if not net:
-        predicting.complete(Store(results), [*kernels[0], *filter(None, kernels[1:])], name)
-    files = Path(out), Path(results)
-    written = write_report(*files, name, net, network_options.path(notes), *kernels, title, author, all)
-    advice = {"warnings": list(written.warnings), "commands": list(written.commands)}
+    options.refuse_beside("program", program, layer=layer, net=net, variant=variant, baseline=baseline)
+    store, own_text = Store(results), network_options.path(notes)
+    named = [programs.program_of(path, build, run) for path in programs.paths(program)]
+    if named:
+        outline = partial(program_report.compose, programs.versions(named, results))
+        written = publish(Path(out), outline, own_text, title, author)
+    else:
+        name = str(getattr(layer, "name", layer) if callable(layer) else layer)
+        kernels = load(variant), next(iter(load(baseline or ())), None)
+        if not net:
+            predicting.complete(store, [*kernels[0], *filter(None, kernels[1:])], name)
+        written = write_report(Path(out), Path(results), name, net, own_text, *kernels, title, author, all)
+    profiled = (
+        [] if named else dict.fromkeys(r.path for r in store.read(["program"]) if Path(r.path).exists())
+    )
+    commands = [
+        shlex.join([installation.program(), "report", *(f"--program={os.path.relpath(p)}" for p in profiled)])
+    ]
+    advice = {
+        "warnings": list(written.warnings),
+        "commands": [*written.commands, *commands[: bool(profiled)]],
+    }
     return Result({"recorded": written.is_recorded, "files": list(map(str, written.files)), **advice})

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernellab.api import RESULTS, WATCHER, File, Layer, Params, Variants, command
+from kernellab.api import RESULTS, WATCHER, File, Layer, Params, Variants, command, programs
 from kernellab.result import Result
 
 
@@ -14,8 +14,9 @@ def sweep(
     seconds: float | None = None, seed: int = 0, sampler: str = "model", storage: str = "",
     cold: bool = False, device: str = "", gpus: str | Sequence[int] = "0", timeout: float | None = None,
     results: File = RESULTS, t4: File = "", only: bool = False, param: Params = (),
+    program: File = "", build: str = "", run: str = "", expect: str = "",
 ) -> Result:  # fmt: skip
-    """Tune a layer, or each kernel of a network. Without a GPU, use recorded or predicted times."""
+    """Tune a layer, a network's kernels or a program. Without a GPU, use recorded or predicted times."""
     from experiments import tuning
     from experiments.course.checking import by_class
     from experiments.winners import applicable_variants
@@ -25,9 +26,15 @@ def sweep(
     from tuner.devices.cuda.card import obstacle
     from tuner.sweep.schedule import Progress
     from variants import Problem, Variant
+    from variants.errors import option
 
     plan, store = options.plan(trials, seconds, seed, sampler, storage, cold), Store(results)
-    network_options.refuse_beside_net(net, layer=layer, variant=variant, t4=t4, param=param)
+    options.refuse_beside("program", program, layer=layer, variant=variant, net=net, t4=t4, storage=storage)
+    if program or build or run or expect:
+        subject = programs.program_of(options.required(program, option("program")), build, run)
+        with programs.profiler(results, device, timeout) as profiler:
+            return programs.sweep(profiler, subject, param, expect, plan)
+    options.refuse_beside("net", net, layer=layer, variant=variant, t4=t4, param=param)
     forms = batch, precision, dtype, layout
     problems = network_options.problems(net, *forms) or [options.problem(layer, *forms)]
     given = options.with_params(options.variants(variant, problems[0], store.folder), param)
@@ -146,17 +153,27 @@ def replay(
 def profile(
     layer: Layer = "", *, net: str = "", batch: int | None = None, precision: str = "", dtype: str = "",
     layout: str = "", memory: str = "", counters: bool = False, device: str = "", results: File = RESULTS,
-    variant: Variants = (),
+    variant: Variants = (), program: File = "", build: str = "", run: str = "", args: str = "",
+    source: programs.Files = (), include: programs.Files = (), sample: bool = False,
+    timeout: float | None = None,
 ) -> Result:  # fmt: skip
-    """Record where the time goes: in a layer's trip from host to host, or in each stage of a network."""
+    """Record where the time goes: in a program, a layer's trip from host to host, or a network's stages."""
     from experiments import transfers
     from experiments.counters import profile_counters
     from experiments.course.checking import in_own_class
     from experiments.networks.profile import measured_or_recorded_profiles
     from kernellab.api import layer_data, network_data, network_options, options
     from tuner import Store
+    from variants.errors import option
 
-    network_options.refuse_beside_net(net, layer=layer, memory=memory, counters=counters)
+    options.refuse_beside("program", program, layer=layer, variant=variant, net=net, counters=counters)
+    if program or build or run or args or source or include or sample:
+        path = options.required(program, option("program"))
+        with programs.profiler(results, device, timeout, sample) as profiler:
+            return programs.of_profile(
+                profiler.profile(programs.program_of(path, build, run, args, source, include))
+            )
+    options.refuse_beside("net", net, layer=layer, memory=memory, counters=counters)
     if net:
         workloads = network_options.workloads(net, batch, precision, dtype, layout)
         with network_options.backend(results, device, variant=variant) as backend:

@@ -8,7 +8,7 @@ from textwrap import indent
 from typing import Any
 
 from experiments import peers, tuning
-from kernellab.cli import prediction_output
+from kernellab.cli import prediction_output, program_output
 from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim
 from kernellab.result import Result
 from reports import tables
@@ -91,6 +91,9 @@ def _skipped(skipped: Mapping[str, str], verbose: bool) -> Iterator[Shown]:
 
 
 def sweeps(result: Result, verbose: bool) -> Iterator[Shown]:
+    if "program" in result.data:
+        yield from program_output.sweep(result.outcome, verbose)
+        return
     for sweep in result.outcome:
         yield from _sweep(sweep, verbose)
     if result.ok and result.outcome:

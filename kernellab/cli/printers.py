@@ -8,6 +8,7 @@ from kernellab.cli import (
     network_output,
     prediction_output,
     profile_output,
+    program_output,
     report_output,
 )
 from kernellab.cli.screen import Printer, show
@@ -24,7 +25,7 @@ BRIEF: dict[str, Printer] = {
 WIDE: dict[str, Printer] = {
     "calibrate": prediction_output.calibration,
     "reproduce": profile_output.comparisons,
-    "emulate": profile_output.emulation,
+    "emulate": program_output.emulation,
     "infer": network_output.inference,
     "train": network_output.training,
     "estimate": report_output.what_if,

@@ -1,10 +1,10 @@
-"""What `profile`, `reproduce` and `emulate` print."""
+"""What `profile` and `reproduce` print."""
 
 from collections.abc import Iterator
 
 from experiments.reproduce import AGREEMENT
-from kernellab.cli import network_output
-from kernellab.cli.screen import Shown, Styled, Verbatim, bold
+from kernellab.cli import network_output, program_output
+from kernellab.cli.screen import Shown, bold
 from kernellab.result import Result
 from reports.table import Column, Table
 
@@ -23,6 +23,9 @@ COMPARISON = (
 
 
 def profile(result: Result, verbose: bool) -> Iterator[Shown]:
+    if "program" in result.data:
+        yield from program_output.profile(result.outcome, verbose)
+        return
     if "profiles" in result.data:
         yield from network_output.stages(result.outcome, result["recorded"])
         return
@@ -39,9 +42,3 @@ def comparisons(result: Result, _: bool) -> Iterator[Shown]:
     cards = " and the ".join(sorted({row["recorded_gpu"] for row in rows}))
     yield Table("", f"Recorded on the {cards}, and measured here", COMPARISON, rows)
     yield bold(f"\n{sum(row['agrees'] for row in rows)} of {len(rows)} rows agree within {AGREEMENT:.0%}.")
-
-
-def emulation(result: Result, _: bool) -> Iterator[Shown]:
-    yield Verbatim(result["output"])
-    yield from (Styled(f"\n{fault['message']}", "red", is_diagnostic=True) for fault in result["faults"])
-    yield from (Styled(f"\n{note}", is_diagnostic=True) for note in result["notes"])

@@ -21,6 +21,9 @@ def report(result: Result, _: bool) -> Iterator[Shown]:
 
 
 def what_if(result: Result, _: bool) -> Iterator[Shown]:
+    if "program" in result.data:
+        yield result.outcome
+        return
     answer: WhatIf = result.outcome
     place = f"recorded on the {answer.gpu}" if answer.recorded else f"on the {answer.gpu}"
     yield (

@@ -95,9 +95,9 @@ class _Bars(Watcher):
     def announce(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 
-    def advance(self, task: str, done: int, total: int, note: str = "") -> None:
+    def advance(self, task: str, done: int, total: int, note: str = "", as_lines: bool = False) -> None:
         note = f"{done:,} of {total:,} {note}" if total else f"{done:,} {note}"
-        if self._console.is_terminal:
+        if self._console.is_terminal and not as_lines:
             self.bars.start()
             if task not in self._ids:
                 self._ids[task] = self.bars.add_task(task, total=None, note=note)

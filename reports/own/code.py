@@ -1,8 +1,8 @@
 """A kernel's code, as a difference from its baseline's."""
 
 import difflib
-from collections.abc import Iterator
-from itertools import accumulate, groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby, pairwise
 
 from reports.document import Block, Code, Listing, Paragraph
 from reports.table import slug
@@ -26,27 +26,39 @@ def diff(kernel: Variant, baseline: Variant | None) -> list[str]:
 
 
 def blocks(kernel: Variant, baseline: Variant | None, number: int) -> Iterator[Block]:
-    lines = ["@@" if line.startswith("@@") else line for line in diff(kernel, baseline)[3:]]
-    if not baseline:
-        yield Paragraph("It has no baseline, so this is all of it:")
-        lines = _code(kernel)
-    elif lines:
-        added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
-        yield Paragraph(
-            "From ", Code(baseline.name), f", it adds {counted(added, 'line')} and removes {removed}:"
-        )
+    if baseline:
+        yield from diff_blocks(diff(kernel, baseline)[2:], baseline.name, diff_name(kernel, number))
     else:
-        yield Paragraph("Its code is that of ", Code(baseline.name), ".")
-    if len(shown := _fitting(lines)) < len(lines) and baseline:
-        lines = list(_without_long_removals(lines))
-        shown = _fitting(lines)
-    if shown:
-        yield Listing(shown, is_diff=bool(baseline))
+        yield Paragraph("It has no baseline, so this is all of it:")
+        yield from _as_much_as_fits(_code(kernel), False, diff_name(kernel, number))
+
+
+def diff_blocks(unified: Sequence[str], baseline: str, file: str) -> Iterator[Block]:
+    """Shows a unified diff, which is also written to diffs/`file`."""
+    lines = ["@@" if line.startswith("@@") else line for line in unified if not line.startswith("--- ")]
+    lines = [f"@@ {line[4:]}" if line.startswith("+++ ") else line for line in lines]
+    lines = [line for before, line in pairwise(["@@", *lines]) if line != "@@" or not before.startswith("@@")]
+    if not lines:
+        yield Paragraph("Its code is that of ", Code(baseline), ".")
+        return
+    added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+    yield Paragraph("From ", Code(baseline), f", it adds {counted(added, 'line')} and removes {removed}:")
+    yield from _as_much_as_fits(
+        lines if _fitting(lines) == lines else [*_without_long_removals(lines)], True, file
+    )
+
+
+def tidied(lines: Iterable[str]) -> list[str]:
+    """Blank lines and an editor's spacing make no change."""
+    return [line.rstrip().expandtabs(4) for line in lines if line.strip()]
+
+
+def _as_much_as_fits(lines: list[str], is_diff: bool, file: str) -> Iterator[Block]:
+    if shown := _fitting(lines):
+        yield Listing(shown, is_diff)
     if rest := len(lines) - len(shown):
         yield Paragraph(
-            f"The whole diff, with {counted(rest, 'more line')}, is in ",
-            Code(f"diffs/{diff_name(kernel, number)}"),
-            ".",
+            f"The whole diff, with {counted(rest, 'more line')}, is in ", Code(f"diffs/{file}"), "."
         )
 
 
@@ -63,7 +75,7 @@ def _without_long_removals(lines: list[str]) -> Iterator[str]:
 
 
 def _code(kernel: Variant) -> list[str]:
-    """With the files that it includes from beside it. Blank lines and an editor's spacing make no change."""
+    """Returns its lines, and those of the files that it includes from beside it."""
     text = kernel.body.read(kernel.path)
     lines = without_header(text).splitlines()
     names = [] if kernel.is_built_in else [found[1] for found in map(INCLUDE.match, lines) if found]
@@ -71,4 +83,4 @@ def _code(kernel: Variant) -> list[str]:
     for path in dict.fromkeys(file for header in headers for file in (header, header.with_suffix(".cu"))):
         if is_file(path) and path != kernel.path:
             lines += [f"// ---- {path.name}", *kernel.body.read(path).splitlines()]
-    return [line.rstrip().expandtabs(4) for line in lines if line.strip()]
+    return tidied(lines)

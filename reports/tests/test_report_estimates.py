@@ -5,8 +5,8 @@ import math
 import pytest
 from pytest import approx
 
-from kernellab import estimate
 from experiments.predicting import complete
+from kernellab import estimate
 from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of
 from reports.estimates.rungs import rungs_of

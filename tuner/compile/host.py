@@ -29,13 +29,25 @@ def version() -> str:
     return subprocess.check_output([program, "--version"], text=True).partition("\n")[0]
 
 
-def compile_library(text: str, options: Sequence[str], link_with: Sequence[Path] = ()) -> Path:
-    """A shared library."""
+def compile_library(
+    text: str, options: Sequence[str], link_with: Sequence[Path] = (), search: Path | None = None
+) -> Path:
+    """Returns a shared library, which looks in `search` for those that it needs."""
     target = cached_path(".so", text, options, link_with, version())
     if not is_intact(target):
         with building(target) as draft:
             _compile(text, options, draft.with_suffix(".o"))
-            _run(["-shared", "-Wl,--no-undefined", "-o", draft, draft.with_suffix(".o"), *link_with])
+            _run(
+                [
+                    "-shared",
+                    "-Wl,--no-undefined",
+                    "-o",
+                    draft,
+                    draft.with_suffix(".o"),
+                    *link_with,
+                    *([f"-Wl,-rpath,{search}"] if search else []),
+                ]
+            )
     return target
 
 

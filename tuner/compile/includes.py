@@ -13,7 +13,7 @@ C_LIBRARY = "c_library.h"
 C_NAMES = "assert ctype errno float inttypes limits math stdbool stddef stdint stdio stdlib string time"
 HOST_ONLY = (
     "chrono fstream iomanip iostream map memory random sstream stdexcept string vector "
-    "sys/time.h sys/types.h unistd.h"
+    "sys/time.h sys/types.h unistd.h cublas_v2.h cublas.h cublasLt.h cudnn.h curand.h"
 )
 IN_LIBCUDACXX = "array bit complex functional initializer_list limits numeric tuple type_traits utility"
 ALGORITHM = """

@@ -15,6 +15,9 @@ from variants.cards import Architecture
 # The stand-in runtime reads the PTX out of the binary, and faults are reported by line.
 OPTIONS = ["--std=c++17", "--extended-lambda", "--expt-relaxed-constexpr", "--generate-line-info"]
 OPTIONS += ["-Xfatbin=-compress=false", f"-Xcompiler=-fPIC,-gdwarf-4,-g1,-idirafter,{includes.FOLDER}"]
+REMOVED_CALLS = includes.FOLDER / "removed_calls.h"
+OPTIONS += [f"--pre-include={REMOVED_CALLS}"]
+NO_RUNTIME = ["--cudart=none", "--cudadevrt=none"]
 # All else is local, so that two libraries in one process may use the same names.
 EXPORTS = "{ global: kernellab_*; local: *; };"
 
@@ -40,7 +43,11 @@ def headers() -> Path:
 
 @cache
 def version(emulated: bool) -> str:
-    return subprocess.check_output([program(emulated), "--version"], text=True) + host.version()
+    return (
+        subprocess.check_output([program(emulated), "--version"], text=True)
+        + host.version()
+        + REMOVED_CALLS.read_text()
+    )
 
 
 def compile_objects(
@@ -52,16 +59,11 @@ def compile_objects(
     prefix: Sequence[str] = (),
 ) -> dict[Path, str]:
     """Each object file, with what the compiler printed. `prefix` is a command that runs the compiler."""
-    number = "90a" if arch.number == 90 else arch.number
-    command = [
-        *prefix,
-        *_command(emulated),
-        f"-gencode=arch=compute_{number},code=[sm_{number},compute_{number}]",
-    ]
+    start = [*prefix, *command(emulated), target(arch)]
     objects = [folder / f"{index}.o" for index in range(len(sources))]
 
-    def compile_one(source: Path, target: Path) -> str:
-        return host.run_compiler([*command, *OPTIONS, *options, "-c", str(source), "-o", str(target)])
+    def compile_one(source: Path, output: Path) -> str:
+        return host.run_compiler([*start, *OPTIONS, *options, "-c", str(source), "-o", str(output)])
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return dict(zip(objects, pool.map(compile_one, sources, objects), strict=True))
@@ -69,7 +71,7 @@ def compile_objects(
 
 def link(
     objects: Sequence[Path],
-    target: Path,
+    output: Path,
     emulated: bool,
     options: Sequence[str] = (),
     prefix: Sequence[str] = (),
@@ -77,13 +79,18 @@ def link(
     """For the emulator, CUDA's runtime is left out: `options` name its stand-in."""
     (exports := objects[0].with_name("exports")).write_text(EXPORTS)
     libraries = Path(program(emulated)).parents[1] / "lib"
-    runtime = ["--cudart=none", "--cudadevrt=none"] if emulated else [f"-L{libraries}"]
+    runtime = NO_RUNTIME if emulated else [f"-L{libraries}"]
     linker = ["--no-device-link", "-Xlinker=--no-undefined", f"-Xlinker=--version-script={exports}"]
     host.run_compiler(
-        [*prefix, *_command(emulated), *runtime, *linker, *map(str, objects), *options, "-o", str(target)]
+        [*prefix, *command(emulated), *runtime, *linker, *map(str, objects), *options, "-o", str(output)]
     )
 
 
-def _command(emulated: bool) -> list[str]:
+def target(arch: Architecture) -> str:
+    number = "90a" if arch.number == 90 else arch.number
+    return f"-gencode=arch=compute_{number},code=[sm_{number},compute_{number}]"
+
+
+def command(emulated: bool) -> list[str]:
     host.version()  # says so, if there is no C++ compiler
     return [program(emulated), f"--compiler-bindir={host.compiler()}", "--allow-unsupported-compiler"]

@@ -8,7 +8,7 @@ from tuner.compile import for_emulator, host, nvcc
 from variants.cards import Architecture
 
 FOLDER = Path(__file__).parents[1] / "devices" / "libcudart"
-PARTS = "faults allocations order host_accesses streams memory modules copies device launches"
+PARTS = "faults trace allocations order host_accesses streams memory modules copies device launches"
 PRELUDE, HEADER = FOLDER / "prelude.h", FOLDER / "include" / "cuda_runtime.h"
 # malloc, new and their opposites, as the linker spells them
 WRAPPED = "malloc calloc realloc free _Znwm _Znam _ZdlPv _ZdlPvm _ZdaPv _ZdaPvm"
@@ -18,6 +18,7 @@ START = (
 
 MISSING = re.compile(
     r"(?:undefined reference to|extern function) [`']([^']+)'|fatal error: (\S+): No such file"
+    r'|identifier "(cublas\w+|CUBLAS_\w+)" is undefined'
 )
 LEFT_OUT = {  # by the name of a missing function or header
     r"cuda\w*(Texture|Surface|Array|ChannelDesc)|__cudaRegister(Texture|Surface)": "textures and surfaces",
@@ -48,13 +49,14 @@ def library(arch: Architecture) -> Path:
     return host.compile_library(text, options, [for_emulator.runtime()])
 
 
-def compile_options() -> list[str]:
+def compile_options(optimized: bool = False) -> list[str]:
     """Only an optimizing compiler knows the size of an array behind a pointer. Tail calls lose lines."""
     version = zlib.crc32(HEADER.read_bytes())  # for the keys of cached builds
     return [
         f"-I{HEADER.parent}",
         f"-DKERNELLAB_HEADER={version}",
-        "-Xcompiler=-O1,-fno-optimize-sibling-calls",
+        "-Xcompiler=-fno-optimize-sibling-calls",
+        *([] if optimized else ["-Xcompiler=-O1"]),
     ]
 
 
@@ -64,9 +66,11 @@ def link_options(arch: Architecture) -> list[str]:
 
 def refusal(log: str) -> str | None:
     """Why the emulator cannot run a program, if that is why it did not build."""
+    if re.search(r'texture is not a template|identifier "(texture|cudaBindTexture\w*)" is undefined', log):
+        return "It uses texture references, which CUDA 12 removed. The emulator leaves out all textures."
     if re.search(DEVICE_LAUNCH, log):
         return "The emulator leaves out dynamic parallelism: a kernel here launches another. Use a GPU."
-    names = sorted({function or header for function, header in MISSING.findall(log)})
+    names = sorted({"".join(groups).replace("CUBLAS", "cublas") for groups in MISSING.findall(log)})
     for pattern, feature in LEFT_OUT.items():
         if used := [name for name in names if re.match(pattern, name)]:
             return f"The emulator leaves out {feature}, and this code uses {', '.join(used[:3])}. Use a GPU."

@@ -125,18 +125,31 @@ def _doubted(rejected: Rejected, earlier: Sequence[Counts], arrays: Collection[s
 
 
 def _averaged(binary: Binary, found: Any, kernel: str, registers: int, spill_bytes: int) -> Counts:
+    offsets = [0 if Path(file).name == FILE_NAME else None for file in found["files"]]
+    return averaged(found, kernel, registers, spill_bytes, offsets, bool(binary.source.host))
+
+
+def averaged(
+    found: Any,
+    kernel: str,
+    registers: int,
+    spill_bytes: int,
+    line_offsets: Sequence[int | None],
+    by_host: bool,
+) -> Counts:
+    """`line_offsets` has, for each file of the PTX, what to add to its line numbers; None for a library's."""
     samples, blocks = found["samples"], found["blocks"]
     counted = len(samples) * found["together"]
-    own_files = re.findall(rf'\.file\s+(\d+) "(?:.*/)?{re.escape(FILE_NAME)}"', binary.cubin.ptx)
     rows: dict[tuple[int, str], Any] = defaultdict(float)
     requests: dict[tuple[int, str], tuple[int, list[int]]] = {}
     moved: dict[str, Any] = defaultdict(float)
     for sample in samples:
         for file, line, kind, *numbers, lane_bytes, offsets in sample["rows"]:
-            rows[place := (line if str(file) in own_files else 0, kind)] += np.array(numbers) / counted
+            offset = line_offsets[file] if file < len(line_offsets) else None
+            rows[place := (0 if offset is None else line + offset, kind)] += np.array(numbers) / counted
             requests.setdefault(place, (lane_bytes, offsets))
         for name, address, size, *sectors in sample["arrays"]:
-            key = f"{name} {address}" if binary.source.host else name  # host code's arrays may share a name
+            key = f"{name} {address}" if by_host else name  # host code's arrays may share a name
             moved[key] = np.minimum(size, moved[key] + np.array(sectors) * SECTOR_BYTES * blocks / counted)
 
     def mean(key: str) -> float:

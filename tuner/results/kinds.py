@@ -140,6 +140,39 @@ class Model(TypedDict, total=False):
     kernels: list[Kernel]
 
 
+class ProgramPart(TypedDict):
+    """A program's kernel, its copies in one direction, its allocations, or the host's own work."""
+
+    name: str
+    kind: str  # kernel, copy, allocation or host
+    calls: int
+    time_us: float
+    floor_us: float
+    bytes: NotRequired[int]
+    occupancy: NotRequired[float]
+    limit: NotRequired[str]
+    prediction: NotRequired[Prediction]  # of one launch
+
+
+class Timeline(TypedDict):
+    length_us: Positive
+    busy: dict[str, list[float]]  # for each kind of part, the share of each equal stretch of time
+
+
+class ProgramProfile(TypedDict):
+    predicted: bool
+    sampled: bool
+    run: str  # a command, or else the executable's arguments
+    is_command: bool
+    parts: list[ProgramPart]
+    timeline: Timeline | None
+    advice: list[str]
+    faults: list[str]
+    notes: list[str]
+    exit_status: int
+    output: str
+
+
 DETAILS: dict[str, type] = {
     "trial": Trial,
     "final": Trial,
@@ -153,6 +186,7 @@ DETAILS: dict[str, type] = {
     "inference": Inference,
     "training": Training,
     "model": Model,
+    "program": ProgramProfile,
 }
 _KERNEL = ("layer", "batch", "precision", "variant", "arch")
 REQUIRED_FIELDS = {
@@ -162,5 +196,6 @@ REQUIRED_FIELDS = {
     "prediction": (*_KERNEL, "details"),
     "ceilings": ("details",),
     "model": ("details",),
+    "program": ("workload", "details"),
     "calibration": ("details",),
 }

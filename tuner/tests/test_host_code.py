@@ -8,7 +8,8 @@ import pytest
 
 from tuner import Status
 from tuner.compile import nvcc
-from tuner.programs import build_program, emulate, run_program
+from tuner.programs.program import Program
+from tuner.programs.running import emulate
 from variants.cards import HOPPER
 
 STREAMS, REFUSALS = (Path(__file__).with_name(name) for name in ("streams.cu", "refusals.cu"))
@@ -16,15 +17,15 @@ SCENARIOS = re.findall(r'scenario == "(.+)"', STREAMS.read_text())
 
 
 @pytest.fixture(scope="module")
-def streams(tmp_path_factory):
-    return build_program([STREAMS], [], HOPPER, tmp_path_factory.mktemp("streams"))
+def streams():
+    return STREAMS
 
 
 @pytest.mark.parametrize("scenario", [name for name in SCENARIOS if name != "pageable"])
 def test_a_missing_wait_is_a_race_with_both_lines(streams, scenario):
     lines = enumerate(STREAMS.read_text().splitlines(), start=1)
     marked = {number for number, line in lines if line.endswith(f"// {scenario}")}
-    (fault,) = run_program(streams, [scenario]).faults
+    (fault,) = emulate(Program(streams, args=[scenario])).faults
     assert fault.status is Status.WRONG
     first_line = fault.message.partition("\n")[0]
     assert "That is a race" in first_line
@@ -33,12 +34,12 @@ def test_a_missing_wait_is_a_race_with_both_lines(streams, scenario):
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_with_the_wait_it_passes(streams, scenario):
-    outcome = run_program(streams, [scenario, "mended"])
+    outcome = emulate(Program(streams, args=[scenario, "mended"]))
     assert (outcome.status, outcome.faults, outcome.notes) == (0, [], [])
 
 
 def test_the_stand_in_refuses_what_a_card_refused():
-    outcome = emulate([REFUSALS], stdout=subprocess.PIPE)
+    outcome = emulate(Program(REFUSALS))
     assert outcome.output == REFUSALS.with_suffix(".txt").read_text()
     (number,) = [n for n, line in enumerate(REFUSALS.read_text().splitlines(), 1) if "cudaMemcpy2D" in line]
     assert any(
@@ -87,12 +88,12 @@ def choices(tmp_path_factory):
         + "".join(f'if (c == "{name}") {{ {body}; }}\n' for name, body in bodies.items())
         + "}\n"
     )
-    return build_program([source], [], HOPPER, source.parent)
+    return source
 
 
 @pytest.mark.parametrize("name", COPIES)
 def test_every_copy_knows_its_host_array(choices, name):
-    (fault,) = run_program(choices, [name]).faults
+    (fault,) = emulate(Program(choices, args=[name])).faults
     assert re.search(
         rf"choices.cu:{8 + list(COPIES).index(name)}: .* has \d+ bytes, so \d+ go past", fault.message
     )
@@ -100,7 +101,7 @@ def test_every_copy_knows_its_host_array(choices, name):
 
 @pytest.mark.parametrize("name", UNSET)
 def test_what_is_not_known_to_be_right_fails(choices, name):
-    outcome = run_program(choices, [name])
+    outcome = emulate(Program(choices, args=[name]))
     assert outcome.status == UNSET[name][1]
     for fault in outcome.faults:
         assert ("may have a race" if fault.status is Status.NOT_CHECKED else "never set") in fault.message

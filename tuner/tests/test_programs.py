@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tuner.programs import LeftOut, build_program, emulate, run_program
+from tuner.programs.building import LeftOut
+from tuner.programs.program import Program
+from tuner.programs.running import emulate
 from variants import UserError
-from variants.cards import HOPPER
 
 SOURCE = Path(__file__).with_name("mistakes.cu")
 MISTAKES = {
@@ -36,24 +37,24 @@ MISTAKES = {
 
 
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    return build_program([SOURCE], [], HOPPER, tmp_path_factory.mktemp("program"))
+def program():
+    return SOURCE
 
 
-def test_a_right_program_runs(program, capfd):
-    outcome = run_program(program, ["none"])
+def test_a_right_program_runs(program):
+    outcome = emulate(Program(program, args=["none"]))
     assert (outcome.status, outcome.faults, outcome.notes) == (0, [], [])
-    assert capfd.readouterr().out == "3 1 1 sm_90\n"
+    assert outcome.output == "3 1 1 sm_90\n"
 
 
 def test_a_program_that_handles_its_error_keeps_its_status(program):
-    outcome = run_program(program, ["noticed"])
+    outcome = emulate(Program(program, args=["noticed"]))
     assert (outcome.status, outcome.faults) == (7, [])
     assert "its grid is 0 along x" in outcome.notes[0]
 
 
 def test_a_signal_is_named(program):
-    outcome = run_program(program, ["abort"])
+    outcome = emulate(Program(program, args=["abort"]))
     assert (outcome.status, outcome.notes) == (134, ["The program was ended by a signal: Aborted."])
 
 
@@ -61,7 +62,7 @@ def test_a_signal_is_named(program):
 def test_a_mistake_is_found_at_its_line(program, mistake):
     lines = enumerate(SOURCE.read_text().splitlines(), start=1)
     (number,) = [number for number, line in lines if mistake in line.partition(" // ")[2].split()]
-    outcome = run_program(program, [mistake])
+    outcome = emulate(Program(program, args=[mistake]))
     (fault,) = outcome.faults
     assert outcome.status == 1
     assert re.search(rf"mistakes.cu:{number}\b", fault.message)
@@ -85,4 +86,4 @@ def test_refusals(code, kind, says, tmp_path):
     source = tmp_path / ("my program.cu" if "__global__" in code else "quicker.cpp")
     source.write_text(f"#include <cuda_runtime_api.h>\n{code}")
     with pytest.raises(kind, match=says):
-        emulate([source])
+        emulate(Program(source))

@@ -8,12 +8,17 @@ enum Manner { SYNCHRONOUS, ASYNCHRONOUS };
 thread_local std::map<const void*, size_t> array_bytes;
 auto& unset_read = *new string;  // once a kernel has stored what it made of unset memory: where that was read
 
+struct Skipped {};  // a copy that has been reported, in a run that goes on
+
 // Where the bytes are stored, once they are known to be all there, and on the right side.
 char* checked(const char* call, const char* role, const void* pointer, size_t bytes, Side side) {
   const Allocation* memory = allocation_at(pointer);
   const bool on_device = memory ? memory->kind == DEVICE : emu_storage(uint64_t(pointer), 1) != nullptr;
   const bool shared_with_device = memory && memory->is_shared_with_device();
-  const auto refuse = [&](const auto&... why) { stop(text(here(), ": The ", role, " of ", call, why..., ".")); };
+  const auto refuse = [&](const auto&... why) {
+    stop_unless_asked(text(here(), ": The ", role, " of ", call, why..., "."), "crash", here());
+    throw Skipped{};
+  };
   const string name = memory && memory->kind != HEAP ? text(", ", memory->name, ",") : "";
   const char* advice = strstr(call, "Memset") ? "" : ". Check the direction, and the order of the arguments";
 
@@ -51,7 +56,7 @@ void require_defined(const Work& work, const void* from, const char* row, size_t
 }
 
 cudaError_t copy(const char* call, void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
-                 size_t rows, cudaMemcpyKind kind, cudaStream_t handle, Manner manner) {
+                 size_t rows, cudaMemcpyKind kind, cudaStream_t handle, Manner manner) try {
   ENTER;
   CUstream_st& stream = stream_of(handle);
   if (unsigned(kind) > cudaMemcpyDefault) return fail(cudaErrorInvalidMemcpyDirection);
@@ -65,6 +70,8 @@ cudaError_t copy(const char* call, void* to, size_t to_pitch, const void* from, 
   const bool to_device = to_type == cudaMemoryTypeDevice, from_device = from_type == cudaMemoryTypeDevice;
   const bool to_pageable = to_type == cudaMemoryTypeUnregistered, from_pageable = from_type == cudaMemoryTypeUnregistered;
 
+  trace("copy", to_device == from_device ? "copy on the card" : to_device ? "upload" : "download", width * rows,
+        to_pageable || from_pageable ? "pageable" : "pinned");
   const bool is_staged = manner == SYNCHRONOUS && from_pageable && to_device;
   if (is_staged) cudaStreamSynchronize(handle);
   const Queued work = enqueue(stream, call, here());
@@ -80,14 +87,30 @@ cudaError_t copy(const char* call, void* to, size_t to_pitch, const void* from, 
   const bool waits = to_pageable || within_host || (manner == SYNCHRONOUS && !is_staged && !(to_device && from_device));
   wait_for(waits ? stream.clock : host_clock);
   return cudaSuccess;
+} catch (const Skipped&) {
+  return cudaSuccess;
 }
 
-cudaError_t fill(const char* call, void* to, size_t pitch, int value, size_t width, size_t rows, cudaStream_t handle, Manner manner) {
+// Arrays of textures are left out, so both sides are pitched pointers.
+cudaError_t copy_volume(const char* call, const cudaMemcpy3DParms& given, cudaStream_t stream, Manner manner) {
+  const auto slice = [&](const cudaPitchedPtr& side, cudaPos at, size_t z) {
+    return (char*)side.ptr + ((at.z + z) * side.ysize + at.y) * side.pitch + at.x;
+  };
+  if (given.srcArray || given.dstArray) return fail(cudaErrorInvalidValue);
+  for (size_t z = 0; z < given.extent.depth; ++z)
+    if (const cudaError_t error = copy(call, slice(given.dstPtr, given.dstPos, z), given.dstPtr.pitch, slice(given.srcPtr, given.srcPos, z),
+                                       given.srcPtr.pitch, given.extent.width, given.extent.height, given.kind, stream, manner))
+      return error;
+  return cudaSuccess;
+}
+
+cudaError_t fill(const char* call, void* to, size_t pitch, int value, size_t width, size_t rows, cudaStream_t handle, Manner manner) try {
   ENTER;
   CUstream_st& stream = stream_of(handle);
   if (width > pitch) return fail(cudaErrorInvalidValue);
   if (!width || !rows) return cudaSuccess;
   char* target = checked(call, "destination", to, span(pitch, width, rows), ON_DEVICE);
+  trace("copy", "memset", width * rows, "pinned");
   const Queued work = enqueue(stream, call, here());
   open_pages();
   for (size_t row = 0; row < rows; ++row, target += pitch) {
@@ -95,6 +118,15 @@ cudaError_t fill(const char* call, void* to, size_t pitch, int value, size_t wid
     memset(target, value, width);
   }
   wait_for(manner == SYNCHRONOUS && type_of(to) == cudaMemoryTypeHost ? stream.clock : host_clock);
+  return cudaSuccess;
+} catch (const Skipped&) {
+  return cudaSuccess;
+}
+
+cudaError_t fill_volume(const char* call, cudaPitchedPtr to, int value, cudaExtent extent, cudaStream_t stream, Manner manner) {
+  for (size_t z = 0; z < extent.depth; ++z)
+    if (const cudaError_t error = fill(call, (char*)to.ptr + z * to.ysize * to.pitch, to.pitch, value, extent.width, extent.height, stream, manner))
+      return error;
   return cudaSuccess;
 }
 
@@ -147,6 +179,13 @@ API cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_p
   return copy(__func__, to, to_pitch, from, from_pitch, width, rows, kind, stream, ASYNCHRONOUS);
 }
 
+API cudaMemcpy3D(const cudaMemcpy3DParms* given) { return copy_volume(__func__, *given, nullptr, SYNCHRONOUS); }
+API cudaMemcpy3DAsync(const cudaMemcpy3DParms* given, cudaStream_t stream) { return copy_volume(__func__, *given, stream, ASYNCHRONOUS); }
+
+API cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) { return fill_volume(__func__, to, value, extent, nullptr, SYNCHRONOUS); }
+API cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent, cudaStream_t stream) {
+  return fill_volume(__func__, to, value, extent, stream, ASYNCHRONOUS);
+}
 API cudaMemset(void* to, int value, size_t bytes) { return fill(__func__, to, bytes, value, bytes, 1, nullptr, SYNCHRONOUS); }
 API cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   return fill(__func__, to, bytes, value, bytes, 1, stream, ASYNCHRONOUS);

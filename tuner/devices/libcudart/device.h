@@ -99,7 +99,14 @@ API cudaDeviceReset() {
   return cudaSuccess;
 }
 
+API cudaDeviceGetLimit(size_t* value, cudaLimit limit) { return answer(value, size_t(limit == cudaLimitStackSize ? 1024 : 8 << 20)); }
+API cudaDeviceGetCacheConfig(cudaFuncCache* preference) { return answer(preference, cudaFuncCachePreferNone); }
+API cudaGetDeviceFlags(unsigned* flags) { return answer(flags, 0u); }
+API cudaChooseDevice(int* device, const cudaDeviceProp*) { return answer(device, 0); }
+
 // These tune a card, and change no result.
+API cudaDeviceSetSharedMemConfig(cudaSharedMemConfig) { return use_device(0); }
+API cudaFuncSetSharedMemConfig(const void*, cudaSharedMemConfig) { return use_device(0); }
 API cudaSetDeviceFlags(unsigned) { return use_device(0); }
 API cudaDeviceSetLimit(cudaLimit, size_t) { return use_device(0); }
 API cudaDeviceSetCacheConfig(cudaFuncCache) { return use_device(0); }

@@ -4,9 +4,11 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <execinfo.h>
+#include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -26,11 +28,22 @@
 #define API extern "C" cudaError_t
 #define ENTER                            \
   std::lock_guard entered(runtime_lock); \
+  const Inside inside;                   \
   if (sticky_error) return last_error = sticky_error
 
 namespace {
 
 using std::string;
+
+int64_t now_ns() { return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1); }
+
+// The host's clock stands still inside the runtime, since emulating takes time that a card would not.
+struct Inside {
+  static inline int depth;
+  static inline int64_t host_ns, left_at;
+  Inside() { if (!depth++ && left_at) host_ns += now_ns() - left_at; }
+  ~Inside() { if (!--depth) left_at = now_ns(); }
+};
 
 std::recursive_mutex runtime_lock;
 cudaError_t sticky_error;
@@ -67,7 +80,10 @@ string here() { return text("<<at ", call_stack(), ">>"); }
 void report(const char* kind, const string& message) {
   static auto& notes = *new std::set<string>;
   if ((!strcmp(kind, "note") || !strcmp(kind, "unchecked")) && !notes.insert(message).second) return;
-  if (FILE* file = fopen(getenv("KERNELLAB_REPORT"), "a")) {
+  if (FILE* file = fopen(getenv("KERNELLAB_REPORT") ?: "/dev/null", "a")) {
+    // One command may run several programs, and a call stack means something only in its own.
+    char program[4096] = {};
+    if (!on_fault && readlink("/proc/self/exe", program, sizeof program - 1) > 0) fprintf(file, "program\t%s%c", program, 0);
     fprintf(file, "%s\t%s%c", kind, message.c_str(), 0);
     fclose(file);
   }
@@ -84,6 +100,14 @@ cudaError_t fail(cudaError_t error) {
   fflush(nullptr);
   if (on_fault) siglongjmp(*on_fault, 1);
   _exit(1);
+}
+
+// Reports a fault, and returns only if the user wants the later ones too. Those of one `cause` are reported once.
+void stop_unless_asked(const string& message, const char* kind, const string& cause) {
+  constexpr size_t MOST_FAULTS = 20;
+  static auto& causes = *new std::set<string>;
+  if (!getenv("KERNELLAB_KEEP_GOING") || causes.size() == MOST_FAULTS) stop(message, kind);
+  if (causes.insert(cause).second) report(kind, message);
 }
 
 }  // namespace

@@ -27,10 +27,15 @@ EmuKernel describe(const Kernel& kernel) {
   return description;
 }
 
-string name_of(const Kernel& kernel) {
+string demangled(const Kernel& kernel) {
   char* full = abi::__cxa_demangle(kernel.name, nullptr, nullptr, nullptr);
-  string name = full ? full : kernel.name;
+  const string name = full ? full : kernel.name;
   free(full);
+  return name;
+}
+
+string name_of(const Kernel& kernel) {
+  string name = demangled(kernel);
   if (name.rfind("void ", 0) == 0) name.erase(0, 5);
   return name.substr(0, name.find_first_of("(<", 1));
 }
@@ -97,19 +102,36 @@ string host_pointers(const EmuKernel& description, void** arguments) {
   return "";
 }
 
-// For `predict`: a few blocks run, and a line of JSON goes to the file. A launch like an earlier one is only noted.
-int count_launch(const char* path, const Kernel& kernel, const EmuLaunch& request) {
-  const auto &[x, y, z] = request.grid;
-  const auto &[width, height, depth] = request.block;
-  const string shape = text(x, ",", y, ",", z, " ", width, ",", height, ",", depth, " ", request.shared_bytes);
-  static auto& known = *new std::set<string>;
-  const bool is_new = known.insert(text(path, kernel.name, shape)).second;
+// For predictions: a few blocks run, and a line of JSON goes to the file.
+int write_counts(const char* path, const Kernel& kernel, const EmuLaunch& request, const string& shape, bool is_new) {
   const int result = is_new ? emu_count(loaded(kernel.module), kernel.name, &request) : EMU_OK;
   if (FILE* file = result == EMU_OK ? fopen(path, "a") : nullptr) {
-    fprintf(file, "[\"%s\",\"%s\",\"%s\",%d,%s]\n", name_of(kernel).c_str(), kernel.name, shape.c_str(), kernel.registers, is_new ? emu_message() : "null");
+    const string name = trace_file() ? demangled(kernel) : name_of(kernel);
+    fprintf(file, "[\"%s\",\"%s\",\"%s\",%d,%s]\n", name.c_str(), kernel.name, shape.c_str(), kernel.registers, is_new ? emu_message() : "null");
     fclose(file);
   }
   return result;
+}
+
+// A launch like an earlier one is only noted. Of a whole program, only each kernel's first few shapes are counted.
+int count_launch(const char* path, const Kernel& kernel, const EmuLaunch& request) {
+  constexpr size_t MOST_SHAPES = 8;
+  const auto &[x, y, z] = request.grid;
+  const auto &[width, height, depth] = request.block;
+  const string shape = text(x, ",", y, ",", z, " ", width, ",", height, ",", depth, " ", request.shared_bytes);
+  static auto& known = *new std::map<string, std::set<string>>;
+  std::set<string>& shapes = known[text(path, kernel.name)];
+  const bool is_new = (!trace_file() || shapes.size() < MOST_SHAPES) && shapes.insert(shape).second;
+  trace("kernel", demangled(kernel), size_t(x) * y * z, shape);
+  if (!is_new && trace_file()) return EMU_OK;
+  if (is_sampled()) return write_counts(path, kernel, request, shape, is_new);
+
+  // The whole launch follows, so the counted blocks write to a child's copy of the memory.
+  fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO), _exit(write_counts(path, kernel, request, shape, true));
+  waitpid(child, nullptr, 0);
+  return EMU_OK;
 }
 
 int run_in_order(const Queued& work, const Kernel& kernel, const EmuLaunch& request) {
@@ -147,7 +169,9 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
   const char* counts = getenv("KERNELLAB_COUNTS");
   const Queued work = enqueue(queue, name_of(kernel), place.empty() ? here() : place);
   open_pages();
-  const int result = counts ? count_launch(counts, kernel, request) : run_in_order(work, kernel, request);
+  running_kernel = work->name.c_str(), ++launches_so_far, emu_report_progress(show_progress);
+  int result = counts ? count_launch(counts, kernel, request) : EMU_OK;
+  if (!is_sampled()) result = run_in_order(work, kernel, request);
   guard_pages();
   if (*emu_unchecked()) report("unchecked", emu_unchecked());
   if (emu_stored_undefined() && *emu_notes()) unset_read = string(emu_notes(), strcspn(emu_notes(), "\n"));
@@ -162,7 +186,8 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
     return cudaSuccess;
   }
   constexpr const char* KINDS[] = {"", "crash", "wrong", "not-checked", "invalid"};  // by EmuResult
-  stop(message + (result == EMU_CRASH ? host_pointers(description, arguments) : ""), KINDS[result]);
+  stop_unless_asked(message + (result == EMU_CRASH ? host_pointers(description, arguments) : ""), KINDS[result], work->place);
+  return cudaSuccess;
 }
 
 }  // namespace
@@ -174,6 +199,8 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
 
 // nvcc turns <<<...>>> into these four calls.
 extern "C" unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
+  const std::lock_guard entered(runtime_lock);
+  const Inside inside;
   pushed.push_back({grid, block, shared, stream, here()});
   return 0;
 }
@@ -243,6 +270,8 @@ API cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* funct
 // The two ways in. A program calls the first before main. Python has the second call a host function.
 extern "C" void kernellab_start() {
   call_stack();  // its first use loads a library, which a signal handler must not
+  const Inside inside;  // starts the host's clock
+  if (getenv("KERNELLAB_TRACE")) atexit([] { Inside(), trace("end", "", 0); });
   handle(SIGSEGV, on_bad_access), handle(SIGTRAP, after_single_step);
 }
 

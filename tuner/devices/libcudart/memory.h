@@ -22,8 +22,9 @@ cudaError_t allocate(void** pointer, size_t bytes, Kind kind) {
   char* storage = address += GAP_BYTES;
   if (kind == DEVICE) storage = reserve(bytes, PROT_READ | PROT_WRITE);
   if (!storage || mprotect(storage, bytes, PROT_READ | PROT_WRITE)) return fail(cudaErrorMemoryAllocation);
-  if (kind == DEVICE && !getenv("KERNELLAB_COUNTS")) std::fill_n((uint32_t*)storage, std::min(bytes, MOST_MARKED_BYTES) / 4, EMU_UNSET);
+  if (kind == DEVICE && !is_sampled()) std::fill_n((uint32_t*)storage, std::min(bytes, MOST_MARKED_BYTES) / 4, EMU_UNSET);
   used_bytes += bytes;
+  trace("allocation", "allocation", bytes);
   show_to_kernels(allocations[address] = {kind, address, storage, bytes, text("<<name ", call_stack(), ">>")});
   *pointer = address;
   return cudaSuccess;
@@ -44,6 +45,7 @@ cudaError_t release(void* pointer, const string& call, CUstream_st* stream = nul
   if (call != RELEASED_BY[memory->kind]) stop(text(gets, memory->name, ". Use ", RELEASED_BY[memory->kind], "."));
   if (pointer != memory->address) stop(text(gets, "a pointer into ", memory->name, ", and not its start."));
   memory->freed_at = here();
+  trace("allocation", "free", memory->bytes);
   if (stream) touch(enqueue(*stream, "cudaFreeAsync", memory->freed_at), EMU_WRITES, memory->name, memory->storage, memory->bytes);
   for (auto& [group, spans] : pending) erase(spans, memory->storage, memory->storage + memory->bytes);
   wait_for(stream ? host_clock : all_streams);
@@ -113,6 +115,11 @@ API cudaFreeAsync(void* pointer, cudaStream_t stream) {
 API cudaMallocPitch(void** pointer, size_t* pitch, size_t width, size_t height) {
   *pitch = (width + PITCH_BYTES - 1) / PITCH_BYTES * PITCH_BYTES;
   return allocate(pointer, *pitch * height, DEVICE);
+}
+
+API cudaMalloc3D(cudaPitchedPtr* volume, cudaExtent extent) {
+  *volume = {nullptr, 0, extent.width, extent.height};
+  return cudaMallocPitch(&volume->ptr, &volume->pitch, extent.width, extent.height * extent.depth);
 }
 
 API cudaHostRegister(void* pointer, size_t bytes, unsigned) {

@@ -26,17 +26,19 @@ class Report(NamedTuple):
 
 
 def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) -> Report:
-    """`binary` is the program or library that made the calls."""
-    entries: list[tuple[str, str]] = []
+    """`binary` is the program or library that made the calls, unless an entry names another."""
+    entries: list[tuple[str, str, Path]] = []
     for entry in path.read_text(encoding="utf-8", errors="replace").split("\0")[:-1]:
         kind, _, message = entry.partition("\t")
-        if kind == "noticed":
-            entries = [("note" if was == "unnoticed" else was, text) for was, text in entries]
+        if kind == "program":
+            binary = Path(message)
+        elif kind == "noticed":
+            entries = [("note" if was == "unnoticed" else was, text, by) for was, text, by in entries]
         else:
-            entries.append((kind, message))
+            entries.append((kind, message, binary))
     report = Report([], [], None)
-    for kind, message in dict.fromkeys(entries):
-        text = _in_words(message, binary, line_at)
+    for kind, message, caller in dict.fromkeys(entries):
+        text = _in_words(message, caller, line_at)
         if kind == "note":
             report.notes.append(text)
         elif kind == "unchecked":

@@ -305,6 +305,9 @@ string count_grid() {
   }
   if (!has_last) count_cluster(clusters - 1);  // it is not typical, but has the largest indices
   counter = {};
+  string files;
+  for (const string& name : launch.module->ptx.files) files += ",\"" + (name.find_first_of("\"\\") == string::npos ? name : "") + "\"";
   return format("{\"blocks\":%lu,\"together\":%lu,\"threads\":%lu,\"shared_bytes\":%u,\"samples\":[", volume(launch.grid), volume(launch.cluster),
-                volume(launch.block), launch.shared_bytes + launch.program->static_shared_bytes) + samples.erase(0, 1) + "]}";
+                volume(launch.block), launch.shared_bytes + launch.program->static_shared_bytes) + samples.erase(0, 1) +
+         "],\"files\":[" + files.erase(0, 1) + "]}";
 }

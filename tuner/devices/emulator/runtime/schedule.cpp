@@ -8,6 +8,7 @@
 namespace {
 
 constexpr int PATIENCE = 200;  // rounds in which nothing happens, before a wait is examined
+void (*watch_progress)(uint64_t, uint64_t);
 
 u32 volume(const u32* sizes) { return sizes[0] * sizes[1] * sizes[2]; }
 u32 along(int axis, u64 flat, const u32* sizes) {
@@ -206,6 +207,8 @@ u64 hash_of_waiting(std::list<Cluster>& clusters) {
 
 }  // namespace
 
+void emu_report_progress(void (*watch)(uint64_t, uint64_t)) { watch_progress = watch; }
+
 bool is_special(const string& name) { return find_special(name); }
 
 void run_grid() {
@@ -218,6 +221,7 @@ void run_grid() {
     if (spare.empty()) spare.emplace_back();
     running.splice(running.end(), spare, spare.begin());
     start_cluster(running.back(), launch.counted_cluster + started++);
+    if (watch_progress && !launch.is_counted) watch_progress(started, count);
   };
   for (u64 round = 1; started < count || !running.empty(); ++round) {
     if (running.empty()) start_next();

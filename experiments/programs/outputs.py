@@ -1,0 +1,57 @@
+"""Whether a program has printed what it should."""
+
+import math
+import re
+from collections.abc import Collection
+
+from variants import UserError
+
+NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+TIMING = re.compile(
+    r"(?i)(?<![a-z])([mnuµ]s|m?secs?|\w*seconds?|[kmgt]i?b/s|[gt]flops?|cycles|speed-?up)(?![a-z])"
+    r"|\d\s*s\b|\btim(e|er|ing)|elapsed|duration|throughput|bandwidth|\b0x[0-9a-f]{6}"
+)
+ROUNDING = 1e-3
+
+
+def pattern(text: str, name: str) -> re.Pattern[str]:
+    """^ and $ match at each line."""
+    try:
+        return re.compile(text, re.MULTILINE)
+    except re.error as error:
+        raise UserError(f"{name} is no regular expression: {error}.") from None
+
+
+def difference(
+    got: str, expected: str, tolerance: float = ROUNDING, free: Collection[str] = ()
+) -> str | None:
+    """Describes the first line that differs by more than spacing, timings or rounding.
+
+    Where an expected number is among the `free`, any number will do.
+    """
+    ours, theirs = (
+        [" ".join(line.split()) for line in text.splitlines() if line.strip()] for text in (got, expected)
+    )
+    for line, wanted in zip(ours, theirs, strict=False):
+        if not _are_alike(line, wanted, tolerance, free):
+            return f"It printed {line[:200]!r} in place of {wanted[:200]!r}."
+    if len(ours) > len(theirs):
+        return f"It went on to print {ours[len(theirs)][:200]!r}."
+    return f"It did not print {theirs[len(ours)][:200]!r}." if len(ours) < len(theirs) else None
+
+
+def _are_alike(line: str, wanted: str, tolerance: float, free: Collection[str]) -> bool:
+    if TIMING.search(wanted):  # an address changes from run to run too
+        line, wanted = (NUMBER.sub("#", re.sub(r"0x[0-9a-f]+", "0", each)) for each in (line, wanted))
+    ours, theirs = NUMBER.split(line), NUMBER.split(wanted)
+    if ours[::2] != theirs[::2]:
+        return False
+    return all(
+        b in free or a == b or (not b.lstrip("+-").isdigit() and _is_close(float(a), float(b), tolerance))
+        for a, b in zip(ours[1::2], theirs[1::2], strict=True)
+    )
+
+
+def _is_close(got: float, expected: float, tolerance: float) -> bool:
+    """The tolerance is relative, and a hundredth of it absolute, since an error that is printed is near 0."""
+    return math.isclose(got, expected, rel_tol=tolerance, abs_tol=tolerance / 100)

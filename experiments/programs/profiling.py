@@ -1,0 +1,136 @@
+"""Where a whole program's time goes: measured on a card, or predicted from the emulator's counts."""
+
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from experiments.predicting import card_for
+from experiments.programs.accounts import Accounts
+from tuner import Judge, Record, Status, Store
+from tuner.predict.cards import Card
+from tuner.programs.building import Built, built
+from tuner.programs.events import Counted, read_events, recorder
+from tuner.programs.program import Program
+from tuner.programs.running import Outcome, Progress, RunOptions, run
+from tuner.programs.toolkit import Toolkit
+from tuner.results import kinds
+from tuner.sweep.recorder import Recorder
+from variants import UserError
+
+COUNTING_S = 60  # that a card's profile may spend on the emulator, for the limits and the lines
+KEPT_OUTPUT = 20_000  # characters
+SAMPLED = "Only a few blocks of each launch were run, so the outputs were not checked, and may be wrong."
+
+
+@dataclass(frozen=True)
+class Profiler:
+    judge: Judge
+    store: Store
+    is_sampled: bool = False  # then the emulator runs only the blocks that it counts
+    gpu: str = ""  # the card to predict for
+    on_progress: Callable[[Progress], None] = lambda _: None
+
+    @property
+    def card(self) -> Card:
+        if self.judge.card:
+            assert Recorder(self.judge, self.store).ceilings
+        return card_for(self.judge.name if self.judge.card else self.gpu, self.store)
+
+    def known(self, program: Program) -> Record | None:
+        """Returns the last profile of the program as it is now, with the same command, on this device."""
+        wanted = self.card.name, not self.judge.card, self.is_sampled, run_command(program)
+        for record in reversed(profiles_of(self.store, program)):
+            details = record.details
+            if (record.gpu, details["predicted"], details["sampled"], details["run"]) == wanted:
+                return None if record.status is Status.TIMEOUT else record
+        return None
+
+    def profile(self, program: Program, with_lines: bool = True) -> Record:
+        """Stores the profile. A program with a fault is profiled too."""
+        card, on_card = self.card, bool(self.judge.card)
+        with built(program, Toolkit.of(card.arch, emulated=not on_card)) as copy:
+            (trace := copy.folder.parent / "trace").mkdir()
+            if on_card:
+                outcome, counted = (
+                    self._on_card(copy, trace),
+                    self._counts(program, card) if with_lines else Counted(),
+                )
+            else:
+                outcome, counted = self._emulated(copy, trace, card, self.is_sampled, self.judge.timeout)
+            accounts = Accounts(card, counted, lambda: read_events(trace), outcome.seconds, on_card)
+        details = kinds.ProgramProfile(
+            predicted=not on_card,
+            sampled=self.is_sampled and not on_card,
+            run=run_command(program),
+            is_command=bool(program.run),
+            parts=accounts.parts,
+            timeline=accounts.timeline,
+            advice=list(accounts.advice()),
+            faults=[fault.message for fault in outcome.faults],
+            notes=list(self._notes(outcome)),
+            exit_status=outcome.own_status,
+            output=outcome.output[-KEPT_OUTPUT:],
+        )
+        subject: dict[str, Any] = {
+            "workload": program.name,
+            "path": str(program.path),
+            "config": program.config,
+        }
+        status = outcome.faults[0].status if outcome.faults else Status.OK
+        record = Record("program", card.name, arch=card.arch.number, source_hash=program.digest, **subject)
+        return self.store.append(replace(record, status=status, details=details))
+
+    def _on_card(self, copy: Built, trace: Path) -> Outcome:
+        environment = {"CUDA_INJECTION64_PATH": str(recorder()), "KERNELLAB_TRACE": str(trace)}
+        card = self.judge.card
+        environment |= {"CUDA_VISIBLE_DEVICES": card.uuid} if card else {}
+        with card.reserved() if card else nullcontext():
+            return run(
+                copy, RunOptions(self.judge.timeout, stdin=subprocess.DEVNULL, environment=environment)
+            )
+
+    def _counts(self, program: Program, card: Card) -> Counted:
+        with suppress(UserError), built(program, Toolkit.of(card.arch, emulated=True)) as copy:
+            (trace := copy.folder.parent / "trace").mkdir()
+            return self._emulated(copy, trace, card, True, COUNTING_S)[1]
+        return Counted()  # it uses something that the emulator leaves out
+
+    def _emulated(
+        self, copy: Built, trace: Path, card: Card, is_sampled: bool, timeout: float | None
+    ) -> tuple[Outcome, Counted]:
+        environment = {
+            "KERNELLAB_TRACE": str(trace),
+            "KERNELLAB_COUNTS": str(counts := trace.with_name("counts")),
+            "KERNELLAB_MULTIPROCESSORS": str(card.arch.multiprocessors),
+            **({} if is_sampled else {"KERNELLAB_IN_FULL": "1"}),
+        }
+        options = RunOptions(
+            timeout, True, True, subprocess.DEVNULL, environment, on_progress=self.on_progress
+        )
+        return run(copy, options), Counted.read(counts, copy)
+
+    def _notes(self, outcome: Outcome) -> Iterator[str]:
+        if self.is_sampled and not self.judge.card:
+            yield SAMPLED
+        if outcome.own_status > 0 and not outcome.faults:
+            last = outcome.output.strip().rpartition("\n")[2]
+            yield f"The program exited with {outcome.own_status}. Its last line was: {last[:200]}"
+        yield from outcome.notes
+
+
+def run_command(program: Program) -> str:
+    return program.run or " ".join(program.args)
+
+
+def profiles_of(store: Store, program: Program) -> list[Record]:
+    """Returns those of the program as it is now, the oldest first. It may have been moved."""
+    subject = program.digest, program.config
+    return [record for record in store.read(["program"]) if (record.source_hash, record.config) == subject]
+
+
+def device_us(record: Record) -> float:
+    """Returns the time of the kernels and the copies."""
+    return sum(part["time_us"] for part in record.details["parts"] if part["kind"] in ("kernel", "copy"))

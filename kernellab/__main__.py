@@ -1,0 +1,3 @@
+from kernellab.cli.commands import program
+
+program.run()

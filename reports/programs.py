@@ -1,0 +1,226 @@
+"""The report on versions of a whole program: profile, estimate, change, measure."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reports import why
+from reports.document import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Figure,
+    Heading,
+    Notice,
+    Paragraph,
+    Section,
+)
+from reports.estimates.amdahl import overall_speedup
+from reports.figures import programs as figures
+from reports.notes import with_notes
+from reports.own import code
+from reports.table import Column, Table, slug
+from reports.wording import duration, listed, times
+from tuner import Record
+
+CHANGED = 0.1  # a part whose time moves by a smaller share was not what a version set out to improve
+PARTS = (
+    Column("name", "Part"),
+    Column("calls", "Calls", "count"),
+    Column("time_us", "Time µs", "number"),
+    Column("share", "Share", "share"),
+    Column("occupancy", "Occupancy", "share"),
+    Column("limit", "Limited by"),
+    Column("kind", ""),
+    Column("bytes", ""),
+)
+GAINS = (
+    Column("name", "Part"),
+    Column("time_us", "Time µs", "number"),
+    Column("floor_us", "Floor µs", "number"),
+    Column("share", "Share", "share"),
+    Column("gain", "The whole would gain", "ratio"),
+    Column("device_gain", "Without the host", "ratio"),
+)
+FLOORS = (
+    "A kernel's floor is the longer of its arithmetic and of moving each of its bytes once. That of the "
+    "copies is one copy of all their bytes from pinned memory. Allocation and the host's work are taken to "
+    "vanish."
+)
+PREDICTED = (
+    "A kernel's time is predicted from the instructions that a few of its blocks execute on the emulator. "
+    "Copies and allocations take what they took in kernellab's recorded runs. The host's time was measured "
+    "on this machine, outside CUDA's calls. Nothing is taken to overlap."
+)
+MEASURED = (
+    "Kernels, copies and allocations were timed by CUPTI, in one run of the unchanged program. The host has "
+    "the rest of the run's time. Limits and lines come from the emulator's counts."
+)
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    record: Record
+    files: Mapping[str, str]  # the text of each source file, by its path in the program
+
+    @property
+    def by_kind(self) -> dict[str, float]:
+        totals: dict[str, float] = defaultdict(float)
+        for part in self.record.details["parts"]:
+            totals[part["kind"]] += part["time_us"]
+        return totals
+
+    @property
+    def total_us(self) -> float:
+        return sum(self.by_kind.values())
+
+    @property
+    def device_us(self) -> float:
+        return self.total_us - self.by_kind["host"]
+
+
+def origin(record: Record) -> str:
+    if all(part["kind"] == "host" for part in record.details["parts"]):
+        return "measured on this CPU"
+    return (
+        f"predicted for the {record.gpu}" if record.details["predicted"] else f"measured on the {record.gpu}"
+    )
+
+
+def parts_table(record: Record, name: str = "") -> Table:
+    total_us = sum(part["time_us"] for part in record.details["parts"]) or 1
+    rows = [
+        p | {"share": p["time_us"] / total_us, "calls": p["calls"] or None} for p in record.details["parts"]
+    ]
+    return Table(name, f"{record.workload}, {origin(record)}", PARTS, rows)
+
+
+def gains_table(record: Record, name: str = "", speedup: float | None = None) -> Table:
+    """Amdahl's law for each part, if it reached its floor or got so many times as fast."""
+    parts, rows = record.details["parts"], list[dict[str, Any]]()
+    total_us = sum(part["time_us"] for part in parts)
+    device_us = sum(part["time_us"] for part in parts if part["kind"] != "host")
+    for part in (part for part in parts if part["time_us"]):
+        factor = speedup or (part["time_us"] / part["floor_us"] if part["floor_us"] else float("inf"))
+        is_known = bool(speedup) or part["kind"] != "kernel" or bool(part["floor_us"])
+
+        def gain(whole_us: float, part_us: float = part["time_us"], factor: float = factor) -> float | None:
+            found = overall_speedup(part_us / whole_us, factor)
+            return found if found < float("inf") else None
+
+        row = {key: part[key] for key in ("name", "time_us")} | {"share": part["time_us"] / total_us}
+        row |= {
+            "floor_us": None if speedup else part["floor_us"] or None,
+            "gain": gain(total_us) if is_known else None,
+        }
+        rows.append(row | {"device_gain": gain(device_us) if is_known and part["kind"] != "host" else None})
+    condition = f"were {speedup:g}× as fast" if speedup else "reached its floor"
+    return Table(name, f"If one part of {record.workload} {condition}, {origin(record)}", GAINS, rows)
+
+
+def compose(versions: Sequence[Version], notes: Sequence[Block]) -> Document:
+    pairs = list(zip([None, *versions], versions, strict=False))
+    caption = "Each version's time, by what it is spent on."
+    bars = Figure("versions", caption, figures.stacked_bars({each.name: each.by_kind for each in versions}))
+    kinds = {each.record.details["predicted"] for each in versions if each.device_us}
+    method = [PREDICTED if is_predicted else MEASURED for is_predicted in sorted(kinds)]
+    sections = [
+        Section("Findings", [*_faults(versions), bars, Bullets([_finding(*pair) for pair in pairs])]),
+        *(Section(after.name, list(_blocks(before, after, n))) for n, (before, after) in enumerate(pairs, 1)),
+        Section("Method", [Paragraph(text) for text in (*method, FLOORS)]),
+    ]
+    return Document(
+        title="Program report",
+        subtitle=f"Times are {listed(dict.fromkeys(origin(each.record) for each in versions))}",
+        sections=with_notes(sections, notes),
+        attachments=[],
+        has_contents=len(versions) > 2,
+        diffs={
+            f"{slug(number, after.name)}.diff": "".join(f"{line}\n" for line in _diff(before, after))
+            for number, (before, after) in enumerate(pairs, start=1)
+            if before
+        },
+    )
+
+
+def _faults(versions: Sequence[Version]) -> Iterator[Notice]:
+    for version in versions:
+        for fault in version.record.details["faults"][:3]:
+            yield Notice(Code(version.name), f" has a fault, so its times may mislead. {fault}")
+
+
+def _finding(before: Version | None, after: Version) -> Paragraph:
+    text = f" takes {duration(after.total_us)}"
+    if after.device_us:
+        text += f", of which {duration(after.by_kind['kernel'])} are kernels"
+    return Paragraph(Code(after.name), f"{text}. {_gain(before, after) if before else ''}".rstrip())
+
+
+def _gain(before: Version, after: Version) -> str:
+    whole = f"It is {times(before.total_us / after.total_us)} as fast as {before.name}"
+    if before.device_us and after.device_us:
+        return f"{whole}, and {times(before.device_us / after.device_us)} without the host."
+    return f"{whole}."
+
+
+def _blocks(before: Version | None, version: Version, number: int) -> Iterator[Block]:
+    record, stem = version.record, slug(number, version.name)
+    details = record.details
+    if before:
+        yield Heading("The change")
+        yield from code.diff_blocks(_diff(before, version), before.name, f"{stem}.diff")
+        yield Paragraph(" ".join([_gain(before, version), *_beside_the_estimate(before, version)]))
+    yield Heading("Profile")
+    yield parts_table(record, f"profile-{stem}")
+    if details["timeline"]:
+        caption = f"The run of {version.name}. The height shows how much of each moment is busy."
+        yield Figure(f"timeline-{stem}", caption, figures.timeline(**details["timeline"]))
+    kernels = [part for part in details["parts"] if part.get("prediction")]
+    advice = [
+        *details["advice"],
+        *(kernels[0]["prediction"]["advice"][:3] if kernels else ()),
+        *details["notes"][:5],
+    ]
+    if advice:
+        yield Bullets([Paragraph(text) for text in advice])
+    for kernel in kernels[:1]:
+        summaries = {
+            each.name: part["prediction"]
+            for each in filter(None, [before, version])
+            for part in each.record.details["parts"]
+            if part["name"] == kernel["name"] and part.get("prediction")
+        }
+        yield from why.blocks(stem, summaries)
+    if version.device_us:
+        yield from (Heading("What could be gained"), gains_table(record, f"estimates-{stem}"))
+
+
+def _beside_the_estimate(before: Version, after: Version) -> Iterator[str]:
+    """Sets the gain beside what the earlier profile promised for the parts that have got faster."""
+    now = {part["name"]: part["time_us"] for part in after.record.details["parts"]}
+    earlier = [part for part in before.record.details["parts"] if part["kind"] != "host"]
+    improved = [part for part in earlier if now.get(part["name"], 0) < (1 - CHANGED) * part["time_us"]]
+    saved_us = sum(part["time_us"] - part["floor_us"] for part in improved)
+    if improved and after.device_us and saved_us < before.device_us:
+        whole, device = (times(us / (us - saved_us)) for us in (before.total_us, before.device_us))
+        yield (
+            f"Time was saved in {listed(part['name'] for part in improved)}. By Amdahl's law on the profile "
+            f"before, taking that to its floor would give {whole}, and {device} without the host."
+        )
+
+
+def _diff(before: Version, after: Version) -> list[str]:
+    """Two programs of one file each are compared whatever their names."""
+    old, new = dict(before.files), after.files
+    if len(old) == len(new) == 1:
+        old = dict(zip(new, old.values(), strict=True))
+    lines: list[str] = []
+    for name in sorted(old.keys() | new.keys()):
+        a, b = (code.tidied(each.get(name, "").splitlines()) for each in (old, new))
+        names = f"{before.name}/{name}", f"{after.name}/{name}"
+        lines += difflib.unified_diff(a, b, *names, n=code.CONTEXT, lineterm="")
+    return lines
