@@ -1,6 +1,7 @@
 """What is known to be fast: from the user's results, else from the recorded ones, else the defaults."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -184,7 +185,8 @@ def example_for(variant: Variant) -> list[str]:
     """Returns the options that name the first layer, dtype and layout that the variant applies to."""
     example = Problem.of(variant.operation, variant.operation.example).layer
     named = [layer.name for layer in NAMED_LAYERS if layer.shape.startswith(f"{variant.op}:")]
-    swept = dict.fromkeys(r.layer for r in recorded("final") if r.layer.startswith(f"{variant.op}:"))
+    layers = (r.layer for r in recorded("final") if r.layer.startswith(f"{variant.op}:"))
+    swept = dict.fromkeys(re.sub(r",(DTYPE|LAYOUT)=\w+", "", layer) for layer in layers)
     layout = variant.layouts[0]
     for dtype, layer, batch in product(variant.dtypes, [*named, example, *swept], (None, 128)):
         precision = variant.precisions[0] if dtype == "float32" else None

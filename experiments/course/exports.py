@@ -4,10 +4,12 @@ import errno
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from io import BytesIO
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -22,6 +24,7 @@ GRADESCOPE_OR_MOODLE = re.compile(r"submission_\d+|.+_assignsubmission_\w*")
 HEADERS = ".h", ".hpp", ".cuh", ".inc", ".inl"
 PAPERWORK = ".yml", ".yaml", ".csv", ".xlsx", ".json", ".jsonl", ".md", ".txt", ".py", ".sh", ".toml", ""
 MOST_BYTES, MOST_FILES, MOST_DEPTH = 2**28, 20_000, 3  # that one student's archives may unpack to
+MOST_FOLDERS = 50  # in one path
 DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError
 
 
@@ -57,7 +60,8 @@ def find_students(export: Path, out: Path) -> list[Student]:
 
 def _students(tree: Tree, place: PurePosixPath) -> Iterator[Student]:
     from_canvas: dict[tuple[str, str], Student] = {}
-    loose = {name: entry for name, entry in tree.items() if callable(entry) and not CANVAS.fullmatch(name)}
+    renamed = _renamed_by_canvas(tree)
+    loose = {name: entry for name, entry in tree.items() if callable(entry) and name not in renamed}
     # Files that lie loose in one folder share its headers, and the .cu file of each.
     stems = {PurePosixPath(name).stem for name in loose if _suffix(name) in HEADERS}
     shared: Tree = {
@@ -68,7 +72,7 @@ def _students(tree: Tree, place: PurePosixPath) -> Iterator[Student]:
     handed_in = [name for name in tree if name not in loose or _suffix(name) not in (*HEADERS, *PAPERWORK)]
     for name in handed_in:
         entry, inner = tree[name], None
-        if callable(entry) and (parts := CANVAS.fullmatch(name)):
+        if parts := renamed.get(name):
             student = from_canvas.setdefault((parts["name"], parts["id"]), Student(str(place / name), place))
             student.files[name] = entry
             # Canvas adds -1, -2 and so on to a file that is handed in again.
@@ -85,6 +89,14 @@ def _students(tree: Tree, place: PurePosixPath) -> Iterator[Student]:
         elif name not in shared or len(handed_in) == 1:
             yield Student(str(place / name), place, {name: entry, **(shared if name in loose else {})})
     yield from from_canvas.values()
+
+
+def _renamed_by_canvas(tree: Tree) -> dict[str, re.Match[str]]:
+    """Canvas numbers each file. Submissions that share all of a prefix, as in lab_3_NAME.cu, are not its."""
+    found = {name: parts for name in tree if callable(tree[name]) and (parts := CANVAS.fullmatch(name))}
+    prefixes = {name: name[: parts.start("file")] for name, parts in found.items()}
+    uses = Counter(prefix for name, prefix in prefixes.items() if _suffix(name) in (".cu", ".zip"))
+    return {name: parts for name, parts in found.items() if uses[prefixes[name]] < 2}
 
 
 def _is_a_class(tree: Tree, is_alone: bool) -> bool:
@@ -152,16 +164,14 @@ def _as_tree(entry: Tree | Opener, name: str) -> Tree | None:
 def _read_zip(file: IO[bytes]) -> Tree:
     archive, root = zipfile.ZipFile(file), Tree()
     for member in archive.infolist():
-        *folders, name = [part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".")] or [
-            ""
-        ]
-        if any(map(_is_hidden, (*folders, name))) or len(folders) > 50:
-            continue
+        parts = [part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".")]
+        # The folder of a hidden file is kept, since it may be all that there is of a student.
+        shown = list(takewhile(lambda part: not _is_hidden(part), parts[:MOST_FOLDERS]))
         tree: Tree | Opener = root
-        for folder in folders:
-            tree = tree if callable(tree) else tree.setdefault(folder, {})
-        if not callable(tree):
-            tree.setdefault(name, {} if member.is_dir() else partial(archive.open, member))
+        for depth, name in enumerate(shown, start=1):
+            is_file = depth == len(parts) and not member.is_dir()
+            if not callable(tree):
+                tree = tree.setdefault(name, partial(archive.open, member) if is_file else {})
     return root
 
 

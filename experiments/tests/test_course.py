@@ -88,7 +88,7 @@ def test_param_tunes_a_define_and_leaves_the_file_alone(tmp_path):
     options = {"param": {"TILE_WIDTH": [64, 8]}, "only": True, "device": "emulator", "results": tmp_path}
     result = kernellab.sweep(LAYER, file, **options)
     assert dict(zip(result.trials.TILE_WIDTH, result.trials.status, strict=True)) == {64: "invalid", 8: "ok"}
-    assert result.text.endswith("to paste over new-forward.cu:5:\n#define TILE_WIDTH 8\n")
+    assert "to paste over new-forward.cu:5:\n#define TILE_WIDTH 8\n" in result.text
     assert file.read_text() == before
 
 

@@ -53,6 +53,14 @@ LAYOUTS = {
         {"e/submission_1/a.cu": CODE, "e/submission_2/r.pdf": "", "e/submission_metadata.yml": ""},
         {"e/submission_1": ["e/submission_1/a.cu"], "e/submission_2": []},
     ),
+    "a common prefix": (
+        {"lab_3_ada.cu": CODE, "lab_3_bob.cu": "", "lab_3_cy.zip": zipped({"r.pdf": ""})},
+        {"lab_3_ada.cu": ["lab_3_ada.cu"], "lab_3_bob.cu": [], "lab_3_cy.zip": []},
+    ),
+    "only a hidden file": (
+        {"e/submission_1/a.cu": CODE, "e/submission_2/.gitignore": ""},
+        {"e/submission_1": ["e/submission_1/a.cu"], "e/submission_2": []},
+    ),
     "moodle": (
         {"Zoë Ng_7_assignsubmission_file_/m.ZIP": WORK,
          "Al Bo_8_assignsubmission_file_/m.zip": b"PK damaged"},

@@ -28,6 +28,8 @@ def compile_graph(
     known = [option.name for option in fields(Options)]
     if unknown := set(options or ()).difference(known):
         raise UserError(f"The backend has no option {min(unknown)}. Choose from {', '.join(known)}.")
+    # Dynamo builds its guards after this returns, and by default has none for a hook that is added later.
+    torch._dynamo.config.skip_nnmodule_hook_guards = False
     compiled = CompiledGraph(graph, example_inputs, Options(**options or {}))
     warn = cache(
         lambda why: warnings.warn(f"kernellab runs the original model, because {why}.", stacklevel=1)

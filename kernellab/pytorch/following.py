@@ -86,7 +86,10 @@ class Follower:
         with suppress(_Unprepared):
             if result := self._call(self._run_compiled, args, keywords):
                 return result[0]
-        raise Unsupported("its weights have moved. They are followed from their second call on")
+        raise Unsupported(
+            "its weights have moved, and are followed from their second call on. "
+            "A NumPy attribute moves in every call, so make that a float or a tensor"
+        )
 
     def _check_what_no_guard_does(self) -> None:
         if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
@@ -106,10 +109,8 @@ class Follower:
             self._trace(args, keywords)
 
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[CompiledGraph, Sequence[Any]]:
-        graphs, options = (
-            self._graphs,
-            self._options,
-        )  # Dynamo keeps the backend, which must not keep the model
+        # Dynamo keeps the backend, which must not keep the model.
+        graphs, options = self._graphs, self._options
 
         def backend(graph: Any, example: Sequence[Any]) -> Any:
             graphs.append(compiled := CompiledGraph(graph, example, options))

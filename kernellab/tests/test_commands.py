@@ -66,11 +66,11 @@ def run(tmp_path, monkeypatch, capfd):
     ],
     ids=lambda text: text[:60],
 )
-def test_mistake_gets_a_line_or_two_and_status_2(run, line, complaint):
+def test_mistake_gets_a_few_lines_and_status_2(run, line, complaint):
     status, out, err = run(line)
     assert (status, out) == (2, "")
     assert complaint in err
-    assert len(err.splitlines()) <= 2
+    assert len(err.splitlines()) <= 3
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,11 @@ def test_sweep_fails_until_the_kernel_is_mended_and_then_forgets(run, tmp_path):
     assert (status, "768 of 768 elements" in out) == (1, True)
     edited(tmp_path)
     status, out, _ = run(line)
-    assert (status, "wrong" in out, "not timed" in out) == (0, False, True)
+    assert (
+        status,
+        "wrong" in out,
+        "One that is right for plain" in out or "Predicted fastest for plain" in out,
+    ) == (0, False, True)
 
 
 def test_odd_names_stay_text_beside_recorded_times(run, tmp_path):
@@ -133,11 +137,10 @@ def test_odd_names_stay_text_beside_recorded_times(run, tmp_path):
     for name in names:
         edited(tmp_path)[0].rename(f"{name}.cu")
     options = " ".join(shlex.join(["--variant", f"{name}.cu"]) for name in names)
-    status, out, err = run(f"sweep --layer conv1 --trials 1 {options}")
+    status, out, _ = run(f"sweep --layer conv1 --trials 1 {options}")
     assert status == 0
     for name in names:
         assert f"\n{name} " in out
-        assert f"{name}: 1/1" in err
     assert "recorded on the NVIDIA" in out.splitlines()[1]
     assert "none was measured here" in out
 

@@ -116,7 +116,7 @@ def test_a_users_operation_is_exported_with_its_own_types(tmp_path):
 def test_a_c_program_links_with_the_launcher_and_gets_its_errors(tmp_path):
     (tmp_path / "caller.c").write_text(C_CALLER)
     problem = find_problem("gemm:K=70,N=45,BIAS=1,RELU=1", 37, "fp64")
-    text = export_source(problem, tmp_path, prefix="gemm")
+    text = export_source(problem, tmp_path, name="gemm")
     assert subprocess.run([build(text, tmp_path, "-DNO_SELF_CHECK", "caller.c")], check=False).returncode == 0
 
 

@@ -233,6 +233,14 @@ def test_a_shape_that_keeps_coming_is_optimized_and_a_short_last_batch_is_not(wr
     assert counts["calls"]
 
 
+def test_the_backend_sees_a_hook_that_is_added_later():
+    model, x = torch.nn.Sequential(torch.nn.Conv2d(2, 4, 3)).eval(), torch.randn(1, 2, 4, 4)
+    with torch.no_grad():
+        (fast := through_the_backend(model, x))(x)
+        model[0].register_forward_hook(lambda module, inputs, output: 2 * output)
+        torch.testing.assert_close(fast(x), model(x))
+
+
 def test_the_backend_takes_a_mode():
     torch.compiler.reset()
     with pytest.warns(UserWarning, match="it is on cpu"):

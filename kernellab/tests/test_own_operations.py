@@ -144,6 +144,18 @@ def test_editing_the_reference_makes_verdicts_stale_but_a_comment_does_not(folde
     assert not kernellab.sweep("scale.py:N=100", trials=1, device="emulator").ok
 
 
+def test_a_reference_may_import_late_and_work_out_the_name_of_its_data(folder):
+    kernellab.new("scale.py")
+    file = folder / "scale.py"
+    late = "    import late\n    return late.ZERO + float(open(__file__[:-2] + 'txt').read()) +"
+    file.write_text(file.read_text().replace("    return", late))
+    (folder / "late.py").write_text("ZERO = 0")
+    (folder / "scale.txt").write_text("0")
+    assert kernellab.sweep("scale.py:N=100", trials=1, device="emulator").ok
+    (folder / "scale.txt").write_text("1")
+    assert not kernellab.sweep("scale.py:N=100", trials=1, device="emulator").ok
+
+
 def test_reading_results_runs_no_file_and_still_sees_edits(folder, monkeypatch):
     def standings():
         monkeypatch.delitem(OWN, "scale.py", raising=False)  # as in another process

@@ -50,7 +50,7 @@ def shipped(tmp_path_factory):
     """The report of a user who has no GPU, and one kernel of their own that the emulator has judged."""
     folder = tmp_path_factory.mktemp("shipped")
     mine = made_up.kernel(own_variant(folder, "mine"), None, kind="trial", gpu="emulator")
-    return write_report(folder / "out", made_up.store(folder / "results", [mine]))
+    return write_report(folder / "out", made_up.store(folder / "results", [mine]), everything=True)
 
 
 def test_without_times_the_recorded_ones_are_shown_as_such(shipped):

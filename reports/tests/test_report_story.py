@@ -28,7 +28,7 @@ def unsaved_figures(monkeypatch):
 
 
 def story(records, text="", **narrowing):
-    return compose(Evidence(records, is_recorded=False, **narrowing), notes.parse(text))
+    return compose(Evidence(records, is_recorded=False, **narrowing), None, notes.parse(text))
 
 
 def table(document, start):
@@ -241,7 +241,7 @@ def test_notes_lose_no_words(text, shown):
 def test_notes_read_the_same_from_any_editor(tmp_path):
     def rendered(content):
         (tmp_path / "notes.md").write_bytes(content)
-        return templates.html(compose(Evidence([], False), notes.read_notes(None, tmp_path)))
+        return templates.html(compose(Evidence([], False), None, notes.read_notes(None, tmp_path)))
 
     plain = b"## Findings\n\nIt took\n5 \xc2\xb5s.\n\n```\nx\n```\n"
     assert "<p>It took 5 µs.</p>" in rendered(plain)

@@ -43,7 +43,7 @@ def toolkit(emulated: bool) -> Path:
 def tool_folders(emulated: bool) -> list[Path]:
     """What a confined build may read, besides the system."""
     compiler = Path(str(host.compiler())).resolve().parents[1]
-    return [toolkit(emulated), compiler, includes.FOLDER, stand_in.HEADER.parent]
+    return [toolkit(emulated), compiler, includes.FOLDER, stand_in.FOLDER]
 
 
 def libraries(source: Source, emulated: bool) -> list[Path]:

@@ -40,7 +40,7 @@ def tally(source, kind):
     """Of the whole kernel, for one block."""
     (counts,) = count(source)
     found = [each for each in counts.tallies if each.kind == kind]
-    return {field: sum(getattr(each, field) for each in found) for field in found[0]._fields[2:]}
+    return {field: sum(getattr(each, field) for each in found) for field in found[0]._fields[2:-2]}
 
 
 def shared(element, index="t * given"):

@@ -105,3 +105,20 @@ def test_what_is_not_known_to_be_right_fails(choices, name):
     assert outcome.status == UNSET[name][1]
     for fault in outcome.faults:
         assert ("may have a race" if fault.status is Status.NOT_CHECKED else "never set") in fault.message
+
+
+def test_a_callback_hides_no_missing_wait_and_managed_memory_starts_unset(tmp_path):
+    (file := tmp_path / "callback.cu").write_text(
+        """__global__ void add(int* sum) { ++*sum; }
+        int main() {
+          int *sum, copy;
+          cudaMallocManaged(&sum, 4);
+          add<<<1, 1>>>(sum);
+          cudaLaunchHostFunc(0, [](void*) {}, nullptr);
+          copy = *(volatile int*)sum;
+          cudaMemcpy(&copy, sum, 4, cudaMemcpyDeviceToHost);
+        }"""
+    )
+    outcome = emulate(Program(file))
+    assert any("callback.cu:7: Host code accesses sum, while add" in note for note in outcome.notes)
+    assert "never set" in outcome.faults[0].message

@@ -43,6 +43,11 @@ def test_a_sweep_tries_every_kind_of_input(judge, tmp_path):
     assert judge.measure(render(variant, problem, arch=judge.arch)).status is Status.WRONG
 
 
+def test_a_term_with_a_tiny_scalar_cannot_be_left_out(judge, tmp_path):
+    case = each(lambda x, rate: x - rate * x, "y[i] = x[i];", scalars={"rate": 1e-12})
+    assert "not with rate=0.2" in verdict_of(judge, case, "tiny", tmp_path).message
+
+
 def test_integer_scalars_and_those_that_when_fixes_stay(judge, tmp_path):
     case = each(
         lambda x, a, n: a * x + n, "y[i] = 2 * x[i] + 3;", scalars={"a": 2.0, "n": 3}, when=["a == 2"]

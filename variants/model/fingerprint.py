@@ -4,6 +4,7 @@ import ast
 import dis
 import hashlib
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -27,6 +28,8 @@ HELD, WRAPPED = (
     ("func", "args", "keywords", "__func__", "__self__", "fget"),
     ("__wrapped__", "pyfunc", "function"),
 )
+READING = re.compile(r"open$|load|read_|fromfile|genfromtxt|memmap|imread")
+CODE = ".py", ".ipynb", ".cu", ".cuh", ".h", ".md"
 LARGEST_DATA_FILE = 2**26  # of a larger one, only the size and the date count
 
 
@@ -86,24 +89,42 @@ def _contents(value: Any) -> Any:
 
 
 def _function(function: FunctionType) -> Any:
-    code, folder = function.__code__, Path(function.__code__.co_filename).parent
-    if code.co_filename.startswith(LIBRARIES):
+    if function.__code__.co_filename.startswith(LIBRARIES):
         return getattr(function, "__wrapped__", None)
-    names = [name for inner in _nested(code) for name in inner.co_names]
-    used = [function.__globals__[name] for name in names if function.__globals__.get(name) is not None]
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    # It may import a module, or read a file, only when it is called.
-    texts = [*(each for inner in _nested(code) for each in inner.co_consts), *used]
+    defaults, read = (
+        (function.__defaults__, function.__kwdefaults__),
+        list(map(file_summary, files_read(function))),
+    )
+    return [_definition(function.__code__), _globals_used(function), cells, *defaults, read]
+
+
+def files_read(function: Any) -> list[Path]:
+    """Returns the modules and the data that a function may read only when it is called."""
+    code, folder = function.__code__, Path(function.__code__.co_filename).parent
+    texts = [*(each for inner in _nested(code) for each in inner.co_consts), *_globals_used(function)]
     files = [folder / f"{name.replace('.', '/')}.py" for name in _imported(code)]
     files += [start / each for each in texts if isinstance(each, str | Path) for start in (folder, Path())]
-    read = [_file(path) for path in files if os.path.isfile(path)]  # noqa: PTH113  a name may be too long
-    return [_definition(code), used, cells, function.__defaults__, function.__kwdefaults__, read]
+    files = [path for path in files if os.path.isfile(path)]  # noqa: PTH113  a name may be too long
+    if any(map(READING.match, _names(code))) and all(path.suffix == ".py" for path in files):
+        # It works out its file's name, so any data beside it may be the one.
+        files += [path for path in sorted(folder.glob("[!.]*")) if path.is_file() and path.suffix not in CODE]
+    return files
+
+
+def _names(code: CodeType) -> list[str]:
+    return [name for inner in _nested(code) for name in inner.co_names]
+
+
+def _globals_used(function: FunctionType) -> list[Any]:
+    values = map(function.__globals__.get, _names(function.__code__))
+    return [value for value in values if value is not None]
 
 
 def _module(module: ModuleType) -> Any:
     """Its file counts as well as its values, since it may have been edited after it was imported."""
     file = getattr(module, "__file__", None)
-    return [_file(Path(file)) if file and Path(file).is_file() else None, _public(vars(module))]
+    return [file_summary(Path(file)) if file and Path(file).is_file() else None, _public(vars(module))]
 
 
 def _public(names: Mapping[str, Any]) -> dict[str, Any]:
@@ -116,7 +137,7 @@ def _imported(code: CodeType) -> list[str]:
     return [step.argval for step in steps if step.opname == "IMPORT_NAME"]
 
 
-def _file(path: Path) -> str:
+def file_summary(path: Path) -> str:
     if (stat := path.stat()).st_size > LARGEST_DATA_FILE:
         return f"{stat.st_size} {stat.st_mtime_ns}"
     if path.suffix == ".py":

@@ -5,6 +5,7 @@ import os
 import pickle
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +20,14 @@ from variants.errors import UserError, blaming_own_code, suggestion
 from variants.expression import evaluate, parsed
 from variants.model.fingerprint import fingerprint
 from variants.model.precision import DTYPES
+from variants.model.siblings import importing_from
 from variants.model.tensor import Array, Number, Role, Shape, SizedTensor, Tensor
 
 __all__ = ["Array", "Operation", "Shape", "Tensor", "operation"]
 
 Function = Callable[..., Any]
 
+TINY_SCALAR = 0.05
 ROOT = Path(__file__).parents[1]
 OWN: dict[str, "Operation"] = {}  # users' operations in this process: the latest of each name
 
@@ -171,15 +174,20 @@ class Operation:
         return int(evaluate(self.work, shape))
 
     def other_scalars(self) -> list[dict[str, float]]:
-        """Returns values below the float scalars' defaults, and above them. Each has its own factor."""
+        """Returns values below the float scalars' defaults, and above them. Each has its own factor.
+
+        What a tiny one does can be lost in rounding, so those are also raised until it shows.
+        """
         floats = [name for name, value in self.scalars.items() if isinstance(value, float | np.floating)]
-        lower, higher = {}, {}
+        lower, higher, raised = {}, {}, {}
         for index, name in enumerate(() if self.has_fixed_answer else floats):
             value, factor = float(self.scalars[name]), 0.83 / (1 + index / 7)
             lower[name] = value * factor or factor / 4
             is_share = 0 < value < 1  # such as a probability, which must stay below 1
             higher[name] = value**factor if is_share else value / factor or factor / 2
-        return [lower, higher] if lower else []
+            if 0 < abs(value) < TINY_SCALAR:
+                raised[name] = float(np.copysign(factor / 4, value))
+        return [values for values in (lower, higher, raised) if values]
 
     def reference(
         self, shape: Shape, arrays: Mapping[str, Array], scalars: Mapping[str, float] | None = None
@@ -190,7 +198,8 @@ class Operation:
             return result if isinstance(result, dict) else {next(iter(self.outputs)): result}
         code = self.function.__code__
         arrays = {name: values.copy() for name, values in arrays.items()}  # it may work in place
-        with blaming_own_code("The reference fails", code.co_filename):
+        siblings = importing_from(self.path.parent) if self.path else nullcontext()
+        with siblings, blaming_own_code("The reference fails", code.co_filename):
             result = self.call(self.function, shape, {**(scalars or {}), **arrays})
         try:
             return self._as_declared(result, shape)

@@ -1,17 +1,16 @@
 """Finding operations: a built-in one is the folder of its name, and a user's own is a Python file."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from tokenize import open as open_source
-from types import ModuleType
 
 from variants.errors import UserError, blaming_own_code, suggestion
 from variants.files import as_input
-from variants.model.fingerprint import is_users_own
+from variants.model.fingerprint import file_summary, files_read
 from variants.model.operation import OWN, ROOT, Operation
+from variants.model.siblings import importing_from
 
 
 class _BuiltIn(Mapping[str, Operation]):
@@ -37,7 +36,7 @@ class _BuiltIn(Mapping[str, Operation]):
 
 
 OPERATIONS: Mapping[str, Operation] = _BuiltIn()
-_loaded: dict[tuple[Path, str], tuple[Operation, dict[Path, bytes]]] = {}  # with the files imported
+_loaded: dict[tuple[Path, str], tuple[Operation, dict[Path, str]]] = {}  # with the files imported
 
 
 def find_operation(name: str | Operation, beside: Path = Path()) -> Operation:
@@ -76,40 +75,19 @@ def _load(path: Path, text: str) -> Operation:
     """The file is run again only if it, or something that its operation uses, has changed."""
     known = _loaded.get((path, text))
     if not known or known[1] != _stamp(known[1]):
-        before = dict(sys.modules)
-        try:
+        with importing_from(path.parent) as siblings:
             operation = _run(path, text)
-        finally:
-            # Another operation may have a module of the same name beside it, and this one may be edited.
-            new = {name: module for name, module in sys.modules.copy().items() if name not in before}
-            beside = {
-                name: file for name, module in new.items() if (file := _file_below(path.parent, module))
-            }
-            for name in beside:
-                del sys.modules[name]
-        known = _loaded[path, text] = operation, _stamp(beside.values())
+        known = _loaded[path, text] = operation, _stamp([*siblings, *files_read(operation.function)])
     return known[0]
 
 
-def _file_below(folder: Path, module: ModuleType) -> Path | None:
-    file = vars(module).get("__file__") if isinstance(module, ModuleType) and is_users_own(module) else None
-    return Path(file) if file and Path(file).is_relative_to(folder) else None
-
-
-def _stamp(files: Iterable[Path]) -> dict[Path, bytes]:
-    return {file: file.read_bytes() if file.exists() else b"" for file in files}
+def _stamp(files: Iterable[Path]) -> dict[Path, str]:
+    return {file: file_summary(file) if file.exists() else "" for file in files}
 
 
 def _run(path: Path, text: str) -> Operation:
     names = {"__name__": path.stem, "__file__": str(path)}
-    sys.path.insert(0, str(path.parent))  # for the modules beside it, as when Python runs a file
-    # Cached bytecode would miss an edit that is made within a second.
-    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        exec(compile(text, path, "exec"), names)
-    finally:
-        sys.path.remove(str(path.parent))
-        sys.dont_write_bytecode = wrote_bytecode
+    exec(compile(text, path, "exec"), names)
     found = {n: v for n, v in names.items() if isinstance(v, Operation) and v.function.__globals__ is names}
     if path.stem not in found and len(found) != 1:
         fix = f"Name one of them {path.stem}." if found else "Put @operation(...) above a NumPy function."

@@ -55,9 +55,10 @@ void check_host_access(const char* address, int protection, void* context) {
     const auto span = first_overlap(spans, address);
     if (span == spans.end() || span->first > address || (group.use == EMU_READS && !writes)) continue;
     if (group.use == EMU_SIGNALS) return wait_for(VectorClock(group.stream->clock));  // the host polls a volatile flag
-    stop(text("<<at ", call_stack(true), ">>: Host code ", writes ? "writes " : "accesses ", allocation_at(address)->name, ", while ",
-              may_still_use(*span->second.works[0], group.use),
-              ". That is a race: cudaDeviceSynchronize, or a wait for that stream, is missing between them."), "wrong");
+    const string both = text("<<at ", call_stack(true), ">>: Host code ", writes ? "writes " : "accesses ", allocation_at(address)->name,
+                             ", while ", may_still_use(*span->second.works[0], group.use), ".");
+    if (span->second.is_over(called_back)) return trust_callbacks(both), wait_for(called_back);
+    stop(both + " That is a race: cudaDeviceSynchronize, or a wait for that stream, is missing between them.", "wrong");
   }
   // These bytes only share a page with busy ones.
   const bool steps_on = ++steps < MOST_STEPS;

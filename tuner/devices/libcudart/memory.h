@@ -22,7 +22,7 @@ cudaError_t allocate(void** pointer, size_t bytes, Kind kind) {
   char* storage = address += GAP_BYTES;
   if (kind == DEVICE) storage = reserve(bytes, PROT_READ | PROT_WRITE);
   if (!storage || mprotect(storage, bytes, PROT_READ | PROT_WRITE)) return fail(cudaErrorMemoryAllocation);
-  if (kind == DEVICE && !is_sampled()) std::fill_n((uint32_t*)storage, std::min(bytes, MOST_MARKED_BYTES) / 4, EMU_UNSET);
+  if (!is_sampled()) std::fill_n((uint32_t*)storage, std::min(bytes, MOST_MARKED_BYTES) / 4, EMU_UNSET);
   used_bytes += bytes;
   trace("allocation", "allocation", bytes);
   show_to_kernels(allocations[address] = {kind, address, storage, bytes, text("<<name ", call_stack(), ">>")});

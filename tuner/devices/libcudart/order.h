@@ -57,6 +57,8 @@ struct Group {
 
 auto& default_stream = *new CUstream_st{};
 auto &host_clock = *new VectorClock, &blocking_streams = *new VectorClock, &all_streams = *new VectorClock;
+// What came before a callback, which may tell the host so by means that cannot be seen here.
+auto& called_back = *new VectorClock;
 auto& pending = *new std::map<Group, Spans>;
 
 void open_pages(), guard_pages();  // in host_accesses.h
@@ -102,9 +104,14 @@ void wait_for(const VectorClock& clock) {
   guard_pages();
 }
 
+void trust_callbacks(const string& both) {
+  report("note", both + " That is a race, unless the host has waited for a callback in between.");
+}
+
 void report_race(const Work& mine, EmuUse use, const string& array, const Work& other, EmuUse other_use) {
   const string both = text(mine.place, ": ", mine.name, use == EMU_READS ? " reads " : " writes ", array, ", while ",
                            may_still_use(other, other_use), " in another stream.");
+  if (called_back.covers(other.stream, other.number)) return trust_callbacks(both);
   if (other.is_staged)
     return report("note", both + " A copy from pageable memory can return before it has arrived, and a non-blocking stream does not wait for it.");
   const bool involves_default = mine.stream == &default_stream || other.stream == &default_stream;

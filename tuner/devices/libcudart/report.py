@@ -60,8 +60,8 @@ def _in_words(message: str, binary: Path, line_at: Lines) -> str:
         place = f"{file}:{number}" if number else "host code"
         if stack[1] == "at":
             return place
-        named = ALLOCATED.search(line_at(file, number))
-        origins[f"\n{(name := named[1] if named else 'array')} comes from {place}."] = None
+        named = ALLOCATED.findall(line_at(file, number))
+        origins[f"\n{(name := named[0] if len(named) == 1 else 'array')} comes from {place}."] = None
         return name
 
     return (STACK.sub(spell, message) + "".join(origins)).replace(f"{Path.cwd()}/", "")

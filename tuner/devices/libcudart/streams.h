@@ -70,17 +70,16 @@ API cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
   return cudaSuccess;
 }
 
-// A callback may tell the rest of the host that the stream's work is over, by means that cannot be seen here.
-API cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data, unsigned) {
-  if (cudaError_t error = cudaStreamSynchronize(stream)) return error;
-  callback(stream, cudaSuccess, data);
+API cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  ENTER;
+  called_back.join(enqueue(stream_of(stream))->stream->clock);
+  open_pages(), function(data), guard_pages();  // what it touches is not watched
   return cudaSuccess;
 }
 
-API cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
-  if (cudaError_t error = cudaStreamSynchronize(stream)) return error;
-  function(data);
-  return cudaSuccess;
+API cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data, unsigned) {
+  auto call = [&] { callback(stream, cudaSuccess, data); };
+  return cudaLaunchHostFunc(stream, [](void* bound) { (*static_cast<decltype(call)*>(bound))(); }, &call);
 }
 
 API cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
