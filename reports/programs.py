@@ -214,8 +214,9 @@ def _beside_the_estimate(before: Version, after: Version) -> Iterator[str]:
 
 
 def _diff(before: Version, after: Version) -> list[str]:
-    """Two programs of one file each are compared whatever their names."""
-    old, new = dict(before.files), after.files
+    """Where one file takes the place of another, they are compared whatever their names."""
+    old = {name: text for name, text in before.files.items() if after.files.get(name) != text}
+    new = {name: text for name, text in after.files.items() if before.files.get(name) != text}
     if len(old) == len(new) == 1:
         old = dict(zip(new, old.values(), strict=True))
     lines: list[str] = []

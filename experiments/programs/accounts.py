@@ -68,21 +68,23 @@ class Accounts:
     def advice(self) -> Iterator[str]:
         work = [part for part in self.parts if part["kind"] != "host"]
         notable_us = NOTABLE * sum(part["time_us"] for part in work)
+        small_grids, multiprocessors = [], self._card.arch.multiprocessors
         for part in (part for part in work if part["time_us"] >= notable_us):
             name, calls, shapes = part["name"], part["calls"], self._calls[part["kind"], part["name"]]
             size, key = shapes.most_common(1)[0][0]
-            multiprocessors = self._card.arch.multiprocessors
-            if part["kind"] == "kernel" and size < multiprocessors:
-                yield (
-                    f"{name} has a grid of {size:,}, and the card has {multiprocessors} multiprocessors. "
-                    "Give each launch more work, such as a batch."
-                )
+            if part["kind"] == "kernel" and 2 * size < multiprocessors:
+                small_grids.append(f"{size} for {name}")
             elif part["kind"] == "copy" and name in ("upload", "download") and calls >= OFTEN:
                 yield f"There are {calls:,} {name}s. Keep the data on the card between steps."
             elif part["kind"] == "copy" and key == "pageable" and size >= 2**20:
                 yield f"The {name}s use pageable memory. With cudaMallocHost they are several times as fast."
             elif name == "allocation" and calls >= OFTEN:
                 yield f"Memory is allocated {calls:,} times. Allocate it once, outside the loop."
+        if small_grids:
+            yield (
+                f"The card has {multiprocessors} multiprocessors, and the blocks of a launch are "
+                f"{', '.join(small_grids)}. Give each launch more work, such as a batch."
+            )
 
     def _part(self, part: tuple[str, str]) -> kinds.ProgramPart:
         (kind, name), calls, times = part, self._calls[part], self._times[part]

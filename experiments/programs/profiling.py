@@ -54,10 +54,8 @@ class Profiler:
         with built(program, Toolkit.of(card.arch, emulated=not on_card)) as copy:
             (trace := copy.folder.parent / "trace").mkdir()
             if on_card:
-                outcome, counted = (
-                    self._on_card(copy, trace),
-                    self._counts(program, card) if with_lines else Counted(),
-                )
+                outcome = self._on_card(copy, trace)
+                counted = self._counts(program, card) if with_lines else Counted()
             else:
                 outcome, counted = self._emulated(copy, trace, card, self.is_sampled, self.judge.timeout)
             accounts = Accounts(card, counted, lambda: read_events(trace), outcome.seconds, on_card)
@@ -118,7 +116,8 @@ class Profiler:
         if outcome.own_status > 0 and not outcome.faults:
             last = outcome.output.strip().rpartition("\n")[2]
             yield f"The program exited with {outcome.own_status}. Its last line was: {last[:200]}"
-        yield from outcome.notes
+        faults = "\n".join(fault.message for fault in outcome.faults)
+        yield from (note for note in outcome.notes if note.partition("\n")[0] not in faults)
 
 
 def run_command(program: Program) -> str:

@@ -76,6 +76,9 @@ def _judged(
     details, before = record.details, unchanged.details
     if details["faults"]:
         return Trial(config, record.status, details["faults"][0])
+    failed_calls = [note for note in details["notes"] if " failed: " in note and note not in before["notes"]]
+    if failed_calls:
+        return Trial(config, Status.INVALID, failed_calls[0])
     if details["exit_status"] not in (0, before["exit_status"]):
         return Trial(config, Status.CRASH, f"It exited with {details['exit_status']}.")
     if not any(part["kind"] == "kernel" for part in details["parts"]):

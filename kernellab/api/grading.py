@@ -48,9 +48,8 @@ def grade(
     device_name = judge.name if any(grade.layer for grade in grades) else emulator.name
     table, written = grades_table(grades, device_name), write_grades(out, grades, device_name, gradescope)
     if autograder:
-        write_output(
-            Path(autograder), for_gradescope.autograder(Path(assignment).expanduser(), not unconfined)
-        )
+        archive = for_gradescope.autograder(Path(assignment).expanduser(), not unconfined)
+        write_output(Path(autograder), archive)
     missing = list(dict.fromkeys(grade.submission for grade in grades if grade.status == grading.MISSING))
     data = {"file": str(written.files[0]), "results": table.data, "missing": missing}
     # It is ok whatever the grades are, unless the machine failed to give one.

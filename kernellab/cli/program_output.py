@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from heapq import nlargest
+from operator import itemgetter
 from textwrap import indent
 
 from experiments.programs.tuning import Sweep
@@ -14,7 +16,7 @@ from reports.why import shaded_source
 from reports.wording import duration
 from tuner import Record, Status
 
-MOST_PARTS, MOST_LINES, MOST_ADVICE, WIDTH = 14, 4, 3, 75
+MOST_PARTS, MOST_LINES, MOST_ADVICE, MOST_PRINTED, WIDTH = 12, 4, 3, 3, 75
 HEIGHTS = " ▁▂▃▄▅▆▇█"
 TRIALS = (
     Column("config", "With"),
@@ -32,12 +34,10 @@ def emulation(result: Result, _: bool) -> Iterator[Shown]:
 def profile(record: Record, verbose: bool) -> Iterator[Shown]:
     details, table = record.details, programs.parts_table(record)
     yield from (Styled(fault, "red") for fault in details["faults"])
-    if verbose:
-        yield Verbatim(details["output"])
-    least_us = sorted((row["time_us"] for row in table.rows), reverse=True)[
-        : None if verbose else MOST_PARTS
-    ][-1]
-    yield replace(table, rows=[row for row in table.rows if row["time_us"] >= least_us])
+    printed = [line for line in details["output"].splitlines() if line.strip()]
+    yield from (dim(f"> {line}") for line in (printed if verbose else printed[-MOST_PRINTED:]))
+    longest = nlargest(len(table.rows) if verbose else MOST_PARTS, table.rows, key=itemgetter("time_us"))
+    yield replace(table, rows=[row for row in table.rows if row in longest])
     if timeline := details["timeline"]:
         yield bold(f"\nFrom the first call to the last, {duration(timeline['length_us'])}")
         for lane, shares in timeline["busy"].items():

@@ -50,12 +50,12 @@ def library(arch: Architecture) -> Path:
 
 
 def compile_options(optimized: bool = False) -> list[str]:
-    """Only an optimizing compiler knows the size of an array behind a pointer. Tail calls lose lines."""
+    """Only an optimizing compiler knows the size of an array behind a pointer. Merged calls lose lines."""
     version = zlib.crc32(HEADER.read_bytes())  # for the keys of cached builds
     return [
         f"-I{HEADER.parent}",
         f"-DKERNELLAB_HEADER={version}",
-        "-Xcompiler=-fno-optimize-sibling-calls",
+        "-Xcompiler=-fno-optimize-sibling-calls,-fno-crossjumping,-fno-tree-tail-merge",
         *([] if optimized else ["-Xcompiler=-O1"]),
     ]
 

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tuner.compile import stand_in
@@ -29,6 +30,7 @@ REMOVED = re.compile(
     r"\b(cudaThread(?:Synchronize|Exit|[SG]etLimit|SetCacheConfig)|__shfl(?:_up|_down|_xor)?|__ballot)\s*\("
     r"|(?:\.|->)(clockRate|memoryClockRate|deviceOverlap|kernelExecTimeoutEnabled|computeMode)\b"
 )
+UNWRITABLE = re.compile(r"(?:can't create|cannot open output file) (\S+): No such file")
 BUILD_SECONDS, KEPT_BUILDS, SHOWN_LINES = 1200, 12, 30
 
 Prefix = Callable[[Path], Sequence[str]]  # gives the command that confines a process to a folder
@@ -93,18 +95,31 @@ def _build(
     (said := scratch / "notes").write_text("")
     environment = toolkit.environment() | {"KERNELLAB_NOTES": str(said)}
     prefix = confined(scratch) if confined else ()
-    done = run_shell(command, folder, environment, BUILD_SECONDS, stdin=subprocess.DEVNULL, prefix=prefix)
+    attempt = partial(
+        run_shell, command, folder, environment, BUILD_SECONDS, stdin=subprocess.DEVNULL, prefix=prefix
+    )
+    while (done := attempt()).status and (made := _make_missing_folders(folder, done.output)):
+        notes += [f"The build writes to {name}/, so that folder was made." for name in made]
     if done.status is None:
         raise BuildFailed(f"The build did not end within {BUILD_SECONDS} s.")
     if done.status:
         raise _explained(
             program, toolkit, Built(program, toolkit, folder, (), ()).in_users_terms(done.output)
         )
-    made = (
+    executables = (
         path for path in sorted(folder.rglob("*")) if "CMakeFiles" not in path.parts and _is_executable(path)
     )
     notes += [*replaced, *said.read_text(errors="replace").splitlines()]
-    return [str(path.relative_to(folder)) for path in made], list(dict.fromkeys(notes))
+    return [str(path.relative_to(folder)) for path in executables], list(dict.fromkeys(notes))
+
+
+def _make_missing_folders(folder: Path, log: str) -> list[Path]:
+    """Git keeps no empty folders, so a clone may lack one that its author has."""
+    wanted = {(folder / name).resolve().parent for name in UNWRITABLE.findall(log)}
+    missing = sorted(path for path in wanted if path.is_relative_to(folder.resolve()) and not path.exists())
+    for path in missing:
+        path.mkdir(parents=True, exist_ok=True)
+    return [path.relative_to(folder.resolve()) for path in missing]
 
 
 def _copy(program: Program, folder: Path, toolkit: Toolkit) -> list[str]:

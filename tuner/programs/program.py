@@ -21,6 +21,7 @@ MAKEFILES = "GNUmakefile", "makefile", "Makefile"
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^">]+)[">]', re.MULTILINE)
 MOST_BYTES, MOST_FILES = 2**31, 20_000
 COMPILED = b"\x7fELF"
+MADE_BY_CMAKE = "CMAKE generated file"  # it has the paths of its author's machine
 CMAKE = "cmake -S . -B build $KERNELLAB_CMAKE && cmake --build build --parallel $(nproc)"
 
 
@@ -84,7 +85,8 @@ class Program:
     def build_command(self) -> str:
         if self.build:
             return self.build
-        if self.is_folder and any((self.path / name).is_file() for name in MAKEFILES):
+        makefiles = (self.path / name for name in MAKEFILES if (self.path / name).is_file())
+        if any(MADE_BY_CMAKE not in read_source(makefile) for makefile in makefiles):
             return "make -j$(nproc) || make"  # not every Makefile has all of its dependencies
         if self.is_folder and (self.path / "CMakeLists.txt").is_file():
             return CMAKE

@@ -58,7 +58,7 @@ class Toolkit:
         """Returns what makes a Makefile, CMake or the host's compiler find this toolkit."""
         folder, compiler = self.folder, self.folder / "bin" / "nvcc"
         cmake = {"CUDA_TOOLKIT_ROOT_DIR": folder, "CMAKE_CUDA_ARCHITECTURES": self.arch.number}
-        cmake |= {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
+        cmake |= {"CMAKE_POLICY_VERSION_MINIMUM": "3.5", "CMAKE_CUDA_RUNTIME_LIBRARY": "Static"}
 
         def before(name: str, *values: object) -> str:
             return os.pathsep.join(filter(None, [*map(str, values), os.environ.get(name)]))

@@ -112,11 +112,11 @@ def test_a_callback_hides_no_missing_wait_and_managed_memory_starts_unset(tmp_pa
         """__global__ void add(int* sum) { ++*sum; }
         int main() {
           int *sum, copy;
-          cudaMallocManaged(&sum, 4);
+          cudaMallocManaged(&sum, 8), *sum = 0;
           add<<<1, 1>>>(sum);
           cudaLaunchHostFunc(0, [](void*) {}, nullptr);
           copy = *(volatile int*)sum;
-          cudaMemcpy(&copy, sum, 4, cudaMemcpyDeviceToHost);
+          add<<<1, 1>>>(sum + copy);
         }"""
     )
     outcome = emulate(Program(file))

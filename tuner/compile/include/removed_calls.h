@@ -43,11 +43,14 @@ static inline cudaError_t cudaMemAdvise(const void* memory, size_t bytes, cudaMe
 #endif
 
 // From Volta on, a shuffle or a vote must name its lanes. The old ones took those that were active.
+// As templates they give way to whatever CUDA's headers still declare.
 #ifdef __CUDACC__
-#define __shfl(...) __shfl_sync(__activemask(), __VA_ARGS__)
-#define __shfl_up(...) __shfl_up_sync(__activemask(), __VA_ARGS__)
-#define __shfl_down(...) __shfl_down_sync(__activemask(), __VA_ARGS__)
-#define __shfl_xor(...) __shfl_xor_sync(__activemask(), __VA_ARGS__)
-#define __ballot(predicate) __ballot_sync(__activemask(), predicate)
+#define KERNELLAB_OLD_SHUFFLE(name) \
+  template <class T> __device__ __forceinline__ T name(T value, int lane, int width = 32) { return name##_sync(__activemask(), value, lane, width); }
+KERNELLAB_OLD_SHUFFLE(__shfl)
+KERNELLAB_OLD_SHUFFLE(__shfl_up)
+KERNELLAB_OLD_SHUFFLE(__shfl_down)
+KERNELLAB_OLD_SHUFFLE(__shfl_xor)
+template <class T> __device__ __forceinline__ unsigned __ballot(T is_set) { return __ballot_sync(__activemask(), is_set); }
 #endif
 #endif

@@ -170,6 +170,7 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
   const Queued work = enqueue(queue, name_of(kernel), place.empty() ? here() : place);
   open_pages();
   running_kernel = work->name.c_str(), ++launches_so_far, emu_report_progress(show_progress);
+  if (getenv("KERNELLAB_KEEP_GOING")) emu_keep_going();
   int result = counts ? count_launch(counts, kernel, request) : EMU_OK;
   if (!is_sampled()) result = run_in_order(work, kernel, request);
   guard_pages();

@@ -29,6 +29,8 @@ void initialize(const Module& module, const Variable& variable, char* storage) {
   }
 }
 
+bool keeps_going;
+
 string run(Module& module, const char* name, const EmuLaunch& request, bool is_counted) {
   const Function* kernel = module.ptx.find(name);
   if (!kernel || !kernel->is_kernel) throw Fault{EMU_INVALID, format("There is no kernel %s.", name)};
@@ -56,6 +58,7 @@ int run_and_report(void* module, const char* kernel, const EmuLaunch* request, b
   } catch (const std::bad_alloc&) {
     outcome = {EMU_NOT_CHECKED, "The emulator ran out of memory, so the kernel was not checked."};
   }
+  if (launch.passed_fault.result && !is_counted) outcome = launch.passed_fault;
   message = outcome.message;
   unchecked = launch.is_partly_watched ? "A launch touches so much memory that only a part could be watched, so it may have a race. Check a smaller size." : "";
   notes = "", stored_undefined = launch.stored_undefined;
@@ -84,6 +87,11 @@ string sentence(const Warp& warp, int lane, const string& predicate) {
 }
 
 void fail(const Warp& warp, int lane, int result, const string& predicate) { throw Fault{result, sentence(warp, lane, predicate)}; }
+
+void fail_or_go_on(const Warp& warp, int lane, int result, const string& predicate) {
+  if (!keeps_going) fail(warp, lane, result, predicate);
+  if (!launch.passed_fault.result) launch.passed_fault = {result, sentence(warp, lane, predicate)};
+}
 
 void note_unset(const Warp& warp, int lane, const Instruction& i, const Region* region, u64 address) {
   string& note = launch.unset_reads[i.statement->position.line];
@@ -156,6 +164,7 @@ int emu_kernel(void* handle, const char* name, EmuKernel* description) {
 int emu_launch(void* module, const char* kernel, const EmuLaunch* request) { return run_and_report(module, kernel, request, false); }
 int emu_count(void* module, const char* kernel, const EmuLaunch* request) { return run_and_report(module, kernel, request, true); }
 
+void emu_keep_going() { keeps_going = true; }
 const char* emu_message() { return message.c_str(); }
 const char* emu_notes() { return notes.c_str(); }
 const char* emu_unchecked() { return unchecked.c_str(); }

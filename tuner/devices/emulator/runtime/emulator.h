@@ -70,6 +70,8 @@ const char* emu_unchecked();
 int emu_stored_undefined();
 // From now on, each launch ends by calling this for every run of bytes that it touched. Null turns that off.
 void emu_report_uses(void (*visit)(const char* name, const char* storage, size_t bytes, EmuUse use));
+// From now on, a launch goes on past a race or a stray access, and reports the first of them when it ends.
+void emu_keep_going();
 // From now on, a launch calls this whenever it starts a cluster.
 void emu_report_progress(void (*watch)(uint64_t started, uint64_t clusters));
 }

@@ -194,6 +194,7 @@ struct Launch : EmuLaunch {
   bool is_counted;  // only one cluster runs, and races are not looked for
   u64 counted_cluster;
   std::map<u32, string> unset_reads;  // by line
+  Fault passed_fault;                 // the first that it has gone past
   string warp_race;  // held back, because a race between warps would call for other advice
 };
 extern Launch launch;
@@ -203,6 +204,7 @@ string place_of(const Instruction&);
 string thread_name(u32 thread_in_block);
 string sentence(const Warp&, int lane, const string& predicate);
 [[noreturn]] void fail(const Warp&, int lane, int result, const string& predicate);
+void fail_or_go_on(const Warp&, int lane, int result, const string& predicate);
 void note_unset(const Warp&, int lane, const Instruction&, const Region*, u64 address);
 
 // schedule.cpp

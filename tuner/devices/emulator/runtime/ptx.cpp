@@ -45,7 +45,8 @@ u32 round_up(u32 value, u32 step) { return (value + step - 1) / step * step; }
 
 bool is_library(const string& path) {
   const auto has = [&](const char* part) { return path.find(part) != string::npos; };
-  return has("__nv_") || !has(".") || (has("/include/") && (has("/nvidia/") || has("/cuda") || has("/usr/")));
+  const bool has_suffix = path.find('.', path.rfind('/') + 1) != string::npos;
+  return has("__nv_") || !has_suffix || (has("/include/") && (has("/nvidia/") || has("/cuda") || has("/usr/") || has("/toolkits/")));
 }
 
 class Parser {

@@ -42,6 +42,7 @@ const char* missing_wait(u64 index) {
 }
 
 void report(const Attempt& mine, Access other) {
+  if (launch.passed_fault.result) return;
   static const char* const VERBS[] = {"reads", "reads", "writes", "writes", "updates"};
   const Instruction& theirs = launch.program->code[other.site];
   const u64 index = agents[other.epoch] % AGENTS;
@@ -68,7 +69,7 @@ void report(const Attempt& mine, Access other) {
   const string who = same_warp && other.lane == mine.lane ? "another thread" : "thread " + thread_name(32 * index + other.lane);
   const string race = format("%s, and %s of %s block %s it at %s. That is a race: %s.", what.c_str(), who.c_str(),
                              same_block ? "the same" : "another", VERBS[other.kind], place_of(theirs).c_str(), advice);
-  if (!same_warp) fail(mine.warp, mine.lane, EMU_WRONG, race);
+  if (!same_warp) return fail_or_go_on(mine.warp, mine.lane, EMU_WRONG, race);
   launch.warp_race = sentence(mine.warp, mine.lane, race);
 }
 

@@ -21,7 +21,7 @@ vector<Region>* shared_regions(Warp& warp, u64 address) {
   return rank < warp.block->cluster->blocks.size() ? &warp.block->cluster->blocks[rank].shared : nullptr;
 }
 
-[[noreturn]] void report_stray(Warp& warp, int lane, const Instruction& i, u64 address, Kind kind) {
+void report_stray(Warp& warp, int lane, const Instruction& i, u64 address, Kind kind) {
   static const char* const SPACES[] = {"global", "shared", "global", "constant", "parameter", "freed"};
   const Region* nearest = nullptr;
   u64 least = NEARBY;
@@ -36,9 +36,9 @@ vector<Region>* shared_regions(Warp& warp, u64 address) {
   for (const Region& region : *(shared_regions(warp, address) ?: &warp.block->shared)) consider(region);
   consider(launch.parameter_region);
   const string what = format("%s out of bounds at %s", kind < WRITE ? "reads" : "writes", place_of(i).c_str());
-  if (!nearest) fail(warp, lane, EMU_CRASH, what + (address < 1 << 20 ? ", through a null pointer." : ", far from every array."));
+  if (!nearest) return fail_or_go_on(warp, lane, EMU_CRASH, what + (address < 1 << 20 ? ", through a null pointer." : ", far from every array."));
   const i64 offset = address - nearest->address, size = item_bytes_of(*nearest, i);
-  fail(warp, lane, EMU_CRASH,
+  fail_or_go_on(warp, lane, EMU_CRASH,
        format("%s: element %ld of %s, which has %ld in %s memory.", what.c_str(), (offset < 0 ? offset - size + 1 : offset) / size,
               nearest->name.c_str(), nearest->bytes / size, SPACES[nearest->space]));
 }
@@ -121,7 +121,13 @@ void forget_accesses(UseVisitor last_look) {
 
 Region& locate(Warp& warp, int lane, const Instruction& i, u64 address, u64 bytes, u32 alignment, Kind kind) {
   Region* region = find(warp, address);
-  if (!region || !region->holds(address, bytes)) report_stray(warp, lane, i, address, kind);
+  if (!region || !region->holds(address, bytes)) {
+    if (!launch.passed_fault.result) report_stray(warp, lane, i, address, kind);
+    static Region nowhere;  // it reads as zeros, and forgets what is written
+    static vector<char> zeros;
+    zeros.assign(bytes, 0);
+    return nowhere = {Region::PARAMETER, "nowhere", address, bytes, zeros.data(), 1, {}};
+  }
   const auto stop = [&](int result, const char* pattern) {
     fail(warp, lane, result, format(pattern, region->element(address, i).c_str(), place_of(i).c_str()));
   };

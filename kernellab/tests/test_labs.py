@@ -1,0 +1,197 @@
+"""A lab's own program, from its folder to a profile, a sweep, a report and a grade."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import kernellab
+from experiments.programs.outputs import difference
+from tuner.compile.cache import cache_folder
+
+TRAINING = Path(__file__).parents[2] / "examples" / "training"
+KERNELS = """
+#include <cuda_fp16.h>
+#define WIDTH 2
+__global__ void squares(int* to, int count) {
+  const int at = blockIdx.x * WIDTH + threadIdx.x;
+  if (at < count) to[at] = at * __shfl(at, threadIdx.x);
+}
+void run(int* to, int count) {
+  int* device;
+  cudaMalloc(&device, 4 * count);
+  squares<<<(count + WIDTH - 1) / WIDTH, WIDTH>>>(device, count);
+  cudaThreadSynchronize();
+  cudaMemcpy(to, device, 4 * count, cudaMemcpyDeviceToHost);
+}
+"""
+MAIN = """
+#include <cstdio>
+void run(int*, int);
+int main() {
+  static int values[65536];
+  long count, sum = 0;
+  scanf("%ld", &count), run(values, count);
+  for (int i = 0; i < count; ++i) sum += values[i];
+  printf("Sum %ld\\n", sum);
+}
+"""
+MAKEFILE = """NVCC = /usr/local/cuda-10.2/bin/nvcc -std=c++11 -arch=sm_35
+lab: out/main.o out/kernels.o
+\t$(NVCC) $^ -o $@
+out/%.o: %.cu
+\t$(NVCC) -c $< -o $@
+out/%.o: %.cpp
+\tg++ -c $< -o $@
+"""
+ASSIGNMENT = """provided = "provided"
+[[case]]
+name = "even"
+run = "./lab"
+stdin = "4"
+output = "Sum 14"
+points = 6
+[[case]]
+name = "odd"
+run = "./lab"
+stdin = "3"
+expect = "^Sum 5$"
+points = 4
+"""
+RUN = "echo 40000 | ./lab"
+
+
+def written(folder, **files):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        Path(folder, name.replace("_", ".")).write_text(text)
+    return Path(folder)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return written("lab", Makefile=MAKEFILE.replace("\n", "\r\n"), main_cpp=MAIN, kernels_cu=KERNELS)
+
+
+@pytest.mark.parametrize("device", ["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_an_old_makefile_is_built_in_a_copy_and_profiled(lab, device):
+    profile = kernellab.profile(program=lab, run=RUN, device=device)
+    assert profile["output"] == f"Sum {sum(i * i for i in range(40000))}\n"
+    assert [(kernel["name"], kernel["calls"]) for kernel in profile["kernels"]] == [("squares", 1)]
+    assert {part["name"]: part.get("bytes") for part in profile["parts"]}["download"] == 160000
+    assert profile["predicted"] == (device == "emulator")
+    notes = " ".join(profile["notes"])
+    assert all(word in notes for word in ("cuda-10.2", "sm_35", "cudaThreadSynchronize", "out/"))
+    assert sorted(path.name for path in lab.iterdir()) == ["Makefile", "kernels.cu", "main.cpp"]
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+def test_cmake_is_run_again_in_place_of_the_makefile_that_it_once_made(lab):
+    lists = (
+        "cmake_minimum_required(VERSION 3.10)\nproject(lab CXX CUDA)\nadd_executable(lab main.cpp kernels.cu)"
+    )
+    written(lab, Makefile="# CMAKE generated file\nall:\n\t/gone/cmake\n", CMakeLists_txt=lists)
+    assert kernellab.emulate(lab, run="echo 4 | build/lab")["output"] == "Sum 14\n"
+
+
+def test_a_program_with_a_fault_is_still_profiled(lab):
+    written(lab, kernels_cu=KERNELS.replace("if (at < count)", ""))
+    profile = kernellab.profile(program=lab, run="echo 3 | ./lab", device="emulator")
+    (fault,) = profile["faults"]
+    assert "writes out of bounds at lab/kernels.cu:6" in fault
+    assert (profile.ok, profile["output"], profile["kernels"][0]["time_us"] > 0) == (False, "Sum 5\n", True)
+
+
+def test_a_sweep_counts_only_runs_that_print_the_same(lab):
+    written(lab, kernels_cu=KERNELS.replace("(count + WIDTH - 1)", "count"))
+    swept = kernellab.sweep(program=lab, run=RUN, param={"WIDTH": [2, 16, 31]}, device="emulator")
+    assert {row["config"]["WIDTH"]: row["status"] for row in swept["results"]} == {
+        2: "ok",
+        16: "ok",
+        31: "wrong",
+    }
+    assert [line["text"] for line in swept["best"]["lines"]] == ["#define WIDTH 16"]
+
+
+def test_the_report_sets_each_gain_beside_its_estimate(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    versions = [TRAINING / name for name in ("cpu.cpp", "copying.cu", "resident.cu")]
+    profiles = [kernellab.profile(program=each, args="26", device="emulator") for each in versions]
+    assert len({profile["output"] for profile in profiles}) == 1
+    assert ["allocated 52 times" in " ".join(each["advice"]) for each in profiles] == [False, True, False]
+    kernellab.report(program=versions)
+    text = Path("report/report.md").read_text()
+    assert "Time was saved in upload, download, allocation and free. By Amdahl's law" in text
+    assert "-    train(d_net, d_examples);" in text
+
+
+def test_a_libwb_program_needs_no_library(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = """#include <wb.h>
+    int main(int count, char** words) {
+      wbArg_t args = wbArg_read(count, words);
+      int rows, columns;
+      float* values = (float*)wbImport(wbArg_getInputFile(args, 1), &rows, &columns);
+      wbLog(TRACE, rows, " x ", columns);
+      wbSolution(args, values, rows, columns);
+    }"""
+    written(".", template_cu=code, a_raw="1 2\n3 4", b_raw="1 2\n3 5")
+    outputs = [kernellab.emulate("template.cu", args=f"-e a.raw -i x,{name}.raw")["output"] for name in "ab"]
+    assert outputs[0] == "TRACE: 1 x 2\nSolution is correct\n"
+    assert "Expecting 4 but got 5" in outputs[1]
+
+
+@pytest.fixture
+def assignment(lab):
+    written("provided", Makefile=MAKEFILE, main_cpp=MAIN)
+    return written(".", assignment_toml=ASSIGNMENT) / "assignment.toml"
+
+
+def test_an_assignment_gives_points_by_case(assignment):
+    written("class/right", kernels_cu=KERNELS)
+    written("class/overruns/src", kernels_cu=KERNELS.replace("if (at < count)", ""))
+    written("class/cheats", kernels_cu="void run(int*, int) {}", main_cpp='int main() { puts("Sum 14"); }')
+    written("class/empty", notes_txt="")
+    graded = kernellab.grade("class", assignment=assignment, device="emulator")
+    points = graded.table.groupby("submission")["points"].sum().to_dict()
+    assert points == {"right": 10, "overruns": 6, "cheats": 0, "empty": 0}
+
+
+def test_a_students_makefile_is_confined(assignment, tmp_path):
+    Path("provided/Makefile").unlink()
+    written("class/writes", kernels_cu=KERNELS, Makefile=f"all:\n\ttouch {tmp_path}/escaped\n")
+    assert not kernellab.grade("class", assignment=assignment, device="emulator").table["points"].any()
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_the_autograder_writes_what_gradescope_reads(assignment, tmp_path):
+    written("class/nobody", notes_txt="")
+    kernellab.grade("class", assignment=assignment, device="emulator", autograder="autograder.zip")
+    zipfile.ZipFile("autograder.zip").extractall("source")
+    written("submission", kernels_cu=KERNELS.replace("if (at < count)", "")), written("results")
+    places = {"AUTOGRADER": str(tmp_path), "PYTHON": sys.executable, "KERNELLAB_CACHE": str(cache_folder())}
+    subprocess.run(["bash", "source/run_autograder"], env=os.environ | places, check=True)
+    tests = json.loads(Path("results/results.json").read_text())["tests"]
+    scores = [(test["name"], test["score"], test["max_score"], test["status"]) for test in tests]
+    assert scores == [("even", 6, 6, "passed"), ("odd", 0, 4, "failed")]
+
+
+@pytest.mark.parametrize(
+    ("got", "expected", "is_alike"),
+    [
+        ("Err=44.0301\n\n", "Err=44.0304", True),
+        ("Time: 9 ms, at 0x7ffe12", "Time: 12.5 ms, at 0x55aa01", True),
+        ("Found 1 errors", "Found 0 errors", False),
+        ("Sum 100001", "Sum 100000", False),
+        ("Err=nan", "Err=44.0", False),
+        ("Correct\nIncorrect", "Correct", False),
+    ],
+)
+def test_outputs_may_differ_only_in_timings_and_rounding(got, expected, is_alike):
+    assert (difference(got, expected) is None) == is_alike
