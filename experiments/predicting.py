@@ -103,7 +103,7 @@ def predict_each(kernels: Iterable[tuple[Variant, Config]], problem: Problem, ca
         return Predicted(variant, config, problem, card, found, verdict)
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        return list(threads.map(predict_one, kernels))
+        return list(threads.map(predict_one, (kernel for kernel in kernels if kernel[0].can_be_counted)))
 
 
 def keep(store: Store, predicted: Iterable[Predicted]) -> None:
@@ -123,7 +123,8 @@ def rank_validated(store: Store, standings: Standings, asked: Sequence[str]) -> 
         if row.variant and row.record.variant in asked and row.record.gpu == EMULATOR
         if not row.variant.is_built_in and not row.stale
         for trial in row.trials
-        if trial.status is Status.OK and not row.variant.why_not(problem, card.arch, trial.config)
+        if trial.status in (Status.OK, Status.NOT_CHECKED)
+        and not row.variant.why_not(problem, card.arch, trial.config)
     ]
     keep(store, predicted := predict_each(dict.fromkeys(kernels), problem, card))
     return predicted

@@ -19,7 +19,7 @@ from experiments.winners import (
 from tuner import Judge, Plan, Record, Standings, Status, Store
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import ranked, standings_of
+from tuner.results.standings import by_energy, ranked, standings_of
 from tuner.sweep.finals import run_final
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import Progress, run_sweep
@@ -40,6 +40,7 @@ class Result:
     asked: Sequence[str] = ()  # the variants that the command was about
     skipped: dict[str, str] = field(default_factory=dict)  # variants that do not apply, and why
     predicted: Sequence[Predicted] = ()  # where nothing could be timed
+    least_energy: Record | None = None  # of a sweep for energy
 
 
 def tune(
@@ -74,7 +75,11 @@ def tune(
         )
         run_sweep(chosen, LiveTrials(recorder, problem), plan, first, on_progress, opening)
         standings = _final(recorder, problem, chosen, again=False, only=only)
-        return _narrowed(Result(standings, asked=asked, skipped=skipped), only)
+        last = standings.winner.record.run if standings.winner and judge.for_energy else None
+        frugal = by_energy([record for record in store.read(["final"]) if record.run == last])
+        return _narrowed(
+            Result(standings, False, asked, skipped, least_energy=next(iter(frugal), None)), only
+        )
 
 
 def bench(
@@ -163,6 +168,7 @@ def _final(
     finalists: dict[Variant, list[Config]] = {}
     for variant, records in trials.items():
         best, row = ranked(records), before.row(variant.name)
+        best = (judge.for_energy and by_energy(best)) or best
         if again and variant.has_own_host_code:
             configs = [Config()]  # the file as it is
         elif again and row and row.time_us:
@@ -173,7 +179,7 @@ def _final(
         else:
             configs = [variant_choice(variant, problem, judge.arch, own).config]
         finalists[variant] = list(map(variant.in_order, configs))
-    run_final(recorder, problem, finalists, peers_for(problem), again)
+    run_final(recorder, problem, finalists, peers_for(problem), again or judge.for_energy)
     return standings_of(recorder.store.read(), problem, judge.name, freshness)
 
 

@@ -18,14 +18,16 @@ if TYPE_CHECKING:
     from kernellab.one_call import tune
     from kernellab.pytorch.conv2d import replace_conv2d
     from kernellab.pytorch.model import load, optimize
+    from kernellab.pytorch.reference import compare
     from variants import Operation, Tensor, UserError
     from variants.model.operation import operation
 
 __all__ = [
-    "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "calibrate", "check", "doctor",
-    "emulate", "estimate", "export", "export_source", "generate", "grade", "infer", "layers", "load",
-    "load_ipython_extension", "new", "operation", "optimize", "predict", "profile", "replace_conv2d",
-    "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer", "variants",
+    "Operation", "Result", "Tensor", "TunedLayer", "UserError", "bench", "calibrate", "check", "compare",
+    "doctor", "emulate", "estimate", "export", "export_source", "generate", "grade", "infer", "layers",
+    "load", "load_ipython_extension", "new", "operation", "optimize", "predict", "profile",
+    "replace_conv2d", "replay", "report", "reproduce", "sweep", "train", "tune", "tuned_layer",
+    "variants",
 ]  # fmt: skip
 
 bench = for_python(tuning.bench)
@@ -55,6 +57,7 @@ _MODULES = {
     "Tensor": "variants",
     "TunedLayer": "kernellab.export.layer",
     "UserError": "variants",
+    "compare": "kernellab.pytorch.reference",
     "export_source": "kernellab.export.cuda_file",
     "load": "kernellab.pytorch.model",
     "load_ipython_extension": "kernellab.notebook",

@@ -18,6 +18,8 @@ def for_python(command: Callable[P, Result]) -> Callable[P, Result]:
         from variants.errors import options_as_keywords
         from variants.files import protecting_inputs
 
+        if "params" in keywords:  # as `tune` spells it
+            keywords["param"] = keywords.pop("params")
         with protecting_inputs(), options_as_keywords():
             with showing_progress():
                 result = command(*args, **keywords)

@@ -9,7 +9,7 @@ from reports.table import Column, Table, fingerprint, slug
 from reports.wording import short_card, short_name, tensors_of
 from tuner import Record, Standings, Status
 from tuner.judge import EMULATOR
-from tuner.results.standings import Standing
+from tuner.results.standings import Standing, microjoules
 from variants import Problem
 
 LADDER_COLUMNS = (
@@ -17,6 +17,7 @@ LADDER_COLUMNS = (
     Column("time_us", "Time µs", "number"),
     Column("predicted_us", "Predicted µs", "number"),
     Column("spread_us", "± µs", "number"),
+    Column("microjoules", "Energy µJ", "number"),
     Column("rel_error", "Error", "error"),
     Column("gflops", "GFLOP/s", "count"),
     Column("speedup", "Over naive", "ratio"),
@@ -148,6 +149,7 @@ def ladder_table(standings: Standings, is_recorded: bool = False) -> Table:
             "config": str(record.config),
             "note": note,
             "label": note.partition(";")[0],
+            "microjoules": microjoules(record),
             **rates(record.time_us),
             **more,
         }

@@ -26,11 +26,13 @@ from variants.errors import option
 T = TypeVar("T")
 
 EMULATOR = "emulator"
+OBJECTIVES = "time", "energy"
 COMPILE_SECONDS = 30.0
 RUN_SECONDS = 10.0  # and more for a large problem, at these low rates:
 GPU_FLOPS, EMULATOR_FLOPS = 5e9, 1e7
 EMULATOR_LIMIT_FLOPS = 2 * 10**10
 SET_UP_SECONDS = 600.0
+FUNCTION_WEIGHT = 36  # a Python function imports and compiles within its first call
 MOST_SLOWDOWN = 1.2
 SAME_BINARY = "The same binary as an earlier configuration."
 
@@ -44,6 +46,7 @@ class Judge:
         gpus: Sequence[int] = (0,),
         arch: Architecture | None = None,
         timeout: float | None = None,
+        objective: str = "time",
     ) -> None:
         """`device` is "cuda" or "emulator"; by default the GPU, where there is one."""
         self.cards = _chosen_cards(device, gpus)
@@ -52,6 +55,11 @@ class Judge:
             raise UserError(
                 f"The {self.card.name} is {self.card.arch}. For {arch}, add {option('device', 'emulator')}."
             )
+        if objective not in OBJECTIVES:
+            raise UserError(f"{option('objective')} is {' or '.join(OBJECTIVES)}, not {objective!r}.")
+        self.for_energy = objective == "energy"
+        if self.for_energy and not self.card:
+            raise UserError("Energy is measured, and never predicted, so tuning for it needs a GPU.")
         self.arch = self.card.arch if self.card else arch or HOPPER
         self.name = self.card.name if self.card else EMULATOR
         self.compiler = "NVRTC {}.{}".format(*found) if (found := nvrtc.version()) else host.version()
@@ -108,7 +116,10 @@ class Judge:
 
     def check(self, source: Source, varied: bool = False) -> Verdict:
         """Compiles and validates; if `varied`, over more calls and on every promised kind of input."""
-        return self._verdict(source, lambda binary: self._run(source.problem, 1, jobs.check, binary, varied))
+        weight = FUNCTION_WEIGHT if source.is_function else 1
+        return self._verdict(
+            source, lambda binary: self._run(source.problem, weight, jobs.check, binary, varied)
+        )
 
     def probe(self, source: Source) -> Iterator[str]:
         """Describes each failure on inputs that the operation never promised."""
@@ -138,10 +149,12 @@ class Judge:
 
         def measure_once(binary: Binary) -> Verdict:
             key = source.problem, binary.identity
-            with self._runner(source.problem, 3) as call:
+            with self._runner(source.problem, FUNCTION_WEIGHT if source.is_function else 3) as call:
                 if key in self._measured:
                     return replace(self._measured[key], message=SAME_BINARY)
-                self._measured[key] = call(jobs.measure, binary, best_us())
+                self._measured[key] = call(
+                    jobs.measure, binary, None if self.for_energy else best_us(), self.for_energy
+                )
                 return self._measured[key]
 
         return self._verdict(source, measure_once)
@@ -156,7 +169,7 @@ class Judge:
         problem = sources[0].problem
         try:
             with self._runner(problem, 12 + 3 * len(right) + 9 * len(peers), peers) as call:
-                timed: list[Verdict] = call(jobs.contest, problem, binaries, peers)
+                timed: list[Verdict] = call(jobs.contest, problem, binaries, peers, self.for_energy)
         except Rejected as rejected:
             return self._contest_without_failing(sources, peers, rejected)
         for index, verdict in zip(right, timed, strict=False):

@@ -7,8 +7,9 @@ import numpy as np
 
 from variants.header.tensor_map import TensorMap
 
-# A string names a tensor or workspace; None is the null pointer to a tensor that the problem lacks.
-Argument = str | None | int | float | TensorMap
+# A string names a tensor or workspace; None is the null pointer to a tensor that the problem lacks. Bytes
+# are a struct.
+Argument = str | None | int | float | bytes | TensorMap
 TENSOR_MAP = np.dtype((np.void, 128))
 
 
@@ -30,6 +31,8 @@ def pack(
     def packed(argument: Argument, dtype: np.dtype[Any] | None) -> Any:
         if isinstance(argument, TensorMap):
             return np.void(encode(argument).ljust(TENSOR_MAP.itemsize, b"\0"))
+        if isinstance(argument, bytes):
+            return np.void(argument)
         if argument is None or isinstance(argument, str):
             return np.uint64(address(argument) if argument else 0)
         return next(np.array([argument]).astype(dtype).flat)

@@ -6,14 +6,17 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from variants import function
 from variants.borrowing import borrowed
 from variants.course import is_course_file, read_course_file
 from variants.errors import UserError, option, suggestion
 from variants.header.reading import read_variant
 from variants.header.text import SUFFIX, is_file
 from variants.header.variant import Variant
+from variants.headerless import read_source
 from variants.model.operation import Operation
 from variants.model.operations import OPERATIONS, known_operation
+from variants.solution import entry_of, read_solution
 
 NUMBER = re.compile(r"^\d_")  # orders the files of a family, and is no part of a variant's name
 
@@ -104,9 +107,15 @@ def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Vari
     path, name = path.resolve(), SUFFIX.sub("", path.name)
     if built_in.get(NUMBER.sub("", name)) == path:
         return _built_in(op, NUMBER.sub("", name))
+    if path.suffix == ".py":
+        raise UserError(f"{path.name} is Python. Give its function to kernellab.check or kernellab.sweep.")
     if is_course_file(path):
         file = read_course_file(path)
         return replace(file, name=f"{name} (own)") if file.name in built_in else file
+    if path.name.endswith(function.SUFFIX):
+        return function.read_function(path, wanted)
+    if entry_of(read_source(path)):
+        return read_solution(path, f"{name} (own)" if name in built_in else name, wanted)
     variant = _as_variant_of(wanted, read_variant(path, name, False, wanted, may_run))
     is_taken = name in _built_in_files(variant.operation.name)
     return replace(variant, name=f"{name} (own)") if is_taken else variant

@@ -13,19 +13,20 @@ import numpy as np
 
 from variants.arguments import Argument, array_of
 from variants.cards import HOPPER, Architecture
-from variants.course import METHOD, CourseFile
 from variants.errors import UserError
 from variants.expression import Expression
-from variants.header.tensor_map import TensorMapRecipe
+from variants.header.declarations import template_parameters
 from variants.header.text import Line
 from variants.header.tokens import tokens
-from variants.header.variant import LaunchRecipe, Scope, Variant
+from variants.header.variant import ArgumentRecipe, LaunchRecipe, Scope, Variant
 from variants.model.precision import numpy_type
 from variants.model.problem import Problem
+from variants.shipping import Shipped
 from variants.space import Config
 
 FILE_NAME = "kernel.cu"  # what compilers call the rendered text
 COMPILER_OPTIONS = ("--std=c++17",)
+FUNCTION_MARK = "# kernellab function "  # begins the listing of a Python function
 POSITION = re.compile(rf"(?:[^\s:(]*/)?{re.escape(FILE_NAME)}(?:\((\d+)\)|:(\d+)(?::\d+)?)")
 
 
@@ -66,6 +67,9 @@ class Source:
     is_built_in: bool = False
     scalars: Mapping[str, float] = field(default_factory=dict)  # those that are not at their defaults
     variations: tuple["Source", ...] = ()  # the same code, launched with other scalars
+    compiler_options: Sequence[str] = ()
+    function: Shipped | None = None  # a Python function, of which `lines` are only a listing,
+    settings: Config = field(default_factory=Config)  # and its tuned parameters
 
     @cached_property
     def text(self) -> str:
@@ -89,6 +93,7 @@ class Source:
             for is_code in (False, True)
         )
         hashed = [*("\0".join(tokens(part)) for part in parts), *COMPILER_OPTIONS, self.plan]
+        hashed += self.compiler_options
         return hashlib.sha256("\0".join(hashed).encode()).hexdigest()[:20]
 
     @property
@@ -100,6 +105,10 @@ class Source:
     def host(self) -> str | None:
         """The host function that stands in for launches, if the header names one."""
         return next((launch.kernel for launch in self.launches if not launch.grid), None)
+
+    @property
+    def is_function(self) -> bool:
+        return self.lines[0].text.startswith(FUNCTION_MARK)
 
     @property
     def kernels(self) -> list[str]:
@@ -159,9 +168,6 @@ def render(
     config = config or variant.default_config(problem, arch)
     if isinstance(variant, RendersItself):
         return variant.source(problem, config, arch)
-    if isinstance(variant, CourseFile):
-        lines, call = variant.lines(config), course_call(problem)
-        return Source(problem, arch, lines, {}, (), (call,), course=True, confined=bool(variant.may_read))
     source = _render(variant, problem, config, arch, {})
 
     def varied(scalars: Mapping[str, float]) -> Source | None:
@@ -178,18 +184,17 @@ def render(
     return replace(source, variations=tuple(filter(None, map(varied, free))))
 
 
-def course_call(problem: Problem) -> Launch:
-    sizes = (problem.shape[name] for name in ("B", "M", "C", "H", "W", "K", "STRIDE"))
-    return Launch(METHOD, ("y", "x", "w", *sizes), (), ())
-
-
 def _render(
     variant: Variant, problem: Problem, config: Config, arch: Architecture, scalars: Mapping[str, float]
 ) -> Source:
     scope = variant.scope(problem, {**config, **scalars}, arch)
     scope.update({name: scope[name] for name in variant.derived})  # for a template to see
-    code = variant.body.lines(scope)
-    above = prelude(variant, problem, scope, tokens("\n".join(line.text for line in code)))
+    code = variant.code(scope, config)
+    text = "\n".join(line.text for line in code)
+    above = [] if variant.has_own_host_code else prelude(variant, problem, scope, tokens(text))
+    # A macro would garble the declaration of a template's parameter, so the kernel's name gets its value.
+    templated = set() if variant.is_built_in else template_parameters(text) & config.keys()
+    above = [line for line in above if not any(line.startswith(f"#define {name} ") for name in templated)]
     spaces = variant.workspaces
     source = Source(
         problem=problem,
@@ -201,9 +206,13 @@ def _render(
         workspace_dtypes={name: space.dtype for name, space in spaces.items() if space.dtype},
         zeroed=tuple(name for name, space in spaces.items() if space.zeroed),
         is_built_in=variant.is_built_in,
+        confined=variant.is_confined,
         scalars=scalars,
+        compiler_options=variant.compiler_options,
     )
-    prepare, launches = (_launches(recipes, scope, source) for recipes in (variant.prepare, variant.launches))
+    prepare, launches = (
+        _launches(each, scope, source, templated) for each in (variant.prepare, variant.launches)
+    )
     return replace(source, prepare=prepare, launches=launches)
 
 
@@ -218,13 +227,17 @@ def prelude(variant: Variant, problem: Problem, scope: Scope, words: Iterable[st
     return [*lines, ""] if lines else []
 
 
-def _launches(recipes: Sequence[LaunchRecipe], scope: Scope, source: Source) -> tuple[Launch, ...]:
+def _launches(
+    recipes: Sequence[LaunchRecipe], scope: Scope, source: Source, templated: set[str]
+) -> tuple[Launch, ...]:
     def in_three_dimensions(sizes: Sequence[Expression]) -> tuple[int, ...]:
         return (*(size.whole_number(scope) for size in sizes), 1, 1)[:3] if sizes else ()
 
     return tuple(
         Launch(
-            kernel=recipe.kernel,
+            kernel=re.sub(
+                r"\w+", lambda word: str(scope[word[0]]) if word[0] in templated else word[0], recipe.kernel
+            ),
             args=tuple(_argument(arg, scope, source) for arg in recipe.args),
             grid=in_three_dimensions(recipe.grid),
             block=in_three_dimensions(recipe.block),
@@ -237,7 +250,15 @@ def _launches(recipes: Sequence[LaunchRecipe], scope: Scope, source: Source) -> 
     )
 
 
-def _argument(recipe: str | Expression | TensorMapRecipe, scope: Scope, source: Source) -> Argument:
+def _argument(recipe: ArgumentRecipe, scope: Scope, source: Source) -> Argument:
+    if isinstance(recipe, tuple):
+        layout = np.dtype([("", numpy_type(dtype)) for dtype, _ in recipe], align=True)
+        struct = np.zeros((), layout)
+        try:
+            struct[()] = tuple(value(scope) for _, value in recipe)
+        except OverflowError as error:
+            raise UserError(f"A field of a struct in `args` is too narrow: {error}.") from None
+        return struct.tobytes()
     if isinstance(recipe, Expression):
         value = recipe(scope)
         return value if isinstance(value, float) and not value.is_integer() else recipe.whole_number(scope)

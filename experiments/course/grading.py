@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from experiments.checking import check_layer
 from experiments.course.checking import in_own_class, judge_batches
 from experiments.course.exports import Student
 from experiments.course.submissions import find_submissions, read_submission, why_none
@@ -22,6 +23,7 @@ from variants import Config, Problem, UserError
 from variants.course import INTERFACE, CourseFile, read_course_file
 from variants.files import check_output
 from variants.header.text import Line
+from variants.headerless import Headerless
 
 JOURNAL = "judged.jsonl"
 MISSING = "missing"  # the status of a student with nothing to judge
@@ -56,7 +58,9 @@ class Grade:
 def graded_problems(judge: Judge, problems: Sequence[Problem], keep_batch: bool) -> list[Problem]:
     chosen = [problem if judge.card or keep_batch else emulated_batch(problem) for problem in problems]
     for problem in chosen:
-        if reason := read_course_file(INTERFACE).why_not(problem, judge.arch):
+        if problem.operation.name == "conv" and (
+            reason := read_course_file(INTERFACE).why_not(problem, judge.arch)
+        ):
             raise UserError(f"A course file cannot run {problem}: {reason}.")
         judge.admit(problem)
     return list(dict.fromkeys(chosen))
@@ -123,7 +127,7 @@ class Grader:
     def _grade(self, path: Path, root: Path) -> list[Grade]:
         failure = Status.COMPILE_ERROR
         try:
-            file = read_submission(path, root, self._confined)
+            file = read_submission(path, root, self._confined, self._problems[0].operation)
             keys = {self._key(file, problem): problem for problem in self._problems}
             failure = Status.NOT_CHECKED  # from here on it is the machine's, so it is not kept
             if missing := {key: problem for key, problem in keys.items() if key not in self._known}:
@@ -136,7 +140,7 @@ class Grader:
     def _rows(self, name: str, status: str, message: str) -> list[Grade]:
         return [Grade(name, each.workload, each.batch, status, message=message) for each in self._problems]
 
-    def _judge_anew(self, file: CourseFile, problems: dict[str, Problem], root: Path) -> None:
+    def _judge_anew(self, file: Headerless, problems: dict[str, Problem], root: Path) -> None:
         in_own_class(self._judge, self._problems[0], file)  # compiles while another has the card
         found: dict[str, list[Finding]] = {}
         with self._turn if self._judge.card else nullcontext():  # so that one process serves all its layers
@@ -144,16 +148,24 @@ class Grader:
                 earlier = next(
                     (f for f in found.values() if f[0].verdict.status is Status.COMPILE_ERROR), None
                 )
-                found[key] = earlier or list(judge_batches(self._judge, problem, file, Config(), timed=True))
+                found[key] = earlier or self._findings(file, problem)
         for key, findings in found.items():
             self._keep(key, self._summary(file, problems[key], findings, root))
+
+    def _findings(self, file: Headerless, problem: Problem) -> list[Finding]:
+        """They end at the first failure. A `solve` is checked as by `check`, on the emulator."""
+        if isinstance(file, CourseFile):
+            return list(judge_batches(self._judge, problem, file, Config(), timed=True))
+        findings = list(check_layer(self._emulator, problem, [file]).findings)
+        failures = [finding for finding in findings if finding.verdict.status is not Status.OK]
+        return [*findings[:1], *(failure for failure in failures[:1] if failure is not findings[0])]
 
     def _keep(self, key: str, grade: Grade) -> None:
         self._known[key] = grade
         with self._writing, self._journal.open("a") as journal:
             journal.write("\n" + json.dumps([key, asdict(grade)]))
 
-    def _summary(self, file: CourseFile, problem: Problem, findings: Sequence[Finding], root: Path) -> Grade:
+    def _summary(self, file: Headerless, problem: Problem, findings: Sequence[Finding], root: Path) -> Grade:
         first, last = findings[0].verdict, findings[-1]
         status, message = last.verdict.status, last.verdict.message
         was_built = status not in (Status.COMPILE_ERROR, Status.NOT_CHECKED)
@@ -167,9 +179,9 @@ class Grader:
             times: dict[str, Any] = {key: first.details.get(key) for key in ("op_time_us", "layer_time_us")}
             kernel_us = first.timing.time_us if first.timing else None
             return replace(grade, rel_error=first.rel_error, kernel_time_us=kernel_us, **times)
-        if len(findings) > 1:
+        if len(findings) > 1 and last.problem.layer == problem.layer:
             message = f"Right at batch {problem.batch}, but not at {last.problem.batch}. {message}"
-        if self._judge.card and status in HIDDEN_BY_A_CARD:
+        if self._judge.card and isinstance(file, CourseFile) and status in HIDDEN_BY_A_CARD:
             *_, again = judge_batches(self._emulator, emulated_batch(problem), file, Config())
             if again.verdict.status in HIDDEN_BY_A_CARD and _first_line(file, again.verdict.message):
                 message += f"\nOn the emulator, at batch {again.problem.batch}: {again.verdict.message}"
@@ -179,9 +191,10 @@ class Grader:
             grade = replace(grade, place=place, code=[(n.number, n.text[:200]) for n in near])
         return replace(grade, message=_relative(message, root), timeout_s=self._judge.timeout or 0)
 
-    def _key(self, file: CourseFile, problem: Problem) -> str:
+    def _key(self, file: Headerless, problem: Problem) -> str:
         code = [(line.text, line.number) for line in file.lines({})]
         judged_by = self._judge.name, self._judge.arch.number, self._confined
+        code += [(problem.operation.fingerprint, 0)] if problem.operation.fingerprint else []
         return hashlib.sha256(repr((file.name, code, str(problem), judged_by)).encode()).hexdigest()[:24]
 
 
@@ -189,7 +202,7 @@ def _relative(message: str, root: Path) -> str:
     return message.replace(f"{root}/", "")
 
 
-def _first_line(file: CourseFile, message: str) -> Line | None:
+def _first_line(file: Headerless, message: str) -> Line | None:
     lines = {(line.file, str(line.number)): line for line in file.lines({})}
     files = "|".join({re.escape(name) for name, _ in lines})
     return next((lines[place] for place in re.findall(rf"({files}):(\d+)", message) if place in lines), None)

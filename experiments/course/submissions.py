@@ -7,9 +7,11 @@ from pathlib import Path
 
 from tuner.compile.cache import cache_folder
 from tuner.course import build, confine
-from variants import UserError
-from variants.course import METHOD, CourseFile, defines_course_methods, read_course_file
+from variants import Operation, UserError
+from variants.course import METHOD, defines_course_methods, read_course_file
 from variants.errors import option
+from variants.headerless import Headerless, read_source
+from variants.solution import entry_of, read_solution
 
 SHOWN_FILES = 5
 
@@ -20,7 +22,7 @@ def check_pattern(pattern: str) -> None:
 
 
 def find_submissions(root: Path, pattern: str = "") -> list[Path]:
-    """By default, every .cu file that defines the course's methods or is named new-forward.cu."""
+    """By default, every .cu file that defines the course's methods or `solve`, or is named new-forward.cu."""
     matches = (path for path in root.rglob(pattern or "*.[cC][uU]") if path.is_file())
     found = (path for path in matches if pattern or path.name == "new-forward.cu" or _defines_methods(path))
     return sorted({path.resolve() for path in found})
@@ -30,12 +32,12 @@ def why_none(root: Path, pattern: str) -> str:
     names = [path.name for path in sorted(root.rglob("*")) if path.is_file() and not path.is_symlink()]
     if not names:
         return "Nothing was handed in."
-    wanted = f"matches {pattern}" if pattern else f"defines GPUInterface::{METHOD}"
+    wanted = f"matches {pattern}" if pattern else f"defines GPUInterface::{METHOD} or solve"
     listed = [*names[:SHOWN_FILES], "..."] if len(names) > SHOWN_FILES else names
     return f"No file {wanted}. It has {', '.join(listed)}."
 
 
-def read_submission(path: Path, root: Path, confined: bool) -> CourseFile:
+def read_submission(path: Path, root: Path, confined: bool, operation: Operation | None = None) -> Headerless:
     """An included file is looked for in all of the student's folders, the nearest first."""
 
     def distance(folder: Path) -> tuple[int, Path]:
@@ -45,7 +47,10 @@ def read_submission(path: Path, root: Path, confined: bool) -> CourseFile:
         return file.resolve().is_relative_to(root)
 
     folders = sorted(root.glob("**/"), key=distance)
-    return read_course_file(path, str(path.relative_to(root)), is_own if confined else None, folders)
+    name, may_read = str(path.relative_to(root)), is_own if confined else None
+    if operation and entry_of(read_source(path, may_read)):
+        return read_solution(path, name, operation, may_read, folders)
+    return read_course_file(path, name, may_read, folders)
 
 
 def require_confinement(private: Collection[Path], emulated: bool) -> None:
@@ -64,5 +69,5 @@ def require_confinement(private: Collection[Path], emulated: bool) -> None:
 
 def _defines_methods(path: Path) -> bool:
     with suppress(UserError):
-        return defines_course_methods(path)
+        return defines_course_methods(path) or bool(entry_of(read_source(path)))
     return True  # it cannot be read, which its row will say

@@ -14,7 +14,8 @@ P = ParamSpec("P")
 
 File: TypeAlias = str | Path
 Layer: TypeAlias = "str | Path | Operation"  # a name, a shape, a .py file, or an operation
-Variants: TypeAlias = "File | Variant | Sequence[File | Variant]"  # names, paths or CUDA texts
+OneVariant: TypeAlias = "File | Variant | Callable[..., object]"  # also a name, or CUDA text
+Variants: TypeAlias = "OneVariant | Sequence[OneVariant]"
 Params: TypeAlias = str | Sequence[str] | Mapping[str, Sequence[object]]  # "TILE=8,16", or {"TILE": [8, 16]}
 
 RESULTS = "results"

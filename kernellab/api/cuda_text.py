@@ -1,17 +1,19 @@
-"""A variant that is given as text. It is saved as a file, so that records and reports can refer to it."""
+"""A variant that is given as text or as a function. It is saved as a file, for records and reports."""
 
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from variants import Operation, UserError
+from variants import Operation, UserError, function
 from variants.course import SIGNS
 from variants.files import write_output
 from variants.header.text import HEADER
+from variants.solution import entry_of
 
 
 def is_cuda_text(variant: object) -> bool:
@@ -21,16 +23,16 @@ def is_cuda_text(variant: object) -> bool:
 def save(text: str, operation: Operation, results: Path | None, taken: Collection[Path]) -> Path:
     """Named after its kernel, in the results folder if there is one. Its header may leave out `op`."""
     if not (header := HEADER.search(text)):
-        if SIGNS.search(text):
-            path = (results / "kernels" if results else Path(_scratch().name)) / f"course_{len(taken) + 1}.cu"
+        if SIGNS.search(text) or entry_of(text):
+            path = (
+                results / "kernels" if results else Path(_scratch().name)
+            ) / f"{'solution' if entry_of(text) else 'course'}_{len(taken) + 1}.cu"
             write_output(path, text.encode())
             return path
         raise UserError("The CUDA text has no /* kernellab ... */ header. `kernellab.tune` needs none.")
-    kernels = re.findall(r"""(?m)^\s*(?:kernel|host)\s*=\s*["']\s*(\w+)""", header[1]) or ["kernel"]
-    folder = (results / "kernels" if results else Path(_scratch().name)) / operation.function.__name__
-    names = (f"{kernels[0]}{f'_{number}' * (number > 1)}.cu" for number in range(1, len(taken) + 2))
-    path = next(folder / name for name in names if folder / name not in taken)
-    op = os.path.relpath(operation.path, folder.resolve()) if operation.path else operation.name
+    kernels = re.findall(r"""(?m)^\s*(?:kernel|host)\s*=\s*["']\s*(?:\w+::)*(\w+)""", header[1]) or ["kernel"]
+    path = _free_path(kernels[0], ".cu", operation, results, taken)
+    op = os.path.relpath(operation.path, path.parent.resolve()) if operation.path else operation.name
     named = re.compile(r"(?m)^[ \t]*op\s*=.*")
     if not (operation.is_built_in and named.search(header[1])):
         # On the header's first line, which keeps the numbers of the others.
@@ -38,6 +40,22 @@ def save(text: str, operation: Operation, results: Path | None, taken: Collectio
         text = text[: header.start(1)] + first + named.sub("", header[1]) + text[header.end(1) :]
     write_output(path, text.encode())
     return path
+
+
+def save_listing(
+    given: Callable[..., object], operation: Operation, results: Path | None, taken: Collection[Path]
+) -> Path:
+    path = _free_path(function.name_of(given), function.SUFFIX, operation, results, taken)
+    write_output(path, function.listing_of(given).encode())
+    return path
+
+
+def _free_path(
+    name: str, suffix: str, operation: Operation, results: Path | None, taken: Collection[Path]
+) -> Path:
+    folder = (results / "kernels" if results else Path(_scratch().name)) / operation.function.__name__
+    paths = (folder / f"{name}{f'_{number}' if number > 1 else ''}{suffix}" for number in count(1))
+    return next(path for path in paths if path not in taken)
 
 
 @cache

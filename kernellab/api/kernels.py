@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from kernellab.api import RESULTS, File, Layer, Variants, command
+from kernellab.api import RESULTS, File, Layer, Params, Variants, command
 from kernellab.result import Result
 
 
@@ -90,14 +90,14 @@ def generate(
 def check(
     layer: Layer = "", variant: Variants = (), *, config: str | Mapping[str, object] = "",
     batch: int | None = None, precision: str = "", dtype: str = "", layout: str = "", device: str = "",
-    arch: str = "", timeout: float | None = None, sanitize: bool = False,
+    arch: str = "", timeout: float | None = None, sanitize: bool = False, param: Params = (),
 ) -> Result:  # fmt: skip
     """Compile and validate, on several configurations and awkward shapes. Exits 1 unless all is right."""
     from experiments.course.checking import check_with_files
     from kernellab.api import layer_data, options
 
     problem = options.problem(layer, batch, precision, dtype, layout)
-    chosen = options.variants(variant, problem)
+    chosen = options.with_params(options.variants(variant, problem), param)
     with options.judge(device, arch=arch, timeout=timeout) as judge:
         wanted = options.config(config, chosen, problem, judge.arch)
         return layer_data.of_check(check_with_files(judge, problem, chosen, wanted, sanitize, bool(batch)))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from glob import glob
 from pathlib import Path
+from typing import Any
 
 from experiments.layers import find_problem
 from kernellab.api import Layer, Params, Variants, cuda_text
@@ -15,6 +16,7 @@ from variants import Config, Operation, Problem, Source, UserError, Variant, loa
 from variants.cards import Architecture
 from variants.course import CourseFile
 from variants.errors import option
+from variants.function import read_function
 from variants.library import variants_of
 from variants.model.operation import OWN
 
@@ -61,13 +63,13 @@ def problem(layer: Layer, batch: Number, precision: str, dtype: str = "", layout
     return find_problem(named, whole_number(batch, "batch"), precision.lower(), dtype, layout)
 
 
-def listed(given: "Variants | None") -> list[str | Path | Variant]:
+def listed(given: "Variants | None") -> list[Any]:
     """With patterns such as `m3/*/m3-forward.cu` replaced by the files that they match."""
-    each = [given] if isinstance(given, str | Path | Variant) else given or ()
+    each = [given] if isinstance(given, str | Path | Variant) or callable(given) else given or ()
     return list(dict.fromkeys(match for one in each for match in _matches(one) or [one]))
 
 
-def _matches(given: str | Path | Variant) -> list[str | Path | Variant]:
+def _matches(given: object) -> list[Any]:
     is_pattern = isinstance(given, str) and "*" in given and not cuda_text.is_cuda_text(given)
     return [*sorted(glob(str(Path(str(given)).expanduser()), recursive=True))] if is_pattern else []  # noqa: PTH207
 
@@ -76,14 +78,15 @@ def variants(given: "Variants | None", for_problem: Problem, results: Path | Non
     chosen: list[Variant] = []
     saved: list[Path] = []
     for each in listed(given):
-        if cuda_text.is_cuda_text(each):
+        if callable(each):
+            saved.append(path := cuda_text.save_listing(each, for_problem.operation, results, saved))
+            each = read_function(path, for_problem.operation, each)
+        elif cuda_text.is_cuda_text(each):
             saved.append(each := cuda_text.save(str(each), for_problem.operation, results, saved))
         chosen.append(each if isinstance(each, Variant) else load_variant(each, for_problem.operation.name))
     paths = {variant.name: {v.path for v in chosen if v.name == variant.name} for variant in chosen}
     return [
-        replace(v, name=str(v.path.with_suffix("")))
-        if isinstance(v, CourseFile) and len(paths[v.name]) > 1
-        else v
+        replace(v, name=str(v.path.with_suffix(""))) if v.has_own_host_code and len(paths[v.name]) > 1 else v
         for v in chosen
     ]
 
@@ -102,11 +105,11 @@ def param_texts(given: Params | None) -> Sequence[str]:
 def with_params(chosen: Sequence[Variant], given: Params | None) -> Sequence[Variant]:
     if not (texts := param_texts(given)):
         return chosen
-    if not any(isinstance(variant, CourseFile) for variant in chosen):
+    if (tuned := [variant.with_params(texts) for variant in chosen]) == list(chosen):
         raise UserError(
-            f"{option('param')} tunes a course file's #defines. A header lists its values under [params]."
+            f"{option('param')} tunes a file with no header. A header lists its values under [params]."
         )
-    return [v.with_params(texts) if isinstance(v, CourseFile) else v for v in chosen]
+    return tuned
 
 
 def refuse_course_files(chosen: Sequence[Variant], command: str) -> None:
@@ -162,8 +165,14 @@ def plan(
     )
 
 
-def judge(device: str, gpus: object = "0", arch: str = "", timeout: Number = None) -> Judge:
+def judge(
+    device: str, gpus: object = "0", arch: str = "", timeout: Number = None, objective: str = "time"
+) -> Judge:
     indices = [whole_number(gpu, "gpus", least=0) or 0 for gpu in re.findall(r"[^][(), ]+", str(gpus))]
     return Judge(
-        device.lower() or None, indices or [0], architecture(arch), positive_number(timeout, "timeout")
+        device.lower() or None,
+        indices or [0],
+        architecture(arch),
+        positive_number(timeout, "timeout"),
+        objective.lower(),
     )

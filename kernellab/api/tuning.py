@@ -14,7 +14,7 @@ def sweep(
     seconds: float | None = None, seed: int = 0, sampler: str = "model", storage: str = "",
     cold: bool = False, device: str = "", gpus: str | Sequence[int] = "0", timeout: float | None = None,
     results: File = RESULTS, t4: File = "", only: bool = False, param: Params = (),
-    program: File = "", build: str = "", run: str = "", expect: str = "",
+    program: File = "", build: str = "", run: str = "", expect: str = "", objective: str = "time",
 ) -> Result:  # fmt: skip
     """Tune a layer, a network's kernels or a program. Without a GPU, use recorded or predicted times."""
     from experiments import tuning
@@ -55,7 +55,7 @@ def sweep(
             tuning.write_trials(Path(t4), result)
         return result
 
-    with options.judge(device, gpus, timeout=timeout) as judge:
+    with options.judge(device, gpus, timeout=timeout, objective=objective) as judge:
         if not judge.card and not device and (reason := obstacle()):
             watcher.announce(reason)
         if net:  # a card may be too small for a step in one kernel
@@ -102,6 +102,10 @@ def predict(
     card, count = predicting.card_for(gpu, store), options.whole_number(trials, "trials") or 1
     given = options.with_params(options.variants(variant, problem, store.folder), param)
     chosen = given or required_variants(problem, card.arch)
+    for each in (each for each in chosen if not each.can_be_counted):
+        options.required(
+            "", f"CUDA source, since {each.name} is a Python function, which cannot be predicted"
+        )
     wanted = options.config(config, chosen, problem, card.arch)
     firsts = [wanted] if wanted else predicting.best_known(chosen, problem, card, store)
     kernels = [

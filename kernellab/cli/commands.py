@@ -72,6 +72,7 @@ HELP = {
     "build": "The shell command that builds the program. By default, make or CMake.",
     "run": "The shell command that runs the program. By default, the executable that the build made.",
     "expect": "A regular expression that a right run prints. By default, the output must not change.",
+    "objective": "What to tune for: time or energy.",
     "sample": "Emulate only a few blocks of each launch. The outputs are then not checked.",
     "keep_going": "Go on past a fault, to list the others.",
     "assignment": "A file with the build, and the cases with their points.",

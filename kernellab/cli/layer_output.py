@@ -25,6 +25,7 @@ MOST_ROWS, BAR_LENGTH = 21, 14
 LADDER = (
     Column("variant", "Variant"),
     Column("shown_us", "Time µs", "number"),
+    Column("microjoules", "Energy µJ", "number"),
     Column("bar", "On a log scale"),
     Column("speedup", "Over naive", "ratio"),
     Column("floor_share", "Of floor", "share"),
@@ -118,6 +119,10 @@ def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
     if sweep.is_recorded:
         yield caution(f"These times were recorded on the {standings.gpu}; none was measured here.")
     yield bold(summary(standings))
+    if least := sweep.least_energy:
+        energy = three_digits(1e6 * least.details["joules"])
+        yield bold(f"The least energy, {energy} µJ for a call, is that of {least.variant}: {least.config}")
+    yield from map(dim, {r.variant.blind_spot for r in standings.rows if r.variant and r.variant.blind_spot})
     for row in standings.rows:
         is_ours = row.record.variant in sweep.asked and row.variant and not row.variant.is_built_in
         if row is standings.winner or (is_ours and not row.is_failure):
@@ -221,7 +226,7 @@ def _course_times(standings: Standings) -> Iterator[Shown]:
         records += [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]
     if records:
         cells = [{**r.to_json(), **r.details, "config": str(r.config)} for r in records]
-        yield Table("", "Course files", COURSE_COLUMNS, cells)
+        yield Table("", "Files with no header", COURSE_COLUMNS, cells)
     for row in rows:
         yield from (caution(f"{row.record.variant}: {note}") for note in row.record.details.get("notes", ()))
 

@@ -40,6 +40,10 @@ def export_source(
     """The kernel, a C launcher and a self-check. By default for the card or, without one, for Hopper."""
     choice, binary = choose(problem, results, arch or local_architecture(), variant)
     source = binary.source
+    if source.compiler_options or any(isinstance(a, bytes) for each in source.launches for a in each.args):
+        raise UserError(
+            f"{choice.variant.name} has compiler options or passes a struct, so it cannot be exported."
+        )
     if not choice.variant.is_built_in:
         _require_right(choice, problem, source.arch)
     launches = (*source.prepare, *source.launches)

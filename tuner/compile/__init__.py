@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tuner.compile import for_emulator, host_function, includes, nvrtc, signature, stand_in
+from tuner.compile.cache import cached_path
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.machine_code import code_hash
@@ -41,8 +42,11 @@ class Binary:
 
 def build(source: Source, emulated: bool = False, line_numbers: bool = False) -> Binary:
     """Raises Rejected if the source does not compile or could not be launched."""
+    if source.is_function:
+        (nothing := cached_path(".ptx")).touch()
+        return Binary(source, Cubin(nothing, source.digest, {}, {}, False, ""), None, {source.kernels[0]: ()})
     screen(source)
-    if source.course:
+    if source.course or source.confined:
         return Binary(
             source, course.compile_program(source, emulated), None, {}, course.libraries(source, emulated)
         )
@@ -51,7 +55,7 @@ def build(source: Source, emulated: bool = False, line_numbers: bool = False) ->
     if emulated:
         code = for_emulator.with_distinct_barriers(code)
     text = f'#line 1 "{HEADER_FILE}"\n{signature.HELPERS}{code}{signature.probes(source)}'
-    options = ["--generate-line-info"] if line_numbers or emulated else []
+    options = [*source.compiler_options, *(["--generate-line-info"] if line_numbers or emulated else [])]
     try:
         if source.host:
             cubin = host_function.compile_library(source, text, emulated)

@@ -31,7 +31,7 @@ def compile_library(source: Source, text: str, emulated: bool) -> Cubin:
     )
     text = f"{CALLER}{text}{entry}\n"
     options = ["--shared", *(stand_in.link_options(source.arch) if emulated else [])]
-    compiling = stand_in.compile_options() if emulated else []
+    compiling = [*source.compiler_options, *(stand_in.compile_options() if emulated else [])]
     library = cached_path(".so", text, source.arch, compiling, options, nvcc.OPTIONS, nvcc.version(emulated))
     ptx_path, log_path = library.with_suffix(".ptx"), library.with_suffix(".log")
     if not all(map(is_intact, (library, ptx_path, log_path))):

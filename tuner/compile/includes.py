@@ -13,7 +13,9 @@ C_LIBRARY = "c_library.h"
 C_NAMES = "assert ctype errno float inttypes limits math stdbool stddef stdint stdio stdlib string time"
 HOST_ONLY = (
     "chrono fstream iomanip iostream map memory random sstream stdexcept string vector "
-    "sys/time.h sys/types.h unistd.h cublas_v2.h cublas.h cublasLt.h cudnn.h curand.h"
+    "sys/time.h sys/types.h unistd.h cublas_v2.h cublas.h cublasLt.h cudnn.h curand.h "
+    "cufft.h cusparse.h omp.h atomic deque exception list mutex queue set thread unordered_map unordered_set "
+    "pthread.h sys/stat.h thrust/device_vector.h thrust/host_vector.h cuda_profiler_api.h"
 )
 IN_LIBCUDACXX = "array bit complex functional initializer_list limits numeric tuple type_traits utility"
 ALGORITHM = """

@@ -117,14 +117,17 @@ def _mismatch(source: Source, arg: object, parameter: Parameter) -> tuple[str, s
         )
     if arg is None:
         return None if parameter.is_pointer else ("a null pointer", "a pointer")
+    if isinstance(arg, bytes):
+        fits = not parameter.is_pointer and parameter.size == min(len(arg), 255)
+        return None if fits else (f"a struct of {len(arg)} bytes", "one of that size, passed by value")
     if not isinstance(arg, str):
         fits = parameter == (False, "V", TENSOR_MAP_BYTES)
         return None if fits else ("a tensor map", "a `const __grid_constant__ CUtensorMap`")
     dtype = source.dtype_of(arg)
     if arg in source.workspaces or dtype.name not in DTYPES:
         return None if parameter.is_pointer else (f"the array {arg}", "a pointer")
-    # 16-bit numbers are often moved as integers, or in structures.
-    untyped = "v" if dtype.itemsize > 2 else "vViu"
+    # 16-bit numbers are often moved as integers or in structures, and `tune` has complex ones as pairs.
+    untyped = "vViu" if dtype.itemsize == 2 else "vV" if source.problem.operation.has_fixed_answer else "v"
     fits = parameter.is_pointer and (parameter.kind in untyped or str(parameter.dtype) == dtype.name)
     return None if fits else (f"the tensor {arg}", f"a {DTYPES[dtype.name].c_type}*")
 

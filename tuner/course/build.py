@@ -1,4 +1,4 @@
-"""A course file and our harness, built by nvcc into one program."""
+"""A course file, or a stranger's `solve`, built by nvcc into one program with our harness."""
 
 import re
 from pathlib import Path
@@ -16,6 +16,7 @@ from variants.header.tokens import without_comments
 from variants.source import FILE_NAME
 
 HARNESS = Path(__file__).with_name("harness.cpp")
+SOLUTION_MAIN = Path(__file__).with_name("solution_main.h")
 COMPILER_MEMORY = 4 * 2**30
 OPTIONS = ["-O2", "-Xptxas=-v", "-Xcompiler=-fno-optimize-sibling-calls"]  # a tail call would lose its line
 LAUNCHES = "cudaLaunchKernel", "__cudaLaunchKernel", "cudaLaunchCooperativeKernel", "cudaLaunchKernelExC"
@@ -57,7 +58,12 @@ def compile_program(source: Source, emulated: bool) -> Cubin:
     """Its `path` is the program. Raises Rejected."""
     # The unused main() of a file that was once tried alone gives way to the harness's.
     code = f'#define main kernellab_unused_main\n#line 1 "{FILE_NAME}"\n{source.text}'
-    options = [*WATCHED, *(stand_in.link_options(source.arch) if emulated else [])]
+    if not source.course:
+        main = (
+            f"#undef main\nint main(int, char** words) {{ return kernellab_run(&{source.host}, words); }}\n"
+        )
+        code = f'#line 1 "prelude"\n{SOLUTION_MAIN.read_text()}{code}{main}'
+    options = [*(WATCHED if source.course else ()), *(stand_in.link_options(source.arch) if emulated else [])]
     if not calls_cublas(source):
         code = CUBLAS_HEADER.sub("", code)
     elif emulated:
@@ -78,7 +84,7 @@ def compile_program(source: Source, emulated: bool) -> Cubin:
             (file := draft.with_suffix(".cu")).write_text(code, encoding="utf-8")
             try:
                 logs = nvcc.compile_objects([file], draft.parent, source.arch, emulated, compiling, prefix)
-                nvcc.link([*logs, harness], draft, emulated, options, prefix)
+                nvcc.link([*logs, harness] if source.course else [*logs], draft, emulated, options, prefix)
             except CompileError as error:
                 raise _explained(source, str(error), emulated) from None
             modules = re.findall(rb"\.version \d[^\0]*", next(iter(logs)).read_bytes())

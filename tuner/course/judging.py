@@ -15,7 +15,7 @@ from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Resources, Status, Timing, Verdict
 from variants import Problem
 from variants.cards import MAX_THREADS
-from variants.source import course_call
+from variants.course import course_call
 
 Replies = np.ndarray[Any, Any]  # of the type process.REPLY
 

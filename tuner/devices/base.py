@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tuner.compile import Binary
 from variants import Problem
 from variants.model.operation import Array
-from variants.source import Launch
+from variants.source import Launch, Source
 
 # By item size. As floats these are NaNs that no arithmetic makes, so an output that was never written
 # can be told from one that was added to.
@@ -114,6 +115,20 @@ class Module(ABC):
     def launch(
         self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()
     ) -> None: ...
+
+    def queue(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
+        """A launch that is timed. Its outputs need only be in the buffers after `collect`."""
+        self.launch(launch, buffers, read_only)
+
+    def collect(self) -> None:  # noqa: B027
+        pass
+
+    def undisturbed(self) -> AbstractContextManager[None]:
+        """Goes around a series of `queue`s."""
+        return nullcontext()
+
+    def with_source(self, source: Source) -> "Module":
+        return self
 
     def notes(self) -> list[str]:
         """What its launches did that may be harmless, but would explain a failure."""

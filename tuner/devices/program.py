@@ -1,6 +1,6 @@
 """A binary loaded on a device, with the workspaces that it needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 
@@ -25,7 +25,7 @@ class Program:
         self.module = device.load(binary)
         self._given = {
             tensor.name for tensor in source.problem.with_role("input", "weight") if not tensor.is_updated
-        }
+        }.difference(source.problem.operation.unchecked)
         self._read_only = self._given.union(source.prepared)
         self._scratch = self._allocate([name for name in source.workspaces if name not in source.prepared])
 
@@ -44,8 +44,7 @@ class Program:
         """Its source with other scalars, unless a parameter of an integer type would cut one short."""
 
         def fits(launch: Launch) -> bool:
-            types = self.binary.parameters[launch.kernel]
-            pairs = zip(launch.args, types, strict=True)
+            pairs = zip(launch.args, self.binary.parameters.get(launch.kernel, ()), strict=False)
             return not any(isinstance(arg, float) and dtype and dtype.kind in "iub" for arg, dtype in pairs)
 
         return [other for other in self.source.variations if all(map(fits, other.prepare + other.launches))]
@@ -53,7 +52,7 @@ class Program:
     def with_source(self, source: Source) -> "Program":
         """Returns a program with other launches of the same code, in this one's module and workspaces."""
         other = copy(self)
-        other.source = source
+        other.source, other.module = source, self.module.with_source(source)
         return other
 
     def bind(self, tensors: Buffers) -> dict[str, Buffer]:
@@ -73,6 +72,13 @@ class Program:
     def run(self, buffers: Buffers) -> None:
         for launch in self.source.launches:
             self._launch(launch, buffers, self._read_only)
+
+    def run_in_turn(self, bound: Sequence[Buffers], runs: int) -> None:
+        """Repeats host code, for timing. `module.collect` then brings its outputs into the buffers."""
+        (launch,) = self.source.launches
+        with self.module.undisturbed():
+            for index in range(runs):
+                self.module.queue(launch, bound[index % len(bound)], self._read_only)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

@@ -13,8 +13,8 @@ from tuner.predict.counts import Counts
 from tuner.predict.sampling import averaged
 from tuner.programs.building import IN_THE_COPY, Built
 from variants import UserError
-from variants.course import read_source
 from variants.header.text import Line
+from variants.headerless import read_source
 
 RECORDER = Path(__file__).with_name("recorder.cpp")
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 
 from variants import Config, UserError
-from variants.course import read_source
 from variants.definitions import Definitions
 from variants.errors import option
 from variants.header.text import MAX_FILE_BYTES, Line
+from variants.headerless import read_source
 
 SOURCES = ".cu", ".cpp", ".cc", ".cxx", ".c"
 CODE = *SOURCES, ".h", ".hpp", ".cuh", ".hh", ".inc", ".inl"

@@ -30,6 +30,7 @@ class Trial(TypedDict, total=False):
     timeout_s: float
     emulated_layer: str
     emulated_batch: int
+    joules: float  # of one call
     # The rest is for course files.
     precision: str
     notes: list[str]
@@ -41,6 +42,7 @@ class Trial(TypedDict, total=False):
 
 class Peer(TypedDict, total=False):
     host_to_host_us: float | None
+    joules: float
 
 
 class Transfer(TypedDict, total=False):

@@ -154,6 +154,15 @@ def ranked(records: Sequence[Record]) -> list[Record]:
     return sorted(right, key=order)
 
 
+def microjoules(record: Record) -> float | None:
+    """Returns the energy of one call, where it was measured."""
+    return 1e6 * record.details.get("joules", 0) or None
+
+
+def by_energy(records: Sequence[Record]) -> list[Record]:
+    return sorted(filter(microjoules, records), key=lambda record: microjoules(record) or 0)
+
+
 def _has_two_editions(trials: Sequence[Record]) -> bool:
     return len({(trial.config, trial.source_hash) for trial in trials}) > len({t.config for t in trials})
 

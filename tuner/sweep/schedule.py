@@ -74,7 +74,7 @@ class _VariantSweep:
             sampler=plan.sampler,
             seed=plan.seed,
             storage=storage,
-            known=map(_outcome, self.records.values()),
+            known=(_outcome(record, trials) for record in self.records.values()),
             first=[*first, default],
         )
         self.lookahead = Lookahead(self.search, 1, card_may_wait=bool(plan.trials and not plan.seconds))
@@ -152,7 +152,7 @@ def _run_stage(
             (sweep, ended), record = running.pop(future), future.result()
             if ended.is_trial:
                 sweep.records[ended.config] = record
-                sweep.search.tell(_outcome(record))
+                sweep.search.tell(_outcome(record, trials))
                 on_progress(sweep.progress(record))
             else:
                 sweep.lookahead.compiled(ended.config, is_sound=record)
@@ -183,7 +183,7 @@ def _import_shared_trials(sweeps: list[_VariantSweep], trials: Trials) -> None:
                 trials.adopt(record)
 
 
-def _outcome(record: Record) -> "Outcome":
+def _outcome(record: Record, trials: Trials) -> "Outcome":
     from tuner.search import Outcome
 
-    return Outcome(record.config, record.time_us, record.to_json())
+    return Outcome(record.config, trials.cost_of(record), record.to_json())

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from tuner.results.freshness import Freshness
 from tuner.results.records import Record
+from tuner.results.standings import microjoules
 from tuner.sweep.recorder import Recorder
 from tuner.validate.real_size import check_at_any_size
 from tuner.verdict import Rejected, Status, Verdict
@@ -32,6 +33,9 @@ class Trials(Protocol):
     def compile(self, variant: Variant, config: Config) -> Future[bool]:
         """So that a later trial of it is quick. False if it does not compile, or spills."""
 
+    def cost_of(self, record: Record) -> float | None:
+        """Returns what the search makes small."""
+
     def adopt(self, record: Record) -> None:
         """Keeps a trial that another worker of a shared search made."""
 
@@ -49,6 +53,8 @@ class LiveTrials:
         self.problem, self.origin, self.depth = problem, recorder.judge.name, recorder.judge.depth
         self._recorder, self._judge = recorder, recorder.judge
         self.cards = len(self._judge.cards)
+        if self._judge.for_energy:
+            self.origin += ", for energy"
 
     def space(self, variant: Variant) -> Space:
         return variant.space(self.problem, self._judge.arch)
@@ -61,6 +67,7 @@ class LiveTrials:
             record
             for record in records
             if record.status is not Status.TIMEOUT or record.details.get("timeout_s", 0) >= allowed
+            if not record.time_us or self.cost_of(record)
         ]
 
     def start(self, variant: Variant, config: Config, best_us: BestSoFar) -> Future[Record]:
@@ -75,6 +82,9 @@ class LiveTrials:
             return not used or used.spill_bytes <= HARMLESS_SPILL
 
         return self._judge.submit(is_sound)
+
+    def cost_of(self, record: Record) -> float | None:
+        return microjoules(record) if self._judge.for_energy else record.time_us
 
     def adopt(self, record: Record) -> None:
         self._recorder.store.append(record)
@@ -122,6 +132,9 @@ class RecordedTrials:
     def compile(self, variant: Variant, config: Config) -> Future[bool]:
         (done := Future[bool]()).set_result(True)
         return done
+
+    def cost_of(self, record: Record) -> float | None:
+        return record.time_us
 
     def adopt(self, record: Record) -> None:
         """Nothing here is the user's to keep."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tuner.compile import Binary
 from tuner.devices.base import Buffer, Deviation
 from tuner.devices.cuda.device import Gpu
 from tuner.devices.program import Buffers, Program
-from tuner.timing import graphs
+from tuner.timing import energy, graphs
 from tuner.timing.graphs import Replay
 from tuner.timing.peer import PEER_ERRORS, Peer, dropped
 from tuner.validate.draw import Draw
@@ -21,6 +22,7 @@ CLEAR_LOSS = 1.15  # times the best so far
 SLOW_US = 5000  # a kernel this slow repeats so well that few samples do
 ROUNDS = 21
 MOST_PEER_ERROR = 0.05  # far beyond rounding in any dtype
+METERED = 3  # finalists whose energy is measured, at about half a second each
 ROUNDS_US = 60_000  # a slow finalist drops out after this much
 
 
@@ -41,7 +43,7 @@ class Timer:
         self._gpu, self._validator = gpu, validator
         self._copies: list[dict[str, Buffer]] = [validator.tensors]
 
-    def measure(self, binary: Binary, best_us: float | None) -> Verdict:
+    def measure(self, binary: Binary, best_us: float | None, with_energy: bool = False) -> Verdict:
         entry = self._prepare(binary)
         replay, is_slow = entry.replay, entry.rough_us > SLOW_US
         if not is_slow:
@@ -49,12 +51,18 @@ class Timer:
         graphs.sample(self._gpu, [replay] * (1 if is_slow else FIRST_SAMPLES))
         if may_win := best_us is None or min(replay.samples_us) < CLEAR_LOSS * best_us:
             graphs.sample(self._gpu, [replay] * (2 if is_slow else MORE_SAMPLES))
+        details = self._energy(replay) if with_energy else {}
         # A built-in kernel gets every kind of input in the final.
         error = self._check_again(entry, varied=may_win and not binary.source.is_built_in)
-        return Verdict(Status.OK, rel_error=error, timing=replay.timing())
+        return Verdict(Status.OK, rel_error=error, timing=replay.timing(), details=details)
 
-    def contest(self, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
-        """Samples all in turn, round after round, so that drift in clocks and heat touches all alike."""
+    def contest(
+        self, binaries: Sequence[Binary], peers: Sequence[Peer], with_energy: bool = False
+    ) -> list[Verdict]:
+        """Samples all in turn, round after round, so that drift in clocks and heat touches all alike.
+
+        The fastest few get their energy measured, and all of them if `with_energy` is set.
+        """
         entries = [self._prepare(binary) for binary in binaries]
         peer_entries = [self._prepare_peer(peer) for peer in peers]
         replays = [entry.replay for entry in entries] + [replay for replay, _ in peer_entries if replay]
@@ -64,9 +72,19 @@ class Timer:
             replay for round_ in range(ROUNDS) for replay, n in zip(replays, quota, strict=True) if round_ < n
         ]
         graphs.sample(self._gpu, turns)
-        return [self._final_verdict(entry) for entry in entries] + [
-            replace(verdict, timing=replay.timing() if replay else None) for replay, verdict in peer_entries
+        ours, theirs = (
+            sorted(each, key=lambda replay: replay.timing().time_us)
+            for each in (replays[: len(entries)], replays[len(entries) :])
+        )
+        metered = [*ours[: None if with_energy else METERED], *theirs[:1]]
+        details = {id(replay): self._energy(replay) for replay in metered}
+        return [replace(self._final_verdict(e), details=details.get(id(e.replay), {})) for e in entries] + [
+            replace(verdict, timing=replay.timing() if replay else None, details=details.get(id(replay), {}))
+            for replay, verdict in peer_entries
         ]
+
+    def _energy(self, replay: Replay) -> dict[str, float]:
+        return {"joules": found} if (found := energy.joules(self._gpu, replay)) else {}
 
     def _prepare(self, binary: Binary) -> Entry:
         validator, program = self._validator, Program(self._gpu, binary)
@@ -74,12 +92,14 @@ class Timer:
         first = program.bind(validator.tensors)
         rough_us = graphs.time_once(self._gpu, lambda: program.run(first))
         validator.verify(first, validator.first, program)
-        if rough_us < SLOW_US:  # the first launch also loads the code
+        if rough_us < SLOW_US or program.source.is_function:  # the first launch also loads or compiles
             rough_us = graphs.time_once(self._gpu, lambda: program.run(first))
         runs, copies = self._rotation(rough_us)
         bound: list[Buffers] = [first, *map(program.bind, copies[1:])]
-        repeat = graphs.call_directly if program.source.host else graphs.capture
-        replay = repeat(lambda i: program.run(bound[i % len(bound)]), runs)
+        if program.source.host:  # a graph cannot hold host code
+            replay = Replay(partial(program.run_in_turn, bound, runs), runs)
+        else:
+            replay = graphs.capture(lambda i: program.run(bound[i % len(bound)]), runs)
         return Entry(program, bound, replay, rough_us)
 
     def _prepare_peer(self, peer: Peer) -> tuple[Replay | None, Verdict]:
@@ -111,7 +131,9 @@ class Timer:
 
     def _check_again(self, entry: Entry, varied: bool = False) -> float:
         """What the timed runs left behind, and then new inputs."""
-        if any(tensor.is_updated for tensor in self._validator.problem.tensors.values()):
+        problem = self._validator.problem
+        entry.program.module.collect()
+        if problem.operation.unchecked or any(tensor.is_updated for tensor in problem.tensors.values()):
             # Each run has changed its input.
             return self._validator.rerun(entry.program, entry.bound[0], varied)
         try:

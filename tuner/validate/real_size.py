@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from tuner.compile.limits import check_launches
 from tuner.judge import Judge
+from tuner.predict.sampling import count
 from tuner.validate.cases import covering_configs, stand_in
 from tuner.validate.check import THOROUGH, Finding
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Config, Problem, Source, UserError, Variant, render
 
 INT_LIMIT = 2**31
+MOST_INSTRUCTIONS = 1e8  # some 20 s
 
 
 def hold_to_limits(judge: Judge, variant: Variant, problem: Problem, config: Config | None) -> Finding | None:
@@ -35,6 +37,8 @@ def check_at_any_size(judge: Judge, variant: Variant, problem: Problem, config: 
         real = judge.compile(render(variant, problem, config, judge.arch))
     except Rejected as rejected:
         return Verdict(rejected.status, rejected.message)
+    if problem.operation.has_fixed_answer:
+        return replace(_check_in_full(judge, real.source), resources=real.resources)
     small = stand_in(variant, problem, config, judge.arch)
     if small is None:
         return Verdict(Status.NOT_CHECKED, "`when` allows no shape that is small enough for the emulator.")
@@ -48,6 +52,28 @@ def check_at_any_size(judge: Judge, variant: Variant, problem: Problem, config: 
         sentences += [f"{problem} was not run.", index_warning(real.source)]
     details = {**verdict.details, "emulated_layer": small.layer, "emulated_batch": small.batch}
     return replace(verdict, resources=real.resources, message=" ".join(sentences).strip(), details=details)
+
+
+def _check_in_full(judge: Judge, source: Source) -> Verdict:
+    """There is no answer for any smaller problem."""
+    try:
+        judge.admit(source.problem)
+        work = (
+            0
+            if source.is_function
+            else sum(e.blocks * sum(t.instructions for t in e.tallies) for e in count(source))
+        )
+    except UserError:
+        limit = "It has too much data for the emulator, which takes about 100 million elements."
+        return Verdict(Status.NOT_CHECKED, f"{limit} Use a GPU.")
+    except Rejected:  # the whole run names the fault
+        work = 0
+    if work > MOST_INSTRUCTIONS:
+        sizes = (
+            f"Its warps execute {work:.1e} instructions, and the emulator's limit is {MOST_INSTRUCTIONS:.0e}."
+        )
+        return Verdict(Status.NOT_CHECKED, f"{sizes} Use a GPU, or smaller arrays.")
+    return judge.check(source)
 
 
 def index_warning(source: Source) -> str:

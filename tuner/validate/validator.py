@@ -103,11 +103,13 @@ class Validator:
 
     def verify(self, buffers: Buffers, draw: Draw, program: Program | None = None) -> float:
         """Returns the error in relative norm, or raises Rejected."""
+        operation = self.problem.operation
         for name, buffer in buffers.items():
             if not buffer.guards_intact():
                 raise Rejected(Status.CRASH, f"It writes out of bounds, just outside {name}.")
         for name, original in draw.given.items():
-            if name not in draw.expected and not buffers[name].equals(original):
+            may_change = name in draw.expected or name in operation.unchecked
+            if not may_change and not buffers[name].equals(original):
                 raise Rejected(
                     Status.WRONG, f"It overwrites {name}. Inputs and weights must come back unchanged."
                 )
@@ -119,7 +121,10 @@ class Validator:
                     facts = self.problem, name, buffers[name], draw, deviation, tolerance, floors
                     raise Rejected(Status.WRONG, diagnose.Evidence(*facts).explain())
             errors.append(0 if tolerance.is_exact else deviation.error)
-        return max(errors)
+        with not_timed():
+            if operation.verify and (fault := operation.verify({n: buffers[n].read() for n in self.tensors})):
+                raise Rejected(Status.WRONG, fault)
+        return max(errors, default=0)
 
     def _tolerances(self, draw: Draw, program: Program | None) -> dict[str, Tolerance]:
         ran = (program.ptx, program.precision) if program else ()
@@ -141,7 +146,7 @@ class Validator:
             others = [program.with_source(variation) for variation in program.variations]
             runs += [(other, kind, 0) for other in others for kind in (ORDINARY, SMALL)]
             # A mistake may show in only some values, so a tiny problem needs more of them.
-            outputs = sum(values.size for values in self.first.expected.values())
+            outputs = sum(values.size for values in self.first.expected.values()) or 1
             repeats = max(1, min(FEW_ELEMENTS // 2 // outputs, TINY_COST // self.problem.cost))
             runs += [(program, kind, number) for number in range(repeats) for kind in PROMISED]
         calls = 1

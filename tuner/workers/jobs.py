@@ -110,19 +110,21 @@ def launched_precision(card: Card | None, binary: Binary) -> str:
         return judging.launched_precision(_validator(card, binary.source.problem), binary)
 
 
-def measure(card: Card, binary: Binary, best_us: float | None) -> Verdict:
+def measure(card: Card, binary: Binary, best_us: float | None, with_energy: bool = False) -> Verdict:
     with blaming_the_kernel():
         if binary.source.course:
             return judging.judge(_validator(card, binary.source.problem), binary, timed=True, varied=True)
-        return _timer(card, binary.source.problem).measure(binary, best_us)
+        return _timer(card, binary.source.problem).measure(binary, best_us, with_energy)
 
 
-def contest(card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer]) -> list[Verdict]:
+def contest(
+    card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer], with_energy: bool
+) -> list[Verdict]:
     with blaming_the_kernel():
         if peers:
             _first_launch_us(card)  # before any of them has run here
         ours = [binary for binary in binaries if not binary.source.course]
-        timed = iter(_timer(card, problem).contest(ours, peers) if ours or peers else [])
+        timed = iter(_timer(card, problem).contest(ours, peers, with_energy) if ours or peers else [])
     # A course file has a process of its own, so it cannot take turns with the others.
     return [*(measure(card, b, None) if b.source.course else next(timed) for b in binaries), *timed]
 

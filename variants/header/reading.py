@@ -18,6 +18,7 @@ from variants.header.variant import (
     MACHINE_NAMES,
     RECTANGULAR,
     REUSABLE_NAMES,
+    ArgumentRecipe,
     LaunchRecipe,
     Variant,
     Workspace,
@@ -29,6 +30,9 @@ from variants.space import Value
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
+NOT_FOR_KERNELS = re.compile(
+    r"-(I|O\d|-?std|-?arch|gencode|Xcompiler|lineinfo|g$|fopenmp)"
+)  # of nvcc's options
 KEYS = TOP_KEYS + NEWER_KEYS
 LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
 ROLES = ("output", "input", "weight", "scratch")
@@ -148,6 +152,8 @@ class _Reader:
             self._expression(top, key, top.values[key]) if key in top.values else None
             for key in ("coarsening", "saving")
         )
+        options = list(map(str, top.listed("compiler_options", [])))
+        searched = [self.path.parent / each[2:].strip() for each in options if each.startswith("-I")]
         if "supports" not in top.values:
             used = self.mentioned.union(define, tokens(code))
             self.supports = used.intersection(IMPLIED_BY_USE, self.operation.flags)
@@ -173,7 +179,9 @@ class _Reader:
             coarsening=coarsening,
             saving=saving,
             loads={key: self._expression(loads, key, value) for key, value in loads.values.items()},
-            body=Body(self.path, code, [*self.operation.folders, *LIBRARY]),
+            body=Body(self.path, code, [*self.operation.folders, *LIBRARY], searched=searched),
+            compiler_options=[each for each in options if not NOT_FOR_KERNELS.match(each)],
+            skips_host_code=bool(top.values.get("skip_host_code")),
         )
 
     def _supports(self) -> set[str]:
@@ -288,9 +296,11 @@ class _Reader:
     def _tensors(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]
 
-    def _argument(
-        self, table: Table, value: Any, roles: Collection[str]
-    ) -> str | Expression | TensorMapRecipe:
+    def _argument(self, table: Table, value: Any, roles: Collection[str]) -> ArgumentRecipe:
+        if isinstance(value, list):  # a struct, with fields like "int32 H - K + 1"
+            fields = [str(each).strip().partition(" ")[::2] for each in value]
+            table.chosen("args", [dtype for dtype, _ in fields], [*DTYPES, *INTEGERS])
+            return tuple((dtype, self._expression(table, "args", text)) for dtype, text in fields)
         if isinstance(value, str) and (recipe := self.maps.get(value.strip())):
             self._argument(table, recipe.of, roles)
             return recipe

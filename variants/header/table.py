@@ -11,7 +11,16 @@ TOP_KEYS = (
     *("params", "derived", "workspace", "loads", "prepare", "launch"),
 )
 # A released header may use these as names of its own, so they are no sign of a misplaced key.
-NEWER_KEYS = ("supports", "dtype", "layout", "tensor_map", "host", "args")
+NEWER_KEYS = (
+    "supports",
+    "dtype",
+    "layout",
+    "tensor_map",
+    "host",
+    "args",
+    "compiler_options",
+    "skip_host_code",
+)
 KINDS: Mapping[type, str] = {str: 'text in "quotes"', list: "a list in [brackets]", dict: "a table"}
 
 T = TypeVar("T")

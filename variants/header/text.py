@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, pairwise
@@ -20,7 +20,7 @@ MAX_DEPTH = 200  # of includes, as in C compilers
 MAX_TEMPLATES = 32
 PACKAGE = Path(__file__).resolve().parents[1]
 HEADER = re.compile(r"/\*+\s*kernellab\b(.*?)\*/", re.DOTALL | re.IGNORECASE)
-INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
+INCLUDE = re.compile(r'\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
 PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
 SUFFIX = re.compile(r"\.cu(\.j2)?$", re.IGNORECASE)
 MARK = re.compile("\0([^\0]*):([0-9]+)\0")
@@ -82,10 +82,12 @@ class Body:
     """The code of one variant. Each file is read once, so an edit cannot change a sweep halfway."""
 
     def __init__(
-        self, path: Path, text: str, shared_folders: list[Path], read: Callable[[Path], str] = read_text
-    ) -> None:
+        self, path: Path, text: str, shared_folders: list[Path], read: Callable[[Path], str] = read_text,
+        searched: Sequence[Path] = (),
+    ) -> None:  # fmt: skip
+        """The folders in `searched` are those of -I, which also serve names in angle brackets."""
         self._path, self._text, self.read = path, text, read
-        self.folders = shared_folders
+        self.folders, self._searched = [*searched, *shared_folders], searched
         self._find: Callable[[str, Path], tuple[Path, str] | None] = cache(self._find_afresh)
         self._templates = {str(path): text}
         self._places: dict[tuple[str, str], str] = {}
@@ -104,7 +106,8 @@ class Body:
             raise UserError(f"{self._path} has includes nested too deeply: the limit is {MAX_DEPTH}.")
         for line in lines:
             include = INCLUDE.match(line.text)
-            found = include and self._find(include[1], Path(line.file).parent)
+            name = include and (include[1] or (find_file(include[2], self._searched) and include[2]))
+            found = self._find(name, Path(line.file).parent) if name else None
             if not found:
                 yield line
             elif found[0] not in finished:

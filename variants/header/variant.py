@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from variants.cards import Architecture
 from variants.errors import UserError, option, suggestion
 from variants.expression import Expression
+from variants.header.declarations import without_host_code
 from variants.header.tensor_map import TensorMapRecipe
 from variants.header.text import Body, Line
 from variants.model.operation import Operation
@@ -32,12 +33,16 @@ class Workspace:
     zeroed: bool  # at the start only: the kernels leave it so
 
 
+StructRecipe = tuple[tuple[str, Expression], ...]  # the dtype and the value of each field
+ArgumentRecipe = str | Expression | TensorMapRecipe | StructRecipe
+
+
 @dataclass(frozen=True)
 class LaunchRecipe:
     """A `[[launch]]` or `[[prepare]]` table."""
 
     kernel: str
-    args: Sequence[str | Expression | TensorMapRecipe]  # a string is the name of a tensor or workspace
+    args: Sequence[ArgumentRecipe]  # a string is the name of a tensor or workspace
     grid: Sequence[Expression]
     block: Sequence[Expression]
     shared: Expression
@@ -52,29 +57,45 @@ class Variant:
 
     name: str
     path: Path
-    is_built_in: bool
     operation: Operation
-    idea: str
-    is_direct: bool  # whether it does every multiplication that the operation's definition has
-    saving: Expression | None  # the definition's multiplications for each of its own
-    parent: str | None
-    precisions: Sequence[str]  # on float32 and float64 tensors; other dtypes have one each
-    dtypes: Sequence[str]
-    layouts: Sequence[str]
-    supports: frozenset[str]  # those of the operation's features that it may be given
-    params: Mapping[str, Sequence[Value]]
-    define: Sequence[str]
-    derived: Mapping[str, Expression]
-    when: Sequence[Expression]
-    workspaces: Mapping[str, Workspace]
-    prepare: Sequence[LaunchRecipe]
-    launches: Sequence[LaunchRecipe]
-    coarsening: Expression | None
-    loads: Mapping[str, Expression]
     body: Body
+    is_built_in: bool = False
+    idea: str = ""
+    is_direct: bool = True  # whether it does every multiplication that the operation's definition has
+    saving: Expression | None = None  # the definition's multiplications for each of its own
+    parent: str | None = None
+    precisions: Sequence[str] = ("fp32",)  # on float32 and float64 tensors; other dtypes have one each
+    dtypes: Sequence[str] = ("float32",)
+    layouts: Sequence[str] = ("nchw",)
+    supports: frozenset[str] = frozenset()  # those of the operation's features that it may be given
+    params: Mapping[str, Sequence[Value]] = field(default_factory=dict)
+    define: Sequence[str] = ()
+    derived: Mapping[str, Expression] = field(default_factory=dict)
+    when: Sequence[Expression] = ()
+    workspaces: Mapping[str, Workspace] = field(default_factory=dict)
+    prepare: Sequence[LaunchRecipe] = ()
+    launches: Sequence[LaunchRecipe] = ()
+    coarsening: Expression | None = None
+    loads: Mapping[str, Expression] = field(default_factory=dict)
+    compiler_options: Sequence[str] = ()
+    skips_host_code: bool = False
     _spaces: dict[tuple[Problem, Architecture], Space] = field(default_factory=dict, repr=False)
 
-    has_own_host_code: ClassVar[bool] = False  # whether it is a program of its own, which copies and launches
+    has_own_host_code: ClassVar[bool] = False  # whether it is a file with no header, which launches by itself
+    can_be_counted: ClassVar[bool] = True  # by the emulator, for a prediction
+    blind_spot: ClassVar[str] = ""  # what checking it cannot see
+
+    @property
+    def is_confined(self) -> bool:
+        return False
+
+    def code(self, scope: "Scope", config: Config) -> list[Line]:
+        lines = self.body.lines(scope)
+        return without_host_code(lines) if self.skips_host_code else lines
+
+    def with_params(self, texts: Sequence[str]) -> Self:
+        """Takes texts like `TILE_WIDTH=8,16,32`. A header keeps the values that it lists."""
+        return self
 
     @property
     def origin(self) -> "Variant":

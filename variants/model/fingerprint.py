@@ -25,8 +25,8 @@ LIBRARIES = (
 PLAIN = int | float | complex | str | bytes | np.generic | np.dtype | range | slice | PurePath
 # Where a partial, a method or a property keeps its function, and where a decorator's result does.
 HELD, WRAPPED = (
-    ("func", "args", "keywords", "__func__", "__self__", "fget"),
-    ("__wrapped__", "pyfunc", "function"),
+    ("func", "args", "keywords", "__func__", "__self__", "fget", "code"),
+    ("__wrapped__", "pyfunc", "function", "fn", "py_func"),
 )
 READING = re.compile(r"open$|load|read_|fromfile|genfromtxt|memmap|imread")
 CODE = ".py", ".ipynb", ".cu", ".cuh", ".h", ".md"
@@ -81,9 +81,11 @@ def _contents(value: Any) -> Any:
     slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
     if is_users_own(sys.modules.get(type(value).__module__)) or isinstance(value, SimpleNamespace):
         return [type(value), attributes, slots]
-    if hasattr(value, "__array__") and not getattr(value, "requires_grad", False):
+    if hasattr(value, "__array__"):
         with suppress(TypeError, ValueError):
-            return np.asarray(value)
+            return np.asarray(value.detach().double().cpu() if hasattr(value, "detach") else value)
+    if hasattr(value, "named_parameters"):  # one of PyTorch's own modules
+        return [repr(value), value.state_dict()]
     held = [getattr(value, name, None) for name in HELD if hasattr(type(value), name)]
     return [*held, *(attributes.get(name) for name in WRAPPED)]
 

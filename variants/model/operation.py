@@ -1,17 +1,13 @@
 """An operation: a NumPy function, with the sizes, tensors and work that `@operation` declares for it."""
 
 import inspect
-import os
-import pickle
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -22,6 +18,7 @@ from variants.model.fingerprint import fingerprint
 from variants.model.precision import DTYPES
 from variants.model.siblings import importing_from
 from variants.model.tensor import Array, Number, Role, Shape, SizedTensor, Tensor
+from variants.shipping import Shipped
 
 __all__ = ["Array", "Operation", "Shape", "Tensor", "operation"]
 
@@ -30,6 +27,7 @@ Function = Callable[..., Any]
 TINY_SCALAR = 0.05
 ROOT = Path(__file__).parents[1]
 OWN: dict[str, "Operation"] = {}  # users' operations in this process: the latest of each name
+_PICKLED: WeakValueDictionary[Shipped, "Operation"] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +40,7 @@ class Operation:
     function: Function
     sizes: Sequence[str]  # names that a shape has, besides the batch B
     outputs: Mapping[str, Tensor]
-    inputs: Mapping[str, Tensor] = field(
-        default_factory=dict
-    )  # one that is an output too is updated in place
+    inputs: Mapping[str, Tensor] = field(default_factory=dict)  # one that is also an output is updated
     weights: Mapping[str, Tensor] = field(default_factory=dict)  # inputs that may be prepared ahead
     scalars: Mapping[str, float] = field(default_factory=dict)
     defaults: Shape = field(default_factory=dict)  # of sizes; a layer must give those that have none
@@ -64,6 +60,8 @@ class Operation:
     mistakes: Function | None = None  # common ones, each with the inputs for which it would be right
     has_no_near_ties: Function | None = None  # for test data, where rounding could tip a choice
     has_fixed_answer: bool = False  # it knows the outputs for one set of inputs only
+    unchecked: Sequence[str] = ()  # inputs that a kernel may overwrite
+    verify: Callable[[Mapping[str, Array]], str | None] | None = None  # says what is wrong after a run
     tolerance: float | None = None  # in relative norm, in place of the precision's
     peer: Function | None = None  # the same function on PyTorch's tensors,
     cupy_peer: Function | None = None  # or on CuPy's arrays
@@ -76,7 +74,8 @@ class Operation:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.is_built_in or self.path:
             return _call_by_name, ("variants.model.operations:find_operation", str(self.path or self.name))
-        return _unpickled, self._pickled[1:]
+        _PICKLED[self._shipped] = self
+        return _unpickled, (self._shipped,)
 
     @cached_property
     def is_built_in(self) -> bool:
@@ -113,11 +112,8 @@ class Operation:
     def fingerprint(self) -> str:
         """The hash of a user's reference. It is empty for a built-in one, which does not change."""
         tensors = [(name, role, vars(tensor)) for name, (role, tensor) in self.declared.items()]
-        return (
-            ""
-            if self.is_built_in
-            else fingerprint([self.function, tensors, self.scalars, self.derived, self.tolerance])
-        )
+        parts = [self.function, tensors, self.scalars, self.derived, self.tolerance, self.verify]
+        return "" if self.is_built_in else fingerprint(parts)
 
     @property
     def makes_choices(self) -> bool:
@@ -242,25 +238,14 @@ class Operation:
         return outputs
 
     @cached_property
-    def _pickled(self) -> tuple[IO[bytes], str, str]:
-        """Workers cannot import a notebook's function. They read it once, with any arrays that it holds.
-
-        Returns a file, a way to open it, and a key. It has no name, so not even a kill leaves it behind.
-        """
-        import cloudpickle
-
-        file = TemporaryFile(buffering=0)  # noqa: SIM115  it lives as long as the operation
-        cloudpickle.dump({each.name: getattr(self, each.name) for each in fields(self)}, file)
-        _PICKLED[key := secrets.token_hex()] = self
-        return file, f"/proc/{os.getpid()}/fd/{file.fileno()}", key
+    def _shipped(self) -> Shipped:
+        return Shipped({each.name: getattr(self, each.name) for each in fields(self)})
 
 
-_PICKLED: WeakValueDictionary[str, Operation] = WeakValueDictionary()
-
-
-def _unpickled(file: str, key: str) -> Operation:
-    if not (found := _PICKLED.get(key)):
-        found = _PICKLED[key] = Operation(**pickle.loads(Path(file).read_bytes()))
+def _unpickled(shipped: Shipped) -> Operation:
+    if not (found := _PICKLED.get(shipped)):
+        _PICKLED[shipped] = found = Operation(**shipped.value)
+        vars(found)["_shipped"] = shipped
     return found
 
 
@@ -318,7 +303,9 @@ def operation(
 
 def _require_sense(defined: Operation) -> None:
     tensors = {**defined.outputs, **defined.inputs, **defined.weights}
-    if not defined.outputs or not all(isinstance(tensor, Tensor) for tensor in tensors.values()):
+    if not (defined.outputs or defined.verify) or not all(
+        isinstance(tensor, Tensor) for tensor in tensors.values()
+    ):
         raise UserError('Give `outputs` and `inputs` as tensors by name, like {"y": Tensor("B", "N")}.')
     sizes = [name for name in defined.names if name != "B" or defined.has_batch]
     names = [*sizes, *tensors, *defined.scalars]

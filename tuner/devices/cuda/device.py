@@ -15,6 +15,7 @@ from tuner.compile.ptx import code_of
 from tuner.course.process import on_card
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.cuda.card import Card
+from tuner.devices.function_module import FunctionModule
 from tuner.devices.twin import twin_code
 from tuner.runtime.driver import current_stream
 from tuner.runtime.launch import Step
@@ -122,10 +123,10 @@ class CudaBuffer(Buffer):
         return cupy.ndarray(shape or (self.size,), self.dtype, self._memory + self._guard_bytes)
 
     def write(self, values: Array) -> None:
-        self._words.set(np.ascontiguousarray(values, self.dtype).ravel().view(self._words.dtype))
+        self.words.set(np.ascontiguousarray(values, self.dtype).ravel().view(self.words.dtype))
 
     def read(self, start: int = 0, stop: int | None = None) -> Array:
-        values: Array = self._words[start:stop].get().view(self.dtype)
+        values: Array = self.words[start:stop].get().view(self.dtype)
         return values
 
     def clear(self) -> None:
@@ -163,7 +164,7 @@ class CudaBuffer(Buffer):
         return Deviation(float(errors), self.size, int(wrong), int(~first_inverted) if wrong else 0)
 
     @property
-    def _words(self) -> Any:
+    def words(self) -> Any:
         """As integers, since CuPy lacks bfloat16."""
         return cupy.ndarray((self.size,), f"u{self.itemsize}", self._memory + self._guard_bytes)
 
@@ -191,6 +192,8 @@ class Gpu(Device):
         return CudaBuffer(self, size, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
     def load(self, binary: Binary) -> Module:
+        if binary.source.is_function:
+            return FunctionModule(binary.source, on_card=True)
         if binary.source.course:
             return on_card(binary, self.card.index)
         return HostModule(binary) if binary.source.host else CudaModule(binary.cubin, binary.parameters)

@@ -7,12 +7,15 @@ import numpy as np
 
 from tuner.compile import Binary
 from tuner.course.process import CourseModule
+from tuner.course.solution import SolutionModule
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
 from tuner.devices.emulator.host_module import HostModule
 from tuner.devices.emulator.module import EmulatedModule
+from tuner.devices.function_module import FunctionModule
 from variants.model.operation import Array
 
 MARGIN = 2**24  # untouched bytes around a buffer, so that a stray access does not land in the next one
+GUARD = 4096  # for a Python function. The emulator itself stops a launch at a stray write
 
 
 class HostBuffer(Buffer):
@@ -21,6 +24,11 @@ class HostBuffer(Buffer):
         memory = mmap.mmap(-1, self.nbytes + 2 * MARGIN, flags=mmap.MAP_PRIVATE)
         self.array: Array = np.frombuffer(memory, dtype, size, offset=MARGIN)
         self.address = self.array.ctypes.data
+        self._guards = [
+            np.frombuffer(memory, np.uint8, GUARD, at) for at in (MARGIN - GUARD, MARGIN + self.nbytes)
+        ]
+        for guard in self._guards:
+            guard[:] = POISON[1]
         self.poison()
 
     def write(self, values: Array) -> None:
@@ -45,7 +53,7 @@ class HostBuffer(Buffer):
         return self.array.tobytes() == other.read().tobytes()
 
     def guards_intact(self) -> bool:
-        return True  # a stray write has already stopped the launch
+        return all((guard == POISON[1]).all() for guard in self._guards)
 
     def deviation(self, expected: Buffer, tolerance: float, floor: float) -> Deviation:
         return Deviation.between(self.array, expected.read(), tolerance, floor)
@@ -56,8 +64,12 @@ class Emulator(Device):
         return HostBuffer(size, dtype)
 
     def load(self, binary: Binary) -> Module:
+        if binary.source.is_function:
+            return FunctionModule(binary.source, on_card=False)
         if binary.source.course:
             return CourseModule(binary, None)
+        if binary.source.confined:
+            return SolutionModule(binary)
         return HostModule(binary) if binary.source.host else EmulatedModule(binary)
 
     def synchronize(self) -> None:

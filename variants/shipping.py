@@ -1,0 +1,104 @@
+"""Takes a user's functions to the workers, which cannot import what a notebook or a script defines."""
+
+import inspect
+import linecache
+import os
+import pickle
+import secrets
+import sys
+from functools import cached_property
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from tempfile import TemporaryFile
+from types import BuiltinFunctionType, ModuleType
+from typing import IO, Any
+from weakref import WeakValueDictionary
+
+from variants.errors import UserError
+from variants.model.fingerprint import is_users_own
+
+_known: WeakValueDictionary[str, "Shipped"] = WeakValueDictionary()
+_last_received: list["Shipped"] = []
+
+
+class Shipped:
+    """Pickling it writes the value once, with any arrays that it holds, and each worker reads it once."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, self._written[1:]
+
+    @cached_property
+    def _written(self) -> tuple[IO[bytes] | None, str, str, list[str]]:
+        """The file has no name, so not even a kill leaves it behind."""
+        import cloudpickle
+
+        class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+            def reducer_override(self, value: Any) -> Any:
+                return _rebuilt(value) or super().reducer_override(value)
+
+        file = TemporaryFile(buffering=0)  # noqa: SIM115  it lives as long as the value
+        try:
+            Pickler(file).dump(self.value)
+        except (TypeError, pickle.PicklingError) as error:
+            raise UserError(
+                f"Your function runs in another process, and cannot be sent there: {error}."
+            ) from None
+        _known[key := secrets.token_hex()] = self
+        return file, f"/proc/{os.getpid()}/fd/{file.fileno()}", key, sys.path
+
+
+def _received(file: str, key: str, paths: list[str]) -> Shipped:
+    if not (found := _known.get(key)):
+        sys.path += [path for path in paths if path not in sys.path]
+        found = _known[key] = _Received(file, key, paths)
+        _last_received[:] = [*_last_received[-3:], found]
+    return found
+
+
+class _Received(Shipped):
+    """Reads the value only when it is asked for, so that a compiler's process does not import PyTorch."""
+
+    def __init__(self, file: str, key: str, paths: list[str]) -> None:
+        self._written = None, file, key, paths
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(Path(self._written[1]).read_bytes())
+
+
+def _rebuilt(value: Any) -> tuple[Any, ...] | None:
+    """Says how to make again what cannot be pickled: Triton's kernels, and what `load_inline` has built."""
+    if type(value).__name__ == "JITFunction":
+        file = value.fn.__code__.co_filename
+        return _triton_kernel, (value.fn, file, inspect.findsource(value.fn)[0])
+    if isinstance(value, BuiltinFunctionType) and (
+        module := _own_extension(sys.modules.get(value.__module__))
+    ):
+        return getattr, (module, value.__name__)
+    if isinstance(value, ModuleType) and _own_extension(value):
+        return _extension, (value.__name__, value.__file__)
+    return None
+
+
+def _own_extension(module: ModuleType | None) -> ModuleType | None:
+    is_compiled = str(getattr(module, "__file__", "")).endswith(tuple(EXTENSION_SUFFIXES))
+    return module if is_compiled and is_users_own(module) else None
+
+
+def _triton_kernel(function: Any, file: str, lines: list[str]) -> Any:
+    import triton
+
+    linecache.cache[file] = len(lines), None, lines, file  # Triton reads its source, and a cell has no file
+    return triton.jit(function)
+
+
+def _extension(name: str, file: str) -> ModuleType:
+    import torch  # noqa: F401  which has the libraries that it needs
+
+    spec = spec_from_file_location(name, file)
+    assert spec
+    return module_from_spec(spec)
