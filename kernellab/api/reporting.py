@@ -52,11 +52,21 @@ def report(
     from reports import write_report
     from reports.report import publish
     from tuner import Store, installation
+    from tuner.results.freshness import Freshness
+    from variants.function import FunctionVariant
+    from variants.headerless import Headerless
 
     def load(given: Variants) -> "list[Variant]":
         if layer:
             return options.variants(given, options.problem(layer, None, ""), Path(results))
-        return network_options.variants(given, results)
+        return network_options.variants([as_judged(each) or each for each in options.listed(given)], results)
+
+    def as_judged(given: object) -> "Variant | None":
+        """A file with no header is of the operation that it was last judged on."""
+        path = os.path.realpath(given) if isinstance(given, str | Path) else ""
+        records = [record for record in store.read(["trial", "final"]) if record.path == path != ""]
+        found = Freshness().variant_of(records[-1]) if records else None
+        return found if type(found) in (Headerless, FunctionVariant) else None
 
     options.refuse_beside("program", program, layer=layer, net=net, variant=variant, baseline=baseline)
     store, own_text = Store(results), network_options.path(notes)

@@ -52,7 +52,9 @@ class _Positional:
     def __init__(self, function: Function, names: Mapping[int, str], constants: Sequence[Any]) -> None:
         self.__wrapped__ = function.eval() if isinstance(function, torch.nn.Module) else function
         self.__name__, self._names, self._constants = name_of(function), names, constants
-        own = list(signature(function.forward if hasattr(function, "forward") else function).parameters.values())[len(constants) :]
+        own = list(
+            signature(function.forward if hasattr(function, "forward") else function).parameters.values()
+        )[len(constants) :]
         tuned = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own if each.kind not in STARRED]
         tensors = [Parameter(name, Parameter.KEYWORD_ONLY) for name in names.values()]
         self.__signature__ = Signature([*tensors, *tuned])

@@ -178,7 +178,8 @@ def _arrays(source: Source) -> tuple[dict[str, Buffer], list[str]]:
     """Every tensor and workspace, and the names of those that may only be read."""
     given, names = _inputs(source.problem), [*source.problem.tensors, *source.workspaces]
     buffers = {n: given.get(n) or SparseBuffer(source.size_of(n), source.dtype_of(n).type) for n in names}
-    return buffers, [name for name in given if not source.problem.tensors[name].is_updated]
+    unchecked = source.problem.operation.unchecked
+    return buffers, [n for n in given if not source.problem.tensors[n].is_updated and n not in unchecked]
 
 
 @lru_cache(maxsize=1)

@@ -73,7 +73,8 @@ def _check_in_full(judge: Judge, source: Source) -> Verdict:
             f"Its warps execute {work:.1e} instructions, and the emulator's limit is {MOST_INSTRUCTIONS:.0e}."
         )
         return Verdict(Status.NOT_CHECKED, f"{sizes} Use a GPU, or smaller arrays.")
-    return judge.check(source)
+    verdict = judge.check(source)
+    return replace(verdict, message=verdict.message or f"On {source.problem}: right.")
 
 
 def index_warning(source: Source) -> str:
