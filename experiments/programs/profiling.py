@@ -2,7 +2,7 @@
 
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from experiments.predicting import card_for
 from experiments.programs.accounts import Accounts
 from tuner import Judge, Record, Status, Store
+from tuner.devices.cuda.card import as_first_card
 from tuner.predict.cards import Card
 from tuner.programs.building import Built, built
 from tuner.programs.events import Counted, read_events, recorder
@@ -22,6 +23,7 @@ from variants import UserError
 
 COUNTING_S = 60  # that a card's profile may spend on the emulator, for the limits and the lines
 KEPT_OUTPUT = 20_000  # characters
+NOTHING_LAUNCHED = "It has kernels, but no launch or copy was seen. Its output may say why."
 SAMPLED = "Only a few blocks of each launch were run, so the outputs were not checked, and may be wrong."
 
 
@@ -59,6 +61,7 @@ class Profiler:
             else:
                 outcome, counted = self._emulated(copy, trace, card, self.is_sampled, self.judge.timeout)
             accounts = Accounts(card, counted, lambda: read_events(trace), outcome.seconds, on_card)
+        is_silent = len(accounts.parts) == 1 and any("__global__" in text for text in program.code.values())
         details = kinds.ProgramProfile(
             predicted=not on_card,
             sampled=self.is_sampled and not on_card,
@@ -68,7 +71,7 @@ class Profiler:
             timeline=accounts.timeline,
             advice=list(accounts.advice()),
             faults=[fault.message for fault in outcome.faults],
-            notes=list(self._notes(outcome)),
+            notes=[*([NOTHING_LAUNCHED] if is_silent else []), *self._notes(outcome)],
             exit_status=outcome.own_status,
             output=outcome.output[-KEPT_OUTPUT:],
         )
@@ -84,8 +87,9 @@ class Profiler:
     def _on_card(self, copy: Built, trace: Path) -> Outcome:
         environment = {"CUDA_INJECTION64_PATH": str(recorder()), "KERNELLAB_TRACE": str(trace)}
         card = self.judge.card
-        environment |= {"CUDA_VISIBLE_DEVICES": card.uuid} if card else {}
-        with card.reserved() if card else nullcontext():
+        assert card
+        environment |= as_first_card(card.index)
+        with card.reserved():
             return run(
                 copy, RunOptions(self.judge.timeout, stdin=subprocess.DEVNULL, environment=environment)
             )

@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import typst
 from jinja2 import Environment, FileSystemLoader
 from matplotlib import get_data_path
 
@@ -33,6 +32,8 @@ def pdf(document: Document) -> bytes:
 
 
 def _compile(files: dict[str, bytes], **options: Any) -> bytes:
+    import typst  # only now, so that a machine without it can still measure
+
     with TemporaryDirectory() as folder:
         for name, content in {**files, FONT.name: FONT.read_bytes()}.items():
             Path(folder, name).write_bytes(content)
@@ -56,7 +57,7 @@ def _has_font(text: str) -> bool:
     page = b"#set document(date: datetime(year: 2000, month: 1, day: 1))\n#sys.inputs.text"
     try:
         _compile({"main.typ": page}, sys_inputs={"text": " ".join(text)}, pdf_standards=["a-2b"])
-    except typst.TypstError:
+    except RuntimeError:
         return False
     return True
 
@@ -64,7 +65,7 @@ def _has_font(text: str) -> bool:
 def is_drawable(svg: bytes) -> bool:
     try:
         _compile({"main.typ": b'#image("it.svg")', "it.svg": svg})
-    except typst.TypstError:
+    except RuntimeError:
         return False
     return True
 

@@ -17,6 +17,7 @@ import numpy as np
 from tuner.compile import Binary
 from tuner.course import confine
 from tuner.devices.base import Buffer, Module
+from tuner.devices.cuda.card import as_first_card
 from tuner.devices.libcudart import report
 from tuner.verdict import Rejected, Status
 from variants import UserError
@@ -118,10 +119,7 @@ class CourseModule(Module):
         self._report, self._memory, self._output = folder / "report", memory, b""
         self._report.touch()
         self.refusals, self._notes = [], []
-        environment = {**os.environ, report.VARIABLE: str(self._report)}
-        if self._gpu:
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-            environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[self._gpu] if visible else str(self._gpu)
+        environment = {**os.environ, report.VARIABLE: str(self._report), **as_first_card(self._gpu or 0)}
         readable = [program, *self.binary.libraries]
         # Twice as much may be reserved, as the stacks of threads are.
         prefix = confine.prefix(scratch, readable, 2 * memory, [self._report]) * source.confined

@@ -2,6 +2,7 @@
 
 import time
 from typing import TYPE_CHECKING
+from uuid import UUID
 
 from tuner.timing.graphs import Replay
 
@@ -34,7 +35,7 @@ def joules(gpu: "Gpu", replay: Replay) -> float | None:
 
     try:
         pynvml.nvmlInit()
-        card = pynvml.nvmlDeviceGetHandleByUUID(gpu.card.uuid)
+        card = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{UUID(gpu.card.uuid)}")
         start, first = at_next_step(time.perf_counter() + SECONDS / 3)  # power takes a moment to rise
         end, last = at_next_step(start + SECONDS)
     except (pynvml.NVMLError, TimeoutError):

@@ -143,3 +143,9 @@ def visible_cards() -> tuple[Card, ...]:
     if api.cuInit(0)[0] != api.CUresult.CUDA_SUCCESS:
         return ()
     return tuple(map(describe, range(api.cuDeviceGetCount()[1])))
+
+
+def as_first_card(index: int) -> dict[str, str]:
+    """Returns the environment in which a program that takes the first card gets this one."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[index] if visible else str(index)} if index else {}
