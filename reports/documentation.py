@@ -22,10 +22,12 @@ from reports.table import Column, Table, fingerprint, three_digits
 from reports.tables import layer_row
 from reports.wording import listed, short_card
 from tuner import Store
-from variants import UserError
+from variants import UserError, built_in_variants
 from variants.errors import suggestion
 from variants.files import write_output
 
+ROOT = Path(__file__).resolve().parents[1]
+CATALOGUED = "conv", "gemm", "conv_grad_weights", "conv_transpose"
 FIGURE = Path("docs/figures/ladder.svg")
 EXCERPT = re.compile(
     r"<!-- recorded: ([a-z0-9-]+) -->(?:(?:(?!<!-- recorded: ).)*?(<!-- end -->))?", re.DOTALL
@@ -126,7 +128,7 @@ def _family(name: str, evidence: Evidence, always: Sequence[str] = ()) -> Table:
 
 
 def _examples(_: Evidence) -> Table:
-    records = Store(Path(__file__).parents[1] / "examples" / "recorded").read()
+    records = Store(ROOT / "examples" / "recorded").read()
     return _comparison(rows_of(Evidence(records, is_recorded=True).layers))
 
 
@@ -156,8 +158,20 @@ def _models(evidence: Evidence) -> Table:
     return replace(table, columns=[*table.columns[:-1], following, table.columns[-1]])
 
 
+def _catalogue(_: Evidence) -> str:
+    """Lists the kernels as their headers describe them, with links from docs/."""
+    lines = []
+    for op in CATALOGUED:
+        lines += ["", f"| `{op}` | Parent | Idea |", "| --- | --- | --- |"]
+        for each in (variant for variant in built_in_variants(op) if variant.origin is variant):
+            path, parent = each.path.relative_to(ROOT), f"`{each.parent}`" if each.parent else ""
+            lines.append(f"| [`{each.name}`](../{path}) | {parent} | {markdown.escape(each.idea)} |")
+    return "\n".join([*lines, ""])
+
+
 EXCERPTS: Mapping[str, Callable[[Evidence], Table | str | None]] = {
     "card": _cards,
+    "catalogue": _catalogue,
     "headline": headline.table,
     "lab-layers": partial(_family, "lab"),
     "alexnet": partial(_family, "alexnet"),

@@ -1,4 +1,4 @@
-"""One measurement, and how it is written. docs/results.md describes the format."""
+"""One measurement, and how it is written. CONTRIBUTING.md describes the format."""
 
 import math
 from collections.abc import Mapping

@@ -51,7 +51,7 @@ def test_records_are_written_as_format_1_has_them():
 
 
 def test_every_field_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "results.md").read_text()
+    page = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text()
     assert [field.name for field in fields(Record) if f"`{field.name}`" not in page] == []
 
 
