@@ -6,7 +6,7 @@ from itertools import islice
 
 from experiments.winners import reasons_against, required_variants
 from tuner import Judge, Status, check_variants
-from tuner.validate.cases import (
+from tuner.checking.cases import (
     AFFORDABLE_FLOPS,
     QUICK_FLOPS,
     awkward_cases,
@@ -14,10 +14,10 @@ from tuner.validate.cases import (
     halved,
     stand_in,
 )
-from tuner.validate.check import Finding
-from tuner.validate.real_size import hold_to_limits, index_warning
-from tuner.validate.sanitize import sanitize, sanitizer_path
-from tuner.validate.shapes import Shapes
+from tuner.checking.check import Finding
+from tuner.checking.real_size import hold_to_limits, index_warning
+from tuner.checking.sanitize import sanitize, sanitizer_path
+from tuner.checking.shapes import Shapes
 from variants import Config, Problem, Variant, render
 from variants.cards import Architecture
 from variants.errors import option
@@ -69,7 +69,7 @@ def check_layer(
 def _emulated(
     problem: Problem, variants: Sequence[Variant], arch: Architecture, config: Config | None
 ) -> Problem:
-    """With fewer images or, where `when` forbids that or it is not enough, with other sizes smaller too."""
+    """Returns it with fewer images or, if that is forbidden or not enough, with other sizes smaller too."""
     small = emulated_batch(problem)
     if any(variant.why_not(small, arch, config) for variant in variants):
         small = problem

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from experiments.recorded import recorded
 from experiments.winners import applicable_variants, variant_choice
 from tuner import Judge, Record, Status, Store
+from tuner.counters import NoCounters, read_counters
 from tuner.results.freshness import Freshness
 from tuner.results.standings import standings_of
 from tuner.sweep.recorder import Recorder
-from tuner.timing.counters import NoCounters, read_counters
 from variants import Problem, Variant, render
 
 

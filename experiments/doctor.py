@@ -4,11 +4,11 @@ import sys
 from dataclasses import dataclass
 from importlib.metadata import packages_distributions, version
 
+from tuner.checking.sanitize import sanitizer_path
 from tuner.compile import host, nvrtc
 from tuner.compile.cache import cache_folder
 from tuner.devices.cuda.card import driver, obstacle, visible_cards
 from tuner.installation import NEEDS_LINUX, install_command
-from tuner.validate.sanitize import sanitizer_path
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Stage:
 
     @property
     def time_us(self) -> float:
-        """Of a batch or a training step, with its input already in place."""
+        """The time of a batch or a training step, with its input already in place."""
         return self.record.time_us or 0.0
 
     @property

@@ -108,7 +108,7 @@ def bench(
 
 
 def swept_problems(store: Store) -> list[Problem]:
-    """Those that the user has times for or, if there are none, those that ship."""
+    """Returns the problems that the user has times for or, if there are none, those that ship."""
     timed = store.read(["final"]) or recorded("final")
     problems = {(r.layer, r.batch, r.precision): r for r in timed}.values()
     runnable = (r.problem for r in problems if not isinstance(r.problem.operation, Described))
@@ -235,7 +235,7 @@ def _validate_here(live: LiveTrials, winners: Sequence[tuple[Variant, Config]]) 
 
 
 def _card_that_timed(records: Sequence[Record], problem: Problem) -> str | None:
-    """Of several, the one that timed the most variants, and then the most configurations."""
+    """Returns the card that timed the most variants, and then the most configurations."""
     timed: dict[str, list[str]] = {}
     for record in records:
         if record.kind in ("trial", "final") and record.time_us and record.is_about(problem):

@@ -38,7 +38,7 @@ def applicable_variants(problem: Problem, arch: Architecture) -> list[Variant]:
 
 
 def required_variants(problem: Problem, arch: Architecture) -> list[Variant]:
-    """Those that apply, where there must be some."""
+    """Returns the variants that apply, and raises if there are none."""
     if found := applicable_variants(problem, arch):
         return found
     if not problem.operation.is_built_in:
@@ -206,7 +206,7 @@ def _is_swept(variant: Variant, problem: Problem, own: Sequence[Record]) -> bool
 
 
 def _nearest_sweeps(problem: Problem, gpu: str, own: Sequence[Record]) -> list[tuple[str, list[Record]]]:
-    """With their origins. This layer's come first: by card, then by batch, then the user's own."""
+    """Returns sweeps with their origins: this layer's first, by card, by batch, and the user's own first."""
     prefix = f"{problem.operation.name}:"
     sweeps: dict[tuple[str, str, int, str], list[Record]] = defaultdict(list)
     for origin, records in (("results", own), ("recorded", recorded("final"))):
@@ -247,7 +247,7 @@ def _winners(sweep: Sequence[Record]) -> dict[str, Record]:
 
 
 def _adapted(variant: Variant, problem: Problem, arch: Architecture, config: Config) -> Config | None:
-    """With the first value of any parameter that has been added since. None if it is not legal here."""
+    """Adds the first value of any newer parameter. Returns None if the result is not legal here."""
     adapted = variant.in_order(variant.first_values.replace(config))
     is_listed = all(adapted[name] in values for name, values in variant.params.items())
     return adapted if is_listed and not variant.why_not(problem, arch, adapted) else None

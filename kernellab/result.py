@@ -46,7 +46,7 @@ class Result:
 
     @property
     def trials(self) -> "pd.DataFrame":
-        """Of a sweep: a row for each configuration tried, with a column for each parameter."""
+        """A sweep has a row for each configuration tried, with a column for each parameter."""
         import pandas as pd
 
         return pd.DataFrame(self.trial_rows)

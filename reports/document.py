@@ -82,7 +82,7 @@ class Document:
         return [*self.attachments, *(block for block in self._blocks() if isinstance(block, Table))]
 
     def caption(self, block: Figure | Table) -> str:
-        """With its number, as in "Figure 3. ..."."""
+        """Returns it with its number, as in "Figure 3. ..."."""
         names = [other.name for other in self._blocks() if isinstance(other, type(block))]
         text = block.caption if isinstance(block, Figure) else f"{block.title}. {block.legend}".strip()
         return f"{type(block).__name__} {names.index(block.name) + 1}. {text.removeprefix('.')}".strip()

@@ -68,7 +68,7 @@ class Evidence:
         return frame_of(rows, "family", "memory", "record")
 
     def counters(self, standings: Standings) -> list[Record]:
-        """Those of the very code that each row shows."""
+        """The records of the very code that each row shows."""
         counted = {
             r.source_hash: r
             for r in self.records
@@ -78,7 +78,7 @@ class Evidence:
         return [counted[record.source_hash] for record in rows if record.source_hash in counted]
 
     def predictions(self, standings: Standings) -> list[Record]:
-        """Of the very code that each timed row shows."""
+        """The records of the very code that each timed row shows."""
         on_card = (r for r in self.records if r.kind == "prediction" and r.gpu == standings.gpu)
         stored = (r for r in on_card if r.is_about(standings.problem) and self.freshness.is_fresh(r))
         # One that never saw its kernel's time comes before the others.
@@ -118,7 +118,7 @@ class Evidence:
 
     @cached_property
     def cards(self) -> list[str]:
-        """Those that something in the report was timed on."""
+        """The cards that something in the report was timed on."""
         timed = [standings for standings in self.standings if standings.winner]
         cards = {
             source.gpu
@@ -147,7 +147,7 @@ class Evidence:
 
     def setting(self, row: Row) -> str:
         """The words that a title needs after it to tell its card, precision and dtype from the others."""
-        card = f" on the {row['gpu']}" * (len(self.cards) > 1)
+        card = f" on the {row['gpu']}" if len(self.cards) > 1 else ""
         return card if row["precision"] == "fp32" else f" in {arithmetic(row)}{card}"
 
     def family_of(self, problem: Problem) -> str:
@@ -184,7 +184,7 @@ class Evidence:
 
     @property
     def featured(self) -> list[Standings]:
-        """Those that get a section of their own."""
+        """The layers that get a section of their own."""
         return self.swept[:MOST_FEATURED]
 
     @cached_property

@@ -22,7 +22,7 @@ def frame_of(rows: Iterable[Row], *keys: str) -> pd.DataFrame:
 
 
 def rows_of(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    """With None where a value is missing."""
+    """Returns the rows, with None where a value is missing."""
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
@@ -48,5 +48,5 @@ def mean_of(results: pd.DataFrame, name: str) -> Row:
     shared = {key: results[key].iloc[0] for key in (*SETTING, "batch") if results[key].nunique() == 1}
     names = {key: " and ".join(sorted(set(results[key].dropna()))) for key in ("layout", "peer")}
     stale = bool(results["stale"].any())
-    row = {"workload": f"{name}, geometric mean", "stale": stale, "note": "stale" * stale}
+    row = {"workload": f"{name}, geometric mean", "stale": stale, "note": "stale" if stale else ""}
     return row | shared | names | means

@@ -38,7 +38,7 @@ def stages_table(profile: Profile, subject: str) -> Table:
     rows = [
         stage.record.to_json()
         | {"stage": stage.name, "host_to_host_us": stage.host_to_host_us, "gaps_us": stage.gaps_us}
-        | {"stale": stage.stale, "note": "stale" * stage.stale}
+        | {"stale": stage.stale, "note": "stale" if stage.stale else ""}
         | predictions.get(stage.name, {})
         for stage in profile.stages
     ]

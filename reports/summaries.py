@@ -95,7 +95,7 @@ def with_setting(table: Table) -> Table:
 def headline_table(evidence: Evidence) -> Table:
     rows = [*rows_of(evidence.layers.dropna(subset="time_us")), *map(network_row, evidence.profiles)]
     rows += map(model_row, evidence.models)
-    marked = [{**row, "time_us mark": " (stale)" * row["stale"]} for row in rows]
+    marked = [{**row, "time_us mark": " (stale)" if row["stale"] else ""} for row in rows]
     return Table("headline", "The best result for each workload", HEADLINE_COLUMNS, marked)
 
 
@@ -103,7 +103,7 @@ def variants_tables(name: str, title: str, layers: pd.DataFrame) -> Iterator[Tab
     """Every variant's best time on each layer. The variants that a page has no room for get another table."""
     timed = pd.DataFrame(
         {"layer": layer, "variant": row.record.variant, "us": row.record.time_us}
-        | {"us mark": "†" * (not row.every_trial) + "‡" * row.stale}
+        | {"us mark": ("" if row.every_trial else "†") + ("‡" if row.stale else "")}
         | {"not_swept": not row.every_trial, "stale": row.stale}
         for layer, standings in layers["standings"].items()
         for row in standings.rows

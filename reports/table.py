@@ -65,7 +65,7 @@ class Table:
 
     @property
     def shown_columns(self) -> list[Column]:
-        """Those with a title and something in them."""
+        """The columns that have a title and something in them."""
         return [
             c for c in self.columns if c.title and any(row.get(c.key) not in (None, "") for row in self.rows)
         ]

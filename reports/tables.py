@@ -110,7 +110,7 @@ def result_row(
         "peer_spread_us": peer and peer.spread_us,
         "ratio": time_us and peer_us and peer_us / time_us,
         "stale": stale,
-        "note": "stale" * stale,
+        "note": "stale" if stale else "",
     }
 
 

@@ -75,7 +75,7 @@ def options_for(problem: Problem, batch: str = "") -> str:
         options += f" --dtype {problem.dtype}"
     elif problem.precision.name != "fp32":
         options += f" --precision {problem.precision.name}"
-    return options + f" --layout {problem.layout}" * (problem.layout != LAYOUTS[0])
+    return options + (f" --layout {problem.layout}" if problem.layout != LAYOUTS[0] else "")
 
 
 def short_name(problem: Problem) -> str:

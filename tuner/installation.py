@@ -26,7 +26,9 @@ def install_command(extra: str) -> str:
     replaced = sorted(present & CUDA - {cuda})
     extras = sorted({*present, extra} - {*replaced})
     has_old_torch = {"cuda12", "peers"} <= {*extras}
-    python = " --python 3.13" * (has_old_torch and sys.version_info >= (3, 14))  # it has no newer wheels
+    python = (
+        " --python 3.13" if has_old_torch and sys.version_info >= (3, 14) else ""
+    )  # it has no newer wheels
     by_uv = _metadata("kernellab", "INSTALLER").strip() == "uv"
     if by_uv and Path(sys.prefix).parent == ROOT:
         options = "".join(f" --extra {name}" for name in extras if name != "cuda13")
@@ -37,13 +39,13 @@ def install_command(extra: str) -> str:
     url = origin.get("url", ROOT.as_uri())
     if "vcs_info" in origin:
         url = f"git+{url}@{origin['vcs_info']['commit_id']}"
-    editable = "-e " * origin.get("dir_info", {}).get("editable", False)
+    editable = "-e " if origin.get("dir_info", {}).get("editable", False) else ""
     wanted = editable + shlex.quote(f"kernellab[{','.join(extras)}] @ {url}")
     if (Path(sys.prefix) / "uv-receipt.toml").exists():
         return f"uv tool install --reinstall{python} {wanted}"
     if python:
         return f"uv tool install{python} {wanted}"
-    wanted += " 'torch==2.7.*'" * has_old_torch  # or pip downloads each newer one to try it
+    wanted += " 'torch==2.7.*'" if has_old_torch else ""  # or pip downloads each newer one to try it
     executable = shlex.quote(sys.executable)
     pip = f"uv pip {{}} --python {executable}" if by_uv else f"{executable} -m pip {{}}"
     remove = pip.format("uninstall" if by_uv else "uninstall -y")

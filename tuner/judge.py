@@ -10,15 +10,15 @@ from tempfile import TemporaryDirectory
 from types import TracebackType
 from typing import Any, TypeVar
 
+from tuner import jobs
 from tuner.compile import Binary, build, cache, host, nvrtc
-from tuner.course.build import precision_of
+from tuner.compile.course import precision_of
 from tuner.devices.cuda.card import Card, cards, obstacle
 from tuner.installation import NEEDS_LINUX
 from tuner.timing.peer import Peer, dropped
 from tuner.validate.inputs import UNPROMISED
 from tuner.verdict import Rejected, Status, Verdict
-from tuner.workers import jobs
-from tuner.workers.process import Worker, WorkerDied, WorkerPool
+from tuner.workers import Worker, WorkerDied, WorkerPool
 from variants import Problem, Source, UserError
 from variants.cards import HOPPER, Architecture
 from variants.errors import option

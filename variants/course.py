@@ -74,6 +74,6 @@ def read_course_file(
 
 
 def _name(path: Path) -> str:
-    """With its folders, since most such files have the same name."""
+    """The name has its folders, since most such files have the same name."""
     start = Path.cwd() if path.is_relative_to(Path.cwd()) else path.parent.parent
     return str(path.relative_to(start).with_suffix(""))

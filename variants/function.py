@@ -19,7 +19,7 @@ from variants.model.fingerprint import fingerprint
 from variants.model.operation import Operation
 from variants.model.precision import PRECISIONS
 from variants.model.problem import Problem
-from variants.shipping import Shipped
+from variants.model.shipping import Shipped
 from variants.source import FUNCTION_MARK, Launch, Source
 from variants.space import Config, Value
 

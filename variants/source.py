@@ -21,7 +21,7 @@ from variants.header.tokens import tokens
 from variants.header.variant import ArgumentRecipe, LaunchRecipe, Scope, Variant
 from variants.model.precision import numpy_type
 from variants.model.problem import Problem
-from variants.shipping import Shipped
+from variants.model.shipping import Shipped
 from variants.space import Config
 
 FILE_NAME = "kernel.cu"  # what compilers call the rendered text

@@ -12,11 +12,11 @@ from prediction_cases import RECORDED, chosen_records
 
 from tuner import Record
 from tuner.compile import build
+from tuner.counters import metrics_by_launch, run_ncu
 from tuner.devices.cuda.card import cards
 from tuner.results.freshness import Freshness, binary_hash
 from tuner.results.records import about
 from tuner.results.store import write_records
-from tuner.timing.counters import metrics_by_launch, run_ncu
 from variants import Source, render
 
 WAVEFRONTS = "memory_l1_wavefronts_shared"

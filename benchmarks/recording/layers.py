@@ -14,7 +14,7 @@ from experiments.peers import peers_for
 from experiments.recorded import recorded
 from experiments.winners import applicable_variants
 from kernellab.cli.layer_output import summary
-from kernellab.pytorch.shortlist import shortlist
+from kernellab.pytorch.choosing.shortlist import shortlist
 from tuner import Judge, Plan, Standings, Store
 from tuner.compile import host
 from tuner.results.freshness import Freshness

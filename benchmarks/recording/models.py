@@ -24,7 +24,7 @@ from experiments.peers import replayer
 from kernellab import optimize
 from kernellab.pytorch.agreement import distance
 from kernellab.pytorch.build import wall_us
-from kernellab.pytorch.layers import MEMORY_FORMATS
+from kernellab.pytorch.graph.layers import MEMORY_FORMATS
 from recording.architectures import IMAGE, make
 from tuner import Store
 from tuner.devices.cuda.card import cards

@@ -8,10 +8,10 @@ from itertools import chain
 from experiments.checking import Check, check_layer
 from experiments.layers import find_problem
 from tuner import Judge, Status, Verdict
-from tuner.course.process import NO_STRIDE
-from tuner.validate.cases import AFFORDABLE_FLOPS, emulated_batch
-from tuner.validate.check import Finding
-from tuner.validate.sanitize import sanitize, sanitizer_path
+from tuner.checking.cases import AFFORDABLE_FLOPS, emulated_batch
+from tuner.checking.check import Finding
+from tuner.checking.sanitize import sanitize, sanitizer_path
+from tuner.devices.course_module import NO_STRIDE
 from tuner.verdict import Rejected
 from variants import Config, Problem, UserError, Variant, render
 from variants.course import PRECISIONS, CourseFile

@@ -17,8 +17,8 @@ from experiments.course.checking import in_own_class, judge_batches
 from experiments.course.exports import Student
 from experiments.course.submissions import find_submissions, read_submission, why_none
 from tuner import Judge, Status
-from tuner.validate.cases import emulated_batch
-from tuner.validate.check import Finding
+from tuner.checking.cases import emulated_batch
+from tuner.checking.check import Finding
 from variants import Config, Problem, UserError
 from variants.course import INTERFACE, CourseFile, read_course_file
 from variants.files import check_output

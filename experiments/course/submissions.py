@@ -5,8 +5,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from tuner import confine
 from tuner.compile.cache import cache_folder
-from tuner.course import build, confine
+from tuner.compile.course import tool_folders
 from variants import Operation, UserError
 from variants.course import METHOD, defines_course_methods, read_course_file
 from variants.errors import option
@@ -60,7 +61,7 @@ def require_confinement(private: Collection[Path], emulated: bool) -> None:
             f"In a machine that you will throw away, go on with {option('unconfined', True)}."
         )
     for place in (path.resolve() for path in (*private, Path.home(), cache_folder())):
-        for readable in (*confine.system_folders(), *build.tool_folders(emulated)):
+        for readable in (*confine.system_folders(), *tool_folders(emulated)):
             if place.is_relative_to(readable.resolve()):
                 raise UserError(
                     f"Submissions may read {readable}, and {place} lies in it. Move it elsewhere."

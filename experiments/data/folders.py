@@ -13,7 +13,7 @@ LEVELS = ("*", "*/*", "*/*/*")  # the folder itself, and two levels below it
 
 
 def find_files(folder: Path, data_set: str, names: Collection[str]) -> dict[str, Path]:
-    """Those of `names` that exist, all from one folder, so that two copies are never mixed."""
+    """Returns the `names` that exist, all from one folder, so that two copies are never mixed."""
     by_folder: dict[Path, dict[str, Path]] = defaultdict(dict)
     with reading(folder):
         for level in LEVELS:

@@ -8,9 +8,9 @@ from experiments.layers import find_problem
 from experiments.networks.schedule import Call, Schedule
 from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Status
+from tuner.checking.cases import stand_in
 from tuner.compile import Binary
 from tuner.results.freshness import binary_hash
-from tuner.validate.cases import stand_in
 from tuner.verdict import Rejected
 from variants import Problem, UserError, Variant, built_in_variants, render
 from variants.cards import Architecture
@@ -39,7 +39,7 @@ class Kernel:
 
 
 def named(problem: Problem) -> Problem:
-    """With its name in the catalogue, if it has one."""
+    """Gives the problem its name in the catalogue, if it has one."""
     return find_problem(problem.layer, problem.batch, problem.precision.name)
 
 

@@ -12,9 +12,8 @@ from experiments.networks.executors import Executor, KernelExecutor, NumpyExecut
 from experiments.networks.kernels import Kernel
 from experiments.networks.lowering import inference_schedule
 from experiments.networks.parameters import Weights, to_buffers
-from tuner.course import judging
-from tuner.course.process import CourseModule
-from tuner.timing import graphs
+from tuner.devices.course_module import CourseModule
+from tuner.timing import course, graphs
 
 CPU_BATCH = 100  # NumPy gains nothing from more
 
@@ -75,7 +74,7 @@ class Runner:
         ]
 
     def time_us(self, make: Callable[[], Executor], kernels: Sequence[Kernel]) -> float:
-        """Of what `build` returned, from the network's input to its output."""
+        """Times what `build` returned, from the network's input to its output."""
         with self.backend.reserved():
             if not kernels or not (gpu := self.backend.gpu):
                 executor = make()
@@ -91,5 +90,5 @@ def _course_times(executor: KernelExecutor, index: int) -> tuple[float, float] |
     if not isinstance(module := executor.programs[index].module, CourseModule):
         return None, None
     executor.call(index)  # the two layers share one process
-    times = judging.host_times(judging.sample(module))
+    times = course.host_times(course.sample(module))
     return times["op_time_us"], times["layer_time_us"]

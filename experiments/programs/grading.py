@@ -14,8 +14,8 @@ from experiments.course.grading import MISSING, Grade, Grader, graded_problems
 from experiments.layers import find_problem
 from experiments.programs import outputs
 from experiments.programs.assignment import Assignment, Case
-from tuner import Judge, Status
-from tuner.course import build, confine
+from tuner import Judge, Status, confine
+from tuner.compile.course import tool_folders
 from tuner.programs.building import BuildFailed, Built, LeftOut, built
 from tuner.programs.program import CODE, MAKEFILES, Program
 from tuner.programs.running import RunOptions, run
@@ -56,7 +56,7 @@ class AssignmentGrader(Grader):
         ]
 
     def _on_layer(self, student: Student, root: Path, case: Case) -> Grade:
-        """With several files, the worst counts."""
+        """If there are several files, the worst counts."""
         grader = self.for_layers(self._layers[case], case.file)
         return max(grader._grade_folder(student, root, ()), key=lambda grade: grade.status != Status.OK)
 
@@ -114,7 +114,7 @@ class AssignmentGrader(Grader):
 
     def _prefix(self, scratch: Path) -> list[str]:
         toolkit = self._toolkit
-        readable = [*build.tool_folders(True), toolkit.folder, *toolkit.libraries, *toolkit.objects]
+        readable = [*tool_folders(True), toolkit.folder, *toolkit.libraries, *toolkit.objects]
         return confine.prefix(scratch, readable, MEMORY_BYTES, builds=True)
 
 

@@ -10,7 +10,6 @@ from typing import Any
 from experiments.predicting import card_for
 from experiments.programs.accounts import Accounts
 from tuner import Judge, Record, Status, Store
-from tuner.devices.cuda.card import as_first_card
 from tuner.predict.cards import Card
 from tuner.programs.building import Built, built
 from tuner.programs.events import Counted, read_events, recorder
@@ -18,6 +17,7 @@ from tuner.programs.program import Program
 from tuner.programs.running import Outcome, Progress, RunOptions, run
 from tuner.programs.toolkit import Toolkit
 from tuner.results import kinds
+from tuner.runtime.driver import as_first_card
 from tuner.sweep.recorder import Recorder
 from variants import UserError
 

@@ -41,7 +41,7 @@ def test_array_past_2_to_the_31_elements_gets_a_warning(emulator, tmp_path):
 
 
 def test_says_that_no_other_shape_exists_and_which_values_it_left_out(emulator, tmp_path, monkeypatch):
-    monkeypatch.setattr("tuner.validate.check.THOROUGH", (2, 20))
+    monkeypatch.setattr("tuner.checking.check.THOROUGH", (2, 20))
     variant = general(tmp_path, "B == 3", ("[[launch]]", "[params]\nU = [1, 2, 3]\n[[launch]]"))
     findings, notes = checked(emulator, variant, 3)
     (untried,) = {1, 2, 3} - {finding.config["U"] for finding in findings}

@@ -13,9 +13,8 @@ import kernellab
 from experiments.course.checking import check_with_files
 from experiments.layers import find_problem
 from kernellab.cli.parser import with_repeated_flags
-from tuner import Status
+from tuner import Status, confine
 from tuner.compile import host
-from tuner.course import confine
 from variants import Config, UserError, load_variant, render
 
 TEMPLATE = Path(__file__).with_name("course_file.cu").read_text()

@@ -18,13 +18,12 @@ from experiments.networks.runner import Runner
 from experiments.networks.workloads import workloads_of
 from experiments.reproduce import reproduce
 from reports.counters import counters_table
-from tuner import Record, Status, Store, Verdict
+from tuner import Record, Status, Store, Verdict, jobs
+from tuner.checking.sanitize import sanitize
+from tuner.counters import read_counters
 from tuner.tests.fake_driver import machine as machine
 from tuner.timing.ceilings import Ceilings
-from tuner.timing.counters import read_counters
-from tuner.validate.sanitize import sanitize
 from tuner.verdict import Timing
-from tuner.workers import jobs
 from variants import load_variant
 
 TIMED = Verdict(Status.OK, timing=Timing(1e6, 0, 1))

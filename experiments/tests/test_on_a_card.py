@@ -5,8 +5,8 @@ import pytest
 from experiments import tune
 from experiments.checking import check_layer
 from tuner import Plan, Status, Store
+from tuner.checking.sanitize import sanitizer_path
 from tuner.tests.gallery import LAYER, edited
-from tuner.validate.sanitize import sanitizer_path
 from variants import Config, Problem, load_variant
 
 pytestmark = pytest.mark.gpu

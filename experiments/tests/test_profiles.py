@@ -16,8 +16,7 @@ from experiments.networks.workloads import workloads_of
 from experiments.peers import has_torch
 from experiments.reproduce import Comparison
 from experiments.transfers import EXPLICIT, MANAGED, memory_modes, refuse_large_managed
-from tuner import Record, Store
-from tuner.timing import counters
+from tuner import Record, Store, counters
 from variants import UserError, load_variant
 
 

@@ -16,13 +16,12 @@ from experiments.peers import TorchPeer
 from experiments.tuning import Result
 from kernellab.api.layer_data import of_sweeps
 from kernellab.cli.printers import print_result
-from tuner import Judge, Plan, Status, Store, Verdict
+from tuner import Judge, Plan, Status, Store, Verdict, jobs
 from tuner.compile import nvrtc
 from tuner.devices.cuda.card import Card
 from tuner.tests.gallery import LAYER, edited
 from tuner.timing.ceilings import Ceilings
 from tuner.verdict import Rejected, Timing
-from tuner.workers import jobs
 from variants import Problem, UserError, load_variant, render
 from variants.cards import HOPPER
 

@@ -36,7 +36,7 @@ def save(text: str, operation: Operation, results: Path | None, taken: Collectio
     named = re.compile(r"(?m)^[ \t]*op\s*=.*")
     if not (operation.is_built_in and named.search(header[1])):
         # On the header's first line, which keeps the numbers of the others.
-        first = f" op = {json.dumps(op)}" + "\n" * (not re.match(r"\s*\n", header[1]))
+        first = f" op = {json.dumps(op)}" + ("" if re.match(r"\s*\n", header[1]) else "\n")
         text = text[: header.start(1)] + first + named.sub("", header[1]) + text[header.end(1) :]
     write_output(path, text.encode())
     return path

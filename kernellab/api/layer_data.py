@@ -12,9 +12,9 @@ from kernellab.result import Result
 from reports import tables
 from reports.counters import counters_table
 from tuner import Record, Status
+from tuner.checking.check import Finding
 from tuner.results.records import about
 from tuner.results.standings import Standing
-from tuner.validate.check import Finding
 
 
 def of_check(check: Check) -> Result:

@@ -64,7 +64,7 @@ def problem(layer: Layer, batch: Number, precision: str, dtype: str = "", layout
 
 
 def listed(given: "Variants | None") -> list[Any]:
-    """With patterns such as `m3/*/m3-forward.cu` replaced by the files that they match."""
+    """Replaces patterns such as `m3/*/m3-forward.cu` by the files that they match."""
     each = [given] if isinstance(given, str | Path | Variant) or callable(given) else given or ()
     return list(dict.fromkeys(match for one in each for match in _matches(one) or [one]))
 

@@ -151,8 +151,8 @@ def test() -> Result:
 
 
 def lint() -> Result:
-    """Run ruff on everything, and mypy on the source."""
-    return _run_tools(["ruff", "check"], ["ruff", "format", "--check"], ["mypy"])
+    """Run ruff on everything, and mypy and import-linter on the source."""
+    return _run_tools(["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
 
 
 def _run_tools(*commands: list[str]) -> Result:
@@ -164,7 +164,7 @@ def _run_tools(*commands: list[str]) -> Result:
         raise UserError(
             "The tests are not installed with kernellab. Run this in a checkout, with `uv run invoke`."
         )
-    statuses = [call([sys.executable, "-m", *arguments], cwd=ROOT) for arguments in commands]
+    statuses = [call([Path(sys.executable).with_name(tool), *words], cwd=ROOT) for tool, *words in commands]
     return Result({}, ok=not any(statuses))
 
 

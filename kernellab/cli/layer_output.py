@@ -15,10 +15,10 @@ from reports import tables
 from reports.table import Column, Table, three_digits
 from reports.wording import counted
 from tuner import Standings, Status, Verdict
+from tuner.checking.check import Finding
 from tuner.installation import install_command, program
 from tuner.judge import EMULATOR
 from tuner.results.standings import Standing
-from tuner.validate.check import Finding
 
 SHOWN_FAILURES = 3  # for each variant
 MOST_ROWS, BAR_LENGTH = 21, 14

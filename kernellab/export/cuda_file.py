@@ -14,10 +14,10 @@ from kernellab.export.arguments import is_absent
 from kernellab.export.choice import choose
 from kernellab.export.self_check import self_check_of
 from tuner import Judge, Status
+from tuner.checking.real_size import check_at_any_size
 from tuner.compile import Binary
 from tuner.devices.cuda.card import cards, local_architecture
 from tuner.runtime.tensor_maps import data_type
-from tuner.validate.real_size import check_at_any_size
 from variants import Problem, UserError, Variant
 from variants.arguments import pack
 from variants.cards import Architecture

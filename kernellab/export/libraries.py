@@ -107,5 +107,5 @@ def _belongs_to(kind: type, module: str, base: str) -> bool:
 
 @cache
 def dtype_name(dtype: object) -> str:
-    """Of a NumPy or PyTorch type, or of its name."""
+    """Takes a NumPy or PyTorch type, or its name."""
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")

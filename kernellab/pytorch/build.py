@@ -14,15 +14,15 @@ from torch.fx import Node
 from kernellab.export.libraries import dtype_name
 from kernellab.pytorch import overlap
 from kernellab.pytorch.agreement import check_outputs
-from kernellab.pytorch.between import Forward
-from kernellab.pytorch.capture import Captured
-from kernellab.pytorch.flat import Outputs
-from kernellab.pytorch.fusion import fuse
+from kernellab.pytorch.choosing.tuning import Tuning
+from kernellab.pytorch.graph.between import Forward
+from kernellab.pytorch.graph.capture import Captured
+from kernellab.pytorch.graph.flat import Outputs
+from kernellab.pytorch.graph.fusion import fuse
+from kernellab.pytorch.graph.partition import partition
 from kernellab.pytorch.kernels import on_pytorch_stream
-from kernellab.pytorch.partition import partition
 from kernellab.pytorch.replay import Plan, Replay
 from kernellab.pytorch.settings import Options, Unsupported, first_line, precision_of
-from kernellab.pytorch.tuning import Tuning
 from tuner import Judge, Record, Store
 from tuner.devices.cuda.card import obstacle
 from tuner.judge import EMULATOR

@@ -17,7 +17,7 @@ KERNEL = "find_changes"
 
 
 class Checksums:
-    """Those of the memory that these tensors lie in. It keeps none of them alive."""
+    """Checksums of the memory that these tensors lie in. It keeps none of them alive."""
 
     def __init__(self, weights: Sequence[Any]) -> None:
         from tuner.devices.cuda.device import CudaModule  # it needs CuPy

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from kernellab.pytorch.build import build, building, place_of
-from kernellab.pytorch.capture import Captured
-from kernellab.pytorch.flat import Flat
+from kernellab.pytorch.graph.capture import Captured
+from kernellab.pytorch.graph.flat import Flat
 from kernellab.pytorch.recurring import MOST_SHAPES
 from kernellab.pytorch.replay import Plan, Replay
 from kernellab.pytorch.settings import Options, Unsupported, allows_tf32, first_line

@@ -13,7 +13,7 @@ import torch
 from torch.nn.modules import module as hooks
 
 from kernellab.pytorch.compiled import CompiledGraph
-from kernellab.pytorch.flat import split
+from kernellab.pytorch.graph.flat import split
 from kernellab.pytorch.recurring import MOST_SHAPES, Recurring
 from kernellab.pytorch.settings import NEEDS_GRADIENTS, Options, Unsupported, first_line, is_capturing
 from tuner import Record

@@ -8,8 +8,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from kernellab.pytorch.build import build, building, place_of
-from kernellab.pytorch.capture import Captured, traced
-from kernellab.pytorch.flat import PLAIN, Flat, Template, split
+from kernellab.pytorch.graph.capture import Captured, traced
+from kernellab.pytorch.graph.flat import PLAIN, Flat, Template, split
 from kernellab.pytorch.recurring import MOST_SHAPES, Recurring
 from kernellab.pytorch.replay import Replay
 from kernellab.pytorch.settings import NEEDS_GRADIENTS, Options, Unsupported, first_line, is_capturing

@@ -20,7 +20,7 @@ SHARED = ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set")
 
 
 class Optimized(torch.nn.Module):  # type: ignore[misc]
-    """With no engine every call goes to `original`. A model that was loaded from a file has no original."""
+    """If it has no engine, every call goes to `original`. A model that was loaded has no original."""
 
     def __init__(self, original: Any, engine: Follower | Frozen | None = None) -> None:
         super().__init__()

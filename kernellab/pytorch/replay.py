@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from kernellab.pytorch.checksum import Checksums
-from kernellab.pytorch.flat import Outputs
+from kernellab.pytorch.graph.flat import Outputs
+from kernellab.pytorch.graph.layers import KERNELS, MEMORY_FORMATS
+from kernellab.pytorch.graph.partition import Parts
 from kernellab.pytorch.graphs import captured
 from kernellab.pytorch.kernels import Kernel, on_pytorch_stream
-from kernellab.pytorch.layers import KERNELS, MEMORY_FORMATS
-from kernellab.pytorch.partition import Parts
 from tuner.runtime.driver import CudaError, setting
 from tuner.runtime.graph import Graph, capture_if, has_conditions
 from tuner.runtime.launch import OVERLAP

@@ -8,9 +8,9 @@ from torch import nn  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
 from kernellab.pytorch import activation  # noqa: E402
-from kernellab.pytorch.capture import Captured, traced  # noqa: E402
-from kernellab.pytorch.fusion import fuse  # noqa: E402
-from kernellab.pytorch.partition import partition  # noqa: E402
+from kernellab.pytorch.graph.capture import Captured, traced  # noqa: E402
+from kernellab.pytorch.graph.fusion import fuse  # noqa: E402
+from kernellab.pytorch.graph.partition import partition  # noqa: E402
 from kernellab.pytorch.settings import Unsupported  # noqa: E402
 from variants.cards import HOPPER, Architecture  # noqa: E402
 

@@ -71,7 +71,7 @@ def what_if(
 def _choose_profile(evidence: Evidence, batch: int | None) -> Profile:
     found = [profile for profile in evidence.profiles if batch in (None, profile.batch)]
     if not found:
-        command = f"profile --net {evidence.net}" + f" --batch {batch}" * (batch is not None)
+        command = f"profile --net {evidence.net}" + (f" --batch {batch}" if batch is not None else "")
         batches = ", ".join(map(str, sorted({profile.batch for profile in evidence.profiles})))
         where = f" at batch {batch}, only at {batches}" if batches else ""
         raise UserError(f"There is no profile of {evidence.net}{where}. Run `{command}`.")
@@ -91,7 +91,7 @@ def _choose_stage(profile: Profile, name: str, part: str) -> Stage:
 
 
 def _times_by_name(stage: Stage) -> dict[str, float]:
-    """Of each part, each layer whose functions are not fused with another's, and the gaps."""
+    """Returns the times of each part, each layer that is not fused with another, and the gaps."""
     times = {part.name.lower(): part.time_us for part in stage.parts}
     layers_of = {part: {name.partition(".")[0].lower() for name in part.covers} for part in stage.parts}
     for layer in sorted(set[str]().union(*layers_of.values())):

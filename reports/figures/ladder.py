@@ -56,12 +56,12 @@ def ladder(standings: Standings) -> Canvas:
             label += f", {times(peer.time_us / time_us)} {peer.variant}"
         # A label starts beyond the floor's line, so that the line never runs through it.
         style.write_beside(axes, label, max(time_us + error_us, floor_us), position)
-    style.name_rows(axes, [clipped(record.variant) + " †" * (not swept) for record, _, swept in bars])
+    style.name_rows(axes, [clipped(record.variant) + ("" if swept else " †") for record, _, swept in bars])
     used = {look for _, look, _ in bars}
     entries: dict[str, Patch | Line2D] = {n: Patch(**look) for n, look in LOOKS.items() if n in used}
     if floor_us:
         entries[f"Floor, {three_digits(floor_us)} µs"] = axes.axvline(floor_us, color=INK, ls="--", lw=1)
-    unswept = "; † not swept" * (not all(swept for *_, swept in bars))
+    unswept = "" if all(swept for *_, swept in bars) else "; † not swept"
     axes.set(xlim=(0, 1.15 * longest), xlabel=f"Time in µs; shorter is better{unswept}")
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.set_title(clipped(title_of(standings), longest=84))

@@ -58,7 +58,7 @@ def time_by_part(profile: Profile) -> Canvas:
     style.logarithmic(totals.xaxis, low / 2, 2 * high * (2 * high / low) ** 0.55, most_ticks=3)
     totals.xaxis.set_major_formatter(lambda time_us, _: _round_duration(time_us))
     totals.set_xlabel("Time")
-    names = [stage.name + ", stale" * stage.stale for stage in stages] + [
+    names = [stage.name + (", stale" if stage.stale else "") for stage in stages] + [
         r.variant for r, _ in bars[len(stages) :]
     ]
     for axes in (shares, totals):

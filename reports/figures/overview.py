@@ -24,7 +24,7 @@ def beside_peer(layers: pd.DataFrame) -> Canvas:
         error = ratio * min(spread / 2, 0.5)
         colour = GREY if row["stale"] else BLUE if ratio >= 1 else ORANGE
         axes.barh(position, ratio - 1, 0.7, left=1, color=colour, xerr=error, error_kw={"linewidth": 0.8})
-        label = f"{times(ratio)} {row['peer']}" + ", stale" * row["stale"]
+        label = f"{times(ratio)} {row['peer']}" + (", stale" if row["stale"] else "")
         style.write_beside(axes, label, max(1, ratio + error), position)
     low, high = min(1, *layers["ratio"]) / 1.15, max(1.5, *layers["ratio"])
     style.logarithmic(axes.xaxis, low, high * (high / low) ** 0.32, "×", most_ticks=8)
@@ -72,7 +72,7 @@ def against_batch(layers: pd.DataFrame) -> Canvas:
         style.logarithmic(axes.xaxis, min(times_us.index) / 1.4, max(times_us.index) * 1.4, most_ticks=4)
         style.logarithmic(axes.yaxis, times_us.min().min() / 1.4, times_us.max().max() * 1.4, most_ticks=5)
         axes.set(xlabel="Batch", ylabel="Time in µs")
-        axes.set_title(clipped(first["label"], 32) + ", stale" * any(batches["stale"]))
+        axes.set_title(clipped(first["label"], 32) + (", stale" if any(batches["stale"]) else ""))
         axes.grid()
     style.legend(canvas, style.entries_of(*every))
     return canvas

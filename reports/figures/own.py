@@ -28,7 +28,7 @@ def summed_times(sums: Sequence[Row], references: Mapping[str, float], quantity:
         axes.barh(range(len(sums)), widths, 0.65, left=ends, edgecolor="white", label=layer, **look)
         ends = [end + width for end, width in zip(ends, widths, strict=True)]
     for position, (row, end) in enumerate(zip(sums, ends, strict=True)):
-        label = f"{three_digits(end)} µs" + " without the other layers" * (not row["sum_us"])
+        label = f"{three_digits(end)} µs" + ("" if row["sum_us"] else " without the other layers")
         gain = f", {times(row['speedup'])}" if row["speedup"] else ""
         style.write_beside(axes, label + gain, max(end, *references.values(), 0), position)
     for label, time_us in references.items():

@@ -93,7 +93,7 @@ def write_beside(axes: Axes, text: str, x: float, y: float) -> None:
 
 
 def logarithmic(axis: Axis, low: float, high: float, unit: str = "", most_ticks: int = 7) -> None:
-    """With ticks at round numbers, written out."""
+    """Sets ticks at round numbers, written out."""
     if axis is axis.axes.xaxis:
         axis.axes.set(xscale="log", xlim=(low, high))
     else:

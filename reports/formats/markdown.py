@@ -71,7 +71,7 @@ def _block(block: Block, document: Document) -> str:
 def _span(span: str) -> str:
     if isinstance(span, Code):
         fence = _fence_around(span, least=1)
-        padding = " " * ("`" in span)
+        padding = " " if "`" in span else ""
         return f"{fence}{padding}{' '.join(span.splitlines())}{padding}{fence}"
     return f"**{escape(span.strip())}**" if isinstance(span, Strong) else escape(span)
 

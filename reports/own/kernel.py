@@ -89,7 +89,7 @@ def accuracies(study: Study, kernel: Variant) -> list[str]:
     inferences = sorted(study.network_runs(kernel, "inference"), key=lambda run: -run.details["count"])
     return [
         f"gives {run.workload} an accuracy of {run.details['correct'] / run.details['count']:.2%} "
-        f"on {counted(run.details['count'], 'image')}" + ", on the emulator" * (run.gpu == EMULATOR)
+        f"on {counted(run.details['count'], 'image')}" + (", on the emulator" if run.gpu == EMULATOR else "")
         for run in inferences
     ] + [
         f"trains {run.workload} to {run.details['test_accuracy']:.2%} "
@@ -140,7 +140,7 @@ def _sweep(rows: Sequence[Row], stem: str) -> Iterator[Table]:
 
 
 def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> Iterator[Block]:
-    """Of each layer, at the largest batch that has one."""
+    """Takes each layer at the largest batch that has one."""
     counters = {r.layer: r for row in rows for r in study.latest("counters", row)}
     last = {row["layer"]: row for row in rows}.values()
     facts = []

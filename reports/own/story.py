@@ -157,13 +157,15 @@ def _sums(study: Study, sums: Sequence[Row]) -> Iterator[Block]:
         *(Column(f"{name} us", name * (len(layers) <= MOST_LAYER_COLUMNS), "number") for name in layers),
         *(Column("sum_us", "Sum", "number"), Column("speedup", "Over baseline", "ratio")),
     ]
-    legend = "A kernel has a sum only if it was timed on every layer." * any(
-        not row["sum_us"] for row in sums
+    legend = (
+        "A kernel has a sum only if it was timed on every layer."
+        if any(not row["sum_us"] for row in sums)
+        else ""
     )
     yield with_setting(Table("summed-op-times", "Op Times in µs", columns, sums, legend))
     if ours := _reference(study, case := _main_case(sums)):
         first = next(row for row in case if row["sum_us"])
-        other = ", which is another card" * (ours[1] != first["gpu"])
+        other = ", which is another card" if ours[1] != first["gpu"] else ""
         yield Paragraph(
             f"For reference, kernellab's best for {listed(first['layers'])} at batch {first['batch']:,} "
             f"takes {duration(ours[0])} of device time in {first['precision']} "

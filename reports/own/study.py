@@ -37,7 +37,7 @@ class Study:
 
     @cached_property
     def kernels(self) -> list[Variant]:
-        """With the baselines first."""
+        """The baselines come first."""
         others = [one for one in self.baselines.values() if one not in self.variants]
         return list(dict.fromkeys([*others, *self.variants]))
 
@@ -250,7 +250,7 @@ def _unchecked(prediction: Record) -> dict[str, Any]:
 
 
 def _predicted(row: Row, predictions: Sequence[Record]) -> dict[str, Any]:
-    """Of the configuration that was timed, on that card; without a time, the best for the last card."""
+    """Takes that of the configuration that was timed or, without a time, the best for the last card."""
     record = row["record"]
     found = [r for r in predictions if r.is_about(record.problem)]
     if row.get("op_us"):

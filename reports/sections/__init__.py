@@ -75,7 +75,7 @@ def _without_notices(section: Section) -> Section:
 
 
 def _ranked_findings(evidence: Evidence, own: Sequence[Paragraph]) -> tuple[list[Paragraph], list[Paragraph]]:
-    """Those for the first page, where every part has its first before any has its second; and the rest."""
+    """Returns the findings for the first page, where the parts take turns, and the rest."""
     every = [(-1, finding) for finding in own]
     every += [numbered for part in PARTS for numbered in enumerate(part.findings(evidence))]
     chosen = sorted(every, key=itemgetter(0))[:MOST_FINDINGS]

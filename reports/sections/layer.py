@@ -104,7 +104,7 @@ def _result(standings: Standings) -> Iterator[str]:
         rivals = {row["peer"]: row["peer_us"], "naive": naive and naive is not winner and naive.time_us}
         claims = [f"{times(us / row['time_us'])} the speed of {name}" for name, us in rivals.items() if us]
         claims += [f"{row['floor_share']:.0%} of the floor"] if row["floor_share"] else []
-        name = row["variant"] + " (stale)" * winner.stale
+        name = row["variant"] + (" (stale)" if winner.stale else "")
         fastest = f"The fastest variant is {name}, at {duration(row['time_us'])}"
         yield f"{fastest}: {listed(claims)}." if claims else f"{fastest}."
     else:

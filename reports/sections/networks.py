@@ -60,8 +60,10 @@ def _accuracy(evidence: Evidence) -> Table:
         )
         for run in evidence.inferences
     ]
-    legend = "On the CPU, NumPy rounds the operands as tensor cores do." * any(
-        row["gpu"] == CPU for row in rows
+    legend = (
+        "On the CPU, NumPy rounds the operands as tensor cores do."
+        if any(row["gpu"] == CPU for row in rows)
+        else ""
     )
     return Table("accuracy", "Accuracy on the test images", columns, rows, legend)
 

@@ -83,7 +83,7 @@ def _figures(evidence: Evidence, first: Row, layers: pd.DataFrame, place: str) -
     stem = setting_slug(first)
     for page, part in pages(layers.dropna(subset="ratio").reset_index(), "index", MOST_BARS):
         caption = f"Each winner beside its peer, {place}. A bar to the left of 1× is a loss."
-        caption += f" {SHORT_NAMES}" * bool((part["workload"] == part["shape"]).any())
+        caption += f" {SHORT_NAMES}" if (part["workload"] == part["shape"]).any() else ""
         yield Figure(slug("peers", stem, page), caption, figures.beside_peer(part))
     ceilings = evidence.ceilings.get(first["gpu"])
     if ceilings and ceilings.arithmetic_us(first["standings"].problem):  # a card may lack tensor cores
@@ -117,7 +117,7 @@ def _explain_losses(compared: pd.DataFrame) -> str:
     cause = "it does fewer multiplications than the direct method, so no direct kernel can catch it"
     if PRECISIONS[compared["precision"].iloc[0]].allows_tensor_cores:
         cause = "it does fewer multiplications, or has a faster instruction than the floor was measured with"
-    return bool(under) * f"{where} it loses, the peer is under the floor: {cause}."
+    return f"{where} it loses, the peer is under the floor: {cause}." if under else ""
 
 
 def _alexnet_claims(compared: pd.DataFrame) -> Iterator[str]:

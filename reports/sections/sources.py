@@ -31,7 +31,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     blocks: list[Block] = []
     shown = {variant.path for variant, _ in rows.values()}
     for (op, name), (variant, record) in rows.items():
-        blocks += [Heading(name + f" ({op})" * has_several_ops)]
+        blocks += [Heading(name + (f" ({op})" if has_several_ops else ""))]
         try:
             blocks += _lesson(variant, known.get((op, variant.parent or "")))
             config = variant.in_order(record.config) if evidence.freshness.is_fresh(record) else None

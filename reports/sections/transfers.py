@@ -40,7 +40,7 @@ def findings(evidence: Evidence) -> Iterator[Paragraph]:
 
 def table(evidence: Evidence) -> Table:
     columns = [*SUBJECT_COLUMNS, *PHASE_COLUMNS, Column("variant", ""), Column("note", "Note")]
-    rows = [{**row, "note": "stale" * row["stale"]} for row in rows_of(evidence.transfers)]
+    rows = [{**row, "note": "stale" if row["stale"] else ""} for row in rows_of(evidence.transfers)]
     return with_setting(Table("transfers", "From host to host", columns, rows, "Times are in µs."))
 
 
@@ -59,8 +59,8 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
         subject = f"{OWNERS.get(family, 'the')} {op} layers, in {arithmetic(first)} on the {first['gpu']}"
         for page, shown in pages(group, "layer", MOST_LAYERS):
             caption = f"Host-to-host time of {subject}."
-            caption += " Each panel has its own scale." * (shown["batch"].nunique() > 1)
-            caption += " The table shows which are stale." * any(shown["stale"])
+            caption += " Each panel has its own scale." if shown["batch"].nunique() > 1 else ""
+            caption += " The table shows which are stale." if any(shown["stale"]) else ""
             yield Figure(
                 slug("transfers", family, op, setting_slug(first), page), caption, stacked_bars(shown)
             )

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tuner.compile import for_emulator, host_function, includes, nvrtc, signature, stand_in
+from tuner.compile import course, for_emulator, host_function, includes, nvrtc, signature, stand_in
 from tuner.compile.cache import cached_path
 from tuner.compile.errors import HEADER_FILE, rejection
 from tuner.compile.limits import check_launches, check_resources
 from tuner.compile.machine_code import code_hash
 from tuner.compile.nvrtc import CompileError, Cubin
 from tuner.compile.screening import screen
-from tuner.course import build as course
 from tuner.verdict import Rejected, Resources, Status
 from variants import Source
 from variants.source import FILE_NAME

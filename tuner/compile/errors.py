@@ -23,7 +23,9 @@ def rejection(source: Source, log: str) -> Rejected:
     if too_much := TOO_MUCH.search(log):
         memory = too_much[1].replace("global", "constant")
         used, limit = int(too_much[2], 16), int(too_much[3], 16)
-        advice = " Larger arrays must be `extern __shared__`, sized by `shared`." * (memory == "shared")
+        advice = (
+            " Larger arrays must be `extern __shared__`, sized by `shared`." if memory == "shared" else ""
+        )
         message = f"It declares {used:,} bytes of {memory} memory; {limit:,} fit.{advice}"
         return Rejected(Status.INVALID, message)
     if in_code := [line for line in errors if FILE_NAME in line]:

@@ -74,7 +74,7 @@ def shielded(source: Source, keep_line_numbers: bool = True) -> str:
     defined: dict[str, str] = {}  # NVRTC has no push_macro, so each is defined anew
     lines = source.text.split("\n")
     for index, code in enumerate(without_comments(source.text).split("\n")):
-        here = f"#line {index + 1}\n" * keep_line_numbers
+        here = f"#line {index + 1}\n" if keep_line_numbers else ""
         if macro := re.match(r"\s*#\s*(define|undef)\s+(\w+)", code):
             if macro[1] == "undef":
                 defined.pop(macro[2], None)

@@ -37,7 +37,7 @@ def program(emulated: bool) -> str:
 
 
 def headers() -> Path:
-    """Those that go with the emulator's nvcc."""
+    """Returns the headers that go with the emulator's nvcc."""
     return Path(program(emulated=True)).parents[1] / "include"
 
 

@@ -43,7 +43,7 @@ class Cubin:
 
     @property
     def ptx(self) -> str:
-        """With `.loc` lines, if it was compiled with line numbers."""
+        """It has `.loc` lines, if it was compiled with line numbers."""
         return self.path.with_suffix(".ptx").read_text(encoding="utf-8", errors="replace")
 
 

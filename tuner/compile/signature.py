@@ -54,7 +54,7 @@ class Parameter(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
-        """Of the number that it is, or that it points to."""
+        """The type of the number that it is, or that it points to."""
         if self.kind in "vV":
             return None
         return np.dtype(numpy_type("bfloat16") if self.kind == "E" else f"{self.kind}{self.size}")

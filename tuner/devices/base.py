@@ -35,7 +35,7 @@ def relative_errors(got: Array, expected: Array, floor: float | Array) -> Array:
 
 
 def wrong_elements(got: Array, expected: Array, tolerance: float, floor: float | Array) -> Array:
-    """With no tolerance, the elements are integers, and `floor` is how far each may be off."""
+    """If there is no tolerance, the elements are integers, and `floor` is how far each may be off."""
     if tolerance:
         return relative_errors(got, expected, floor) > tolerance
     is_near = np.not_equal(floor, 0) & (np.abs(got.astype(np.float64) - expected) <= floor)

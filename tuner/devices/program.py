@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from copy import copy
 
 from tuner.compile import Binary
+from tuner.compile.course import precision_of
 from tuner.compile.ptx import code_of
-from tuner.course.build import precision_of
 from tuner.devices.base import Buffer, Device
 from tuner.verdict import Rejected
 from variants.source import Launch, Source

@@ -20,7 +20,7 @@ WARP_PRODUCTS = 5000  # an instruction with more multiply-adds for each warp is 
 
 
 def work_of(tallies: Iterable[Tally]) -> dict[str, float]:
-    """Of an average block: its instructions by kind, and what they ask of the memories."""
+    """An average block's instructions by kind, and what they ask of the memories."""
     work: dict[str, float] = defaultdict(float)
     for tally in tallies:
         work[tally.kind] += tally.instructions

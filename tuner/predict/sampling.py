@@ -17,8 +17,8 @@ import numpy as np
 
 from tuner.compile import Binary, build, for_emulator, nvrtc
 from tuner.compile.cache import building, cached_path, is_intact, scratch_folder
-from tuner.course.process import CourseModule
 from tuner.devices.base import Buffer
+from tuner.devices.course_module import CourseModule
 from tuner.devices.emulator import MARGIN, Emulator, HostBuffer
 from tuner.devices.emulator.module import EmulatedModule
 from tuner.predict.counts import SECTOR_BYTES, Counts, Tally

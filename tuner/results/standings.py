@@ -175,7 +175,7 @@ def _ladder(problem: Problem) -> tuple[Variant, ...]:
 
 
 def _at_best_prediction(row: Standing, predictions: Sequence[Record]) -> Standing:
-    """Of the configurations that are right, takes the one that is predicted fastest on the last card."""
+    """Takes the right configuration that is predicted fastest on the last card."""
     right = {trial.config: trial for trial in ranked(row.trials)} if predictions and not row.stale else {}
     known = [each for each in predictions if each.config in right and row.freshness.is_fresh(each)]
     latest = {each.config: each for each in known if each.gpu == known[-1].gpu}

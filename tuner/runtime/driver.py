@@ -1,5 +1,6 @@
 """Calls to CUDA's driver, and the stream that our work is queued on."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -44,3 +45,9 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
+
+
+def as_first_card(index: int) -> dict[str, str]:
+    """Returns the environment in which a program that takes the first card gets this one."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[index] if visible else str(index)} if index else {}

@@ -9,7 +9,7 @@ LEAST_VARIANCE = 1e-6
 
 
 class Posterior:
-    """With L the Cholesky factor of the observed points' covariance, it keeps L⁻¹ and L⁻¹ K(observed, pool).
+    """It keeps L⁻¹ and L⁻¹ K(observed, pool), where L is the Cholesky factor of the observed covariance.
 
     Neither depends on the scores, and a new point adds one row to each. So a suggestion costs a few
     matrix-vector products, even though every new time changes all the ranks.

@@ -29,7 +29,7 @@ class Recorder:
 
     @cached_property
     def ceilings(self) -> Ceilings | None:
-        """Those of the card in use, measured once for each results folder and driver."""
+        """The ceilings of the card in use, measured once for each results folder and driver."""
         if not (card := self.judge.card):
             return None
         for record in reversed(self.store.read()):

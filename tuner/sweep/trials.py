@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Protocol
 
+from tuner.checking.real_size import check_at_any_size
 from tuner.results.freshness import Freshness
 from tuner.results.records import Record
 from tuner.results.standings import microjoules
 from tuner.sweep.recorder import Recorder
-from tuner.validate.real_size import check_at_any_size
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Config, Problem, UserError, Variant, render
 from variants.space import Space

@@ -5,8 +5,8 @@ from itertools import islice
 import pytest
 
 from tuner import Status, check_variants
+from tuner.checking.cases import awkward_cases
 from tuner.tests.gallery import FOLDER, edited
-from tuner.validate.cases import awkward_cases
 from variants import Problem, load_variant
 from variants.cards import HOPPER
 
@@ -87,7 +87,7 @@ def test_state_that_drifts_over_calls(judge, tmp_path):
 
 
 def test_parameter_is_blamed_for_a_value_that_only_an_awkward_shape_got(judge, tmp_path, monkeypatch):
-    monkeypatch.setattr("tuner.validate.check.THOROUGH", (1, 20))
+    monkeypatch.setattr("tuner.checking.check.THOROUGH", (1, 20))
     edits = [("[[launch]]", "[params]\nSKEW = [0, 1]\n[[launch]]"), ("  y[i] =", "  sum += SKEW;\n  y[i] =")]
     (failure,) = failures(judge, tmp_path, edits)
     assert "Look at SKEW=1: it is right with SKEW=0." in failure.verdict.message

@@ -4,7 +4,7 @@ import pytest
 
 from experiments import find_problem
 from tuner import Status
-from tuner.validate.cases import QUICK_FLOPS, stand_in
+from tuner.checking.cases import QUICK_FLOPS, stand_in
 from variants import Problem, load_variant, render
 from variants.cards import HOPPER
 

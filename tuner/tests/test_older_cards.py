@@ -6,9 +6,8 @@ import pytest
 
 from experiments import find_problem
 from experiments.winners import best_choice
-from tuner import Status
+from tuner import Status, jobs
 from tuner.compile import build
-from tuner.workers import jobs
 from variants import render
 from variants.cards import Architecture
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tuner.workers.process import Worker, WorkerClosed, WorkerDied
+from tuner.workers import Worker, WorkerClosed, WorkerDied
 from variants import UserError
 
 

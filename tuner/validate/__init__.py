@@ -1,1 +1,1 @@
-"""Is a kernel right? Which cases are tried, the comparison with the reference, and the diagnosis."""
+"""Is a kernel right? The test data, the comparison with the reference, and the diagnosis."""

@@ -99,7 +99,7 @@ class Draw:
 
     @cached_property
     def _usual_sizes(self) -> dict[str, float]:
-        """With few outputs or few weights, all elements of one draw may be small by chance."""
+        """Where outputs or weights are few, all elements of one draw may be small by chance."""
         sizes = dict(self.typical)
         for _ in range(SIBLINGS):
             with suppress(UserError):

@@ -14,7 +14,7 @@ from tuner.validate.draw import Draw
 from tuner.validate.inputs import ORDINARY, PROMISED, SMALL, InputKind, fill_with_test_data
 from tuner.validate.tolerance import FEW_ELEMENTS, Tolerance
 from tuner.verdict import Rejected, Status
-from tuner.workers.process import not_timed
+from tuner.workers import not_timed
 from variants import Problem, UserError
 from variants.errors import option
 

@@ -13,7 +13,7 @@ from variants.model.peer import Form, Tensors, epilogue, has_epilogue
 
 
 def layouts(problem: Problem) -> list[str]:
-    """With one channel on both sides, the two layouts are the same."""
+    """If both sides have one channel, the two layouts are the same."""
     return ["NCHW"] if problem.shape["C"] == problem.shape["M"] == 1 else ["NCHW", "NHWC"]
 
 

@@ -16,9 +16,9 @@ from variants.errors import UserError, blaming_own_code, suggestion
 from variants.expression import evaluate, parsed
 from variants.model.fingerprint import fingerprint
 from variants.model.precision import DTYPES
+from variants.model.shipping import Shipped
 from variants.model.siblings import importing_from
 from variants.model.tensor import Array, Number, Role, Shape, SizedTensor, Tensor
-from variants.shipping import Shipped
 
 __all__ = ["Array", "Operation", "Shape", "Tensor", "operation"]
 

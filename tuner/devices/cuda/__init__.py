@@ -18,7 +18,7 @@ def open_gpu(card: "Card") -> "Gpu":
     try:
         return Gpu(card)
     except RuntimeError as error:
-        mode = " It allows one process at a time." * card.is_exclusive
+        mode = " It allows one process at a time." if card.is_exclusive else ""
         raise UserError(f"The {card.name} cannot be used now ({error}).{mode} See nvidia-smi.") from None
 
 

@@ -81,7 +81,7 @@ def obstacle(index: int | None = None) -> str | None:
 
 
 def cards() -> tuple[Card, ...]:
-    """Those that can be used."""
+    """Returns the cards that can be used."""
     return () if obstacle() else tuple(card for card in visible_cards() if not obstacle(card.index))
 
 
@@ -143,9 +143,3 @@ def visible_cards() -> tuple[Card, ...]:
     if api.cuInit(0)[0] != api.CUresult.CUDA_SUCCESS:
         return ()
     return tuple(map(describe, range(api.cuDeviceGetCount()[1])))
-
-
-def as_first_card(index: int) -> dict[str, str]:
-    """Returns the environment in which a program that takes the first card gets this one."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return {"CUDA_VISIBLE_DEVICES": visible.split(",")[index] if visible else str(index)} if index else {}

@@ -12,8 +12,8 @@ from cupy.cuda import driver, runtime
 
 from tuner.compile import Binary, nvrtc
 from tuner.compile.ptx import code_of
-from tuner.course.process import on_card
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
+from tuner.devices.course_module import on_card
 from tuner.devices.cuda.card import Card
 from tuner.devices.function_module import FunctionModule
 from tuner.devices.twin import twin_code

@@ -6,12 +6,12 @@ import mmap
 import numpy as np
 
 from tuner.compile import Binary
-from tuner.course.process import CourseModule
-from tuner.course.solution import SolutionModule
 from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
+from tuner.devices.course_module import CourseModule
 from tuner.devices.emulator.host_module import HostModule
 from tuner.devices.emulator.module import EmulatedModule
 from tuner.devices.function_module import FunctionModule
+from tuner.devices.solution_module import SolutionModule
 from variants.model.operation import Array
 
 MARGIN = 2**24  # untouched bytes around a buffer, so that a stray access does not land in the next one

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from experiments.peers import as_tensor, using_tf32
+from kernellab.pytorch.graph.layers import MEMORY_FORMATS, Layer
 from kernellab.pytorch.graphs import captured
-from kernellab.pytorch.layers import MEMORY_FORMATS, Layer
 from kernellab.pytorch.settings import allows_tf32
 from tuner.compile import Binary
 from tuner.devices.base import Buffer, Device

@@ -11,9 +11,9 @@ from torch.fx.node import map_arg
 from torch.fx.proxy import GraphAppendingTracer
 from torch.utils._pytree import tree_map_only
 
-from kernellab.pytorch.capture import Captured, value
-from kernellab.pytorch.layers import MEMORY_FORMATS, Layer
-from kernellab.pytorch.rewrites import scale_and_shift
+from kernellab.pytorch.graph.capture import Captured, value
+from kernellab.pytorch.graph.layers import MEMORY_FORMATS, Layer
+from kernellab.pytorch.graph.rewrites import scale_and_shift
 from tuner.compile import Binary
 
 

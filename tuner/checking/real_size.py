@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from tuner.checking.cases import covering_configs, stand_in
+from tuner.checking.check import THOROUGH, Finding
 from tuner.compile.limits import check_launches
 from tuner.judge import Judge
 from tuner.predict.sampling import count
-from tuner.validate.cases import covering_configs, stand_in
-from tuner.validate.check import THOROUGH, Finding
 from tuner.verdict import Rejected, Status, Verdict
 from variants import Config, Problem, Source, UserError, Variant, render
 

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from tuner import confine
 from tuner.compile import Binary
-from tuner.course import confine
-from tuner.course.process import SPARE_MEMORY
 from tuner.devices.base import Buffer, Module
+from tuner.devices.course_module import SPARE_MEMORY
 from tuner.devices.libcudart import report
 from tuner.verdict import Rejected, Status
 from variants.source import Launch

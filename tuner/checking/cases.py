@@ -8,8 +8,8 @@ from itertools import islice, product
 from math import prod
 from typing import NamedTuple
 
+from tuner.checking.shapes import Shapes
 from tuner.compile.limits import check_launches
-from tuner.validate.shapes import Shapes
 from tuner.verdict import Rejected
 from variants import Config, Problem, UserError, Variant, render
 from variants.cards import MAX_GRID, Architecture

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from kernellab.pytorch.capture import Captured, arguments, aten, name_of, value
+from kernellab.pytorch.graph.capture import Captured, arguments, aten, name_of, value
 
 BATCH_NORMS = (
     "native_batch_norm",

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tuner.compile import Binary, for_emulator, nvrtc
-from tuner.course import judging
 from tuner.devices.base import Device
 from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
 from tuner.runtime.driver import CudaError
+from tuner.timing import course
 from tuner.timing.graphs import empty_launch_us
 from tuner.timing.peer import PEER_ERRORS, Peer
 from tuner.validate.inputs import UNPROMISED
@@ -83,7 +83,7 @@ def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
     validator = _validator(card, binary.source.problem)
     with blaming_the_kernel():
         if binary.source.course:
-            return judging.judge(validator, binary, varied=varied)
+            return course.judge(validator, binary, varied=varied)
         # The emulator is slow, so it runs again only where there is memory to carry something over in.
         program, again = Program(validator.device, binary), bool(card) or binary.source.may_keep_state
         error = validator.validate(program, varied, again)
@@ -107,13 +107,13 @@ def probe(card: Card | None, binary: Binary, kind: int) -> None:
 
 def launched_precision(card: Card | None, binary: Binary) -> str:
     with blaming_the_kernel():
-        return judging.launched_precision(_validator(card, binary.source.problem), binary)
+        return course.launched_precision(_validator(card, binary.source.problem), binary)
 
 
 def measure(card: Card, binary: Binary, best_us: float | None, with_energy: bool = False) -> Verdict:
     with blaming_the_kernel():
         if binary.source.course:
-            return judging.judge(_validator(card, binary.source.problem), binary, timed=True, varied=True)
+            return course.judge(_validator(card, binary.source.problem), binary, timed=True, varied=True)
         return _timer(card, binary.source.problem).measure(binary, best_us, with_energy)
 
 
@@ -187,5 +187,9 @@ def blaming_the_kernel() -> Iterator[None]:
         if not isinstance(error, CudaError) and not type(error).__module__.startswith("cupy"):
             raise
         status, cause = CUDA_ERRORS.get(getattr(error, "status", 0), (Status.CRASH, "The kernel failed."))
-        advice = " `check --sanitize` or `check --device emulator` shows the line." * (status is Status.CRASH)
+        advice = (
+            " `check --sanitize` or `check --device emulator` shows the line."
+            if status is Status.CRASH
+            else ""
+        )
         raise Rejected(status, f"{cause} ({error}){advice}") from None

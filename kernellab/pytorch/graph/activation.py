@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.fx import Node
 
-from kernellab.pytorch.capture import arguments, aten, name_of, value
+from kernellab.pytorch.graph.capture import arguments, aten, name_of, value
 
 # Of the operator's arguments, in order. Comparisons are written so that a NaN stays one.
 FORMULAS = {

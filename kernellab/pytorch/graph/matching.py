@@ -10,8 +10,8 @@ import torch
 from torch.fx import Node
 from torch.nn import functional
 
-from kernellab.pytorch.capture import Captured, arguments, name_of, value
-from kernellab.pytorch.rewrites import first_result
+from kernellab.pytorch.graph.capture import Captured, arguments, name_of, value
+from kernellab.pytorch.graph.rewrites import first_result
 
 
 @dataclass

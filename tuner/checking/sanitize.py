@@ -13,7 +13,7 @@ from tuner.devices.program import Program
 from tuner.judge import Judge
 from tuner.validate.inputs import fill_with_test_data
 from tuner.verdict import Rejected, Status, Verdict
-from tuner.workers.process import WorkerDied, run_under
+from tuner.workers import WorkerDied, run_under
 from variants import Source, UserError
 
 TOOLS = {"memcheck": Status.CRASH, "racecheck": Status.WRONG, "synccheck": Status.WRONG}

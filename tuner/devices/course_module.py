@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tuner import confine
 from tuner.compile import Binary
-from tuner.course import confine
 from tuner.devices.base import Buffer, Module
-from tuner.devices.cuda.card import as_first_card
 from tuner.devices.libcudart import report
+from tuner.runtime.driver import as_first_card
 from tuner.verdict import Rejected, Status
 from variants import UserError
 from variants.course import METHOD

@@ -9,11 +9,11 @@ from typing import Any
 from torch.fx import Node
 
 from kernellab.export.libraries import dtype_name
-from kernellab.pytorch.activation import Activation
-from kernellab.pytorch.capture import Captured, aten, name_of, value
-from kernellab.pytorch.layers import Layer
-from kernellab.pytorch.matching import Match, match
-from kernellab.pytorch.rewrites import rewrite, scale_and_shift, widened
+from kernellab.pytorch.graph.activation import Activation
+from kernellab.pytorch.graph.capture import Captured, aten, name_of, value
+from kernellab.pytorch.graph.layers import Layer
+from kernellab.pytorch.graph.matching import Match, match
+from kernellab.pytorch.graph.rewrites import rewrite, scale_and_shift, widened
 from kernellab.pytorch.settings import precision_of
 from variants import Problem, UserError
 from variants.cards import Architecture

@@ -13,22 +13,22 @@ from typing import Any
 from experiments.models import PYTORCH, ModelLayer, stored_layers
 from experiments.recorded import recorded
 from experiments.winners import Choice, applicable_variants, known_winners, variant_choice
-from kernellab.pytorch import jobs
-from kernellab.pytorch.contest import Contest
-from kernellab.pytorch.layers import Layer
+from kernellab.pytorch.choosing import jobs
+from kernellab.pytorch.choosing.contest import Contest
+from kernellab.pytorch.choosing.shortlist import neighbours, shortlist
+from kernellab.pytorch.graph.layers import Layer
 from kernellab.pytorch.overlap import with_overlap
-from kernellab.pytorch.shortlist import neighbours, shortlist
 from tuner import Plan
 from tuner.compile import Binary
 from tuner.devices.cuda import borrowed
 from tuner.devices.emulator import Emulator
+from tuner.jobs import blaming_the_kernel
 from tuner.results.freshness import kernel_fields
 from tuner.results.kinds import Kernel
 from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import run_sweep
 from tuner.sweep.trials import LiveTrials
 from tuner.verdict import Rejected
-from tuner.workers.jobs import blaming_the_kernel
 from variants import UserError
 
 FIRST_GUESSES = 2  # for each layer, whatever the budget

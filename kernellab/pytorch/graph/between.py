@@ -8,8 +8,8 @@ from typing import Any
 import torch
 import torch._inductor
 
-from kernellab.pytorch.capture import aten
-from kernellab.pytorch.layers import OPERATOR
+from kernellab.pytorch.graph.capture import aten
+from kernellab.pytorch.graph.layers import OPERATOR
 from kernellab.pytorch.settings import first_line
 
 NO_WORK = (OPERATOR, aten.contiguous.default, aten.permute.default, aten.reshape.default, aten.t.default)

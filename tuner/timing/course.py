@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tuner.compile import Binary
-from tuner.course.build import calls_cublas
-from tuner.course.process import METHODS, CourseModule
+from tuner.compile.course import calls_cublas
+from tuner.devices.course_module import METHODS, CourseModule
 from tuner.devices.program import Program
 from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Resources, Status, Timing, Verdict

@@ -60,7 +60,7 @@ class Outputs:
     """Makes the caller's own copies, with the model's strides. Those that shared memory still do."""
 
     def __init__(self, original: Any, tensors: Sequence[Any], may_alias: bool) -> None:
-        """With `may_alias`, a view of an argument stays one, so their strides must stay as they are."""
+        """If `may_alias` is set, a view of an argument stays one, so strides must not change."""
         apart = [torch.from_dlpack(x.detach()) for x in tensors]  # even if the example's share their memory
         expected, arguments = original(*apart), apart if may_alias else []
         owners = {x.untyped_storage()._cdata: index for index, x in enumerate(arguments)}

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from kernellab.pytorch.activation import Activation
-from kernellab.pytorch.capture import aten
+from kernellab.pytorch.graph.activation import Activation
+from kernellab.pytorch.graph.capture import aten
 from variants import Config, Problem, Source, Variant, render
 from variants.cards import Architecture
 from variants.header.text import Line

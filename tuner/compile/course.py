@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from tuner import confine
 from tuner.compile import for_emulator, host, includes, nvcc, nvrtc, stand_in
 from tuner.compile.cache import building, cached_path, is_intact
 from tuner.compile.errors import rejection
 from tuner.compile.nvrtc import CompileError, Cubin
-from tuner.course import confine
 from tuner.installation import install_command
 from tuner.verdict import Rejected, Status
 from variants import Source

@@ -14,7 +14,7 @@ from tuner.devices.cuda.card import Card
 from tuner.devices.program import Program
 from tuner.judge import Judge
 from tuner.validate.validator import Validator
-from tuner.workers.process import WorkerDied, run_under
+from tuner.workers import WorkerDied, run_under
 
 DURATION = "gpu__time_duration.sum"
 TOTALS = {  # added over a variant's launches

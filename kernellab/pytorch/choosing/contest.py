@@ -6,8 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from experiments.winners import Choice
-from kernellab.pytorch import jobs
-from kernellab.pytorch.layers import Layer
+from kernellab.pytorch.choosing import jobs
+from kernellab.pytorch.graph.layers import Layer
 from tuner.compile import Binary
 from tuner.verdict import Rejected
 from variants import Config, Variant

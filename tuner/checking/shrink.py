@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from tuner.validate.cases import QUICK_FLOPS, Case, shapes_for
-from tuner.validate.shapes import Shapes
+from tuner.checking.cases import QUICK_FLOPS, Case, shapes_for
+from tuner.checking.shapes import Shapes
 from tuner.verdict import Status, Verdict
 from variants import Problem, Variant
 from variants.cards import Architecture

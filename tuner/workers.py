@@ -101,7 +101,7 @@ class Worker:
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = socket.socketpair()
         with theirs:
-            entry = f"from tuner.workers.process import serve; serve({theirs.fileno()}, {os.getpid()})"
+            entry = f"from tuner.workers import serve; serve({theirs.fileno()}, {os.getpid()})"
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", entry],
                 env={**os.environ, **self._environment, "PYTHONPATH": os.pathsep.join(_import_path())},

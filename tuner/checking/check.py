@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from tuner.compile.signature import CONSTANT_TOO_SMALL
-from tuner.judge import Judge
-from tuner.validate.cases import (
+from tuner.checking.cases import (
     GRID_LIMIT,
     QUICK_FLOPS,
     Case,
@@ -15,7 +13,9 @@ from tuner.validate.cases import (
     covering_configs,
     past_grid_limit,
 )
-from tuner.validate.shrink import Shrinker
+from tuner.checking.shrink import Shrinker
+from tuner.compile.signature import CONSTANT_TOO_SMALL
+from tuner.judge import Judge
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, UserError, Variant, render
 

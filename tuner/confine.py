@@ -43,7 +43,7 @@ SECCOMP = "libseccomp.so.2"
 
 
 class Comparison(ctypes.Structure):
-    """Of one argument of a system call."""
+    """A condition on one argument of a system call."""
 
     _fields_ = (
         ("argument", ctypes.c_uint),

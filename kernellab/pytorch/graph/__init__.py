@@ -1,0 +1,1 @@
+"""A model as a graph: captured, fused, and cut into our layers and what lies between them."""
