@@ -27,7 +27,10 @@ from tuner.verdict import Timing
 from variants import load_variant
 
 TIMED = Verdict(Status.OK, timing=Timing(1e6, 0, 1))
-BINARY = SimpleNamespace(resources=None, source=SimpleNamespace(launches=[None], host=None, course=None))
+BINARY = SimpleNamespace(
+    resources=None,
+    source=SimpleNamespace(launches=[None], host=None, course=None, confined=False, is_function=False),
+)
 TOOL = """#!/bin/sh
 cd "$(dirname "$0")/../contexts" && touch $$ && sleep 0.1
 for pid in *; do [ $pid != $$ ] && [ -e /proc/$pid ] && echo "========= ERROR: busy" && exit 1; done

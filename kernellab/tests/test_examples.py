@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_no_example_is_left_out():
-    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*SMALL, "layernorm", "vector_add"}
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == {*SMALL, "layernorm", "vector_add", "triton_rows"}
 
 
 @pytest.mark.parametrize("name", SMALL)

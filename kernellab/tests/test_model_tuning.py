@@ -43,7 +43,9 @@ def tune(tmp_path, monkeypatch):
         tuning, "run_sweep", lambda _, trials, plan, *rest: sweeps.append((trials.problem, plan))
     )
     card = SimpleNamespace(driver="", is_exclusive=False)
-    judge = SimpleNamespace(card=card, cards=[card], name="card", arch=HOPPER, compiler="", depth=1)
+    judge = SimpleNamespace(
+        card=card, cards=[card], name="card", arch=HOPPER, compiler="", depth=1, for_energy=False
+    )
     judge.submit, judge.on_gpu, judge.compile = (
         submit,
         on_gpu,

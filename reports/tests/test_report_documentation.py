@@ -48,7 +48,7 @@ def test_every_row_names_its_card(tmp_path, monkeypatch):
     lines = [line for line in readme.read_text().splitlines() if line.startswith(("| conv1", "| lenet86"))]
     first, second = ([line for line in lines if f"| {card} |" in line] for card in ("H200", "X1"))
     assert sorted(first + second) == sorted(lines)
-    assert len(second) == sum(line.startswith("| conv1") for line in first) > 6
+    assert len(second) == sum(line.startswith("| conv1") and "worst" not in line for line in first) > 6
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_dtypes_are_ranked_apart_and_layouts_are_named():
         (shape, "float16", "nhwc", 5),
     ]
     text = markdown.render(document)
-    assert "in fp16 with float16 tensors.** kernellab is faster on 1 of 2 problems" in text
+    assert "in fp16 with float16 tensors.** kernellab is faster on 1 of 3 problems" in text
     assert f"4.00× ({shape} at batch 1, nhwc, stale)" in text
     assert "| Tensors | Layout |" in text
     for named in (document.figures, document.tables):

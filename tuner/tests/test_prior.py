@@ -97,6 +97,9 @@ class Threaded:
     def space(self, variant):
         return variant.space(self.problem, HOPPER)
 
+    def cost_of(self, record):
+        return record.time_us
+
     def known(self, variant):
         return []
 

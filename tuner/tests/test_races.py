@@ -34,7 +34,10 @@ KERNEL = """__global__ void {}(int* g, int* results) {{
 def launch():
     text = HELPERS + "".join(KERNEL.format(KERNELS[name], body) for name, body in PROGRAMS.items())
     cubin = nvrtc.compile_cubin(text, HOPPER, list(KERNELS.values()), ["--generate-line-info"])
-    source, device = SimpleNamespace(locate=str, host=None, course=None), Emulator()
+    source, device = (
+        SimpleNamespace(locate=str, host=None, course=None, confined=False, is_function=False),
+        Emulator(),
+    )
     module = device.load(Binary(source, cubin, None, dict.fromkeys(KERNELS.values(), (None, None))))
 
     def run(name):

@@ -125,7 +125,7 @@ def run(device, probes):
     text = module_text(probes)
     with building(path := cached_path(".ptx", text)) as draft:
         draft.write_text(text + "\n")
-    source = SimpleNamespace(locate=str, host=None, course=None)
+    source = SimpleNamespace(locate=str, host=None, course=None, confined=False, is_function=False)
     cubin = Cubin(path, "", names, {}, False, "")
     module = device.load(Binary(source, cubin, None, dict.fromkeys(names, [None] * 4)))
     for name, probe in zip(names, probes, strict=True):
