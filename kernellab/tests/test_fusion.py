@@ -7,7 +7,7 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
-from kernellab.pytorch import activation  # noqa: E402
+from kernellab.pytorch.graph import activation  # noqa: E402
 from kernellab.pytorch.graph.capture import Captured, traced  # noqa: E402
 from kernellab.pytorch.graph.fusion import fuse  # noqa: E402
 from kernellab.pytorch.graph.partition import partition  # noqa: E402

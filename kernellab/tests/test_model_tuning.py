@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 
 from experiments.models import layers_of  # noqa: E402
 from experiments.recorded import recorded  # noqa: E402
-from kernellab.pytorch import jobs, tuning  # noqa: E402
+from kernellab.pytorch.choosing import jobs, tuning  # noqa: E402
 from kernellab.pytorch.choosing.contest import Contest  # noqa: E402
 from kernellab.pytorch.graph.layers import Layer  # noqa: E402
 from tuner import Status, Store  # noqa: E402

@@ -16,7 +16,8 @@ from torch.nn import functional  # noqa: E402
 
 from experiments.models import layers_of  # noqa: E402
 from kernellab import UserError, optimize  # noqa: E402
-from kernellab.pytorch import kernels, tuning  # noqa: E402
+from kernellab.pytorch import kernels  # noqa: E402
+from kernellab.pytorch.choosing import tuning  # noqa: E402
 from kernellab.tests.test_fusion import Net  # noqa: E402
 from tuner import Store  # noqa: E402
 from tuner.devices.program import Program  # noqa: E402
