@@ -29,10 +29,17 @@ def entry_of(text: str) -> Declaration | None:
     return next((each for each in hosts if each.name in NAMES), None)
 
 
+def entry_in(path: Path, may_read: MayRead = None, folders: Sequence[Path] = ()) -> Declaration | None:
+    """Also looks in the files that it includes."""
+    if HEADER.search(read_source(path, may_read)):
+        return None
+    return entry_of("\n".join(line.text for line in body_of(path, may_read, folders).lines({})))
+
+
 def read_solution(
     path: Path, name: str, operation: Operation, may_read: MayRead = None, folders: Sequence[Path] = ()
 ) -> Headerless:
-    if not (entry := entry_of(read_source(path, may_read))):
+    if not (entry := entry_in(path, may_read, folders)):
         raise UserError(f"{path} defines no function {' or '.join(NAMES)}.")
     names, place = _paired(path, entry, operation), str(path)
     args = [each if each in operation.declared else Expression(each, place) for each in names]

@@ -48,6 +48,11 @@ def test_a_term_with_a_tiny_scalar_cannot_be_left_out(judge, tmp_path):
     assert "not with rate=0.2" in verdict_of(judge, case, "tiny", tmp_path).message
 
 
+def test_a_range_of_one_value_gives_only_that(judge, tmp_path):
+    case = each(lambda x: x + 1, "y[i] = 1;", x=kernellab.Tensor("N", values=(0, 0)))
+    assert verdict_of(judge, case, "zeros", tmp_path).status is Status.OK
+
+
 def test_integer_scalars_and_those_that_when_fixes_stay(judge, tmp_path):
     case = each(
         lambda x, a, n: a * x + n, "y[i] = 2 * x[i] + 3;", scalars={"a": 2.0, "n": 3}, when=["a == 2"]

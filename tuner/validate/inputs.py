@@ -34,6 +34,8 @@ def _bottom(low: float, high: float, generator: np.random.Generator, size: int) 
 
 def _every_magnitude(low: float, high: float, generator: np.random.Generator, size: int) -> Array:
     """Uniform numbers would seldom come near the small end of a wide range."""
+    if low == high:
+        return np.full(size, float(low))
     ends = np.where(generator.uniform(low, high, size) < 0, low, high)
     smallest = min(abs(low), abs(high)) if low * high > 0 else np.abs(ends) * 10.0**-DECADES
     values: Array = ends * (smallest / np.abs(ends)) ** generator.random(size)
