@@ -1,14 +1,15 @@
-// A course file whose blocks share their patch of the image. See docs/course.md.
+// A course file whose blocks share their patch of the image, and use it for several output maps. See docs/course.md.
 //   invoke sweep --layer conv2 --variant examples/course/tiled/new-forward.cu --param TILE_WIDTH=8,16,32 --only
 #include "gpu-new-forward.h"
 
 #define TILE_WIDTH 16
+#define MAPS 4
 
 __global__ void convolve(float* y, const float* x, const float* k, int M, int C, int H, int W, int K) {
   const int H_out = H - K + 1, W_out = W - K + 1;
-  const int b = blockIdx.x / M, m = blockIdx.x % M;
+  const int groups = (M + MAPS - 1) / MAPS, b = blockIdx.x / groups, m = blockIdx.x % groups * MAPS;
   const int h = blockIdx.z * TILE_WIDTH + threadIdx.y, w = blockIdx.y * TILE_WIDTH + threadIdx.x;
-  float sum = 0;
+  float sums[MAPS] = {};
   extern __shared__ float patch[];
   const int side = TILE_WIDTH + K - 1;
   for (int c = 0; c < C; ++c) {
@@ -17,12 +18,15 @@ __global__ void convolve(float* y, const float* x, const float* k, int M, int C,
       patch[i] = row < H && column < W ? x[((b * C + c) * H + row) * W + column] : 0;
     }
     __syncthreads();
-    for (int p = 0; p < K; ++p)
-      for (int q = 0; q < K; ++q)
-        sum += patch[(threadIdx.y + p) * side + threadIdx.x + q] * k[((m * C + c) * K + p) * K + q];
+    for (int p = 0; p < K && h < H_out && w < W_out; ++p)
+      for (int q = 0; q < K; ++q) {
+        const float pixel = patch[(threadIdx.y + p) * side + threadIdx.x + q];
+        for (int i = 0; i < MAPS; ++i) sums[i] += pixel * k[((min(m + i, M - 1) * C + c) * K + p) * K + q];
+      }
     __syncthreads();
   }
-  if (h < H_out && w < W_out) y[((b * M + m) * H_out + h) * W_out + w] = sum;
+  for (int i = 0; i < MAPS; ++i)
+    if (m + i < M && h < H_out && w < W_out) y[((b * M + m + i) * H_out + h) * W_out + w] = sums[i];
 }
 
 void GPUInterface::conv_forward_gpu_prolog(const float* host_y, const float* host_x, const float* host_k,
@@ -37,7 +41,8 @@ void GPUInterface::conv_forward_gpu_prolog(const float* host_y, const float* hos
 
 void GPUInterface::conv_forward_gpu(float* y, const float* x, const float* k, const int B, const int M,
                                     const int C, const int H, const int W, const int K) {
-  const dim3 grid(B * M, (W - K) / TILE_WIDTH + 1, (H - K) / TILE_WIDTH + 1), block(TILE_WIDTH, TILE_WIDTH);
+  const dim3 grid(B * ((M + MAPS - 1) / MAPS), (W - K) / TILE_WIDTH + 1, (H - K) / TILE_WIDTH + 1);
+  const dim3 block(TILE_WIDTH, TILE_WIDTH);
   const int side = TILE_WIDTH + K - 1;
   convolve<<<grid, block, sizeof(float) * side * side>>>(y, x, k, M, C, H, W, K);
 }
