@@ -30,7 +30,7 @@ HEADER_PLACE = re.compile(r"^.*?\.cu(?:, \[+\w+\]+)?: (?:in )?(?=`)")
 def tune(
     code: str | Path,
     args: Sequence[Any],
-    expected: Mapping[str, Any] | Sequence[Any] = (),
+    expected: Mapping[str, Any] | Sequence[Any] | None = None,
     *,
     grid: Sizes,
     block: Sizes,
@@ -64,7 +64,8 @@ def tune(
     if len(args) != len(names):
         raise UserError(f"{kernel} takes {', '.join(names)}, but `args` has {len(args)} entries.")
     given = dict(zip(names, map(to_numpy, args), strict=True))
-    answers = expected if isinstance(expected, Mapping) else dict(zip(names, expected, strict=False))
+    given |= {name: None for name, value in given.items() if isinstance(value, np.ndarray) and not value.size}
+    answers = expected if isinstance(expected, Mapping) else dict(zip(names, expected or (), strict=False))
     filled = {symbol: re.sub(r"\W+", "_", f"{symbol}_values") for symbol in constants or ()}
     weights = {filled[symbol]: np.asarray(to_numpy(values)) for symbol, values in (constants or {}).items()}
     layer = _operation(re.findall(r"\w+", kernel.partition("<")[0])[-1], given, answers, weights, verify)
@@ -173,6 +174,6 @@ def _complaint(
             answer = verify(**{name: form.restored(numbers[name]) for name, form in forms.items()})
         except AssertionError as failure:
             return f"`verify` refuses it. {str(failure).strip()[:500]}"
-    if answer is None:
-        raise UserError("`verify` returns nothing. End it with `return True`.")
+    if np.asarray(answer := to_numpy(answer)).dtype != bool:
+        raise UserError(f"`verify` must return True or False, and not {answer!r:.80}.")
     return None if np.all(answer) else "`verify` refuses it."

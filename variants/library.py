@@ -11,8 +11,9 @@ from variants.borrowing import borrowed
 from variants.course import is_course_file, read_course_file
 from variants.errors import UserError, option, suggestion
 from variants.header.reading import read_variant
-from variants.header.text import SUFFIX, is_file
+from variants.header.text import HEADER, SUFFIX, is_file
 from variants.header.variant import Variant
+from variants.headerless import read_source
 from variants.model.operation import Operation
 from variants.model.operations import OPERATIONS, known_operation
 from variants.solution import entry_in, read_solution
@@ -113,7 +114,7 @@ def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Vari
         return replace(file, name=f"{name} (own)") if file.name in built_in else file
     if path.name.endswith(function.SUFFIX):
         return function.read_function(path, wanted)
-    if path.suffix != ".j2" and entry_in(path):
+    if not HEADER.search(read_source(path)) and entry_in(path):
         return read_solution(path, f"{name} (own)" if name in built_in else name, wanted)
     variant = _as_variant_of(wanted, read_variant(path, name, False, wanted, may_run))
     is_taken = name in _built_in_files(variant.operation.name)

@@ -7,9 +7,8 @@ from pathlib import Path
 from variants.errors import UserError
 from variants.expression import Expression
 from variants.header.declarations import Declaration, functions
-from variants.header.text import HEADER
 from variants.header.variant import LaunchRecipe
-from variants.headerless import Headerless, MayRead, body_of, read_source
+from variants.headerless import Headerless, MayRead, body_of
 from variants.model.operation import Operation
 
 NAMES = "solve", "solution"
@@ -22,8 +21,8 @@ DTYPES = {
 
 
 def entry_of(text: str) -> Declaration | None:
-    """Returns the function, if the text has one and no header."""
-    if HEADER.search(text) or not any(name in text for name in NAMES):
+    """Returns the function, if the text has one."""
+    if not any(name in text for name in NAMES):
         return None
     hosts = (each for each in functions(text) if not re.search(r"__global__|__device__", each.head))
     return next((each for each in hosts if each.name in NAMES), None)
@@ -31,8 +30,6 @@ def entry_of(text: str) -> Declaration | None:
 
 def entry_in(path: Path, may_read: MayRead = None, folders: Sequence[Path] = ()) -> Declaration | None:
     """Also looks in the files that it includes."""
-    if HEADER.search(read_source(path, may_read)):
-        return None
     return entry_of("\n".join(line.text for line in body_of(path, may_read, folders).lines({})))
 
 

@@ -58,7 +58,14 @@ class AssignmentGrader(Grader):
     def _on_layer(self, student: Student, root: Path, case: Case) -> Grade:
         """If there are several files, the worst counts."""
         grader = self.for_layers(self._layers[case], case.file)
-        return max(grader._grade_folder(student, root, ()), key=lambda grade: grade.status != Status.OK)
+        grades = grader._grade_folder(student, root, ())
+        worst = max(grades, key=lambda grade: grade.status != Status.OK)
+        which = f"Of the {len(grades)} files that were judged, {worst.submission} fails. "
+        return (
+            replace(worst, message=which + worst.message)
+            if len(grades) > 1 and worst.status != Status.OK
+            else worst
+        )
 
     def _laid_over(self, student: Student, root: Path) -> Path:
         """Returns the program's folder: the one whose files fit the provided ones best."""

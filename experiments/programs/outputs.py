@@ -7,9 +7,12 @@ from collections.abc import Collection
 from variants import UserError
 
 NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
+UNIT = r"(?:[mnuµ]s|s|m?secs?|\w*seconds?|[kmgt]i?b/s|[gt]flops?(?:/s)?|cycles)"
+LABEL = r"(?:time|timer|elapsed|duration|took|speed-?up|throughput|bandwidth|[gt]flops?)"
+# A number counts as a timing only if its own unit or label says so. An address changes from run to run too.
 TIMING = re.compile(
-    r"(?i)(?<![a-z])([mnuµ]s|m?secs?|\w*seconds?|[kmgt]i?b/s|[gt]flops?|cycles|speed-?up)(?![a-z])"
-    r"|\d\s*s\b|\btim(e|er|ing)|elapsed|duration|throughput|bandwidth|\b0x[0-9a-f]{6}"
+    rf"(?i){NUMBER.pattern}(?=\s*{UNIT}\b)|\b0x[0-9a-f]{{6,}}"
+    rf"|(?P<label>(?:\b{LABEL}(?: (?:per \w+|is|was|taken))?|[(\[]{UNIT}[)\]])[\s:=]*){NUMBER.pattern}"
 )
 ROUNDING = 1e-3
 
@@ -41,8 +44,7 @@ def difference(
 
 
 def _are_alike(line: str, wanted: str, tolerance: float, free: Collection[str]) -> bool:
-    if TIMING.search(wanted):  # an address changes from run to run too
-        line, wanted = (NUMBER.sub("#", re.sub(r"0x[0-9a-f]+", "0", each)) for each in (line, wanted))
+    line, wanted = (TIMING.sub(lambda found: f"{found['label'] or ''}#", each) for each in (line, wanted))
     ours, theirs = NUMBER.split(line), NUMBER.split(wanted)
     if ours[::2] != theirs[::2]:
         return False

@@ -37,6 +37,7 @@ COURSE_COLUMNS = (
     Column("status", "Status"),
     Column("precision", "Class"),
     Column("time_us", "Kernels µs", "number"),
+    Column("predicted_us", "Predicted µs", "number"),
     Column("op_time_us", "Op Time µs", "number"),
     Column("layer_time_us", "Layer Time µs", "number"),
 )
@@ -110,7 +111,7 @@ def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
     else:
         yield _with_bars(ladder, [row for row in ladder.rows if row["variant"] not in hidden])
         yield from prediction_output.faults(sweep.predicted)
-    yield from _course_times(standings)
+    yield from _course_times(sweep)
     yield ""
     yield from _failures(sweep, verbose)
     if hidden:
@@ -216,16 +217,29 @@ def _best_configuration(row: Standing) -> Iterator[Shown]:
         yield f"{lead} {config}" if len(f"{lead} {config}") <= COLUMNS else f"{lead}\n  {config}"
 
 
-def _course_times(standings: Standings) -> Iterator[Shown]:
+def _course_times(sweep: tuning.Result) -> Iterator[Shown]:
     """Gives a line for each course file, or for each configuration that --param has tried."""
-    rows = [row for row in standings.rows if row.variant and row.variant.has_own_host_code and not row.stale]
+    predicted = {
+        (each.variant.name, each.config): each.time_us for each in sweep.predicted if each.prediction
+    }
+    rows = [
+        row for row in sweep.standings.rows if row.variant and row.variant.has_own_host_code and not row.stale
+    ]
     records = []
     for row in rows:  # the winner of its final, and then the other trials
         trials = row.trials if row.variant and row.variant.params else []
         others = [trial for trial in trials if trial.config != row.record.config]
         records += [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]
     if records:
-        cells = [{**r.to_json(), **r.details, "config": str(r.config)} for r in records]
+        cells = [
+            {
+                **r.to_json(),
+                **r.details,
+                "config": str(r.config),
+                "predicted_us": predicted.get((r.variant, r.config)),
+            }
+            for r in records
+        ]
         yield Table("", "Files with no header", COURSE_COLUMNS, cells)
     for row in rows:
         yield from (caution(f"{row.record.variant}: {note}") for note in row.record.details.get("notes", ()))

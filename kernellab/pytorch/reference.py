@@ -29,16 +29,20 @@ def compare(
     With `sweep` it is tuned and timed beside the reference. Other keywords go to `check` or `sweep`.
     """
     inputs = [inputs] if torch.is_tensor(inputs) else list(inputs)
-    names = {at: f"input_{at + 1}" for at, value in enumerate(inputs) if torch.is_tensor(value)}
-    constants = [None if at in names else value for at, value in enumerate(inputs)]
     reference, variant = (
         deepcopy(each) if isinstance(each, torch.nn.Module) else each for each in (reference, variant)
     )
     if _weight_shapes(reference) and _weight_shapes(reference) == _weight_shapes(variant):
         variant.load_state_dict(reference.state_dict())
-    layer = _operation(_Positional(reference, names, constants), {names[at]: inputs[at] for at in names})
+    arguments = [
+        _Slot(f"input_{n}", each) if torch.is_tensor(each) else each for n, each in enumerate(inputs, 1)
+    ]
+    examples = {
+        slot.name: slot.stored(x) for slot, x in zip(arguments, inputs, strict=True) if torch.is_tensor(x)
+    }
+    layer = _operation(_Positional(reference, arguments), examples)
     command = for_python(tuning.sweep) if sweep else for_python(kernels.check)
-    return command(layer, _Positional(variant, names, constants), **options)
+    return command(layer, _Positional(variant, arguments), **options)
 
 
 def _weight_shapes(function: Any) -> dict[str, Any]:
@@ -46,35 +50,52 @@ def _weight_shapes(function: Any) -> dict[str, Any]:
     return {name: values.shape for name, values in weights.items()}
 
 
+class _Slot:
+    """A tensor argument. It is stored in the order of its memory, and a mask as bytes."""
+
+    def __init__(self, name: str, example: Any) -> None:
+        self.name, self._is_mask = name, example.dtype == torch.bool
+        self._order = sorted(range(example.dim()), key=lambda axis: -example.stride(axis))
+        self._back = [self._order.index(axis) for axis in range(example.dim())]
+        if not example.permute(self._order).is_contiguous():
+            raise UserError(f"{name} has gaps or repeats in memory. Give its .contiguous(), or slice inside.")
+
+    def stored(self, tensor: Any) -> Any:
+        return _without_bool(tensor.permute(self._order))
+
+    def as_given(self, stored: Any) -> Any:
+        tensor = stored.view(torch.bool) if self._is_mask else stored
+        return tensor.permute(self._back) if self._back else tensor.reshape(())
+
+
+def _without_bool(value: Any) -> Any:
+    return value.view(torch.uint8) if getattr(value, "dtype", None) == torch.bool else value
+
+
 class _Positional:
     """Gets tensors by name, and calls the function as its author does."""
 
-    def __init__(self, function: Function, names: Mapping[int, str], constants: Sequence[Any]) -> None:
+    def __init__(self, function: Function, arguments: Sequence[Any]) -> None:
         self.__wrapped__ = function.eval() if isinstance(function, torch.nn.Module) else function
-        self.__name__, self._names, self._constants = name_of(function), names, constants
-        own = list(
-            signature(function.forward if hasattr(function, "forward") else function).parameters.values()
-        )[len(constants) :]
-        tuned = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in own if each.kind not in STARRED]
-        tensors = [Parameter(name, Parameter.KEYWORD_ONLY) for name in names.values()]
+        self.__name__, self._arguments, self._place = name_of(function), arguments, None
+        own = signature(function.forward if hasattr(function, "forward") else function).parameters.values()
+        tuned = [p.replace(kind=p.KEYWORD_ONLY) for p in list(own)[len(arguments) :] if p.kind not in STARRED]
+        tensors = [Parameter(a.name, Parameter.KEYWORD_ONLY) for a in arguments if isinstance(a, _Slot)]
         self.__signature__ = Signature([*tensors, *tuned])
-        self._place = None
 
     def __call__(self, **given: Any) -> Any:
-        args = [
-            given.pop(self._names[at]) if at in self._names else c for at, c in enumerate(self._constants)
-        ]
+        args = [a.as_given(given.pop(a.name)) if isinstance(a, _Slot) else a for a in self._arguments]
         place = next((each.device for each in args if torch.is_tensor(each)), None)
         if place != self._place and isinstance(self.__wrapped__, torch.nn.Module):
             self.__wrapped__.to(place)
         self._place = place
-        return self.__wrapped__(*args, **given)
+        result = self.__wrapped__(*args, **given)
+        return tuple(map(_without_bool, result if isinstance(result, tuple | list) else [result]))
 
 
 def _operation(call: _Positional, examples: Mapping[str, Any]) -> Operation:
     with torch.no_grad():
-        result = call(**{name: values.clone() for name, values in examples.items()})
-    results = list(result) if isinstance(result, tuple | list) else [result]
+        results = call(**{name: values.clone() for name, values in examples.items()})
     if not all(map(torch.is_tensor, results)):
         raise UserError("The reference must return a tensor, or a tuple of them.")
 
@@ -85,14 +106,9 @@ def _operation(call: _Positional, examples: Mapping[str, Any]) -> Operation:
         own = deepcopy(call)
         if isinstance(own.__wrapped__, torch.nn.Module):
             own.__wrapped__.to(dtype)
+        place = "cuda" if torch.cuda.is_available() else "cpu"
         with torch.no_grad():
-            found = own(
-                **{
-                    name: each.to("cuda" if torch.cuda.is_available() else "cpu")
-                    for name, each in tensors.items()
-                }
-            )
-        return tuple(map(to_numpy, found if isinstance(found, tuple | list) else [found]))
+            return tuple(map(to_numpy, own(**{name: each.to(place) for name, each in tensors.items()})))
 
     def peer(**known: Any) -> Any:
         return call(**{name: known[name] for name in examples})

@@ -138,7 +138,7 @@ def test_a_class_of_solves_is_graded_confined(tmp_path):
         "peeks": SOLVE.replace("twice<<<", opens),
     }.items():
         Path("class", name).mkdir(parents=True)
-        Path("class", name, "a.cu").write_text(code)
+        Path("class", name, "a.cu").write_text(f'/* kernellab\nhost = "solve"\n*/{code}')
     rows = kernellab.grade("class", "twice.py", device="emulator")["results"]
     assert {row["submission"][:-5]: row["status"] for row in rows} == {
         "right": "ok",
@@ -214,6 +214,17 @@ def test_a_module_is_the_reference_of_another(device):
     capped.most = 20
     assert kernellab.compare(Model(), ModelNew(), inputs, sweep=device == "cuda", device=device).ok
     assert not kernellab.compare(Model(), capped, inputs, device=device).ok
+
+
+def test_a_reference_keeps_the_examples_strides_and_masks():
+    inputs = [torch.randn(4, 16).t(), torch.rand(16, 4) > 0.5]
+    result = kernellab.compare(
+        lambda x, keep: x * keep,
+        lambda x, keep: x.as_strided((16, 4), (4, 1)) * keep,
+        inputs,
+        device="emulator",
+    )
+    assert "elements of output_1 are wrong" in result.text
 
 
 @pytest.mark.gpu

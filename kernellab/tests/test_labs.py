@@ -187,6 +187,10 @@ def test_the_autograder_writes_what_gradescope_reads(assignment, tmp_path):
     [
         ("Err=44.0301\n\n", "Err=44.0304", True),
         ("Time: 9 ms, at 0x7ffe12", "Time: 12.5 ms, at 0x55aa01", True),
+        ("Avg Time Per Step: 35, copy (ms) = 2", "Avg Time Per Step: 99, copy (ms) = 3.5", True),
+        ("sum 1998 in 3.1 ms", "sum 1332 in 2.0 ms", False),
+        ("a appears 3 times", "a appears 70 times", False),
+        ("Temperature at time t: 3.5", "Temperature at time t: 99.5", False),
         ("Found 1 errors", "Found 0 errors", False),
         ("Sum 100001", "Sum 100000", False),
         ("Err=nan", "Err=44.0", False),

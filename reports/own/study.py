@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -186,7 +186,7 @@ class Study:
                         "sum_us": total,
                         "speedup": total and before and before / total,
                     }
-                    | {"edits": ", ".join(dict.fromkeys(filter(None, mine["edits"])))}
+                    | {"edits": _edits(mine["label"], mine["edits"])}
                     | {"problems": [record.problem for record in mine["record"]]}
                     | {f"{label} us": us for label, us in zip(mine["label"], mine[key], strict=True)}
                 )
@@ -240,6 +240,14 @@ def _named_apart(variants: Sequence[Variant]) -> dict[Path, Variant]:
 
 def _parent(variant: Variant, others: Sequence[Variant]) -> Variant | None:
     return next((v for v in (*others, *built_in_variants(variant.op)) if v.name == variant.parent), None)
+
+
+def _edits(layers: Iterable[str], edits: Iterable[str]) -> str:
+    """Names the layers of a sum unless all had the same values."""
+    by_layer = dict(zip(layers, edits, strict=True))
+    if len(set(by_layer.values())) == 1:
+        return next(iter(by_layer.values()))
+    return ", ".join(f"{edit} on {layer}" for layer, edit in by_layer.items() if edit)
 
 
 def _unchecked(prediction: Record) -> dict[str, Any]:

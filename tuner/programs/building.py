@@ -134,6 +134,10 @@ def _copy(program: Program, folder: Path, toolkit: Toolkit) -> list[str]:
         elif BUILD_FILE.fullmatch(file.name):
             # Reading it as text also mends Windows' line ends, at which make would stop.
             text, replaced = _with_our_toolkit(copy.read_text("latin-1"), toolkit)
+            own, ours = (os.fsencode(path).decode("latin-1") for path in (program.root, folder))
+            text = ours.join(
+                re.split(rf"{re.escape(own)}(?![\w.-])", text)
+            )  # or it would write to the original
             copy.write_text(text, "latin-1")
             notes += replaced
     for empty in program.path.glob("**/") if program.is_folder else ():  # a build or a run may write there
