@@ -3,6 +3,8 @@
 import copy
 import gc
 import random
+import subprocess
+import sys
 import warnings
 import weakref
 from contextlib import ExitStack, suppress
@@ -208,6 +210,17 @@ def test_the_backend_gives_models_of_one_class_their_own_weights_and_frees_them(
     models.clear()
     gc.collect()
     assert [weight() for weight in weights] == [None, None]
+
+
+def test_the_first_import_of_the_search_keeps_none_of_its_callers_variables():
+    code = """import gc, weakref
+def first():
+    import tuner.search
+    return weakref.ref(model := set())
+model = first()
+gc.collect()
+assert model() is None"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_deleted_optimized_model_is_freed(place):  # noqa: F811

@@ -1,5 +1,13 @@
 """Deciding which configuration to measure next, alone or together with other workers."""
 
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+
+# Optuna keeps the tracebacks of its optional imports for good. On this stack they would hold every caller's
+# variables, such as a user's model.
+with ThreadPoolExecutor(1) as _importer:
+    _importer.submit(import_module, "optuna").result()
+
 from tuner.search.history import Outcome
 from tuner.search.measured import MeasuredSpace, read_space
 from tuner.search.model import ModelSampler
