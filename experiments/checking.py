@@ -116,7 +116,8 @@ def _noting_gaps(
         if any(finding.verdict.status is not Status.OK for finding in own):
             continue
         if not variant.is_built_in and (quick := [each for each in own if each.problem.cost <= QUICK_FLOPS]):
-            source = render(variant, quick[0].problem, quick[0].config, judge.arch)
+            probed = next((each for each in quick if each.problem.cost <= QUICK_FLOPS / 20), quick[0])
+            source = render(variant, probed.problem, probed.config, judge.arch)
             notes += [f"{variant.name}: {note}" for note in judge.probe(source)]
         if all(finding.problem == problem for finding in own):
             notes.append(f"{variant.name} was tried on no other shape: no small one meets its `when`.")
