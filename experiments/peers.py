@@ -81,6 +81,8 @@ def peers_for(problem: Problem) -> list[Peer]:
 def _forms(problem: Problem) -> list[Form]:
     if peer := problem.operation.peer:
         return [Form("PyTorch", "the operation's own peer", partial(_call_own, problem, peer))]
+    if problem.operation.is_built_in and problem.shape.get("GAP"):
+        return []  # PyTorch cannot write a part of a tensor
     path = problem.operation.folder / "peer.py"
     return list(runpy.run_path(str(path))["forms"](problem)) if path.is_file() else []
 

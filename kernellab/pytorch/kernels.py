@@ -1,6 +1,6 @@
 """A binary that runs on PyTorch's tensors: on its current stream, or on the emulator for those on the CPU."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -73,8 +73,8 @@ class Kernel:
         with on_pytorch_stream(self._place):
             self._program.prepare(_buffers(dense))
 
-    def __call__(self, y: Any, x: Any, residual: Any) -> None:
-        inputs = {name: aligned(t) for name, t in (("x", x), ("residual", residual)) if t is not None}
+    def __call__(self, y: Any, given: Sequence[Any]) -> None:
+        inputs = {t.name: aligned(x) for t, x in zip(self._problem.with_role("input"), given, strict=True)}
         with on_pytorch_stream(self._place):
             self._program.run(self._bound | _buffers({"y": y, **inputs}))
 

@@ -41,14 +41,14 @@ def allows_tf32(op: str) -> bool:
     import torch
 
     if not hasattr(torch.backends.cudnn, "conv"):  # before PyTorch 2.9
-        return bool((torch.backends.cudnn if op == "conv" else torch.backends.cuda.matmul).allow_tf32)
-    switches = torch.backends.cudnn.conv if op == "conv" else torch.backends.cuda.matmul
+        return bool((torch.backends.cudnn if op != "gemm" else torch.backends.cuda.matmul).allow_tf32)
+    switches = torch.backends.cudnn.conv if op != "gemm" else torch.backends.cuda.matmul
     return bool(switches.fp32_precision == "tf32")
 
 
 def precision_of(op: str, dtype: Any, arch: Architecture) -> str | None:
     """Returns "tf32" where PyTorch would use it, and otherwise None, for the dtype's own precision."""
-    has_tf32 = str(dtype) == "torch.float32" and op in ("conv", "gemm") and arch.number >= FIRST_WITH_TF32
+    has_tf32 = str(dtype) == "torch.float32" and op != "pool2d" and arch.number >= FIRST_WITH_TF32
     return "tf32" if has_tf32 and allows_tf32(op) else None
 
 

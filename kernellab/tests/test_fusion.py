@@ -53,7 +53,7 @@ CASES = {
     "in place": (
         in_place,
         IMAGE,
-        ["BIAS RESIDUAL RELU", "BIAS"],
+        ["BIAS", "BIAS RESIDUAL RELU"],
         {"a": conv(bias=False), "b": conv(), "norm": nn.BatchNorm2d(4)},
     ),
     "needed twice": (
@@ -69,7 +69,7 @@ CASES = {
     "two branches": (
         lambda m, x: (m.a(x) + m.b(x)).relu(),
         IMAGE,
-        ["BIAS RESIDUAL RELU", "BIAS"],
+        ["BIAS", "BIAS RESIDUAL RELU"],
         {"a": conv(), "b": conv()},
     ),
     "upsampling": (
@@ -78,7 +78,12 @@ CASES = {
         ["BIAS RELU"],
         {"a": nn.ConvTranspose2d(4, 3, (2, 3), (2, 3))},
     ),
-    "overlapping upsampling": (lambda m, x: m.a(x), IMAGE, [], {"a": nn.ConvTranspose2d(4, 3, 3, 2)}),
+    "overlapping upsampling": (
+        lambda m, x: m.a(x),
+        IMAGE,
+        ["BIAS"],
+        {"a": nn.ConvTranspose2d(4, 3, 3, 2, 1, (1, 0))},
+    ),
     "patches": (lambda m, x: m.a(x), (2, 3, 16, 27), ["BIAS"], {"a": nn.Conv2d(3, 5, (8, 9), (8, 9))}),
     "scaled sum": (lambda m, x: torch.add(m.a(x), x, alpha=2), IMAGE, ["BIAS"], {"a": conv()}),
     "broadcast sum": (lambda m, x: m.a(x) + x[:1], IMAGE, ["BIAS"], {"a": conv()}),

@@ -72,7 +72,7 @@ def test_a_model_gives_its_own_outputs_and_is_untouched(place, dtype, precision,
             assert_near(got[name], expected, 3e-3 if dtype == "float16" else 1e-5)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert (fast.is_optimized, fast.record.precision) == (True, precision)
-    assert list(fast.table["name"]) == ["max_pool2d_with_indices", "conv", "mean", "head"]
+    assert list(fast.table["name"]) == ["max_pool2d_with_indices", "conv", "up", "mean", "head"]
     assert place == "cuda" or "PyTorch" not in set(fast.table["kernel"])
 
 
@@ -112,7 +112,7 @@ def test_a_wrong_kernel_is_passed_over(monkeypatch):
 
 def test_a_model_that_is_wrong_only_on_fresh_inputs_is_left_to_pytorch(monkeypatch):
     launch = kernels.Kernel.__call__
-    monkeypatch.setattr(kernels.Kernel, "__call__", lambda self, y, x, _: launch(self, y, 0 * x, None))
+    monkeypatch.setattr(kernels.Kernel, "__call__", lambda self, y, given: launch(self, y, [0 * given[0]]))
     with pytest.warns(UserWarning, match="outputs differ"):
         fast = optimized(model := dense(), torch.zeros(3, 4))
     assert torch.equal(fast(x := torch.randn(3, 4)), model(x))

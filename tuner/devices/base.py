@@ -10,11 +10,9 @@ import numpy as np
 from tuner.compile import Binary
 from variants import Problem
 from variants.model.operation import Array
+from variants.model.tensor import POISON
 from variants.source import Launch, Source
 
-# By item size. As floats these are NaNs that no arithmetic makes, so an output that was never written
-# can be told from one that was added to.
-POISON = {1: 0xA5, 2: 0x7FA5, 4: 0x7FA5A5A5, 8: 0x7FF4A5A5_7FA5A5A5}
 # What the emulator stores in place of a value that was computed from memory which nothing had set.
 UNDEFINED = {1: 0xF5, 2: 0x7FF5, 4: 0x7FF57FF5, 8: 0x7FF57FF5_7FF57FF5}
 
@@ -31,6 +29,8 @@ def relative_errors(got: Array, expected: Array, floor: float | Array) -> Array:
         errors = np.abs(values - expected) / np.maximum(np.abs(expected.astype(np.float64)) / 2, floor)
         is_number = ~(has_bits(got, POISON) | has_bits(got, UNDEFINED))
         agrees = (values == expected) | is_number & (np.isnan(values) & np.isnan(expected) | np.isinf(floor))
+    if expected.dtype == np.float64:  # poison there says that the element is to be left alone
+        agrees = np.where(has_bits(expected, POISON), has_bits(got, POISON), agrees)
     return np.where(agrees, 0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.devices.base import POISON, UNDEFINED, Buffer, Deviation, has_bits, wrong_elements
+from tuner.devices.base import UNDEFINED, Buffer, Deviation, has_bits, wrong_elements
 from tuner.validate.draw import Draw
 from tuner.validate.tolerance import Tolerance
 from variants import Problem
 from variants.model.operation import Array
+from variants.model.tensor import POISON
 
 STUDIED_ELEMENTS = 2**22  # of a larger output, only the part around the first wrong element is downloaded
 STUDIED_FLOPS = 10**9

@@ -74,7 +74,7 @@ def typical_size(expected: Buffer, dtype: type[np.generic]) -> float:
     else:
         starts = np.random.default_rng(0).integers(expected.size - RUN_LENGTH, size=SAMPLED_RUNS)
         sample = np.concatenate([expected.read(start, start + RUN_LENGTH) for start in starts])
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         sizes = np.abs(sample.astype(np.float64 if dtype == np.float64 else np.float32))
     sizes = np.unique(sizes[np.isfinite(sizes) & (sizes > 0)])
     gaps = np.flatnonzero((sizes[1:] / GAP > sizes[:-1]) & (sizes[:-1] > NOISE)) + 1

@@ -8,7 +8,7 @@ from variants.conv.windows import Slide, correlate
 from variants.model import epilogue
 from variants.model.operation import operation
 from variants.model.precision import DTYPES, LAYOUTS
-from variants.model.tensor import Array, Shape, Tensor
+from variants.model.tensor import POISON, Array, Shape, Tensor
 
 TERMS = "C // GROUPS * K_H * K_W"
 IMAGES: dict[str, Any] = {"image": "B", "channel": "C", "row": "H", "column": "W"}
@@ -30,6 +30,9 @@ OUTPUT_SIZES = {
     "H_OUT": "(H + 2 * PAD_H - DILATION_H * (K_H - 1) - 1) // STRIDE_H + 1",
     "W_OUT": "(W + 2 * PAD_W - DILATION_W * (K_W - 1) - 1) // STRIDE_W + 1",
 }
+# A layer with a GAP writes its part of a concatenation: it leaves so many channels after its own alone.
+WITH_GAP = Tensor(**OUTPUTS | {"output_channel": "M + GAP"})
+GAP_ELEMENTS = "B * GAP * H_OUT * W_OUT"
 REQUIREMENTS = (
     "min(H_OUT, W_OUT) >= 1 or DILATION_H * DILATION_W == 1  # the dilated filter does not fit the image",
     "min(H_OUT, W_OUT) >= 1  # the {K_H}×{K_W} filter is larger than the padded {H}×{W} image",
@@ -42,6 +45,11 @@ def slides(shape: Shape) -> tuple[Slide, Slide]:
     """Returns how the filter moves along the rows, and along the columns."""
     rows, columns = (Slide(*(shape[f"{name}_{side}"] for name in GEOMETRY["pairs"])) for side in "HW")
     return rows, columns
+
+
+def with_gap(y: Array, gap: int) -> Array:
+    left_alone = np.full((len(y), gap, *y.shape[2:]), POISON[8], np.uint64).view(np.float64)
+    return np.concatenate([y, left_alone], axis=1) if gap else y
 
 
 def mistakes(x: Array, w: Array, bias: Array, residual: Array | None = None) -> dict[str, dict[str, Array]]:
@@ -60,11 +68,11 @@ def mistakes(x: Array, w: Array, bias: Array, residual: Array | None = None) -> 
 
 
 @operation(
-    **GEOMETRY,
+    **GEOMETRY | {"options": GEOMETRY["options"] | {"GAP": 0}, "features": (*GEOMETRY["features"], "GAP")},
     flags=epilogue.FLAGS,
     derived={**OUTPUT_SIZES, **epilogue.DERIVED},
     requires=(*REQUIREMENTS, epilogue.ONE_ACTIVATION),
-    outputs={"y": Tensor(**OUTPUTS)},
+    outputs={"y": WITH_GAP},
     inputs={"x": Tensor(**IMAGES), "residual": Tensor(**OUTPUTS, only_if="RESIDUAL")},
     weights={
         "w": Tensor(
@@ -77,8 +85,11 @@ def mistakes(x: Array, w: Array, bias: Array, residual: Array | None = None) -> 
         "bias": Tensor(output_channel="M", scale="0.5 * BIAS"),
     },
     products=TERMS,
-    unread="B * C * (H * W - min(H, H_OUT * K_H) * min(W, W_OUT * K_W))",  # a long stride skips pixels
+    flops=FLOPS,
+    # A long stride skips pixels.
+    unread=f"B * C * (H * W - min(H, H_OUT * K_H) * min(W, W_OUT * K_W)) + {GAP_ELEMENTS}",
     mistakes=mistakes,
 )
 def conv(x: Array, w: Array, bias: Array, residual: Array | None, **shape: int) -> Array:
-    return epilogue.finish(correlate(x, w, bias, *slides(shape)), residual, shape["ACTIVATION"])
+    y = epilogue.finish(correlate(x, w, bias, *slides(shape)), residual, shape["ACTIVATION"])
+    return with_gap(y, shape["GAP"])

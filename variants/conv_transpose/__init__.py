@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from variants.conv import FITS_32_BITS, GEOMETRY, IMAGES, OUTPUTS, slides
+from variants.conv import FITS_32_BITS, GAP_ELEMENTS, GEOMETRY, IMAGES, OUTPUTS, WITH_GAP, slides, with_gap
 from variants.conv.windows import scatter
 from variants.model import epilogue
 from variants.model.operation import operation
@@ -11,7 +11,8 @@ from variants.model.tensor import Array, Tensor
 TERMS = "C // GROUPS * ceil_div(K_H, STRIDE_H) * ceil_div(K_W, STRIDE_W)"
 TRANSPOSED_GEOMETRY: dict[str, Any] = GEOMETRY | {
     "example": {"C": 32, "H": 56, "W": 40, "M": 16, "K": 3},
-    "options": {**GEOMETRY["options"], "OUTPUT_PAD": 0},
+    "options": {**GEOMETRY["options"], "OUTPUT_PAD": 0, "GAP": 0},
+    "features": (*GEOMETRY["features"], "GAP"),
     "pairs": (*GEOMETRY["pairs"], "OUTPUT_PAD"),
 }
 
@@ -32,7 +33,7 @@ TRANSPOSED_GEOMETRY: dict[str, Any] = GEOMETRY | {
         f"max(H_OUT + 2 * PAD_H, W_OUT + 2 * PAD_W) {FITS_32_BITS}",
         epilogue.ONE_ACTIVATION,
     ),
-    outputs={"y": Tensor(**OUTPUTS)},
+    outputs={"y": WITH_GAP},
     inputs={"x": Tensor(**IMAGES), "residual": Tensor(**OUTPUTS, only_if="RESIDUAL")},
     weights={
         "w": Tensor(
@@ -46,8 +47,9 @@ TRANSPOSED_GEOMETRY: dict[str, Any] = GEOMETRY | {
     },
     products=TERMS,
     flops="2 * B * H * W * C * M // GROUPS * K_H * K_W",
+    unread=GAP_ELEMENTS,
     borrows="conv",
 )
 def conv_transpose(x: Array, w: Array, bias: Array, residual: Array | None, **shape: int) -> Array:
     y = scatter(x, w, shape["GROUPS"], (shape["H_OUT"], shape["W_OUT"]), *slides(shape))
-    return epilogue.finish(y + bias[:, None, None], residual, shape["ACTIVATION"])
+    return with_gap(epilogue.finish(y + bias[:, None, None], residual, shape["ACTIVATION"]), shape["GAP"])

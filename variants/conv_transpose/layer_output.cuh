@@ -9,7 +9,7 @@ struct LayerOutput {
 
   __device__ auto in_y() const {
     const int pixels = cells / (ROWS * COLUMNS) * (H_OUT * W_OUT);
-    return Output<real, M, Y_PLANE, BIAS, RESIDUAL, ACTIVATION>{y, bias, residual, pixels};
+    return Output<real, M, Y_PLANE, BIAS, RESIDUAL, ACTIVATION, Y_GAP>{y, bias, residual, pixels};
   }
 
   // An output that does not exist gets a pixel past the last.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from variants.borrowing import Rewrite
+from variants.errors import UserError
 from variants.model.epilogue import FLAGS
 from variants.model.problem import Problem
 from variants.source import Launch
@@ -41,6 +42,8 @@ def axis_of(problem: Problem, side: str) -> Axis:
 
 def rewrite(problem: Problem) -> Rewrite:
     shape, rows, columns = problem.shape, axis_of(problem, "H"), axis_of(problem, "W")
+    if shape["GAP"]:
+        raise UserError("The convolution's kernels cannot leave a GAP in a transposed one.")
     sizes = {name: shape[name] for name in ("B", "C", "H", "W", "GROUPS", *FLAGS)}
     sizes["M"] = shape["M"] * shape["STRIDE_H"] * shape["STRIDE_W"]
     for side, axis in ("H", rows), ("W", columns):

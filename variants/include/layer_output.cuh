@@ -2,4 +2,4 @@
 #pragma once
 #include "warp_sums.cuh"
 
-using LayerOutput = Output<real, Y_CHANNELS, Y_PLANE, BIAS, RESIDUAL, ACTIVATION>;
+using LayerOutput = Output<real, Y_CHANNELS, Y_PLANE, BIAS, RESIDUAL, ACTIVATION, Y_GAP>;

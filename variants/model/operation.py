@@ -56,7 +56,7 @@ class Operation:
     products: Number = 1  # that add up to one output element
     max_terms: float = 2**17  # a longer float32 sum drifts past the tolerance
     work: Number | None = None  # in FLOPs; by default two for each product of the first output
-    unread: Number = 0  # input elements that no output depends on
+    unread: Number = 0  # elements that a kernel need neither read nor write
     mistakes: Function | None = None  # common ones, each with the inputs for which it would be right
     has_no_near_ties: Function | None = None  # for test data, where rounding could tip a choice
     has_fixed_answer: bool = False  # it knows the outputs for one set of inputs only
@@ -239,7 +239,10 @@ class Operation:
 
     @cached_property
     def _shipped(self) -> Shipped:
-        return Shipped({each.name: getattr(self, each.name) for each in fields(self)})
+        """Threads that come here at once all get the first one's."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        first: Shipped = vars(self).setdefault("_shipped", Shipped(values))
+        return first
 
 
 def _unpickled(shipped: Shipped) -> Operation:

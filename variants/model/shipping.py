@@ -6,6 +6,7 @@ import os
 import pickle
 import secrets
 import sys
+import threading
 from functools import cached_property
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import module_from_spec, spec_from_file_location
@@ -20,6 +21,7 @@ from variants.model.fingerprint import is_users_own
 
 _known: WeakValueDictionary[str, "Shipped"] = WeakValueDictionary()
 _last_received: list["Shipped"] = []
+_writing = threading.RLock()  # a second thread's file would replace, and so close, one that is on its way
 
 
 class Shipped:
@@ -29,7 +31,8 @@ class Shipped:
         self.value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, self._written[1:]
+        with _writing:
+            return _received, self._written[1:]
 
     @cached_property
     def _written(self) -> tuple[IO[bytes] | None, str, str, list[str]]:

@@ -18,6 +18,10 @@ Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 Role = Literal["input", "weight", "output"]
 Number = int | float | str  # a string is an expression of the operation's sizes
 
+# What an output holds at first, by item size. As floats these are NaNs that no arithmetic makes, so an
+# element that was never written can be told from one that was added to.
+POISON = {1: 0xA5, 2: 0x7FA5, 4: 0x7FA5A5A5, 8: 0x7FF4A5A5_7FA5A5A5}
+
 
 @dataclass(frozen=True)
 class SizedTensor:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 
 from experiments.peers import as_tensor, using_tf32
 from kernellab.pytorch.graph.layers import MEMORY_FORMATS, Layer
@@ -45,23 +46,24 @@ def time_kernels(gpu: "Gpu", layer: Layer, binaries: Sequence[Binary]) -> list[f
 
 
 def time_pytorch(gpu: "Gpu", layer: Layer) -> float:
-    """Times what Inductor makes of the layer: the library's call, and one pass for all that follows it."""
+    """Times what Inductor makes of the layer: the library's call, and one pass each before and after it."""
     problem, buffers = layer.problem, _random_tensors(gpu, layer.problem)
     is_tf32 = problem.precision.name == "tf32"
     needs_switch = problem.dtype == "float32" and is_tf32 != allows_tf32(problem.operation.name)
     with _pytorch(gpu), using_tf32(torch, is_tf32) if needs_switch else nullcontext():
-        x, residual, *weights = _arguments(layer, buffers)
+        inputs, weights = _arguments(layer, buffers)
+        x = inputs["x"][:, : problem.shape["C"]] if problem.shape.get("X_GAP") else inputs["x"]
         has_pass = bool(layer.activation.steps)
-        if problem.operation.name == "conv":  # cuDNN is not given the bias
+        if weights and weights[0].dim() == 4:  # cuDNN is not given the bias
             has_pass |= weights[1] is not None
             weights = [weights[0].contiguous(memory_format=MEMORY_FORMATS[problem.layout]), None]
         elif weights:
             weights[0] = weights[0].t().contiguous().t()  # as nn.Linear has it
 
         def run(_: int) -> None:
-            y = layer.function(x, *weights)
-            if residual is not None:
-                y.add_(residual)
+            y = layer.function(x.relu() if inputs.keys() - {"x", "residual"} else x, *weights)
+            if "residual" in inputs:
+                y.add_(inputs["residual"])
             elif has_pass:
                 y.relu_()
 
@@ -94,19 +96,18 @@ class _WithPyTorchReference:
         layer, y = self._layer, problem.tensors["y"]
         expected = self._device.allocate(y.size, np.float64)
         with _pytorch(self._device):
-            wide = (each if each is None else each.double() for each in _arguments(layer, given))
-            as_tensor(expected, y.shape).copy_(layer.in_memory_order(layer.by_pytorch(*wide)))
+            wide = tree_map_only(torch.Tensor, torch.Tensor.double, _arguments(layer, given))
+            result = layer.by_pytorch(*wide)
+            layer.in_pytorch_order("y", as_tensor(expected, y.shape))[:, : result.shape[1]] = result
         return {"y": expected}
 
 
-def _arguments(layer: Layer, buffers: Mapping[str, Buffer]) -> list[Any]:
-    """Returns x, the residual and the weights as PyTorch takes them, with None for those that are absent."""
+def _arguments(layer: Layer, buffers: Mapping[str, Buffer]) -> tuple[dict[str, Any], list[Any]]:
+    """Returns the inputs and the weights as PyTorch takes them, with None for an absent bias."""
     problem = layer.problem
     tensors = {name: as_tensor(buffer, problem.tensors[name].shape) for name, buffer in buffers.items()}
-    inputs = [
-        layer.in_pytorch_order(tensors[name]) if name in tensors else None for name in ("x", "residual")
-    ]
-    return inputs + [tensors[weight.name] if weight.scale else None for weight in problem.with_role("weight")]
+    inputs = {x.name: layer.in_pytorch_order(x.name, tensors[x.name]) for x in problem.with_role("input")}
+    return inputs, [tensors[weight.name] if weight.scale else None for weight in problem.with_role("weight")]
 
 
 def _random_tensors(gpu: "Gpu", problem: Problem) -> dict[str, Buffer]:

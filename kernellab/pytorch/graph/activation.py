@@ -80,8 +80,15 @@ class Activation:
     @property
     def code(self) -> str:
         """The statements that turn `y0` into the result, or nothing if the kernels have it built in."""
-        if not self.steps or self._built_in:
-            return ""
+        return self._statements if self.steps and not self._built_in else ""
+
+    @property
+    def code_unless_relu(self) -> str:
+        """The same for a prologue, which has only ReLU built in."""
+        return self._statements if self.steps and self._built_in != "RELU" else ""
+
+    @property
+    def _statements(self) -> str:
         statements = [
             f"const Number y{index} = {FORMULAS[step.formula].format(*map(_spelt, step.operands))};"
             for index, step in enumerate(self.steps, start=1)

@@ -9,10 +9,11 @@ import torch
 import torch._inductor
 
 from kernellab.pytorch.graph.capture import aten
-from kernellab.pytorch.graph.layers import OPERATOR
+from kernellab.pytorch.graph.layers import OPERATOR, OPERATOR_INTO
 from kernellab.pytorch.settings import first_line
 
-NO_WORK = (OPERATOR, aten.contiguous.default, aten.permute.default, aten.reshape.default, aten.t.default)
+VIEWS = (aten.contiguous.default, aten.permute.default, aten.reshape.default, aten.t.default)
+NO_WORK = (OPERATOR, OPERATOR_INTO, aten.empty.memory_format, *VIEWS)
 INDUCTOR = {"layout_optimization": False}  # we have chosen the layout
 
 

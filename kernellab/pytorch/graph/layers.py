@@ -1,12 +1,13 @@
 """A layer that our kernels can run, and the operator that stands for one in a graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
+from experiments.winners import applicable_variants
 from kernellab.pytorch.graph.activation import Activation
 from kernellab.pytorch.graph.capture import aten
 from variants import Config, Problem, Source, Variant, render
@@ -26,39 +27,69 @@ class Layer:
     problem: Problem
     function: Callable[..., Any] = field(compare=False)  # PyTorch's own, of x and the weights
     activation: Activation = field(default_factory=Activation)
+    prologue: Activation = field(default_factory=Activation)  # of x, once that is scaled
     name: str = field(default="", compare=False)
 
-    def by_pytorch(self, x: Any, residual: Any, *weights: Any) -> Any:
-        y = self.function(x, *weights)
-        return self.activation(y if residual is None else y + residual)
+    def by_pytorch(self, inputs: Mapping[str, Any], weights: Sequence[Any]) -> Any:
+        x = inputs["x"]
+        if self.problem.shape.get("X_GAP"):
+            x = x[:, : self.problem.shape["C"]]
+        if "scale" in inputs:
+            x = (x * inputs["scale"][:, None, None] + inputs["shift"][:, None, None]).type_as(x)
+        if "gate" in inputs:
+            x = x * inputs["gate"][:, :, None, None]
+        y = self.function(self.prologue(x), *weights)
+        return self.activation(y + inputs["residual"] if "residual" in inputs else y)
 
-    def by_kernel(self, index: int, x: Any, residual: Any) -> Any:
-        def dense(tensor: Any) -> Any:
-            return None if tensor is None else aten.contiguous.default(self.in_memory_order(tensor))
+    def by_kernel(self, index: int, inputs: Mapping[str, Any]) -> Any:
+        y = OPERATOR(self._dense(inputs), list(self.problem.tensors["y"].shape), index)
+        return self.in_pytorch_order("y", y)
 
-        y = OPERATOR(dense(x), dense(residual), list(self.problem.tensors["y"].shape), index)
-        return self.in_pytorch_order(y)
+    def by_kernel_into(self, joined: Any, offset: int, index: int, inputs: Mapping[str, Any]) -> Any:
+        """Writes the channels from `offset` on of a tensor that has its channels last."""
+        return OPERATOR_INTO(joined, offset, self._dense(inputs), index)
 
-    def in_memory_order(self, tensor: Any) -> Any:
-        return aten.permute.default(tensor, [0, 2, 3, 1]) if self.problem.layout == "nhwc" else tensor
+    def in_memory_order(self, name: str, tensor: Any) -> Any:
+        return aten.permute.default(tensor, [0, 2, 3, 1]) if self._has_channels_last(name) else tensor
 
-    def in_pytorch_order(self, tensor: Any) -> Any:
-        return aten.permute.default(tensor, [0, 3, 1, 2]) if self.problem.layout == "nhwc" else tensor
+    def in_pytorch_order(self, name: str, tensor: Any) -> Any:
+        return aten.permute.default(tensor, [0, 3, 1, 2]) if self._has_channels_last(name) else tensor
+
+    def has_tensor_core_kernel(self, arch: Architecture) -> bool:
+        return any("fp32" not in variant.precisions for variant in applicable_variants(self.problem, arch))
 
     def source(self, variant: Variant, config: Config, arch: Architecture) -> Source:
         source = render(variant, self.problem, config, arch)
-        if not (code := self.activation.code):
-            return source
-        definition = Line(f"#define GENERATED_ACTIVATION {code}", str(variant.path), 0)
-        return replace(source, lines=(definition, *source.lines))
+        generated = {"ACTIVATION": self.activation.code, "PROLOGUE": self.prologue.code_unless_relu}
+        definitions = [
+            Line(f"#define GENERATED_{name} {code}", str(variant.path), 0)
+            for name, code in generated.items()
+            if code
+        ]
+        return replace(source, lines=(*definitions, *source.lines))
+
+    def _has_channels_last(self, name: str) -> bool:
+        return self.problem.layout == "nhwc" and len(self.problem.tensors[name].shape) == 4
+
+    def _dense(self, inputs: Mapping[str, Any]) -> list[Any]:
+        names = (tensor.name for tensor in self.problem.with_role("input"))
+        return [aten.contiguous.default(self.in_memory_order(name, inputs[name])) for name in names]
 
 
-def _run(x: Any, residual: Any, shape: list[int], index: int) -> Any:
-    KERNELS.get()[index](y := x.new_empty(shape), x, residual)
+def _run(inputs: list[Any], shape: list[int], index: int) -> Any:
+    KERNELS.get()[index](y := inputs[0].new_empty(shape), inputs)
     return y
 
 
-torch.library.define("kernellab::layer", "(Tensor x, Tensor? residual, int[] shape, int index) -> Tensor")
+def _run_into(joined: Any, offset: int, inputs: list[Any], index: int) -> None:
+    KERNELS.get()[index](joined.view(-1)[offset:], inputs)
+
+
+torch.library.define("kernellab::layer", "(Tensor[] inputs, int[] shape, int index) -> Tensor")
 torch.library.impl("kernellab::layer", ("cpu", "cuda"), _run)
-torch.library.register_fake("kernellab::layer", lambda x, residual, shape, index: x.new_empty(shape))
-OPERATOR = torch.ops.kernellab.layer.default
+torch.library.register_fake("kernellab::layer", lambda inputs, shape, index: inputs[0].new_empty(shape))
+torch.library.define(
+    "kernellab::layer_into", "(Tensor(a!) joined, int offset, Tensor[] inputs, int index) -> ()"
+)
+torch.library.impl("kernellab::layer_into", ("cpu", "cuda"), _run_into)
+OPERATOR, OPERATOR_INTO = torch.ops.kernellab.layer.default, torch.ops.kernellab.layer_into.default

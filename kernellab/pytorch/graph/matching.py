@@ -45,7 +45,7 @@ def product(x: Any, w: Any, bias: Any) -> Any:
 
 def _convolution(captured: Captured, node: Node, given: dict[str, Any]) -> Match | None:
     x, weight = value(given["input"]).shape, value(given["weight"]).shape
-    if given["transposed"] or len(x) > 4:
+    if len(x) > 4 or (given["transposed"] and given["groups"] > 1):
         return None
 
     def pair(sides: Sequence[int], rows: int = 1) -> tuple[int, int]:
@@ -54,12 +54,14 @@ def _convolution(captured: Captured, node: Node, given: dict[str, Any]) -> Match
     stride, padding, dilation = pair(given["stride"]), pair(given["padding"], 0), pair(given["dilation"])
     x_shape, y_shape, w_shape = ((*shape[:2], *pair(shape[2:])) for shape in (x, value(node).shape, weight))
     sizes = _sizes(x_shape, K=w_shape[2:], STRIDE=stride, PAD=padding, DILATION=dilation)
-    sizes |= {"M": weight[0], "GROUPS": given["groups"]}
-    function = partial(
-        torch.conv2d, stride=stride, padding=padding, dilation=dilation, groups=given["groups"]
-    )
+    sizes |= {"M": y_shape[1], "GROUPS": given["groups"]}
+    geometry = {"stride": stride, "padding": padding, "dilation": dilation, "groups": given["groups"]}
+    op, function = "conv", partial(torch.conv2d, **geometry)
+    if given["transposed"]:
+        sizes |= _sizes(x_shape, OUTPUT_PAD=(extra := pair(given["output_padding"], 0)))
+        op, function = "conv_transpose", partial(torch.conv_transpose2d, output_padding=extra, **geometry)
     weights = [captured.reshaped(given["weight"], w_shape), given["bias"]]
-    return Match("conv", sizes, function, given["input"], x_shape, node, y_shape, weights)
+    return Match(op, sizes, function, given["input"], x_shape, node, y_shape, weights)
 
 
 def _dense(captured: Captured, node: Node, given: dict[str, Any]) -> Match | None:

@@ -1,7 +1,7 @@
 """Splits a fused graph in two: what depends only on the weights, and what runs in every call."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +11,8 @@ from torch.fx.node import map_arg
 from torch.fx.proxy import GraphAppendingTracer
 from torch.utils._pytree import tree_map_only
 
-from kernellab.pytorch.graph.capture import Captured, value
+from kernellab.pytorch.graph.capture import Captured, aten, value
+from kernellab.pytorch.graph.concatenation import Span
 from kernellab.pytorch.graph.layers import MEMORY_FORMATS, Layer
 from kernellab.pytorch.graph.rewrites import scale_and_shift
 from tuner.compile import Binary
@@ -45,6 +46,8 @@ class _Partition:
         self._in_forward: dict[Node, Node] = {}
         self._in_refresh: dict[Node, Node] = {}
         self._constants: dict[Node, Any] = {}
+        self._tensors: dict[Node, Proxy] = {}  # of concatenations
+        self._written: set[Span] = set()
         for graph, copies in ((self._forward, self._in_forward), (self._refresh, self._in_refresh)):
             copies |= {node: graph.placeholder(node.name) for node in captured.placeholders}
         self._first_step = self._forward.output(())  # marks the end of the placeholders
@@ -62,18 +65,56 @@ class _Partition:
 
     def _lowered(self, node: Node) -> Node:
         if node.target is scale_and_shift:
-            return self._inlined(scale_and_shift, *node.args)
-        if not (layer := node.meta.get("layer")):
-            return self._forward.node_copy(node, self._needed)
-        x, residual, *weights = node.args
-        if binary := self._binaries.get(layer):
-            return self._inlined(layer.by_kernel, self._slot(binary, *weights), x, residual)
-        return self._inlined(
-            layer.by_pytorch, x, residual, *(w and self._for_pytorch(w, node) for w in weights)
-        )
+            return scale_and_shift(*map_arg(node.args, self._proxy)).node
+        if layer := node.meta.get("layer"):
+            return self._layer(layer, node)
+        if span := node.meta.get("span"):
+            return self._concatenation(span)
+        return self._forward.node_copy(node, self._needed)
 
-    def _inlined(self, function: Callable[..., Any], *args: Any) -> Node:
-        return function(*map_arg(args, lambda node: Proxy(self._needed(node), self._tracer))).node
+    def _layer(self, layer: Layer, node: Node) -> Node:
+        given, weights = node.args
+        inputs = {name: self._proxy(each) for name, each in given.items()}
+        if layer.problem.shape.get("X_GAP"):
+            self._concatenation(read := given["x"].meta["span"])
+            inputs["x"] = self._view(read.whole)
+        if not (binary := self._binaries.get(layer)):
+            return layer.by_pytorch(
+                inputs, [w and self._proxy(self._for_pytorch(w, node)) for w in weights]
+            ).node
+        if not (span := node.meta.get("span")):
+            return layer.by_kernel(self._slot(binary, *weights), inputs).node
+        layer.by_kernel_into(
+            self._joined(span.whole), span.channels.start, self._slot(binary, *weights), inputs
+        )
+        self._written.add(span)
+        return self._view(span.whole, span.channels).node
+
+    def _concatenation(self, span: Span) -> Node:
+        """Copies the pieces that no kernel has written in place."""
+        for at, piece in enumerate(span.pieces, span.first):
+            if (part := replace(span, first=at, count=1)) not in self._written:
+                aten.copy_.default(self._view(span.whole, part.channels), self._proxy(piece))
+                self._written.add(part)
+        return self._view(span.whole, span.channels).node
+
+    def _joined(self, whole: Node) -> Proxy:
+        """Returns a concatenation's tensor, which has its channels last."""
+        if whole not in self._tensors:
+            y = value(whole)
+            form = {"dtype": y.dtype, "device": y.device}
+            empty = self._forward.call_function(
+                aten.empty.memory_format, (list(y.movedim(1, 3).shape),), form
+            )
+            self._tensors[whole] = Proxy(empty, self._tracer)
+        return self._tensors[whole]
+
+    def _view(self, whole: Node, channels: range | None = None) -> Proxy:
+        view = aten.permute.default(self._joined(whole), [0, 3, 1, 2])
+        return view if channels is None else aten.slice.Tensor(view, 1, channels.start, channels.stop)
+
+    def _proxy(self, node: Node) -> Proxy:
+        return Proxy(self._needed(node), self._tracer)
 
     def _for_pytorch(self, weight: Node, node: Node) -> Node:
         dtype, is_filter = value(node).dtype, value(weight).dim() == 4

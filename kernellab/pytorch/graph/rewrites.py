@@ -26,11 +26,8 @@ def rewrite(captured: Captured) -> None:
                 _batch_norm(captured, node)
             elif name_of(node) == "_adaptive_avg_pool2d" and value(node).shape == value(node.args[0]).shape:
                 node.replace_all_uses_with(node.args[0])
-            elif name_of(node) == "convolution" and _has_disjoint_windows(given := arguments(node)):
-                if given["transposed"]:
-                    node.replace_all_uses_with(_upsampling(captured, node))
-                elif min(given["stride"]) >= LARGE_PATCH:
-                    node.replace_all_uses_with(_patches(captured, node))
+            elif name_of(node) == "convolution" and _takes_large_patches(arguments(node)):
+                node.replace_all_uses_with(_patches(captured, node))
     captured.graph.eliminate_dead_code()
 
 
@@ -66,26 +63,11 @@ def _norm_factors(weight: Any, bias: Any, mean: Any, variance: Any, epsilon: flo
     return tuple(each.reshape(-1, *[1] * (axes - 2)) for each in (scale, shift))
 
 
-def _has_disjoint_windows(given: dict[str, Any]) -> bool:
+def _takes_large_patches(given: dict[str, Any]) -> bool:
     window = list(value(given["weight"]).shape[2:])
-    is_plain = given["groups"] == 1 and not any([*given["padding"], *given["output_padding"]])
-    return is_plain and len(window) == 2 and window == given["stride"] and set(given["dilation"]) == {1}
-
-
-def _upsampling(captured: Captured, node: Node) -> Node:
-    """A transposed convolution is then a 1×1 one, whose channels are dealt out to each window's pixels."""
-    x, weight, bias = node.args[:3]
-    (batch, _, height, width), (inputs, outputs, rows, columns) = value(x).shape, value(weight).shape
-    weight = captured.reshaped(
-        _permuted(captured, weight, 2, 3, 1, 0), (rows * columns * outputs, inputs, 1, 1)
-    )
-    bias = bias and captured.insert(aten.repeat.default, bias, [rows * columns])
-    y = captured.insert(aten.convolution.default, x, weight, bias, [1, 1], [0, 0], [1, 1], False, [0, 0], 1)
-    y = captured.reshaped(_permuted(captured, y, 0, 2, 3, 1), (batch, height, width, rows, columns * outputs))
-    y = captured.reshaped(
-        _permuted(captured, y, 0, 1, 3, 2, 4), (batch, height * rows, width * columns, outputs)
-    )
-    return _permuted(captured, y, 0, 3, 1, 2)
+    is_plain = given["groups"] == 1 and not any([*given["padding"], given["transposed"]])
+    is_disjoint = len(window) == 2 and window == given["stride"] and set(given["dilation"]) == {1}
+    return is_plain and is_disjoint and min(window) >= LARGE_PATCH
 
 
 def _patches(captured: Captured, node: Node) -> Node:

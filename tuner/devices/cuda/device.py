@@ -12,7 +12,7 @@ from cupy.cuda import driver, runtime
 
 from tuner.compile import Binary, nvrtc
 from tuner.compile.ptx import code_of
-from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
+from tuner.devices.base import Buffer, Deviation, Device, Module
 from tuner.devices.course_module import on_card
 from tuner.devices.cuda.card import Card
 from tuner.devices.function_module import FunctionModule
@@ -24,6 +24,7 @@ from variants import Problem, UserError
 from variants.arguments import pack
 from variants.model.operation import Array
 from variants.model.precision import DTYPES
+from variants.model.tensor import POISON
 from variants.source import Launch
 
 GUARD_BYTES = 2**16
@@ -159,6 +160,7 @@ class CudaBuffer(Buffer):
             float(tolerance),
             float(floor),
             POISON[self.itemsize],
+            POISON[8],
         )
         errors, wrong, first_inverted = self._gpu.tally(f"deviation<{REALS[self.dtype]}>", self.size, *args)
         return Deviation(float(errors), self.size, int(wrong), int(~first_inverted) if wrong else 0)

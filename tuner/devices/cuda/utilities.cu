@@ -40,14 +40,15 @@ __global__ void compare_guards(Tally* tally, const Word* before, const Word* aft
 // The rule is that of `relative_errors` in base.py.
 template <class T>
 __global__ void deviation(Tally* tally, const T* got, const double* expected, u64 count, double tolerance,
-                          double floor, u64 poison) {
+                          double floor, u64 poison, u64 left_alone) {
   Tally mine = {};
   EACH(i, count) {
     const T stored = got[i];
     u64 bits = 0;
     memcpy(&bits, &stored, sizeof stored);
     const double value = stored, right = expected[i];
-    if (value == right || (isnan(value) && isnan(right) && bits != poison)) continue;
+    const bool is_left_alone = u64(__double_as_longlong(right)) == left_alone;
+    if (value == right || (isnan(value) && isnan(right) && (bits == poison) == is_left_alone)) continue;
     double error = fabs(value - right) / fmax(fabs(right) / 2, floor);
     if (isnan(error)) error = __longlong_as_double(0x7FF0000000000000);
     mine.squared_errors += error * error;

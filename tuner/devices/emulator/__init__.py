@@ -6,13 +6,14 @@ import mmap
 import numpy as np
 
 from tuner.compile import Binary
-from tuner.devices.base import POISON, Buffer, Deviation, Device, Module
+from tuner.devices.base import Buffer, Deviation, Device, Module
 from tuner.devices.course_module import CourseModule
 from tuner.devices.emulator.host_module import HostModule
 from tuner.devices.emulator.module import EmulatedModule
 from tuner.devices.function_module import FunctionModule
 from tuner.devices.solution_module import SolutionModule
 from variants.model.operation import Array
+from variants.model.tensor import POISON
 
 MARGIN = 2**24  # untouched bytes around a buffer, so that a stray access does not land in the next one
 GUARD = 4096  # for a Python function. The emulator itself stops a launch at a stray write

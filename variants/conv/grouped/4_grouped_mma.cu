@@ -8,18 +8,19 @@ layout = ["nhwc"]
 coarsening = "4 * TILE_H"
 when = [
   "ARCH >= (80 if BFLOAT else 75)  # older tensor cores lack these instructions",
-  "GROUPS > 1 and C == M and GROUP_INPUTS in [1, 2, 4, 8, 16, 32]  # groups must fit the tensor cores' 8 columns",
-  "K_H * STEPS <= 32  # a warp's filters must fit in its registers",
+  "GROUPS > 1 and C == M and SLAB % 8 == SLAB % GROUP_INPUTS == 0  # groups must fit the tensor cores' 8 columns",
+  "K_H * STEPS <= 36  # a warp's filters must fit in its registers",
   "C % BLOCK_CHANNELS == 0 and BLOCK_CHANNELS % SLAB == 0",
   "round_up(H_OUT, TILE_H) <= 1.15 * H_OUT",
-  "WARPS >= 4 or C % 32",
+  "WARPS >= 4 or C % 32 or WARPS == 3 and SLAB == 24",
+  "WARPS not in [3, 5, 7] or SLAB == BLOCK_CHANNELS",
   "SHARED_BYTES <= SHARED_LIMIT",
   "B * BLOCKS >= 2 * SMS or TILE_H <= 2",
 ]
 
 [params]
-WARPS = [4, 8, 6, 2, 1]       # a block's outputs: 8 channels for each warp, 16 columns,
-TILE_H = [7, 4, 14, 2, 1]     # and these rows
+WARPS = [4, 8, 6, 2, 1, 3, 5, 7]  # a block's outputs: 8 channels for each warp, 16 columns,
+TILE_H = [7, 4, 14, 2, 1]         # and these rows
 
 [derived]
 THREADS = "32 * WARPS"

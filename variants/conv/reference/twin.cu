@@ -17,6 +17,6 @@ extern "C" __global__ void reference(double* y, const real* x, const real* resid
         for (int c = 0; c < channels; ++c)
           sum += double(x[place(b, first + c, i, j, C, H, W)]) * double(w[((m * channels + c) * K_H + p) * K_W + q]);
       }
-    y[output] = activate<ACTIVATION>(sum);
+    y[place(b, m, row, column, M + GAP, H_OUT, W_OUT)] = activate<ACTIVATION>(sum);
   }
 }

@@ -2,7 +2,7 @@
 op = "conv"
 idea = "Hopper's instructions: TMA copies whole tiles, and wgmma multiplies them straight from shared memory."
 parent = "ldmatrix"
-include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
+include = ["as_pixels.toml", "gap.toml", "tensor_layer.toml", "hopper/layer.toml", "hopper/launch.toml", "pixel_maps.toml"]
 
 [derived]
 STAGES = "1"

@@ -2,7 +2,7 @@
 op = "conv"
 idea = "Several stages, so that TMA copies the next steps while the tensor cores multiply this one."
 parent = "wgmma"
-include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
+include = ["as_pixels.toml", "gap.toml", "tensor_layer.toml", "hopper/layer.toml", "hopper/launch.toml", "pixel_maps.toml"]
 
 [derived]
 PERSISTS = "0"

@@ -2,7 +2,7 @@
 op = "conv"
 idea = "A producer warp does all the copying, and runs ahead into the next tile while the others store this one."
 parent = "wgmma_pipelined"
-include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
+include = ["as_pixels.toml", "gap.toml", "tensor_layer.toml", "hopper/layer.toml", "hopper/launch.toml", "pixel_maps.toml"]
 */
 // Warp specialization. Blocks are persistent, and no barrier stops a whole block: the producer waits only for an empty
 // stage, and each consumer only for a full one. Both count their turns at the ring through all their tiles.

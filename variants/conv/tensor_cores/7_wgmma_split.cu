@@ -2,7 +2,7 @@
 op = "conv"
 idea = "Split-K for small batches: the blocks of a cluster share one tile's sum, and add up through shared memory."
 parent = "wgmma_producer"
-include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
+include = ["as_pixels.toml", "gap.toml", "tensor_layer.toml", "hopper/layer.toml", "hopper/launch.toml", "pixel_maps.toml"]
 when = [
   "2 * SPLITS <= STEPS and BLOCKS <= 1.5 * SMS  # splitting pays for long sums with too few tiles for the card",
   "not USE_SETMAXNREG and round_up(BLOCK_PIXELS, 8 * SPLITS) * BLOCK_CHANNELS * 4 < STAGES * STAGE_BYTES",

@@ -14,6 +14,6 @@ extern "C" __global__ void reference(double* y, const real* x, const real* resid
         for (Index c = first; c < first + C / GROUPS; ++c)
           sum += double(x[place(b, c, i / STRIDE_H, j / STRIDE_W, C, H, W)]) * double(w[((c * maps + m % maps) * K_H + p) * K_W + q]);
       }
-    y[output] = activate<ACTIVATION>(sum);
+    y[place(b, m, row, column, M + GAP, H_OUT, W_OUT)] = activate<ACTIVATION>(sum);
   }
 }

@@ -2,7 +2,7 @@
 op = "conv_transpose"
 idea = "The producer kernel with a window for each phase, and outputs that go straight to their places in y."
 parent = "wgmma_producer"
-include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "pixel_maps.toml"]
+include = ["as_pixels.toml", "tensor_layer.toml", "hopper/layer.toml", "hopper/launch.toml", "pixel_maps.toml"]
 when = [
   "M % (2 * DOWN) == 0  # a lane's channels must be of one phase",
   "not SHIFTS or M % BLOCK_CHANNELS == 0  # and a block's too, if phases have different windows",

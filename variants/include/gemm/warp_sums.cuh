@@ -16,8 +16,9 @@ __device__ inline int channel_of_row(int row) {
   return (warp * 8 + row % 8) * 2 * Down + 2 * fragment + row % 16 / 8;
 }
 
-// y = activation(sum + bias + residual). `Plane` is 1 for NHWC, and the pixels of one image for NCHW.
-template <class Value, int Channels, int Plane, bool HasBias, bool HasResidual, int Kind>
+// y = activation(sum + bias + residual). `Plane` is 1 for NHWC, and the pixels of one image for NCHW. In NHWC, each
+// pixel of y may have `Gap` further channels, which are left alone.
+template <class Value, int Channels, int Plane, bool HasBias, bool HasResidual, int Kind, int Gap = 0>
 struct Output {
   Value* y;
   const Value *bias, *residual;
@@ -57,8 +58,8 @@ struct Output {
     Aligned<Value, Count> run;
 #pragma unroll
     for (int i = 0; i < Count; ++i) run.at[i] = Value(activate<Kind>(sum.at[i]));
-    Value* first = y + offset(pixel, channel);
-    if constexpr (Plane == 1 && Channels % Count == 0) {
+    Value* first = y + (offset(pixel, channel) + (long long)pixel * Gap);
+    if constexpr (Plane == 1 && Channels % Count == 0 && Gap % Count == 0) {
       if (pixel < pixels && channel < Channels) *reinterpret_cast<decltype(run)*>(first) = run;
     } else {
 #pragma unroll

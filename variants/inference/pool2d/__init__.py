@@ -12,7 +12,8 @@ from variants.model.tensor import Array, Tensor
 @operation(
     sizes=("C", "H", "W", "K"),
     example={"C": 6, "H": 17, "W": 23, "K": 3},
-    options={"STRIDE": 1, "PAD": 0},
+    options={"STRIDE": 1, "PAD": 0, "X_GAP": 0},  # X_GAP: further channels of x, which are not read
+    features=("X_GAP",),
     pairs=("K", "STRIDE", "PAD"),
     flags=("AVERAGE",),
     derived={
@@ -26,12 +27,12 @@ from variants.model.tensor import Array, Tensor
     dtypes=tuple(DTYPES),
     layouts=LAYOUTS,
     outputs={"y": Tensor(image="B", channel="C", row="H_OUT", column="W_OUT")},
-    inputs={"x": Tensor(**IMAGES)},
-    unread="B * C * (H * W - min(H, H_OUT * K_H) * min(W, W_OUT * K_W))",
+    inputs={"x": Tensor(**IMAGES | {"channel": "C + X_GAP"})},
+    unread="B * ((C + X_GAP) * H * W - C * min(H, H_OUT * K_H) * min(W, W_OUT * K_W))",
 )
 def pool2d(x: Array, AVERAGE: int, **shape: int) -> Array:
     margins = [(0, 0), (0, 0), (shape["PAD_H"],) * 2, (shape["PAD_W"],) * 2]
-    padded = np.pad(x, margins, constant_values=0 if AVERAGE else -np.inf)
+    padded = np.pad(x[:, : shape["C"]], margins, constant_values=0 if AVERAGE else -np.inf)
     every = sliding_window_view(padded, (shape["K_H"], shape["K_W"]), axis=(2, 3))
     windows = every[:, :, :: shape["STRIDE_H"], :: shape["STRIDE_W"]]
     return windows.mean((4, 5)) if AVERAGE else windows.max((4, 5))

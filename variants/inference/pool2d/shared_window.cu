@@ -1,16 +1,17 @@
 /* kernellab
 op = "pool2d"
 idea = "A thread takes a vector of channels, and the lanes of a warp share a large window."
-supports = ["rectangular", "AVERAGE"]
+supports = ["rectangular", "AVERAGE", "X_GAP"]
 dtype = ["float32", "float16", "bfloat16"]
 layout = ["nchw", "nhwc"]
 precision = ["fp32", "fp64"]
 define = [
   "C", "H", "W", "H_OUT", "W_OUT", "K_H", "K_W", "STRIDE_H", "STRIDE_W", "PAD_H", "PAD_W", "AVERAGE", "NHWC",
-  "REAL_BYTES", "BFLOAT",
+  "REAL_BYTES", "BFLOAT", "X_GAP",
 ]
 when = [
-  "B * C * max(H * W, 32 * H_OUT * W_OUT) < 2**31  # indices are 32-bit",
+  "NHWC or not X_GAP",
+  "B * (C + X_GAP) * max(H * W, 32 * H_OUT * W_OUT) < 2**31  # indices are 32-bit",
   "LANES == 1 or 4 * LANES <= K_H * K_W",
 ]
 
@@ -18,7 +19,7 @@ when = [
 LANES = [8, 1, 32, 4]  # threads that share a window
 
 [derived]
-VECTOR = "gcd(C, 16 // REAL_BYTES) if NHWC else 1"
+VECTOR = "gcd(C, X_GAP, 16 // REAL_BYTES) if NHWC else 1"
 WINDOWS = "B * C * H_OUT * W_OUT // VECTOR"
 
 [[launch]]
@@ -48,7 +49,7 @@ __global__ void pool(real* __restrict__ y, const real* __restrict__ x, int windo
     const unsigned tap = first_tap + lane, row = top + tap / K_W, column = left + tap % K_W;
     const bool exists = tap < K_H * K_W && row < H && column < W;
     Sum values[VECTOR];
-    read_floats<VECTOR>(values, x + (((plane * H + row) * W + column) * pitch + first % pitch), exists);
+    read_floats<VECTOR>(values, x + (((plane * H + row) * W + column) * (pitch + X_GAP) + first % pitch), exists);
     for (int v = 0; v < VECTOR; ++v) pooled[v] = exists ? combine(pooled[v], values[v]) : pooled[v];
   }
   for (Sum& value : pooled) {
