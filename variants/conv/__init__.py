@@ -30,8 +30,9 @@ OUTPUT_SIZES = {
     "H_OUT": "(H + 2 * PAD_H - DILATION_H * (K_H - 1) - 1) // STRIDE_H + 1",
     "W_OUT": "(W + 2 * PAD_W - DILATION_W * (K_W - 1) - 1) // STRIDE_W + 1",
 }
-# A layer with a GAP writes its part of a concatenation: it leaves so many channels after its own alone.
-WITH_GAP = Tensor(**OUTPUTS | {"output_channel": "M + GAP"})
+# In a concatenation, a layer leaves the last GAP channels of y alone, and skips the last X_GAP of x.
+OUTPUTS_WITH_GAP = Tensor(image="B", output_channel="M + GAP", row="H_OUT", column="W_OUT")
+IMAGES_WITH_GAP = Tensor(image="B", channel="C + X_GAP", row="H", column="W")
 GAP_ELEMENTS = "B * GAP * H_OUT * W_OUT"
 REQUIREMENTS = (
     "min(H_OUT, W_OUT) >= 1 or DILATION_H * DILATION_W == 1  # the dilated filter does not fit the image",
@@ -72,7 +73,7 @@ def mistakes(x: Array, w: Array, bias: Array, residual: Array | None = None) -> 
     flags=epilogue.FLAGS,
     derived={**OUTPUT_SIZES, **epilogue.DERIVED},
     requires=(*REQUIREMENTS, epilogue.ONE_ACTIVATION),
-    outputs={"y": WITH_GAP},
+    outputs={"y": OUTPUTS_WITH_GAP},
     inputs={"x": Tensor(**IMAGES), "residual": Tensor(**OUTPUTS, only_if="RESIDUAL")},
     weights={
         "w": Tensor(

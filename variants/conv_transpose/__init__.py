@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from variants.conv import FITS_32_BITS, GAP_ELEMENTS, GEOMETRY, IMAGES, OUTPUTS, WITH_GAP, slides, with_gap
+from variants.conv import (
+    FITS_32_BITS,
+    GAP_ELEMENTS,
+    GEOMETRY,
+    IMAGES,
+    OUTPUTS,
+    OUTPUTS_WITH_GAP,
+    slides,
+    with_gap,
+)
 from variants.conv.windows import scatter
 from variants.model import epilogue
 from variants.model.operation import operation
@@ -33,7 +42,7 @@ TRANSPOSED_GEOMETRY: dict[str, Any] = GEOMETRY | {
         f"max(H_OUT + 2 * PAD_H, W_OUT + 2 * PAD_W) {FITS_32_BITS}",
         epilogue.ONE_ACTIVATION,
     ),
-    outputs={"y": WITH_GAP},
+    outputs={"y": OUTPUTS_WITH_GAP},
     inputs={"x": Tensor(**IMAGES), "residual": Tensor(**OUTPUTS, only_if="RESIDUAL")},
     weights={
         "w": Tensor(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from variants.conv import IMAGES
+from variants.conv import IMAGES_WITH_GAP
 from variants.model.operation import operation
 from variants.model.precision import DTYPES, LAYOUTS
 from variants.model.tensor import Array, Tensor
@@ -12,7 +12,7 @@ from variants.model.tensor import Array, Tensor
 @operation(
     sizes=("C", "H", "W", "K"),
     example={"C": 6, "H": 17, "W": 23, "K": 3},
-    options={"STRIDE": 1, "PAD": 0, "X_GAP": 0},  # X_GAP: further channels of x, which are not read
+    options={"STRIDE": 1, "PAD": 0, "X_GAP": 0},
     features=("X_GAP",),
     pairs=("K", "STRIDE", "PAD"),
     flags=("AVERAGE",),
@@ -27,7 +27,7 @@ from variants.model.tensor import Array, Tensor
     dtypes=tuple(DTYPES),
     layouts=LAYOUTS,
     outputs={"y": Tensor(image="B", channel="C", row="H_OUT", column="W_OUT")},
-    inputs={"x": Tensor(**IMAGES | {"channel": "C + X_GAP"})},
+    inputs={"x": IMAGES_WITH_GAP},
     unread="B * ((C + X_GAP) * H * W - C * min(H, H_OUT * K_H) * min(W, W_OUT * K_W))",
 )
 def pool2d(x: Array, AVERAGE: int, **shape: int) -> Array:

@@ -7,13 +7,11 @@ a concatenation that has X_GAP more.
 
 import numpy as np
 
-from variants.conv import IMAGES, conv
+from variants.conv import IMAGES_WITH_GAP, conv
 from variants.model import epilogue
 from variants.model.operation import operation
 from variants.model.precision import DTYPES, LAYOUTS
 from variants.model.tensor import Array, Tensor
-
-OUTPUTS = {"image": "B", "output_channel": "M", "row": "H", "column": "W"}
 
 
 @operation(
@@ -25,13 +23,13 @@ OUTPUTS = {"image": "B", "output_channel": "M", "row": "H", "column": "W"}
     requires=(epilogue.ONE_ACTIVATION,),
     dtypes=tuple(DTYPES),
     layouts=LAYOUTS,
-    outputs={"y": Tensor(**OUTPUTS)},
+    outputs={"y": Tensor(image="B", output_channel="M", row="H", column="W")},
     inputs={
-        "x": Tensor(**IMAGES | {"channel": "C + X_GAP"}),
-        "residual": Tensor(**OUTPUTS, only_if="RESIDUAL"),
-        "scale": Tensor(channel="C", dtype="float32", only_if="NORM"),
-        "shift": Tensor(channel="C", dtype="float32", only_if="NORM"),
-        "gate": Tensor(image="B", channel="C", only_if="GATED"),
+        "x": IMAGES_WITH_GAP,
+        "residual": Tensor(image="B", output_channel="M", row="H", column="W", only_if="RESIDUAL"),
+        "scale": Tensor(channel="C", dtype="float32", values=(-2, 2), only_if="NORM"),
+        "shift": Tensor(channel="C", dtype="float32", values=(-1, 1), only_if="NORM"),
+        "gate": Tensor(image="B", channel="C", values=(-2, 2), only_if="GATED"),
     },
     weights={
         "w": Tensor(
