@@ -51,7 +51,8 @@ def set_up_compiler(emulated: bool) -> None:
         for_emulator.runtime()
 
 
-def load_libraries(card: Card, peers: Sequence[Peer]) -> None:
+def load_libraries(card: Card, peers: Sequence[Peer], job: object = None) -> None:
+    """Receiving a job imports its module."""
     import_module("tuner.timing.timer")
     for module in {peer.module for peer in peers}:
         with suppress(*PEER_ERRORS):  # the final meets the error again, and drops the peer

@@ -180,9 +180,12 @@ class Judge:
         """Calls `function(gpu, *args)` in a worker that has the card to itself."""
         if not self.card:
             raise UserError(obstacle() or f"This needs a GPU. Leave out {option('device', 'emulator')}.")
-        with self._runners.borrow() as worker, (card := self._card_of[worker] or self.card).reserved():
-            result: T = _call(worker, seconds, jobs.on_gpu, card, function, *args)
-            return result
+        with self._runners.borrow() as worker:
+            card = self._card_of[worker] or self.card
+            _call(worker, SET_UP_SECONDS, jobs.load_libraries, card, (), function)
+            with card.reserved():
+                result: T = _call(worker, seconds, jobs.on_gpu, card, function, *args)
+                return result
 
     def release_card(self) -> None:
         """Call this before another process opens the card, which may allow only one context."""
