@@ -4,20 +4,22 @@ The peer has frozen weights, every cuDNN algorithm and the better layout, and is
 graph. Ours is called as a user calls it, with its copies of the input and the output.
 """
 
+import os
 import re
-import sys
+import signal
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from itertools import product
 from multiprocessing import get_context
+from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Barrier
 from typing import Any
 
 import torch
@@ -31,7 +33,8 @@ from recording.architectures import IMAGE, make
 from tuner import Store
 from tuner.devices.cuda.card import cards
 
-AT_ONCE = 11  # cells, which share the cores while they get ready, and are timed when all are
+AT_ONCE = 14  # cells, which share the cores and take turns on the GPU
+DRAINING_S = 0.2  # for the kernels that other cells have queued
 HEADINGS = ("Cell", "Frozen µs", "Following µs", "`torch.compile` µs", "Speedup", "Error", "Ready in s")
 
 
@@ -54,20 +57,28 @@ def compiled_replay(model: torch.nn.Module, x: torch.Tensor, layout: str) -> Cal
     return replayer(graph, (compiled, x, y))
 
 
-@torch.no_grad()
-def record(folder: str, others: Barrier, *cell: Any) -> str:
-    """Compilers use the card without reserving it, and so does a process that ends."""
-    try:
+@contextmanager
+def others_paused(running: Path) -> Iterator[None]:
+    """Inductor uses the card without reserving it, so the other cells are stopped while one is timed."""
+
+    def send(number: int) -> None:
+        for process in {int(file.name) for file in running.iterdir()} - {os.getpid()}:
+            with suppress(ProcessLookupError):
+                if os.getpgid(process) == os.getpgrp():  # the id of a cell that has ended may be used again
+                    os.kill(process, number)
+
+    with cards()[0].reserved():
+        send(signal.SIGSTOP)
         try:
-            measure = prepare(folder, *cell)
+            time.sleep(DRAINING_S)
+            yield
         finally:
-            others.wait()
-        return measure()
-    finally:
-        others.wait()
+            send(signal.SIGCONT)
 
 
-def prepare(folder: str, group: dict[str, Any], name: str, precision: str, batch: int) -> Callable[[], str]:
+@torch.no_grad()
+def record(folder: str, running: Path, group: dict[str, Any], name: str, precision: str, batch: int) -> str:
+    (running / str(os.getpid())).touch()
     torch.set_num_threads(2)
     torch.backends.cudnn.allow_tf32 = precision != "fp32"
     dtype = torch.half if precision == "fp16" else torch.float
@@ -80,49 +91,41 @@ def prepare(folder: str, group: dict[str, Any], name: str, precision: str, batch
         start = time.monotonic()
         frozen = optimize(model, (x,), group.get("seconds"), frozen=True, results=empty, name=name)
         ready_s = time.monotonic() - start
-        print(f"{name} {precision} {batch} is ready.", file=sys.stderr)
         following = optimize(model, (x,), group.get("seconds"), results=empty, name=name)
     assert frozen.record
     assert following.is_optimized
-
-    def measure() -> str:
-        with cards()[0].reserved():
-            calls = [partial(frozen, x), partial(following, x), *peers.values()]
-            frozen_us, following_us, *peers_us = wall_us(calls, calls=50 if batch == 1 else 10)
-        details = frozen.record.details | {
-            "peer": "torch.compile",
-            "peer_us": min(peers_us),
-            "layouts_us": dict(zip(peers, peers_us, strict=True)),
-            "following_us": following_us,
-            "ready_s": ready_s,
-            "group": group["name"],
-        }
-        now = datetime.now(UTC).isoformat(timespec="microseconds")
-        Store(folder).append(replace(frozen.record, time_us=frozen_us, details=details, created=now))
-        return (
-            f"| {name} {precision} {batch} | {frozen_us:,.0f} | {following_us:,.0f} | {min(peers_us):,.0f} | "
-            f"{min(peers_us) / frozen_us:.2f}× | {frozen.record.rel_error:.1e} | {ready_s:.0f} |"
-        )
-
-    return measure
+    with others_paused(running):
+        calls = [partial(frozen, x), partial(following, x), *peers.values()]
+        frozen_us, following_us, *peers_us = wall_us(calls, calls=50 if batch == 1 else 10)
+    details = frozen.record.details | {
+        "peer": "torch.compile",
+        "peer_us": min(peers_us),
+        "layouts_us": dict(zip(peers, peers_us, strict=True)),
+        "following_us": following_us,
+        "ready_s": ready_s,
+        "group": group["name"],
+    }
+    now = datetime.now(UTC).isoformat(timespec="microseconds")
+    Store(folder).append(replace(frozen.record, time_us=frozen_us, details=details, created=now))
+    return (
+        f"| {name} {precision} {batch} | {frozen_us:,.0f} | {following_us:,.0f} | {min(peers_us):,.0f} | "
+        f"{min(peers_us) / frozen_us:.2f}× | {frozen.record.rel_error:.1e} | {ready_s:.0f} |"
+    )
 
 
 def main(folder: str, pattern: str = "", *, groups: Sequence[dict[str, Any]]) -> None:
     print(f"| {' | '.join(HEADINGS)} |\n{'| --- ' * len(HEADINGS)}|", flush=True)
     done = {(r.workload, r.precision, r.batch) for r in Store(folder).read(["model"])}
-    cells = [
-        (group, *cell)
-        for group in groups
-        for cell in product(group["models"], group["precisions"], group["batches"])
-        if cell not in done and re.search(pattern, " ".join(map(str, (*cell, group["name"]))))
-    ]
-    context = get_context("spawn")
-    for wave in (cells[first : first + AT_ONCE] for first in range(0, len(cells), AT_ONCE)):
-        with context.Manager() as manager, ProcessPoolExecutor(len(wave), context) as pool:
-            barrier = manager.Barrier(len(wave))
-            running = {pool.submit(record, folder, barrier, *cell): cell[1:] for cell in wave}
-            for cell in as_completed(running):
-                if error := cell.exception():
-                    print(running[cell], *traceback.format_exception(error), flush=True)
-                else:
-                    print(cell.result(), flush=True)
+    pool = ProcessPoolExecutor(AT_ONCE, get_context("spawn"), max_tasks_per_child=1)
+    with TemporaryDirectory() as running, pool:
+        cells = {
+            pool.submit(record, folder, Path(running), group, *cell): cell
+            for group in groups
+            for cell in product(group["models"], group["precisions"], group["batches"])
+            if cell not in done and re.search(pattern, " ".join(map(str, (*cell, group["name"]))))
+        }
+        for cell in as_completed(cells):
+            if error := cell.exception():
+                print(cells[cell], *traceback.format_exception(error), flush=True)
+            else:
+                print(cell.result(), flush=True)

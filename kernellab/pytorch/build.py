@@ -75,6 +75,7 @@ def build(
         name_of = partial(_name_of, {node: names.get(x.data_ptr(), "") for node, x in weights.items()})
         tuning = Tuning(fuse(captured, layout, judge.arch, name_of), recorder)
         parts = partition(captured, tuning.run(options.seconds, options.storage))
+        kernels = tuning.kernels()
     parts.forward = Forward(parts.forward, example.device)
     plan = Plan(parts, inputs, layout, Outputs(original, tensors, may_alias=not frozen))
     replays = _replays(plan, tensors, judge)
@@ -92,7 +93,7 @@ def build(
         variant="optimize",
         time_us=after_us,
         rel_error=error,
-        details=details | {"layers": list(map(asdict, tuning.rows())), "kernels": tuning.kernels()},
+        details=details | {"layers": list(map(asdict, tuning.rows())), "kernels": kernels},
     )
     if after_us and before_us and after_us > before_us:
         raise Unsupported(f"it takes {before_us:,.0f} µs there, and {after_us:,.0f} µs on our kernels")

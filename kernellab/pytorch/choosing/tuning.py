@@ -5,6 +5,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import cache
 from itertools import islice, takewhile
@@ -29,7 +30,7 @@ from tuner.sweep.recorder import Recorder
 from tuner.sweep.schedule import run_sweep
 from tuner.sweep.trials import LiveTrials
 from tuner.verdict import Rejected
-from variants import UserError
+from variants import UserError, render
 
 FIRST_GUESSES = 2  # for each layer, whatever the budget
 CLIMBING_S = 25.0  # by default
@@ -84,7 +85,10 @@ class Tuning:
     def kernels(self) -> list[Kernel]:
         """Returns the fields that identify each kernel that the model runs."""
         chosen = ((layer, each.winner.choice) for layer, each in self._contests.items() if each.winner)
-        return [kernel_fields(c.variant, layer.problem, c.config, self._judge.arch) for layer, c in chosen]
+        kernels = [(c.variant, layer.problem, c.config, self._judge.arch) for layer, c in chosen]
+        if self._judge.card:  # their keys need the plain sources, which are compiled here on all cores
+            wait([self._judge.submit(self._judge.compile, render(*kernel)) for kernel in kernels])
+        return [kernel_fields(*kernel) for kernel in kernels]
 
     def _on_device(self, job: Callable[..., Any], *args: Any) -> Any:
         if not (card := self._judge.card):
