@@ -167,11 +167,11 @@ def _verified(verify: Callable[..., object], arrays: Mapping[str, Array]) -> lis
 
 
 def _complaint(
-    verify: Callable[..., Any], forms: Mapping[str, Form], numbers: Mapping[str, Array]
+    verify: Callable[..., Any], forms: Mapping[str, Form], read: Callable[[str], Array]
 ) -> str | None:
     with blaming_own_code("`verify` fails", getattr(getattr(verify, "__code__", None), "co_filename", "")):
         try:
-            answer = verify(**{name: form.restored(numbers[name]) for name, form in forms.items()})
+            answer = verify(**{name: form.restored(read(name)) for name, form in forms.items()})
         except AssertionError as failure:
             return f"`verify` refuses it. {str(failure).strip()[:500]}"
     if np.asarray(answer := to_numpy(answer)).dtype != bool:

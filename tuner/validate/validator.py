@@ -122,7 +122,7 @@ class Validator:
                     raise Rejected(Status.WRONG, diagnose.Evidence(*facts).explain())
             errors.append(0 if tolerance.is_exact else deviation.error)
         with not_timed():
-            if operation.verify and (fault := operation.verify({n: buffers[n].read() for n in self.tensors})):
+            if operation.verify and (fault := operation.verify(lambda name: buffers[name].read())):
                 raise Rejected(Status.WRONG, fault)
         return max(errors, default=0)
 

@@ -61,7 +61,7 @@ class Operation:
     has_no_near_ties: Function | None = None  # for test data, where rounding could tip a choice
     has_fixed_answer: bool = False  # it knows the outputs for one set of inputs only
     unchecked: Sequence[str] = ()  # inputs that a kernel may overwrite
-    verify: Callable[[Mapping[str, Array]], str | None] | None = None  # says what is wrong after a run
+    verify: Callable[[Callable[[str], Array]], str | None] | None = None  # reads arrays, and names a fault
     tolerance: float | None = None  # in relative norm, in place of the precision's
     peer: Function | None = None  # the same function on PyTorch's tensors,
     cupy_peer: Function | None = None  # or on CuPy's arrays
