@@ -12,7 +12,6 @@ import torch
 from torch.fx import Node
 
 from kernellab.export.libraries import dtype_name
-from kernellab.pytorch import overlap
 from kernellab.pytorch.agreement import check_outputs
 from kernellab.pytorch.choosing.tuning import Tuning
 from kernellab.pytorch.graph.between import Forward
@@ -28,7 +27,7 @@ from tuner.devices.cuda.card import obstacle
 from tuner.judge import EMULATOR
 from tuner.sweep.recorder import Recorder
 from tuner.timing import graphs
-from variants.cards import Architecture
+from variants.cards import HOPPER, Architecture
 from variants.model.precision import DTYPES, PRECISIONS, Precision
 
 CALLS, ROUNDS = 3, 5
@@ -108,7 +107,7 @@ def wall_us(functions: Sequence[Callable[[], object]], calls: int = CALLS) -> li
 
 
 def _replays(plan: Plan, tensors: Sequence[Any], judge: Judge) -> list[Replay]:
-    can_overlap = judge.card and judge.arch.number >= overlap.FIRST_ARCH
+    can_overlap = judge.card and judge.arch.number >= HOPPER.number
     plans = [plan, replace(plan, overlaps=True)] if can_overlap else [plan]
     try:
         return [Replay(each, tensors) for each in plans]

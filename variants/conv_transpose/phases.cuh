@@ -1,5 +1,7 @@
 // What goes around a plain convolution to make it a transposed one: see rewriting.py. Its output channel
 // (m * STRIDE_H + r) * STRIDE_W + s is the phase (r, s) of channel m. These kernels only move elements, as `Bits`.
+#include "dependent_launch.cuh"
+
 namespace phases {
 
 // The rows, or the columns. The plain convolution has `Taps` taps and `Places` outputs.
@@ -78,6 +80,7 @@ struct Layer {
 // A thread gathers 16 bytes of y.
 template <class Bits, class Rows, class Columns, int Channels, bool ChannelsLast>
 __global__ void interleave(void* __restrict__ y, const void* __restrict__ places, size_t count) {
+  await_previous_kernel();
   using Shape = Layer<Rows, Columns, Channels, ChannelsLast>;
   constexpr int run = 16 / sizeof(Bits);
   const size_t first = (size_t(blockIdx.x) * blockDim.x + threadIdx.x) * run;
@@ -100,6 +103,7 @@ __global__ void interleave(void* __restrict__ y, const void* __restrict__ places
 // The way back, for the residual.
 template <class Bits, class Rows, class Columns, int Channels, bool ChannelsLast>
 __global__ void separate(void* __restrict__ places, const void* __restrict__ residual, size_t count) {
+  await_previous_kernel();
   using Shape = Layer<Rows, Columns, Channels, ChannelsLast>;
   const size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
   if (i >= count) return;

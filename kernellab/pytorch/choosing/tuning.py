@@ -18,7 +18,6 @@ from kernellab.pytorch.choosing import jobs
 from kernellab.pytorch.choosing.contest import Contest
 from kernellab.pytorch.choosing.shortlist import neighbours, shortlist
 from kernellab.pytorch.graph.layers import Layer
-from kernellab.pytorch.overlap import with_overlap
 from tuner import Plan
 from tuner.compile import Binary
 from tuner.devices.cuda import borrowed
@@ -177,7 +176,7 @@ class Tuning:
 
     def _built(self, layer: Layer, choice: Choice, deadline: float) -> Binary | None:
         try:
-            source = with_overlap(layer.source(choice.variant, choice.config, self._judge.arch))
+            source = layer.source(choice.variant, choice.config, self._judge.arch)
         except UserError:  # a tensor map cannot describe its tiles, say
             return None
         with suppress(Rejected):  # it needs too many registers, say

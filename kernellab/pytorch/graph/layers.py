@@ -15,6 +15,7 @@ from variants.cards import Architecture
 from variants.header.text import Line
 
 MEMORY_FORMATS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
+MOST_PREFETCHED = 2**23  # bytes of weights; more would push the layer's input out of L2
 
 # Those of the model that is running. Its graph names them by index, so one graph serves many sets of weights.
 KERNELS: ContextVar[Sequence[Any]] = ContextVar("kernels")
@@ -60,11 +61,17 @@ class Layer:
 
     def source(self, variant: Variant, config: Config, arch: Architecture) -> Source:
         source = render(variant, self.problem, config, arch)
-        generated = {"ACTIVATION": self.activation.code, "PROLOGUE": self.prologue.code_unless_relu}
+        tensors = {tensor.name for tensor in self.problem.with_role("weight")}
+        read = {name for launch in source.launches for name in launch.arrays} & {*source.prepared, *tensors}
+        macros = {
+            "GENERATED_ACTIVATION": self.activation.code,
+            "GENERATED_PROLOGUE": self.prologue.code_unless_relu,
+            "DEPENDENT_LAUNCH": "1",
+            "PREFETCHED_WEIGHT_BYTES": str(min(max(map(source.bytes_of, read), default=0), MOST_PREFETCHED)),
+            "PREFETCHED_BIAS_BYTES": str(source.bytes_of("bias") if "bias" in tensors else 0),
+        }
         definitions = [
-            Line(f"#define GENERATED_{name} {code}", str(variant.path), 0)
-            for name, code in generated.items()
-            if code
+            Line(f"#define {k} {text}", str(variant.path), 0) for k, text in macros.items() if text
         ]
         return replace(source, lines=(*definitions, *source.lines))
 

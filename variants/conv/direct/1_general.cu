@@ -26,12 +26,14 @@ grid = ["ceil_div(B * M * H_OUT * W_OUT, THREADS)"]
 // The definition of the operation, and the kernel that is left when no faster one applies. It uses no tensor
 // cores, so it is at least as accurate as any precision class asks.
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 
 // Input and output channels are each cut into GROUPS runs, and an output sees only the inputs of its own group.
 constexpr int GROUP_INPUTS = C / GROUPS, GROUP_OUTPUTS = M / GROUPS;
 
 __global__ void __launch_bounds__(THREADS)
 conv(real* y, const real* x, const real* w, const real* bias, const real* residual, int B) {
+  await_previous_kernel(w, bias);
   // Threads follow the order of y in memory, so that a warp writes one run of it.
   constexpr size_t pixels = size_t(H_OUT) * W_OUT;
   const size_t index = size_t(blockIdx.x) * THREADS + threadIdx.x, b = index / (M * pixels);

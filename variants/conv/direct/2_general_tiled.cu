@@ -35,6 +35,7 @@ grid = ["ceil_div(B * H_OUT * W_OUT, BLOCK_ROWS) * BLOCKS_ACROSS"]
 // Each group is a matrix product of its own. Its rows are the output pixels of all images, its columns are the
 // group's output channels, and k runs over the filter's taps with the input channel changing fastest. The left
 // matrix is never stored: its element (pixel, k) is read from x, or is zero in the padding.
+#include "dependent_launch.cuh"
 #include "general_product.cuh"
 
 constexpr int PIXELS = H_OUT * W_OUT, PITCH = GROUPS * OUTPUTS_PADDED;
@@ -50,6 +51,7 @@ __global__ void pack(real* packed, const real* w) {
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ packed,
      const real* __restrict__ bias, const real* __restrict__ residual, int B) {
+  await_previous_kernel(packed, bias);
   // Columns change fastest, so blocks that need the same pixels run together.
   const unsigned first_row = blockIdx.x / BLOCKS_ACROSS * BLOCK_ROWS;
   const unsigned first_column = blockIdx.x % BLOCKS_ACROSS * BLOCK_COLS, group = first_column / OUTPUTS_PADDED;

@@ -62,6 +62,7 @@ shared = "SHARED_BYTES"
 // the sum is divided instead, so the tiles stay large. Slice s takes rows s, s + SLICES, ... of the filters, and the
 // slices' sums are added in shared memory.
 #include "async_copy.cuh"
+#include "dependent_launch.cuh"
 #include "epilogue.cuh"
 #include "hopper/tma.cuh"
 
@@ -129,6 +130,7 @@ __device__ inline void add_row(float (&sums)[TILE_W][TILE_M], const Memory& memo
 __global__ void __launch_bounds__(THREADS, 1)
 conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
      const float* __restrict__ bias, const float* __restrict__ residual) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Memory shared_memory[];
   Memory& memory = shared_memory[0];
   const Strip strip;

@@ -91,6 +91,7 @@ shared = "OUTPUT_BYTES"
 //   p0 = F.im * (X.re - X.im)     p1 = (F.re - F.im) * X.re     p2 = (F.re + F.im) * X.im
 //   F * X = (p0 + p1) + i (p0 + p2)
 #include "complex_product.cuh"
+#include "dependent_launch.cuh"
 #include "epilogue.cuh"
 #include "fft_image.cuh"
 
@@ -107,6 +108,7 @@ __global__ void transform_filters(real* __restrict__ filters, const real* __rest
 
 __global__ void __launch_bounds__(TRANSFORM_THREADS, TRANSFORM_RESIDENT)
 transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) {
+  await_previous_kernel();
   const Line<SIDE> column = forward_column(x, B);
   const int first = blockIdx.x * IMAGES, c = blockIdx.y;
   const int image = threadIdx.x % IMAGES, v = threadIdx.x / IMAGES;
@@ -123,6 +125,7 @@ transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) 
 __global__ void __launch_bounds__(TRANSFORM_THREADS, TRANSFORM_RESIDENT)
 transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias,
                   const real* __restrict__ residual, int B) {
+  await_previous_kernel(nullptr, bias);
   extern __shared__ Output outputs[];
   const int first = blockIdx.x * IMAGES, m = blockIdx.y;
   const int image = threadIdx.x % IMAGES, v = threadIdx.x / IMAGES;

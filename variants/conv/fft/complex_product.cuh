@@ -5,6 +5,7 @@
 // With JOINED, one block does all three in a row, through one pipeline, and leaves two planes, not three.
 // Without, there are three times as many blocks, which a small layer needs to fill the card.
 #pragma once
+#include "dependent_launch.cuh"
 #include "fft_line.cuh"
 #include "register_banks.cuh"
 #include "split_sum.cuh"
@@ -73,6 +74,7 @@ __device__ inline void read_partial(Sums& sums, const real* corner) {
 // Rows change fastest, so blocks that need the same spectra run together.
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 multiply_points(real* __restrict__ products, const real* __restrict__ filters, const real* __restrict__ spectra) {
+  await_previous_kernel(filters);
   extern __shared__ Step steps[];
   constexpr int blocks_down = M_PADDED / BLOCK_ROWS, count = JOINED ? 3 : 1;
   const int first_m = blockIdx.x % blocks_down * BLOCK_ROWS, column = blockIdx.x / blocks_down * BLOCK_COLS;

@@ -68,6 +68,7 @@ grid = ["ceil_div(B * TILES, THREADS)"]
 //
 // The sums stay in registers while the thread goes through the input channels of its group.
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 
 // From [M, GROUP_INPUTS, TAPS] to [M / TILE_M, GROUP_INPUTS, TAPS, TILE_M], as floats in whole vectors.
 __global__ void pack(float* packed, const real* w) {
@@ -118,6 +119,7 @@ __device__ inline void add_channel(float (&sum)[TILE_M][TILE_H][TILE_W], const r
 __global__ void __launch_bounds__(THREADS, 4)
 conv(real* __restrict__ y, const real* __restrict__ x, const float* __restrict__ packed,
      const real* __restrict__ bias, const real* __restrict__ residual, int B) {
+  await_previous_kernel(packed, bias);
   // Tiles are numbered in the order of y, through all channels and images, so small images fill warps too.
   const unsigned tile = blockIdx.x * THREADS + threadIdx.x, b = tile / TILES;
   if (b >= B) return;

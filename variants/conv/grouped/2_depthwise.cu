@@ -62,6 +62,7 @@ grid = ["ceil_div(B * TILES, THREADS)"]
 //
 // Neighbouring tiles read some of the same pixels, but those come from the caches.
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 
 // From [C, TAPS] to [TAPS, C].
 __global__ void pack(real* packed, const real* w) {
@@ -84,6 +85,7 @@ __device__ inline void add_row(Channels (&sum)[TILE_W], const Channels (&pixels)
 __global__ void __launch_bounds__(THREADS, 4)
 conv(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ packed,
      const real* __restrict__ bias, const real* __restrict__ residual, int B) {
+  await_previous_kernel(packed, bias);
   const unsigned tile = blockIdx.x * THREADS + threadIdx.x, b = tile / TILES;
   if (b >= B) return;
   const unsigned c = tile % (C / VECTOR) * VECTOR, place = tile % TILES / (C / VECTOR);

@@ -52,6 +52,7 @@ grid = ["ceil_div(B * TILES, THREADS)"]
 // channels of its group, and their filters no longer fit in registers. So the sums stay, and the operands pass by:
 // one row of the filter and READ input channels at a time.
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 
 // From [M, GROUP_INPUTS, TAPS] to [TAPS, GROUP_INPUTS, M].
 __global__ void pack(float* packed, const real* w) {
@@ -63,6 +64,7 @@ __global__ void pack(float* packed, const real* w) {
 __global__ void __launch_bounds__(THREADS, 4)
 conv(real* __restrict__ y, const real* __restrict__ x, const float* __restrict__ packed,
      const real* __restrict__ bias, const real* __restrict__ residual, int B) {
+  await_previous_kernel(packed, bias);
   const unsigned tile = blockIdx.x * THREADS + threadIdx.x, b = tile / TILES;
   if (b >= B) return;
   const unsigned m = tile % (M / TILE_M) * TILE_M, place = tile % TILES / (M / TILE_M);

@@ -64,6 +64,7 @@ shared = "SHARED_BYTES"
 //     ...    . . . . w w w w
 //
 // A block copies its patch of pixels to shared memory once. The filters stay in registers.
+#include "dependent_launch.cuh"
 #include "row_products.cuh"
 
 // A block takes the filters of one warp.
@@ -78,6 +79,7 @@ __global__ void pack(real* packed, const real* w) {
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ packed,
      const real* __restrict__ bias, const real* __restrict__ residual) {
+  await_previous_kernel(packed, bias);
   extern __shared__ __align__(16) real patch[];  // [ROWS][SPAN][PITCH] pixels, and later [TILE_H][16][PITCH] outputs
   const unsigned b = blockIdx.x / BLOCKS, place = blockIdx.x % BLOCKS / (C / BLOCK_CHANNELS);
   const unsigned first_channel = blockIdx.x % (C / BLOCK_CHANNELS) * BLOCK_CHANNELS;

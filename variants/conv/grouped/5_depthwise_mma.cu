@@ -69,6 +69,7 @@ shared = "SHARED_BYTES"
 //
 // Think of one channel of all the images as one tall picture. A block cuts BLOCK_H rows of it into 16 strips, and
 // the product's rows are one row from each strip. So the same loads serve every row of the filter.
+#include "dependent_launch.cuh"
 #include "row_products.cuh"
 
 // A block takes one channel.
@@ -112,6 +113,7 @@ __device__ inline void for_each_vector(Move move) {
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ packed,
      const real* __restrict__ bias, const real* __restrict__ residual, int B) {
+  await_previous_kernel(packed, bias);
   extern __shared__ __align__(16) real patch[];  // [ROWS][PITCH] pixels, and later outputs
   const int left = blockIdx.x % BLOCKS_ACROSS * BLOCK_W, c = blockIdx.x / BLOCKS_ACROSS % C;
   const int top = blockIdx.x / (BLOCKS_ACROSS * C) * BLOCK_H;

@@ -11,6 +11,7 @@ UNROLL = [16, 8]
 // An implicit GEMM whose sum is divided twice. The SPLITS blocks of a cluster each take a range of the steps, and
 // within a step each of a block's SLICES takes DEPTH terms. So a layer with few outputs still fills the card with
 // large register tiles. With one split and one slice it is the usual pipelined GEMM, for large batches.
+#include "dependent_launch.cuh"
 #include "sliced/gather.cuh"
 #include "sliced/outputs.cuh"
 
@@ -25,6 +26,7 @@ struct Memory {
 __global__ void __launch_bounds__(THREADS, RESIDENT) IN_CLUSTERS
 product(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
         const float* __restrict__ bias, const float* __restrict__ residual, int pixels) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Memory shared_memory[];
   Memory& memory = shared_memory[0];
   const Work work;

@@ -57,6 +57,7 @@ shared = "SHARED_BYTES"
 // a lane holds of a slice, so a slice is four taps, and a lane reads its fragment straight from the patch. Channels
 // that do not fit into one cell lie in further planes. The weights come through L1, already in fragments.
 #include "as_pixels.cuh"
+#include "dependent_launch.cuh"
 #include "fragments.cuh"
 #include "warp_sums.cuh"
 
@@ -95,6 +96,7 @@ __device__ inline void load_patch(Patch& patch, const real* __restrict__ image, 
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(real* y, const real* __restrict__ x, const float* __restrict__ packed, const real* bias, const real* residual) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Patch patches[];
   const int image = blockIdx.x / (TILES_DOWN * TILES_ACROSS);
   const int first_row = blockIdx.x / TILES_ACROSS % TILES_DOWN * ROWS, first_column = blockIdx.x % TILES_ACROSS * 8 * ACROSS;

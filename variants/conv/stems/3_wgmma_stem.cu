@@ -55,6 +55,7 @@ shared = "SHARED_BYTES"
 // tap of 8 neighbouring windows is then 8 neighbouring pieces, which is a core matrix, and any other tap is just
 // another address. The weights stay in shared memory, and each warpgroup goes from tile to tile at its own pace.
 #include "as_pixels.cuh"
+#include "dependent_launch.cuh"
 #include "hopper/tma.cuh"
 #include "hopper/wgmma.cuh"
 #include "warp_sums.cuh"
@@ -130,6 +131,7 @@ struct Share {
 
 __global__ void __launch_bounds__(128 * WARPGROUPS, 1)
 conv(real* y, const real* __restrict__ x, const float* packed, const real* bias, const real* residual, int pixels, int tiles) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Shared blocks[];
   auto& [weights, patches, has_weights] = *blocks;
   if (threadIdx.x == 0) {

@@ -20,6 +20,7 @@ BLOCKS_AT_ONCE = "resident_blocks(max(THREADS, 32), REGISTERS, SHARED_LIMIT // S
 */
 // In `ldmatrix`, every warp stops at the barrier, and then waits for its first fragments. Here the barrier comes
 // before a step's last slice, whose fragments are in registers already and keep the tensor cores busy meanwhile.
+#include "dependent_launch.cuh"
 #include "ldmatrix_stage.cuh"
 
 struct Fragments {
@@ -76,6 +77,7 @@ struct Gather {
 template <class Input>
 __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
 product(real* y, const Input* x, const float* packed, const real* bias, const real* residual, int pixels) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Stage stages[];
   const int channel_tile = blockIdx.x % CHANNEL_TILES, first_pixel = blockIdx.x / CHANNEL_TILES * BLOCK_PIXELS;
   const Gather gather(first_pixel, pixels);

@@ -11,11 +11,13 @@ PRODUCERS = "0"
 */
 // Implicit GEMM, with a block for each tile of output channels by pixels. A step of the sum is one tap of the filter,
 // for up to 128 bytes of input channels. No thread works out an operand's address, and none loads one.
+#include "dependent_launch.cuh"
 #include "hopper/layer.cuh"
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
+  await_previous_kernel(packed, bias, &x);
   const LayerOutput output = {y, bias, residual, pixels};
   extern __shared__ Stage stages[];  // one step's pixels and weights
   Stage& stage = stages[0];

@@ -10,11 +10,13 @@ PRODUCERS = "0"
 */
 // The stages are used in turn, and thread 0 keeps STAGES - 1 steps ahead. The tensor cores never run out of work
 // either: a step's products are started before those of the step before it have ended.
+#include "dependent_launch.cuh"
 #include "hopper/layer.cuh"
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
+  await_previous_kernel(packed, bias, &x);
   const LayerOutput output = {y, bias, residual, pixels};
   extern __shared__ Stage stages[];
   Barrier* barriers = reinterpret_cast<Barrier*>(stages + STAGES);

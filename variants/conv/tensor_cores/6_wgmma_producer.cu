@@ -6,12 +6,14 @@ include = ["as_pixels.toml", "gap.toml", "tensor_layer.toml", "hopper/layer.toml
 */
 // Warp specialization. Blocks are persistent, and no barrier stops a whole block: the producer waits only for an empty
 // stage, and each consumer only for a full one. Both count their turns at the ring through all their tiles.
+#include "dependent_launch.cuh"
 #include "hopper/layer.cuh"
 #include "hopper/ring.cuh"
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
+  await_previous_kernel(packed, bias, &x);
   const LayerOutput output = {y, bias, residual, pixels};
   auto& ring = Ring<Stage, STAGES>::open(WARPS);
   unsigned turn = 0;

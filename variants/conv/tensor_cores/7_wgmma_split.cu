@@ -17,6 +17,7 @@ BLOCKS = "SPLITS * TILES"
 */
 // A small batch has too few tiles for the card, and each is a long sum. Here a tile's steps are dealt out to SPLITS
 // blocks, whose stages then serve to exchange the partial sums.
+#include "dependent_launch.cuh"
 #include "hopper/exchange.cuh"
 #include "hopper/layer.cuh"
 #include "hopper/ring.cuh"
@@ -24,6 +25,7 @@ BLOCKS = "SPLITS * TILES"
 __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(SPLITS)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         int pixels, int tiles) {
+  await_previous_kernel(packed, bias, &x);
   const LayerOutput output = {y, bias, residual, pixels};
   auto& ring = Ring<Stage, STAGES>::open(WARPS);
   unsigned turn = 0;

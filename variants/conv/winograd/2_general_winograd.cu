@@ -104,6 +104,7 @@ shared = "OUTPUT_BYTES"
 // So only the tiles' places differ from `winograd`, whose matrices and whose middle kernel serve unchanged.
 // A filter of one row or one column is transformed along that axis alone.
 constexpr int K = LENGTH;
+#include "dependent_launch.cuh"
 #include "epilogue.cuh"
 #include "transformed.cuh"
 #include "winograd_matrices.cuh"
@@ -148,6 +149,7 @@ __global__ void transform_filters(real* filters, const real* w) {
 // A thread takes the pixels of one tile in one channel.
 __global__ void __launch_bounds__(TRANSFORM_THREADS)
 transform_inputs(real* __restrict__ inputs, const real* __restrict__ x, int B) {
+  await_previous_kernel();
   extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
   const int c = blockIdx.y;
   const auto start_of_row = [](Tile tile, int row) { return (tile.b * H + max(0, min(tile.top - PAD_H + row, H))) * W; };
@@ -183,6 +185,7 @@ transform_inputs(real* __restrict__ inputs, const real* __restrict__ x, int B) {
 __global__ void __launch_bounds__(TRANSFORM_THREADS, 1)
 transform_outputs(real* __restrict__ y, const real* __restrict__ products, const real* __restrict__ bias,
                   const real* __restrict__ residual, int B) {
+  await_previous_kernel(nullptr, bias);
   extern __shared__ real pixels[];  // pixels `first` to `end - 1` of the tall picture
   const int m = blockIdx.y;
   const real offset = bias[m];

@@ -65,6 +65,7 @@ grid = ["ceil_div(TILES, THREADS)"]
 constants = { filters = "packed" }
 */
 using real = float;
+#include "dependent_launch.cuh"
 #include "winograd_line.cuh"
 
 using Points = Line<SIDE>[C][SPAN];
@@ -121,6 +122,7 @@ __device__ inline void convolve(Line<TILE_H> (&outputs)[TILE_W], const Points& p
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ bias, unsigned B, unsigned share) {
+  await_previous_kernel(nullptr, bias);
   constexpr unsigned IN_IMAGE = TILES_DOWN * TILES_ACROSS;
   const unsigned wanted = blockIdx.x * THREADS + threadIdx.x, tile = min(wanted, B * IN_IMAGE - 1);
   const size_t b = tile / IN_IMAGE;

@@ -73,6 +73,7 @@ block = ["THREADS"]
 grid = ["min(B * TILES_DOWN, SMS * RESIDENT)"]
 */
 using real = float;
+#include "dependent_launch.cuh"
 #include "winograd_line.cuh"
 
 // A multiply-add waits if two of its new operands are both in even registers, or both in odd ones. A vector takes
@@ -207,6 +208,7 @@ __device__ inline unsigned after(unsigned band) { return (band + 1) % BAND_RUN ?
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
      const float* __restrict__ bias, unsigned bands) {
+  await_previous_kernel(packed, bias);
   __shared__ __align__(16) Points points;
   __shared__ __align__(16) Sums sums;
 

@@ -85,6 +85,7 @@ shared = "SHARED_BYTES"
 using real = float;
 constexpr int K = PHASE_TAPS;
 #include "async_copy.cuh"
+#include "dependent_launch.cuh"
 #include "epilogue.cuh"
 #include "register_banks.cuh"
 #include "winograd_matrices.cuh"
@@ -235,6 +236,7 @@ __device__ inline void write_outputs(float* __restrict__ y, const Shared& shared
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 convolve(float* __restrict__ y, const float* __restrict__ x, const Four* __restrict__ filters,
          const float* __restrict__ bias, const float* __restrict__ residual, int B) {
+  await_previous_kernel(filters, bias);
   extern __shared__ Shared memory[];
   Shared& shared = memory[0];
   const unsigned worker = min(threadIdx.x, WORKERS - 1);  // spare threads repeat the last one's work

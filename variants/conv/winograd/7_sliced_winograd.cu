@@ -27,6 +27,7 @@ grid = ["BLOCKS"]
 shared = "SHARED_BYTES"
 */
 // The pipeline of `sliced`. Before each step, all threads transform its pixels and start to load those of the next.
+#include "dependent_launch.cuh"
 #include "sliced_points.cuh"
 
 // One step is too short for a load from DRAM. So the pixels that no earlier tile has are asked into L2 sooner.
@@ -52,6 +53,7 @@ struct Memory {
 __global__ void __launch_bounds__(THREADS, RESIDENT) IN_CLUSTERS
 conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
      const float* __restrict__ bias, const float* __restrict__ residual, int tiles) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Memory shared_memory[];
   Memory& memory = shared_memory[0];
   const Work work;

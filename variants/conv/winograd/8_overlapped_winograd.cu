@@ -39,6 +39,7 @@ shared = "SHARED_BYTES"
 */
 // In `sliced_winograd` nothing multiplies while a block transforms, unless another block shares its multiprocessor.
 // Here the loaders prepare the next step meanwhile, and the first of them also asks for the weights.
+#include "dependent_launch.cuh"
 #include "sliced/overlapped.cuh"
 #include "sliced_points.cuh"
 
@@ -74,6 +75,7 @@ __device__ inline void fill_stages(Memory& memory, const Work& work, const float
 __global__ void __launch_bounds__(THREADS + LOADERS, 1) IN_CLUSTERS
 conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
      const float* __restrict__ bias, const float* __restrict__ residual, int tiles) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Memory shared_memory[];
   Memory& memory = shared_memory[0];
   const Work work;

@@ -4,6 +4,7 @@
 //
 // Padding channels hold zeros. The products of padding columns are never used.
 #pragma once
+#include "dependent_launch.cuh"
 #include "split_sum.cuh"
 
 // Adds what write_partial left at `corner` to the sums. A thread reads only what it wrote itself.
@@ -22,6 +23,7 @@ __device__ inline void add_partial(real (&sum)[TILE_ROWS][TILE_COLS], const real
 // No registers are left for a second set of sums, so the total of the pieces so far waits in `products`.
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 multiply_points(real* __restrict__ products, const real* __restrict__ filters, const real* __restrict__ inputs) {
+  await_previous_kernel(filters);
   constexpr int blocks_down = M_PADDED / BLOCK_ROWS;
   const int p = blockIdx.y;
   const int first_m = blockIdx.x % blocks_down * BLOCK_ROWS, column = blockIdx.x / blocks_down * BLOCK_COLS;

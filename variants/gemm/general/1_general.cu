@@ -22,9 +22,11 @@ grid = ["ceil_div(B * N, THREADS)"]
 // The definition of the operation, and the kernel that is left when no faster one applies. It uses no tensor
 // cores, so it is at least as accurate as any precision class asks.
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 
 __global__ void __launch_bounds__(THREADS)
 gemm(real* y, const real* x, const real* w, const real* bias, const real* residual, int B) {
+  await_previous_kernel(w, bias);
   const size_t index = size_t(blockIdx.x) * THREADS + threadIdx.x, b = index / N, n = index % N;
   if (b >= B) return;
 

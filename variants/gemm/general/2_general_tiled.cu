@@ -27,6 +27,7 @@ block = ["THREADS"]
 grid = ["ceil_div(B, BLOCK_ROWS) * (N_PADDED // BLOCK_COLS)"]
 */
 // The method is that of `registers`, and general_product.cuh has it. Only the edges and the epilogue are here.
+#include "dependent_launch.cuh"
 #include "general_product.cuh"
 
 // Pads w with zeros to whole tiles, so that its reads need no tests.
@@ -38,6 +39,7 @@ __global__ void pack(real* packed, const real* w) {
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 gemm(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ packed,
      const real* __restrict__ bias, const real* __restrict__ residual, int B) {
+  await_previous_kernel(packed, bias);
   constexpr unsigned blocks_across = N_PADDED / BLOCK_COLS;
   const unsigned top = blockIdx.x / blocks_across * BLOCK_ROWS, left = blockIdx.x % blocks_across * BLOCK_COLS;
   const auto read_x = [&](Sum* to, int row, unsigned k) {

@@ -37,12 +37,14 @@ grid = ["ceil_div(N, LANES * VECTOR)", "ceil_div(B, ROWS)"]
 //
 // At the end the slices' sums are added in a tree, in shared memory.
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 
 constexpr int SLICES = THREADS / LANES;
 
 __global__ void __launch_bounds__(THREADS)
 gemm(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ w, const real* __restrict__ bias,
      const real* __restrict__ residual, int B) {
+  await_previous_kernel(w, bias);
   const int slice = threadIdx.x / LANES, top = blockIdx.y * ROWS;
   const unsigned n = (blockIdx.x * LANES + threadIdx.x % LANES) * VECTOR;
   Sum sum[ROWS][VECTOR] = {};

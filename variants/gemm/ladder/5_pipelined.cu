@@ -46,6 +46,7 @@ grid = ["ceil_div(B * N_PADDED, 256)"]
 // `registers` waits for each tile to arrive before it multiplies. Here tile_product.cuh keeps STAGES - 1 steps in
 // flight, and this file says only where a step comes from and where the sums go. With few tiles, SPLITS blocks
 // share each tile's range of k (split-K), and `add_splits` adds their partial sums.
+#include "dependent_launch.cuh"
 #include "split_sum.cuh"
 
 // Pads w with zeros to whole tiles, so that its copies need no tests.
@@ -58,6 +59,7 @@ __global__ void pack(real* packed, const real* w) {
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 gemm(real* __restrict__ y, real* __restrict__ partial, const real* __restrict__ x,
      const real* __restrict__ packed, const real* __restrict__ bias, int B) {
+  await_previous_kernel(packed, bias);
   const int blocks_down = (B + BLOCK_ROWS - 1) / BLOCK_ROWS, split = blockIdx.y;
   const int top = blockIdx.x % blocks_down * BLOCK_ROWS, left = blockIdx.x / blocks_down * BLOCK_COLS;
   // x is transposed on its way in: eight threads take 32 neighbouring bytes of one row.
@@ -93,6 +95,7 @@ gemm(real* __restrict__ y, real* __restrict__ partial, const real* __restrict__ 
 
 __global__ void add_splits(real* __restrict__ y, const real* __restrict__ partial, const real* __restrict__ bias,
                            int B) {
+  await_previous_kernel(nullptr, bias);
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, b = i / N_PADDED, n = i % N_PADDED;
   const size_t split_size = size_t((B + BLOCK_ROWS - 1) / BLOCK_ROWS) * BLOCK_ROWS * N_PADDED;
   if (b < B && n < N) y[b * N + n] = activate(tree_sum<SPLITS>(partial + i, split_size) + bias[n]);

@@ -28,6 +28,7 @@ SHARED_BYTES = "4 * (max(STAGES * STAGE_FLOATS, PARTIAL_FLOATS) + INBOX_FLOATS +
 */
 // x is transposed on its way into shared memory, 4 bytes at a time. `sliced` starts all those copies after the barrier,
 // where they hold up every warp. Here they come in PARTS parts, spread over the step.
+#include "dependent_launch.cuh"
 #include "sliced/gather.cuh"
 #include "sliced/overlapped.cuh"
 #include "sliced/outputs.cuh"
@@ -47,6 +48,7 @@ __device__ constexpr int term_of(int n, int count) { return n * PARTS / count * 
 __global__ void __launch_bounds__(THREADS, 1) IN_CLUSTERS
 product(float* __restrict__ y, const float* __restrict__ x, const float* __restrict__ packed,
         const float* __restrict__ bias, const float* __restrict__ residual, int rows) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Memory shared_memory[];
   Memory& memory = shared_memory[0];
   const Work work;

@@ -40,6 +40,7 @@ block = ["THREADS"]
 grid = ["ceil_div(N, OUTPUTS)"]
 */
 #include "common.cuh"
+#include "dependent_launch.cuh"
 
 // From [K, N] to [N, K]: all the weights of one output become one run of memory.
 __global__ void transpose(real* columns, const real* w) {
@@ -50,6 +51,7 @@ __global__ void transpose(real* columns, const real* w) {
 __global__ void __launch_bounds__(THREADS)
 gemm(real* __restrict__ y, const real* __restrict__ x, const real* __restrict__ columns,
      const real* __restrict__ bias) {
+  await_previous_kernel(columns, bias);
   const int first = blockIdx.x * OUTPUTS;
   real sum[OUTPUTS][B] = {};
   // Memory is only kept busy by many reads in flight: OUTPUTS * UNROLL of them for each thread.

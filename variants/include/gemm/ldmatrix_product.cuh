@@ -1,6 +1,7 @@
 // Implicit GEMM for Turing, Ampere and Ada. Both operands lie in shared memory as the tensor cores want them, so they
 // get there by copies of 16 bytes, called pieces, and from there into fragments by ldmatrix, 512 bytes at a time.
 #pragma once
+#include "dependent_launch.cuh"
 #include "ldmatrix_stage.cuh"
 
 __device__ inline void multiply(Sums& sums, const Stage& stage, int warp_down, int warp_across) {
@@ -25,6 +26,7 @@ __device__ inline void multiply(Sums& sums, const Stage& stage, int warp_down, i
 template <class Input>
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 product(real* y, const Input* x, const float* packed, const real* bias, const real* residual, int pixels) {
+  await_previous_kernel(packed, bias);
   extern __shared__ Stage stages[];
   const int channel_tile = blockIdx.x % CHANNEL_TILES, first_pixel = blockIdx.x / CHANNEL_TILES * BLOCK_PIXELS;
 

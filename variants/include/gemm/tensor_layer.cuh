@@ -5,12 +5,14 @@
 // `reorder` first, which is part of the time.
 #pragma once
 #include "as_pixels.cuh"
+#include "dependent_launch.cuh"
 #include "layer_output.cuh"
 
 constexpr Operand OPERAND = operand_of<OPERAND_BYTES, BFLOAT>;
 
 // Two neighbouring threads fill a 32-byte sector, so a warp reads 16 neighbouring pixels. They do up to four sectors.
 __global__ void reorder(float* __restrict__ reordered, const real* __restrict__ x, int pixels) {
+  await_previous_kernel();
   const unsigned pixel = blockIdx.x * 128 + threadIdx.x / 2;
   if (pixel >= pixels) return;
   const real* from = x + size_t(pixel / X_PLANE) * (X_CHANNELS * X_PLANE) + pixel % X_PLANE;

@@ -34,6 +34,7 @@ shared = "SHARED_BYTES"
 */
 // As `wgmma_producer`, but for what it stores. The bias and ReLU keep the order of their inputs, so they can wait
 // until the largest is known.
+#include "dependent_launch.cuh"
 #include "hopper/layer.cuh"
 #include "hopper/ring.cuh"
 
@@ -59,6 +60,7 @@ __device__ inline void store_pooled(Sums& sums, const Tile& tile, const LayerOut
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, int pixels, int tiles) {
+  await_previous_kernel(packed, bias, &x);
   const LayerOutput output = {y, bias, nullptr, pixels};
   auto& ring = Ring<Stage, STAGES>::open(WARPS);
   unsigned turn = 0;

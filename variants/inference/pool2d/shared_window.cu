@@ -31,11 +31,13 @@ grid = ["ceil_div(WINDOWS * LANES, 128)"]
 #define ACTIVATION 0
 #define RESIDUAL 0
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 
 // As in PyTorch, a NaN is the maximum of its window.
 __device__ inline Sum combine(Sum a, Sum b) { return AVERAGE ? a + b : a > b || a != a ? a : b; }
 
 __global__ void pool(real* __restrict__ y, const real* __restrict__ x, int windows) {
+  await_previous_kernel();
   const unsigned thread = blockIdx.x * 128 + threadIdx.x, lane = thread % LANES;
   const unsigned first = min(thread / LANES, windows - 1u) * VECTOR;  // spare threads still take part in the shuffles
   constexpr unsigned pitch = NHWC ? C : 1;                            // from one pixel to the next

@@ -40,6 +40,7 @@ shared = "SHARED_BYTES"
 // wgmma reads the pixels from shared memory by itself, so they are changed where TMA has put them. These layers mostly
 // wait for memory, which hides that work.
 #include "as_floats.cuh"
+#include "dependent_launch.cuh"
 #include "hopper/exchange.cuh"
 #include "hopper/layer.cuh"
 #include "hopper/ring.cuh"
@@ -79,6 +80,7 @@ __cluster_dims__(SPLITS)
 #endif
 product(real* y, const __grid_constant__ TensorMap x, const float* packed, const real* bias, const real* residual,
         const float* scale, const float* shift, const real* gate, int pixels) {
+  await_previous_kernel(packed, bias, &x);
   const LayerOutput output = {y, bias, residual, pixels};
   auto& ring = Ring<Stage, STAGES>::open(WARPS);
   auto& factors = *reinterpret_cast<Factors*>(ring.empty + STAGES);
