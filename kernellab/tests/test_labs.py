@@ -147,6 +147,19 @@ def test_a_libwb_program_needs_no_library(tmp_path, monkeypatch):
     assert "Expecting 4 but got 5" in outputs[1]
 
 
+def test_libwb_turns_a_sparse_matrix_into_jagged_diagonals(tmp_path):
+    code = """#include <wb.h>
+    int main() {
+      int starts[] = {0, 1, 1, 4, 6}, columns[] = {2, 0, 1, 3, 1, 2}, *out[4], sizes[] = {4, 4, 3, 6};
+      float values[] = {1, 2, 3, 4, 5, 6}, *jagged;
+      CSRToJDS(4, starts, columns, values, out, out + 1, out + 2, out + 3, &jagged);
+      for (int i = 0; i < 4; ++i, putchar(' ')) for (int j = 0; j < sizes[i]; ++j) printf("%d", out[i][j]);
+      for (int j = 0; j < 6; ++j) printf("%g", jagged[j]);
+    }"""
+    ran = kernellab.emulate(written(tmp_path, template_cu=code) / "template.cu")
+    assert ran["output"] == "2301 3210 035 012123 251364"
+
+
 @pytest.fixture
 def assignment(lab):
     written("provided", Makefile=MAKEFILE, main_cpp=MAIN)

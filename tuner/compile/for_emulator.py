@@ -38,13 +38,13 @@ def runtime() -> Path:
 
     def compile_part(path: Path) -> Path:
         speed = ["-O2", "-ftree-vectorize", "-fvect-cost-model=cheap"] if path.stem in VECTORIZED else ["-O1"]
-        text = f"/* {sorted(processor.splitlines())} */\n{_with_includes(path.name, set())}"
+        text = f"/* {sorted(processor.splitlines())} */\n{_with_includes(path, set())}"
         return host.compile_object(text, [*OPTIONS, *speed])
 
     with scratch_folder() as folder, (folder.parent / "runtime.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # every worker asks at once
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            parts = list(threads.map(compile_part, sorted(FOLDER.glob("*.cpp"))))
+            parts = list(threads.map(compile_part, sorted(FOLDER.rglob("*.cpp"))))
         return host.compile_library("", [], parts)
 
 
@@ -56,10 +56,12 @@ def with_distinct_barriers(code: str) -> str:
     )
 
 
-def _with_includes(name: str, seen: set[str]) -> str:
+def _with_includes(path: Path, seen: set[Path]) -> str:
     """One text, so that the cache sees every file that goes into it."""
-    if name in seen:
+    if path in seen:
         return ""
-    seen.add(name)
-    text = (FOLDER / name).read_text(encoding="utf-8")
-    return re.sub(r'#include "(.+)"', lambda include: _with_includes(include[1], seen), text)
+    seen.add(path)
+    text = path.read_text(encoding="utf-8")
+    return re.sub(
+        r'#include "(.+)"', lambda include: _with_includes((path.parent / include[1]).resolve(), seen), text
+    )

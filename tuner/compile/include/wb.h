@@ -7,12 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <algorithm>
 #include <fstream>
 #include <iostream>
+#include <numeric>
 #include <sstream>
 #include <string>
 #include <vector>
-#line 16 "prelude"  // messages skip a name with no suffix, and show the caller's line
+#line 18 "prelude"  // messages skip a name with no suffix, and show the caller's line
 
 struct wbArg_t {
   std::vector<std::string> inputs;  // -i, with commas between them
@@ -126,4 +128,25 @@ inline bool wbSolution(const wbArg_t& arguments, wbImage_t image) {
   const wbImage_t expected = wbImport(arguments.expected.c_str());
   const auto size = [](wbImage_t each) { return each->width * each->height * each->channels; };
   return kernellab::compare(image->data, size(image), expected->data, size(expected), 0.005f);
+}
+
+// Jagged diagonal storage: rows in order of falling length, with all their first elements, then all their second.
+inline void CSRToJDS(int rows, int* row_starts, int* columns, float* values, int** order, int** lengths,
+                     int** diagonal_starts, int** jagged_columns, float** jagged_values) {
+  const auto length = [&](int row) { return row_starts[row + 1] - row_starts[row]; };
+  const auto integers = [](int count) { return (int*)malloc(sizeof(int) * count); };
+  *order = integers(rows), *lengths = integers(rows);
+  std::iota(*order, *order + rows, 0);
+  std::stable_sort(*order, *order + rows, [&](int a, int b) { return length(a) > length(b); });
+  std::transform(*order, *order + rows, *lengths, length);
+  const int longest = rows ? **lengths : 0;
+  *diagonal_starts = integers(longest), *jagged_columns = integers(row_starts[rows]);
+  *jagged_values = (float*)malloc(sizeof(float) * row_starts[rows]);
+  for (int diagonal = 0, at = 0; diagonal < longest; ++diagonal) {
+    (*diagonal_starts)[diagonal] = at;
+    for (int rank = 0; rank < rows && diagonal < (*lengths)[rank]; ++rank, ++at) {
+      const int from = row_starts[(*order)[rank]] + diagonal;
+      (*jagged_columns)[at] = columns[from], (*jagged_values)[at] = values[from];
+    }
+  }
 }

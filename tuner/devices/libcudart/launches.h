@@ -139,6 +139,7 @@ int run_in_order(const Queued& work, const Kernel& kernel, const EmuLaunch& requ
   static auto& uses = *new std::vector<std::tuple<string, const char*, size_t, EmuUse>>;
   uses.clear();
   emu_report_uses([](const char* name, const char* storage, size_t bytes, EmuUse use) { uses.emplace_back(name, storage, bytes, use); });
+  emu_use_all_cores(std::none_of(allocations.begin(), allocations.end(), [](const auto& each) { return each.second.kind == REGISTERED; }));
   const int result = emu_launch(loaded(kernel.module), kernel.name, &request);
   emu_report_uses(nullptr);
   for (const auto& [name, storage, bytes, use] : uses) touch(work, use, name, storage, bytes);

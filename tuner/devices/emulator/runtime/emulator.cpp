@@ -63,7 +63,8 @@ int run_and_report(void* module, const char* kernel, const EmuLaunch* request, b
   unchecked = launch.is_partly_watched ? "A launch touches so much memory that only a part could be watched, so it may have a race. Check a smaller size." : "";
   notes = "", stored_undefined = launch.stored_undefined;
   for (const auto& entry : launch.unset_reads) notes += entry.second;
-  forget_accesses(outcome.result == EMU_OK ? use_visitor : nullptr), remove_region(launch.grid_workspace), fflush(stdout);
+  if (outcome.result == EMU_OK && use_visitor) visit_uses(use_visitor);
+  forget_accesses(), remove_region(launch.grid_workspace), fflush(stdout);
   launch = {};
   return outcome.result;
 }

@@ -183,6 +183,8 @@ struct Cluster {
   Knowledge arriving, released;
 };
 
+struct Use { const char *name, *storage; size_t bytes; EmuUse kind; };
+
 // The launch in progress.
 struct Launch : EmuLaunch {
   Module* module;
@@ -193,6 +195,8 @@ struct Launch : EmuLaunch {
   bool polled_global, is_partly_watched, stored_undefined;
   bool is_counted;  // only one cluster runs, and races are not looked for
   u64 counted_cluster;
+  bool needs_one_core;
+  vector<Use> helpers_uses;  // of the clusters that ran on other cores
   std::map<u32, string> unset_reads;  // by line
   Fault passed_fault;                 // the first that it has gone past
   string warp_race;  // held back, because a race between warps would call for other advice
@@ -209,8 +213,14 @@ void note_unset(const Warp&, int lane, const Instruction&, const Region*, u64 ad
 
 // schedule.cpp
 void run_grid();
+void run_clusters(u64 first, u64 end);
+void show_progress(u64 started, u64 count);
 bool is_special(const string& name);
 inline bool is_clock(const string& name) { return name.rfind("%clock", 0) == 0 || name.rfind("%globaltimer", 0) == 0; }
+
+// cores.cpp
+bool run_on_all_cores(u64 first, u64 count);  // if it returns false, it has changed nothing
+void keep_to_one_core();                      // for what depends on the order of blocks
 
 // link.cpp
 Program link(Module&, const Function& kernel);
@@ -229,7 +239,8 @@ Region* allocate_region(Region::Space, const string& name, u64 bytes, u32 item_b
 void remove_region(u64 address);
 Region* global_region(u64 address);
 using UseVisitor = void (*)(const char* name, const char* storage, size_t bytes, EmuUse);
-void forget_accesses(UseVisitor last_look);
+void visit_uses(UseVisitor);
+void forget_accesses();
 Region& locate(Warp&, int lane, const Instruction&, u64 address, u64 bytes, u32 alignment, Kind);
 // Checks an access in every way, and returns where its bytes are. An `epoch` makes it an asynchronous agent's.
 char* touch(Warp&, int lane, const Instruction&, u64 address, u64 bytes, u32 alignment, Kind, u32 epoch = 0);
@@ -241,7 +252,7 @@ inline u64 address_in(Warp& warp, int lane, const Operand& operand, bool is_shar
   return is_shared ? shared_address(warp, lane, operand) : warp[operand[0]][lane] + operand.offset;
 }
 
-// memory.cpp, barriers.cpp, warps.cpp, asynchronous.cpp and warpgroups.cpp
+// instructions/
 Scalar atomic_operation(const Statement&, Type);
 void check_whole_warp(Warp&, const Instruction&);
 void leave(Warp&, Lanes);  // the lanes exit

@@ -159,6 +159,7 @@ u64 agent_of(const Block& block, u64 index) { return block.serial * AGENTS + ind
 
 void record(Warp& warp, int lane, const Instruction& i, Region& region, u64 address, u64 bytes, Kind kind, u32 epoch, const void* value) {
   if (launch.is_counted) return;
+  if (is_strong(kind) && region.space != Region::SHARED) keep_to_one_core();
   const Access mine = {epoch ? epoch : warp.view.epoch, i.site, u64(lane), kind, false, false};
   const bool changes = !value || memcmp(value, region.storage + (address - region.address), bytes);
   for_cells(region, address, bytes, [&](Cell& cell, u64 offset) {

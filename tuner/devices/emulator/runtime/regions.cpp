@@ -110,12 +110,15 @@ Region* global_region(u64 address) {
   return recent[oldest++ % 8] = &after->second;
 }
 
-void forget_accesses(UseVisitor last_look) {
+void visit_uses(UseVisitor visit) {
   for (const u64 address : touched)
-    if (const auto found = regions.find(address); found != regions.end()) {
-      if (last_look) report_uses(found->second, last_look);
-      Shadow().swap(found->second.shadow), found->second.is_touched = false;
-    }
+    if (const auto found = regions.find(address); found != regions.end()) report_uses(found->second, visit);
+  for (const Use& use : launch.helpers_uses) visit(use.name, use.storage, use.bytes, use.kind);
+}
+
+void forget_accesses() {
+  for (const u64 address : touched)
+    if (const auto found = regions.find(address); found != regions.end()) Shadow().swap(found->second.shadow), found->second.is_touched = false;
   touched.clear();
 }
 

@@ -1,5 +1,6 @@
 // Runs a grid. A warp runs until it must wait, and a cluster starts when the one before it has finished,
 // or is waiting for global memory to change.
+#include <chrono>
 #include <list>
 
 #include "counting.h"
@@ -8,9 +9,11 @@
 namespace {
 
 constexpr int PATIENCE = 200;  // rounds in which nothing happens, before a wait is examined
+constexpr double SAMPLE_S = 0.01, WORTH_SPREADING_S = 0.25;
 void (*watch_progress)(uint64_t, uint64_t);
 
 u32 volume(const u32* sizes) { return sizes[0] * sizes[1] * sizes[2]; }
+u64 cluster_count() { return u64(launch.grid[0]) * launch.grid[1] * launch.grid[2] / volume(launch.cluster); }
 u32 along(int axis, u64 flat, const u32* sizes) {
   return (axis == 0 ? flat : axis == 1 ? flat / sizes[0] : flat / sizes[0] / sizes[1]) % sizes[axis];
 }
@@ -211,19 +214,36 @@ void emu_report_progress(void (*watch)(uint64_t, uint64_t)) { watch_progress = w
 
 bool is_special(const string& name) { return find_special(name); }
 
+void show_progress(u64 started, u64 count) {
+  if (watch_progress && !launch.is_counted) watch_progress(started, count);
+}
+
 void run_grid() {
-  const u64 count = launch.is_counted ? 1 : u64(launch.grid[0]) * launch.grid[1] * launch.grid[2] / volume(launch.cluster);
+  if (launch.is_counted) run_clusters(launch.counted_cluster, launch.counted_cluster + 1);
+  else run_clusters(0, cluster_count());
+}
+
+void run_clusters(u64 started, u64 count) {
+  const bool is_whole = count - started == cluster_count();
   const u32 blocks_per_multiprocessor = volume(launch.block) < 64 ? 32 : 2048 / volume(launch.block);
   const u64 most_running = launch.cooperative ? count : 1 + (launch.multiprocessors * blocks_per_multiprocessor - 1) / volume(launch.cluster);
   std::list<Cluster> running, spare;
-  u64 started = 0, idle_rounds = 0, last_hash = 0;
+  u64 idle_rounds = 0, last_hash = 0;
   const auto start_next = [&] {
     if (spare.empty()) spare.emplace_back();
     running.splice(running.end(), spare, spare.begin());
-    start_cluster(running.back(), launch.counted_cluster + started++);
-    if (watch_progress && !launch.is_counted) watch_progress(started, count);
+    start_cluster(running.back(), started++);
+    if (is_whole) show_progress(started, count);
+  };
+  const auto start = std::chrono::steady_clock::now();
+  bool may_spread = is_whole;
+  const auto spreads_the_rest = [&] {
+    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    if (!started || seconds < SAMPLE_S || seconds / started * (count - started) < WORTH_SPREADING_S) return false;
+    return may_spread = false, run_on_all_cores(started, count);
   };
   for (u64 round = 1; started < count || !running.empty(); ++round) {
+    if (running.empty() && may_spread && spreads_the_rest()) return;
     if (running.empty()) start_next();
     const u64 progress = launch.progress;
     bool is_polling = launch.polled_global = false, only_mbarriers = true;

@@ -1,5 +1,5 @@
 // Instructions in which the lanes of a warp meet: shuffles, votes, matches and reductions.
-#include "undefined.h"
+#include "../undefined.h"
 
 namespace {
 

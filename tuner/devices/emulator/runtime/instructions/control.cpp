@@ -1,7 +1,7 @@
 // Branches, calls, and the functions that the driver provides: printf, assert, malloc and free.
 #include <stdio.h>
 
-#include "machine.h"
+#include "../machine.h"
 
 namespace {
 
@@ -126,6 +126,7 @@ void deallocate(const DriverCall& call) {
 }
 
 template <void (*function)(const DriverCall&)> void call_driver(Warp& warp, const Instruction& i, Lanes lanes) {
+  keep_to_one_core();
   FOR_LANES(lane, lanes) function({warp, int(lane), i});
 }
 

@@ -1,5 +1,5 @@
 // The tensor memory accelerator (TMA), which copies a box of a tensor to or from shared memory.
-#include "machine.h"
+#include "../machine.h"
 
 namespace {
 

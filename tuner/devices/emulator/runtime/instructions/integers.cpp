@@ -1,5 +1,5 @@
 // Integer arithmetic, logic and moves.
-#include "machine.h"
+#include "../machine.h"
 
 void keep_lanes(u64* to, const u64* from, Lanes lanes) {
   for (u64 lane = 0; lane < 32; ++lane) to[lane] = u64(lanes) >> lane & 1 ? from[lane] : to[lane];

@@ -1,5 +1,5 @@
 // The barriers of a block and of a cluster. Threads that have exited are not waited for.
-#include "machine.h"
+#include "../machine.h"
 
 namespace {
 

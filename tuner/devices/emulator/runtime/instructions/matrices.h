@@ -1,6 +1,6 @@
 // What mma, wmma and wgmma share: how a matrix is spread over a warp's registers, and how tensor cores add.
 #pragma once
-#include "machine.h"
+#include "../machine.h"
 
 enum Role { LEFT, RIGHT, SUM };  // sum[m][n] += left[m][k] * right[k][n]
 

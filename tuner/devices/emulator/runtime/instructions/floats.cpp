@@ -2,7 +2,7 @@
 #include <fenv.h>
 #include <math.h>
 
-#include "machine.h"
+#include "../machine.h"
 
 namespace {
 

@@ -1,7 +1,7 @@
 // Loads, stores, atomics and fences.
 #include <math.h>
 
-#include "undefined.h"
+#include "../undefined.h"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // Mbarriers and asynchronous copies. A copy is made at once, but counts as in flight until it is waited for.
-#include "machine.h"
+#include "../machine.h"
 
 namespace {
 
