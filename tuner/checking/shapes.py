@@ -69,14 +69,19 @@ class Shapes:
 
         `forms` is the layer in each dtype and layout to be drawn.
         """
-        seen = self._traits(self.layer)
+        seen, were_large = self._traits(self.layer), set[str]()
+
+        def novelty(other: Problem) -> tuple[int, ...]:
+            return other.cost <= SMALL_COST, len(_large(other) - were_large), len(self._traits(other) - seen)
+
         order = [None, *self.extents[:2], None, *self.extents[2:], None]
         for multiple, large in cycle(product((1, 4), order)):
             drawn = [
                 self._small(generator, generator.choice(forms), large, multiple) for _ in range(CANDIDATES)
             ]
-            best = max(drawn, key=lambda other: (other.cost <= SMALL_COST, len(self._traits(other) - seen)))
+            best = max(drawn, key=novelty)
             seen |= self._traits(best)
+            were_large |= _large(best)
             yield best
 
     def _small(self, generator: random.Random, start: Problem, large: str | None, multiple: int) -> Problem:
@@ -135,6 +140,11 @@ class Shapes:
             ),
             *((a, is_set[a], b, is_set[b]) for a, b in combinations(is_set, 2)),
         }
+
+
+def _large(problem: Problem) -> set[str]:
+    """Returns the sizes that overflow a byte. Derived ones count, since a stride can shrink a large input."""
+    return {name for name, size in problem.shape.items() if size > 256}
 
 
 def _towards(goal: int, allowed: int) -> list[int]:

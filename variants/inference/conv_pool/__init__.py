@@ -11,7 +11,7 @@ from variants.model.tensor import Array, Tensor
 
 @square(
     sizes=(*conv.sizes, "POOL"),
-    example={**conv.example, "POOL": 2},
+    example={**conv.example, "C": 8, "POOL": 2},
     flags=("BIAS", "RELU"),
     derived={
         **DERIVED,
