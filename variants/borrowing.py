@@ -9,6 +9,7 @@ from pathlib import Path
 from variants.arguments import Argument
 from variants.cards import Architecture
 from variants.errors import UserError
+from variants.header.reading import LIBRARY
 from variants.header.tensor_map import TensorMap
 from variants.header.text import Body, read_text
 from variants.header.variant import Scope, Variant
@@ -76,7 +77,7 @@ class Borrowed(Variant):
         lent = render(self.lender, rewrite.problem, config, arch)
         if taken := lent.workspaces.keys() & {*problem.tensors, *rewrite.workspaces}:
             raise UserError(f"{self.path}: a {self.op} has a {min(taken)} of its own. Rename the workspace.")
-        own = Body(rewrite.code, read_text(rewrite.code), []).lines({}) if rewrite.code else []
+        own = Body(rewrite.code, read_text(rewrite.code), [*LIBRARY]).lines({}) if rewrite.code else []
         prepare, launches = (
             [_renamed(each, rewrite.names) for each in part] for part in (lent.prepare, lent.launches)
         )
