@@ -56,6 +56,11 @@ class Stage:
         return max(0.0, self.time_us - sum(part.time_us for part in self.parts))
 
     @property
+    def queueing_us(self) -> float | None:
+        """How long the host takes to make the launches, at a stage that has no graph."""
+        return self.record.details_as(kinds.Stage).get("queueing_us")
+
+    @property
     def host_to_host_us(self) -> float | None:
         """From raw pixels in host memory to results in host memory, copies included."""
         return self.record.details_as(kinds.Stage).get("host_to_host_us")

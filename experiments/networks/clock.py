@@ -1,6 +1,7 @@
 """Timing networks and their parts."""
 
 from collections.abc import Callable, Sequence
+from statistics import median
 from typing import TYPE_CHECKING
 
 from experiments.networks.executors import Executor, KernelExecutor
@@ -41,6 +42,14 @@ def op_times(gpu: "Gpu", executors: Sequence[Executor]) -> list[float]:
 
     replays = [replay(index) for index in range(len(executors[0].schedule.calls))]
     return [found.time_us for found in graphs.side_by_side(gpu, replays, rounds=5)]
+
+
+def queueing_us(executor: Executor, first_call: int) -> float:
+    """Returns the host's time for one step's launches. The card starts idle, so its queue cannot fill."""
+    times_us: list[float] = []
+    step = Replay(lambda: times_us.append(graphs.host_us(lambda: executor.step(0, first_call))))
+    graphs.side_by_side(None, [step], graphs.Mode.HOST)
+    return round(median(times_us), 1)
 
 
 def layer_time(gpu: "Gpu", executor: KernelExecutor, index: int) -> float:

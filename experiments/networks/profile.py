@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from experiments.networks import clock
-from experiments.networks.backend import Backend
+from experiments.networks.backend import GRAPH_STAGES, Backend
 from experiments.networks.executors import Executor, NumpyExecutor
 from experiments.networks.kernels import Kernel
 from experiments.networks.workloads import Workload
@@ -63,6 +63,8 @@ def profile_network(backend: Backend, workload: Workload) -> list[Record]:
         )
         for entry, timing in zip(entries, timings, strict=False):
             entry.timing, entry.call_us = timing, clock.op_times(gpu, entry.executors)
+            if entry.stage not in GRAPH_STAGES:
+                entry.details["queueing_us"] = clock.queueing_us(entry.executors[0], workload.first_call)
     run = secrets.token_hex(4)
     about = {"workload": workload.name, "batch": workload.batch, "precision": workload.precision, "run": run}
     records = [

@@ -33,6 +33,7 @@ class Step:
     share: float  # of the time before
     expected_speedup: float | None  # of the target; None if nothing known before tells it
     part_speedup: float  # of the target, as it came out
+    host_limit: float  # the speedup at which the card would wait for the host's launches
 
     @property
     def limit(self) -> float:
@@ -40,7 +41,9 @@ class Step:
 
     @property
     def estimated(self) -> float | None:
-        return overall_speedup(self.share, self.expected_speedup) if self.expected_speedup else None
+        if not self.expected_speedup:
+            return None
+        return min(overall_speedup(self.share, self.expected_speedup), self.host_limit)
 
     @property
     def measured(self) -> float:
@@ -85,6 +88,7 @@ def _step(before: Stage, after: Stage) -> Step:
         share=old_us / profiled_us(before),
         expected_speedup=_ratio(old_us, sum(map(expected_us, changed))) if is_predictable else None,
         part_speedup=_ratio(old_us, new_us),
+        host_limit=math.inf if closes_gaps else _ratio(before.time_us, before.queueing_us or 0),
     )
 
 

@@ -20,6 +20,7 @@ ESTIMATES = (
     "Each estimate is Amdahl's law on the profile of the stage before. A kernel that replaces another is "
     "expected to take what it takes alone, and one that fuses several as long as the slowest of them. A "
     "graph is expected to close the gaps between launches, and the CPU's gaps do not carry over to the card. "
+    "Without a graph, a stage takes at least as long as the host needs for its launches. "
     "The limit is the speedup if the part took no time."
 )
 

@@ -95,6 +95,15 @@ def test_each_kind_of_step_has_its_prediction():
     assert (whole.estimated, whole.limit) == (approx(75 / 40), math.inf)
 
 
+def test_faster_kernels_do_not_speed_up_the_hosts_launches():
+    naive, tuned = (
+        made_up.stage(name, 100, {"fc1": (name, us)}) for name, us in (("naive", 90), ("tuned", 10))
+    )
+    assert steps([naive, tuned])["tuned"].estimated == approx(5)
+    naive.details["queueing_us"] = 80
+    assert steps([naive, tuned])["tuned"].estimated == approx(100 / 80)
+
+
 def test_fusing_into_a_first_graph_also_closes_the_gaps():
     fused = steps([record for record in made_up.lenet5_profile() if record.variant != "graph"])["fused"]
     assert (fused.target, fused.estimated) == ("conv1, pool1, gaps", approx(125 / 70))

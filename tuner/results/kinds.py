@@ -111,6 +111,7 @@ class Stage(TypedDict, total=False):
     parts: list[Part]
     kernels: list[Kernel]
     host_to_host_us: float | None
+    queueing_us: float
 
 
 class Inference(TypedDict, total=False):

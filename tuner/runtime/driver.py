@@ -33,9 +33,14 @@ def call(name: str, *args: Any, in_cuda_12: str = "") -> Any:
     return results[0] if len(results) == 1 else results
 
 
+@cache
+def _cupy() -> Any:
+    return import_module("cupy")
+
+
 def current_stream() -> int:
     stream = STREAM.get()
-    return int(import_module("cupy").cuda.get_current_stream().ptr) if stream is None else stream
+    return int(_cupy().cuda.get_current_stream().ptr) if stream is None else stream
 
 
 @contextmanager

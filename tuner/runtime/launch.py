@@ -16,6 +16,7 @@ from variants.header.tensor_map import TensorMap
 from variants.source import Launch
 
 KEPT_TENSOR_MAPS = 64  # an allocator hands out the same few addresses again and again
+KEPT_STREAMS = 8
 
 # Programmatic dependent launch: whether a kernel that waits for the one before it may start early.
 OVERLAP = ContextVar("overlap", default=False)
@@ -57,25 +58,25 @@ class Step:
             if isinstance(arg, TensorMap)
         ]
         self._function, self._lock = api().CUfunction(function), threading.Lock()
-        self._configs = _config(launch, False), _config(launch, waits and not launch.clear)
+        self._configured = lru_cache(KEPT_STREAMS)(partial(_config, launch, waits and not launch.clear))
 
     def queue(self, buffers: Mapping[str, Any]) -> None:
-        config = self._configs[OVERLAP.get()]
+        config = self._configured(OVERLAP.get(), current_stream())
         with self._lock:  # the driver reads the arguments while other threads may run
             for value, name in self._arrays:
                 value.value = buffers[name].address
             for value, name, encode in self._maps:
                 value.raw = encode(buffers[name].address, np.dtype(buffers[name].dtype))
-            config.hStream = current_stream()
             call("cuLaunchKernelEx", config, self._function, ctypes.addressof(self._pointers), 0)
 
 
-def _config(launch: Launch, starts_early: bool) -> Any:
+def _config(launch: Launch, waits: bool, overlaps: bool, stream: int) -> Any:
     config = api().CUlaunchConfig()
+    config.hStream = stream
     config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
     config.sharedMemBytes = launch.shared
-    if starts_early:
+    if waits and overlaps:
         early = api().CUlaunchAttribute()
         early.id = api().CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         early.value.programmaticStreamSerializationAllowed = 1
