@@ -97,7 +97,8 @@ def test_each_kind_of_step_has_its_prediction():
 
 def test_faster_kernels_do_not_speed_up_the_hosts_launches():
     naive, tuned = (
-        made_up.stage(name, 100, {"fc1": (name, us)}) for name, us in (("naive", 90), ("tuned", 10))
+        made_up.stage(name, 100, {"fc1": (name, us), "fc2": (name, us)})
+        for name, us in (("naive", 45), ("tuned", 5))
     )
     assert steps([naive, tuned])["tuned"].estimated == approx(5)
     naive.details["queueing_us"] = 80
