@@ -6,7 +6,7 @@ import json
 import pickle
 import zipfile
 from dataclasses import replace
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,8 @@ def _installation(place: Any) -> dict[str, str]:
     if place.type == "cuda":
         arch = visible_cards()[place.index].arch
         card = f"{arch} with {arch.multiprocessors} multiprocessors"
-    return {"card": card, "PyTorch version": torch.__version__, "kernellab version": version("kernellab")}
+    ours = next((each.version for each in distributions(name="kernellab")), "of a checkout")
+    return {"card": card, "PyTorch version": torch.__version__, "kernellab version": ours}
 
 
 def _with_its_files(cubin: Cubin) -> tuple[Any, ...]:
