@@ -23,6 +23,7 @@ class ModelLayer:
     before_us: float | None
     after_us: float | None
     seconds: float  # the model's budget
+    activation: str = ""  # the steps of a generated one, for which the problem's SILU stands in
 
     @property
     def problem(self) -> Problem:

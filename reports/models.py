@@ -19,7 +19,7 @@ LAYER_COLUMNS = (
 )
 LEGEND = (
     "Each layer is timed alone, in a CUDA graph. Before is PyTorch on the same layer, in the same layout and "
-    "with BatchNorm already folded. Other operations stay with PyTorch, and are not listed."
+    "with BatchNorm already folded. Other operations are compiled by Inductor, and are not listed."
 )
 
 
@@ -31,7 +31,7 @@ def layers_table(record: Record) -> Table:
     rows = [
         {
             "name": layer.name,
-            "shape": layer.problem.shape_text,
+            "shape": layer.problem.shape_text.replace("SILU=1", layer.activation or "SILU=1"),
             "kernel": layer.kernel,
             "config": str(Config(layer.config)) * (layer.kernel == layer.variant),
             "before_us": layer.before_us,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -212,3 +213,11 @@ def test_the_autograder_writes_what_gradescope_reads(assignment, tmp_path):
 )
 def test_outputs_may_differ_only_in_timings_and_rounding(got, expected, is_alike):
     assert (difference(got, expected) is None) == is_alike
+
+
+def test_a_program_ends_with_a_command_that_is_killed(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    script = "from tuner.programs.shell import run_shell; run_shell('sleep 50 > pipe', '.', {}, stdin=0)"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as command, pipe.open() as held:
+        command.kill()
+        assert select.select([held], [], [], 30)[0]  # the end of the file, once its writer is gone

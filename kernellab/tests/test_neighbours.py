@@ -97,7 +97,26 @@ def test_the_kernels_give_the_models_output_and_follow_its_weights(place, case):
             weights.data.mul_(-0.8)
 
 
-def test_a_saved_model_keeps_its_concatenations(place):  # noqa: F811
-    model, x = cases()["dense block"][0].to(place, torch.half), torch.randn(2, 8, 4, 6).to(place, torch.half)
-    optimized(model, x, frozen=True).save("dense.kl")
-    assert_near(load("dense.kl")(x), model(x))
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: torch.cat([m.a(x), x], 1).sin(),
+        lambda m, x: m.b(torch.cat([m.a(x), m.a(x).relu()], 1)),
+    ],
+)
+def test_a_saved_model_reads_its_concatenations_anew(place, forward):  # noqa: F811
+    model = Net(forward, a=pointwise(), b=pointwise(16)).to(place, torch.half)
+    optimized(model, x := torch.randn(2, 8, 4, 6).to(place, torch.half), frozen=True).save("joined.kl")
+    assert_near(load("joined.kl")(x := torch.randn_like(x)), model(x))
+
+
+def test_a_chain_of_clamps_and_powers_is_one_epilogue(place):  # noqa: F811
+    def forward(m, x):
+        y = m.a(x)
+        bent = torch.maximum(y.clamp(max=0.3) ** 3, functional.celu(y, 0.5)).minimum(y.clamp(min=-0.2) ** 2)
+        return bent + y.clamp(0.5, -0.5) * y
+
+    model, x = Net(forward, a=pointwise()).to(place), torch.randn(2, 8, 4, 6).to(place)
+    fast = optimized(model, x)
+    assert "clamp_max+pow+celu+maximum+clamp_min+pow+minimum+clamp+mul+add" in fast.table["shape"][0]
+    assert_near(fast(x := torch.randn_like(x)), model(x))

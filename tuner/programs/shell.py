@@ -33,10 +33,12 @@ def run_shell(
     words = [*prefix, "/usr/bin/env", f"--chdir={folder}", *settings, "bash", "-c", command]
     # A process can read the terminal only from within the terminal's own process group.
     is_apart = stdin is not None or not (sys.__stdin__ and sys.__stdin__.isatty())
-    with TemporaryFile() as log, ThreadPoolExecutor(1) as waiter:
+    # The leader of the group ends it when its input closes, even if this process has been killed.
+    leader = subprocess.Popen(["sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0)
+    with TemporaryFile() as log, ThreadPoolExecutor(1) as waiter, leader:
         output = log if captures else None
         process = subprocess.Popen(
-            words, stdin=stdin, stdout=output, stderr=output, process_group=0 if is_apart else None
+            words, stdin=stdin, stdout=output, stderr=output, process_group=leader.pid if is_apart else None
         )
         start, ending = time.monotonic(), waiter.submit(process.wait)
         try:
@@ -47,6 +49,6 @@ def run_shell(
             status, elapsed_s = ending.result() if ending.done() else None, time.monotonic() - start
         finally:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL) if is_apart else process.kill()
+                os.killpg(leader.pid, signal.SIGKILL) if is_apart else process.kill()
         log.seek(0)
         return Done(status, log.read(MOST_OUTPUT_BYTES).decode(errors="replace"), elapsed_s)

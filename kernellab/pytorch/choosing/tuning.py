@@ -79,6 +79,7 @@ class Tuning:
                 before_us=contest.pytorch_us,
                 after_us=contest.time_us,
                 seconds=max(self._seconds, self._stored_seconds(layer)),
+                activation=layer.activation.generated,
             )
 
     def kernels(self) -> list[Kernel]:

@@ -12,7 +12,9 @@ from kernellab.pytorch.graph.capture import arguments, aten, name_of, value
 FORMULAS = {
     "abs": "fabs({0})",
     "add": "{0} + {2} * {1}",
-    "clamp": "{0} < {1} ? {1} : {0} > {2} ? {2} : {0}",
+    "celu": "{0} > 0 ? {0} : {1} * expm1({0} / {1})",
+    "clamp": "{0} > {2} ? {2} : {0} < {1} ? fmin({1}, {2}) : {0}",
+    "clamp_max": "{0} > {1} ? {1} : {0}",
     "clamp_min": "{0} < {1} ? {1} : {0}",
     "div": "{0} / {1}",
     "elu": "{2} * ({0} > 0 ? {0} : {1} * expm1({3} * {0}))",
@@ -23,9 +25,12 @@ FORMULAS = {
     "hardswish": "{0} < -3 ? 0 : {0} > 3 ? {0} : {0} * ({0} * Number(1.0 / 6) + Number(0.5))",
     "hardtanh": "{0} < {1} ? {1} : {0} > {2} ? {2} : {0}",
     "leaky_relu": "{0} < 0 ? {1} * {0} : {0}",
+    "maximum": "{0} < {1} || {1} != {1} ? {1} : {0}",
+    "minimum": "{0} > {1} || {1} != {1} ? {1} : {0}",
     "mish": "{0} * tanh(log1p(exp({0})))",
     "mul": "{0} * {1}",
     "neg": "-{0}",
+    "pow": "{1} == 2 ? {0} * {0} : {0} * {0} * {0}",
     "relu": "{0} < 0 ? 0 : {0}",
     "rsub": "{1} - {2} * {0}",
     "sigmoid": "activate_logistic({0})",
@@ -78,6 +83,11 @@ class Activation:
         return {self._built_in or STAND_IN: 1} if self.steps else {}
 
     @property
+    def generated(self) -> str:
+        """The names of its steps, unless the kernels have it built in."""
+        return "+".join(step.formula for step in self.steps) if self.code else ""
+
+    @property
     def code(self) -> str:
         """The statements that turn `y0` into the result, or nothing if the kernels have it built in."""
         return self._statements if self.steps and not self._built_in else ""
@@ -118,12 +128,17 @@ def _step(node: Node, members: list[Node]) -> Step | None:
         return None
     given = arguments(node)
     formula = f"{name_of(node)} {given.pop('approximate', 'none')}".removesuffix(" none")
+    overload = node.target._overloadname
+    if formula == "clamp" and None in given.values():
+        formula = "clamp_max" if given["min"] is None else "clamp_min"
+        given = {name: x for name, x in given.items() if x is not None}
     operands = tuple(Result(members.index(x)) if x in members else x for x in given.values())
     if not all(isinstance(x, Result) or (isinstance(x, int | float) and math.isfinite(x)) for x in operands):
         return None
     # Dividing by a value near 0 magnifies its rounding error beyond any tolerance.
-    is_sound = formula != "div" or not isinstance(operands[1], Result)
-    return Step(formula, node.target._overloadname, operands) if is_sound else None
+    if formula == "div" and isinstance(operands[1], Result):
+        return None
+    return None if formula == "pow" and operands[1] not in (2, 3) else Step(formula, overload, operands)
 
 
 def _spelt(operand: Result | float) -> str:

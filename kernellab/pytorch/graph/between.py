@@ -1,10 +1,12 @@
 """What lies between our layers: compiled by Inductor where there is any, and otherwise run as it is."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import cloudpickle
 import torch
 import torch._inductor
 
@@ -32,14 +34,19 @@ class Forward:
 
     def __getstate__(self) -> Any:
         if isinstance(self._function, torch.fx.GraphModule):
-            return self._function
+            # Its own pickle would be traced again, which runs whatever depends on no input.
+            code = self._function.graph.python_code("self")
+            return code.src, cloudpickle.dumps(code.globals)
         with TemporaryDirectory() as folder:
             self._function.save(path=f"{folder}/code")
             return Path(folder, "code").read_bytes()
 
     def __setstate__(self, state: Any) -> None:
-        self._is_due, self._function = False, state
-        if isinstance(state, bytes):
+        self._is_due = False
+        if isinstance(state, tuple):
+            exec(state[0], names := cloudpickle.loads(state[1]))
+            self._function = partial(names["forward"], None)
+        else:
             with TemporaryDirectory() as folder:
                 Path(folder, "code").write_bytes(state)
                 self._function = torch._inductor.CompiledArtifact.load(path=f"{folder}/code")

@@ -185,6 +185,7 @@ cudaError_t run(const void* function, void** arguments, const Configuration& lau
   if (result == EMU_ASSERT) {  // a card reports this one, and the program may go on to handle it
     report("crash", message);
     sticky_error = cudaErrorAssert;
+    wait_for(all_streams);  // no work outlives it, and every wait from now on fails
     return cudaSuccess;
   }
   constexpr const char* KINDS[] = {"", "crash", "wrong", "not-checked", "invalid"};  // by EmuResult
