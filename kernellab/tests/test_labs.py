@@ -221,3 +221,18 @@ def test_a_program_ends_with_a_command_that_is_killed(tmp_path):
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as command, pipe.open() as held:
         command.kill()
         assert select.select([held], [], [], 30)[0]  # the end of the file, once its writer is gone
+
+
+def test_host_code_that_lacks_a_return_runs_on_past_an_unset_sum(tmp_path):
+    code = """#include <stdio.h>
+    __global__ void add(float* sum) { *sum += 1; }
+    __attribute__((noinline)) int count(int* values, int n) { for (int i = 0; i < n; ++i) values[i] = i; }
+    int main(int words, char**) {
+      float *sum, got;
+      int values[9];
+      cudaMalloc(&sum, 4), add<<<1, 1>>>(sum), cudaMemcpy(&got, sum, 4, cudaMemcpyDeviceToHost);
+      count(values, words + 3), printf("%d", values[2]);
+    }"""
+    ran = kernellab.emulate(written(tmp_path, main_cu=code) / "main.cu", keep_going=True)
+    assert (ran["output"], ran["notes"]) == ("2", [])
+    assert ["never set" in fault["message"] for fault in ran["faults"]] == [True]

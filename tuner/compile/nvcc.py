@@ -16,7 +16,9 @@ from variants.cards import Architecture
 OPTIONS = ["--std=c++17", "--extended-lambda", "--expt-relaxed-constexpr", "--generate-line-info"]
 OPTIONS += ["-Xfatbin=-compress=false", f"-Xcompiler=-fPIC,-gdwarf-4,-g1,-idirafter,{includes.FOLDER}"]
 REMOVED_CALLS = includes.FOLDER / "removed_calls.h"
-OPTIONS += [f"--pre-include={REMOVED_CALLS}"]
+# A function that lacks its `return` works unoptimized. With these, g++ lets it return when it optimizes too.
+MAY_LACK_RETURN = ["-fsanitize=unreachable", "-fsanitize-undefined-trap-on-error"]
+OPTIONS += [f"--pre-include={REMOVED_CALLS}", f"-Xcompiler={','.join(MAY_LACK_RETURN)}"]
 NO_RUNTIME = ["--cudart=none", "--cudadevrt=none"]
 # All else is local, so that two libraries in one process may use the same names.
 EXPORTS = "{ global: kernellab_*; local: *; };"

@@ -69,7 +69,7 @@ class Toolkit:
             "LIBRARY_PATH": before("LIBRARY_PATH", folder / "lib64"),
             "CUDACXX": str(compiler),
             "CFLAGS": "-O2",
-            "CXXFLAGS": "-O2",
+            "CXXFLAGS": " ".join(["-O2", *nvcc.MAY_LACK_RETURN]),
             "LDFLAGS": f"-L{folder / 'lib64'}",
             "KERNELLAB_CMAKE": " ".join(f"-D{name}={value}" for name, value in cmake.items()),
             "LC_ALL": "C",

@@ -70,6 +70,7 @@ UNSET = {
     "never-uploaded": ("rectify<<<1, 4>>>(device + 4, device); device += 4; BACK", 1),
     "cleared": ("cudaMemset(device, 0, 4); add<<<1, 4>>>(device); BACK", 0),
     "padding-stays-there": ("cudaMemset(device, 0, 16); rectify<<<1, 32>>>(device, device); BACK", 0),
+    # Its stores are volatile, which keeps it on one core: several could watch more.
     "too-large-to-watch": ("char* big; cudaMalloc(&big, 52 << 20); sparse<<<208, 256>>>(big)", 1),
 }
 
@@ -82,7 +83,7 @@ def choices(tmp_path_factory):
         "__constant__ float symbol[8];\n"
         "__global__ void add(float* sum) { atomicAdd(sum, 1); }\n"
         "__global__ void rectify(float* y, float* x) { y[threadIdx.x] = fmaxf(x[threadIdx.x], 0); }\n"
-        "__global__ void sparse(char* y) { y[(blockIdx.x * 256 + threadIdx.x) * 1024] = 1; }\n"
+        "__global__ void sparse(volatile char* y) { y[(blockIdx.x * 256 + threadIdx.x) * 1024] = 1; }\n"
         "int main(int, char** words) { std::string c = words[1]; float few[4], *device; "
         "cudaMalloc(&device, 256);\n"
         + "".join(f'if (c == "{name}") {{ {body}; }}\n' for name, body in bodies.items())

@@ -1,7 +1,9 @@
 """Takes a user's functions to the workers, which cannot import what a notebook or a script defines."""
 
 import inspect
+import io
 import linecache
+import mmap
 import os
 import pickle
 import secrets
@@ -19,6 +21,9 @@ from weakref import WeakValueDictionary
 from variants.errors import UserError
 from variants.model.fingerprint import is_users_own
 
+MAPPED_BYTES = 2**26  # workers share an array this large, read-only, and do not each load a copy
+Spans = list[tuple[int, int]]  # where a file has each such array, and last the pickle
+
 _known: WeakValueDictionary[str, "Shipped"] = WeakValueDictionary()
 _last_received: list["Shipped"] = []
 _writing = threading.RLock()  # a second thread's file would replace, and so close, one that is on its way
@@ -35,7 +40,7 @@ class Shipped:
             return _received, self._written[1:]
 
     @cached_property
-    def _written(self) -> tuple[IO[bytes] | None, str, str, list[str]]:
+    def _written(self) -> tuple[IO[bytes] | None, str, Spans, str, list[str]]:
         """The file has no name, so not even a kill leaves it behind."""
         import cloudpickle
 
@@ -43,21 +48,33 @@ class Shipped:
             def reducer_override(self, value: Any) -> Any:
                 return _rebuilt(value) or super().reducer_override(value)
 
-        file = TemporaryFile(buffering=0)  # noqa: SIM115  it lives as long as the value
+        file, spans = TemporaryFile(), Spans()  # noqa: SIM115  it lives as long as the value
+
+        def append(data: memoryview) -> None:
+            start = file.seek(-file.tell() % mmap.PAGESIZE, os.SEEK_CUR)
+            spans.append((start, start + file.write(data)))
+
+        def stays_in_pickle(array: pickle.PickleBuffer) -> bool:
+            if not (is_small := array.raw().nbytes < MAPPED_BYTES):
+                append(array.raw())
+            return is_small
+
         try:
-            Pickler(file).dump(self.value)
+            Pickler(rest := io.BytesIO(), 5, stays_in_pickle).dump(self.value)
         except (TypeError, pickle.PicklingError) as error:
             raise UserError(
                 f"Your function runs in another process, and cannot be sent there: {error}."
             ) from None
+        append(rest.getbuffer())
+        file.flush()
         _known[key := secrets.token_hex()] = self
-        return file, f"/proc/{os.getpid()}/fd/{file.fileno()}", key, sys.path
+        return file, f"/proc/{os.getpid()}/fd/{file.fileno()}", spans, key, sys.path
 
 
-def _received(file: str, key: str, paths: list[str]) -> Shipped:
+def _received(file: str, spans: Spans, key: str, paths: list[str]) -> Shipped:
     if not (found := _known.get(key)):
         sys.path += [path for path in paths if path not in sys.path]
-        found = _known[key] = _Received(file, key, paths)
+        found = _known[key] = _Received(file, spans, key, paths)
         _last_received[:] = [*_last_received[-3:], found]
     return found
 
@@ -65,12 +82,16 @@ def _received(file: str, key: str, paths: list[str]) -> Shipped:
 class _Received(Shipped):
     """Reads the value only when it is asked for, so that a compiler's process does not import PyTorch."""
 
-    def __init__(self, file: str, key: str, paths: list[str]) -> None:
-        self._written = None, file, key, paths
+    def __init__(self, file: str, spans: Spans, key: str, paths: list[str]) -> None:
+        self._written = None, file, spans, key, paths
 
     @cached_property
     def value(self) -> Any:
-        return pickle.loads(Path(self._written[1]).read_bytes())
+        _, path, spans, *_ = self._written
+        with Path(path).open("rb") as file:
+            content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        *arrays, rest = (content[start:end] for start, end in spans)
+        return pickle.loads(rest, buffers=arrays)
 
 
 def _rebuilt(value: Any) -> tuple[Any, ...] | None:

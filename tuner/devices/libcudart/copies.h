@@ -51,8 +51,8 @@ cudaMemoryType type_of(const void* pointer) {
 void require_defined(const Work& work, const void* from, const char* row, size_t width) {
   for (size_t at = -uintptr_t(row) % 4; !unset_read.empty() && at + 4 <= width; at += 4)
     if (!memcmp(row + at, &EMU_UNDEFINED, 4))
-      stop(text(work.place, ": ", work.name, " brings back a result in ", emu_name(uint64_t(from)),
-                " that was made from memory which was never set.\n", unset_read), "wrong");
+      return stop_unless_asked(text(work.place, ": ", work.name, " brings back a result in ", emu_name(uint64_t(from)),
+                                    " that was made from memory which was never set.\n", unset_read), "wrong", work.place);
 }
 
 cudaError_t copy(const char* call, void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,

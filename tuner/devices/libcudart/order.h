@@ -115,8 +115,8 @@ void report_race(const Work& mine, EmuUse use, const string& array, const Work& 
   if (other.is_staged)
     return report("note", both + " A copy from pageable memory can return before it has arrived, and a non-blocking stream does not wait for it.");
   const bool involves_default = mine.stream == &default_stream || other.stream == &default_stream;
-  stop(text(both, " That is a race: ", involves_default ? "the default stream and a non-blocking one do not wait for each other. " : "",
-            "cudaStreamWaitEvent or cudaStreamSynchronize is missing between them."), "wrong");
+  stop_unless_asked(text(both, " That is a race: ", involves_default ? "the default stream and a non-blocking one do not wait for each other. " : "",
+                         "cudaStreamWaitEvent or cudaStreamSynchronize is missing between them."), "wrong", mine.place);
 }
 
 // `repeats` says that a write changes nothing, as when each stream uploads the same weights.

@@ -49,7 +49,8 @@ def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) ->
             )
         else:
             report.faults.append(Rejected(Status(kind), text))
-    return report
+    told = {line for fault in report.faults for line in fault.message.splitlines()}
+    return report._replace(notes=[note for note in report.notes if note.splitlines()[0] not in told])
 
 
 def _in_words(message: str, binary: Path, line_at: Lines) -> str:

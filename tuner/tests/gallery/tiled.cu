@@ -1,7 +1,7 @@
 /* kernellab
 op = "conv"
 idea = "A tile in static shared memory, and the weights in constant memory."
-when = ["STRIDE == 1", "PAD == 0"]
+when = ["STRIDE == 1", "PAD == 0", "WEIGHTS <= 16384"]
 
 [params]
 TILE_WIDTH = [8, 16]

@@ -1,7 +1,7 @@
 // Spreads a long launch over the cores. Each takes some clusters, in a process with its own copy of memory.
 //
 // Their writes are kept only if none met a fault or used a byte that another wrote. Otherwise the launch goes on
-// as if they had never run, so the result and every message are those of one core.
+// as if they had never run, so the result and every fault are those of one core.
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
