@@ -32,6 +32,7 @@ PARTS = (
     Column("calls", "Calls", "count"),
     Column("time_us", "Time µs", "number"),
     Column("share", "Share", "share"),
+    Column("device_share", "Host aside", "share"),
     Column("occupancy", "Occupancy", "share"),
     Column("limit", "Limited by"),
     Column("kind", ""),
@@ -92,10 +93,12 @@ def origin(record: Record) -> str:
 
 
 def parts_table(record: Record, name: str = "") -> Table:
-    total_us = sum(part["time_us"] for part in record.details["parts"]) or 1
-    rows = [
-        p | {"share": p["time_us"] / total_us, "calls": p["calls"] or None} for p in record.details["parts"]
-    ]
+    parts = record.details["parts"]
+    total_us = sum(part["time_us"] for part in parts) or 1
+    device_us = sum(part["time_us"] for part in parts if part["kind"] != "host") or 1
+    rows = [part | {"share": part["time_us"] / total_us, "calls": part["calls"] or None} for part in parts]
+    for row in (row for row in rows if row["kind"] != "host"):
+        row["device_share"] = row["time_us"] / device_us
     return Table(name, f"{record.workload}, {origin(record)}", PARTS, rows)
 
 

@@ -70,8 +70,8 @@ class Accounts:
         notable_us = NOTABLE * sum(part["time_us"] for part in work)
         small_grids, multiprocessors = [], self._card.arch.multiprocessors
         for part in (part for part in work if part["time_us"] >= notable_us):
-            name, calls, shapes = part["name"], part["calls"], self._calls[part["kind"], part["name"]]
-            size, key = shapes.most_common(1)[0][0]
+            name, calls, times = part["name"], part["calls"], self._times[part["kind"], part["name"]]
+            size, key = max(times, key=times.__getitem__)
             if part["kind"] == "kernel" and 2 * size < multiprocessors:
                 small_grids.append(f"{size} for {name}")
             elif part["kind"] == "copy" and name in ("upload", "download") and calls >= OFTEN:
@@ -80,6 +80,8 @@ class Accounts:
                 yield f"The {name}s use pageable memory. With cudaMallocHost they are several times as fast."
             elif name == "allocation" and calls >= OFTEN:
                 yield f"Memory is allocated {calls:,} times. Allocate it once, outside the loop."
+        for part in (part for part in work if part["kind"] == "kernel" and not part["time_us"]):
+            yield f"{part['name']} could not be counted, so its time is missing."
         if small_grids:
             yield (
                 f"The card has {multiprocessors} multiprocessors, and the blocks of a launch are "

@@ -23,8 +23,12 @@ from variants import UserError
 
 COUNTING_S = 60  # that a card's profile may spend on the emulator, for the limits and the lines
 KEPT_OUTPUT = 20_000  # characters
-NOTHING_LAUNCHED = "It has kernels, but no launch or copy was seen. Its output may say why."
-SAMPLED = "Only a few blocks of each launch were run, so the outputs were not checked, and may be wrong."
+NOTHING_LAUNCHED = "It has kernels, but no launch was seen. Its output may say why."
+MANAGED = "The time in which managed memory migrates is not predicted."
+SAMPLED = (
+    "Only a few blocks of each launch were run, so the outputs were not checked. They may be wrong, and "
+    "mislead the host code."
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,11 @@ class Profiler:
             else:
                 outcome, counted = self._emulated(copy, trace, card, self.is_sampled, self.judge.timeout)
             accounts = Accounts(card, counted, lambda: read_events(trace), outcome.seconds, on_card)
-        is_silent = len(accounts.parts) == 1 and any("__global__" in text for text in program.code.values())
+        is_silent = program.mentions("__global__") and all(
+            part["kind"] != "kernel" for part in accounts.parts
+        )
+        hides_migration = program.mentions("cudaMallocManaged") and not on_card
+        cautions = {NOTHING_LAUNCHED: is_silent, MANAGED: hides_migration}
         details = kinds.ProgramProfile(
             predicted=not on_card,
             sampled=self.is_sampled and not on_card,
@@ -71,7 +79,7 @@ class Profiler:
             timeline=accounts.timeline,
             advice=list(accounts.advice()),
             faults=[fault.message for fault in outcome.faults],
-            notes=[*([NOTHING_LAUNCHED] if is_silent else []), *self._notes(outcome)],
+            notes=[*(note for note, applies in cautions.items() if applies), *self._notes(outcome)],
             exit_status=outcome.own_status,
             output=outcome.output[-KEPT_OUTPUT:],
         )

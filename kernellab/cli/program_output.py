@@ -38,6 +38,8 @@ def profile(record: Record, verbose: bool) -> Iterator[Shown]:
     yield from (dim(f"> {line}") for line in (printed if verbose else printed[-MOST_PRINTED:]))
     longest = nlargest(len(table.rows) if verbose else MOST_PARTS, table.rows, key=itemgetter("time_us"))
     yield replace(table, rows=[row for row in table.rows if row in longest])
+    if hidden := len(table.rows) - len(longest):
+        yield dim(f"--verbose adds {hidden} shorter parts.")
     if timeline := details["timeline"]:
         yield bold(f"\nFrom the first call to the last, {duration(timeline['length_us'])}")
         for lane, shares in timeline["busy"].items():

@@ -14,6 +14,7 @@ import pytest
 import kernellab
 from experiments.programs.outputs import difference
 from tuner.compile.cache import cache_folder
+from tuner.programs.building import TOOLKIT_PATH
 
 TRAINING = Path(__file__).parents[2] / "examples" / "training"
 KERNELS = """
@@ -236,3 +237,8 @@ def test_host_code_that_lacks_a_return_runs_on_past_an_unset_sum(tmp_path):
     ran = kernellab.emulate(written(tmp_path, main_cu=code) / "main.cu", keep_going=True)
     assert (ran["output"], ran["notes"]) == ("2", [])
     assert ["never set" in fault["message"] for fault in ran["faults"]] == [True]
+
+
+def test_a_toolkits_path_is_replaced_after_a_flag_too():
+    flags = "-L/usr/local/cuda/lib64/ -I/opt/cuda-9.0/include -L /usr/local/cuda $(HOME)/opt/cuda"
+    assert TOOLKIT_PATH.sub("X", flags) == "-LX/lib64/ -IX/include -L X $(HOME)/opt/cuda"

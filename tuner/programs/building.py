@@ -23,7 +23,8 @@ COPY = "kernellab-copy"  # the folder's name, by which paths in messages are tra
 IN_THE_COPY = re.compile(rf"(?:/[^/\n\"':]+)*/{COPY}/(?:\./)?")
 BUILD_FILE = re.compile(r"(?i)makefile.*|.*\.(mk|mak|cmake|config|sh)|CMakeLists\.txt|make\..*")
 TOOLKIT_PATH = re.compile(
-    r"(?<![\w)}.])/(?:usr|opt|apps|sw|software)(?:/[\w.+-]+)*?/cuda(?:-[\d.]+|/\d[\d.]*)?(?![\w.-])"
+    r"(?:(?<=-[LI])|(?<![\w)}.]))/(?:usr|opt|apps|sw|software)"
+    r"(?:/[\w.+-]+)*?/cuda(?:-[\d.]+|/\d[\d.]*)?(?![\w.-])"
 )
 SYSTEM_NVCC = re.compile(r"(?<![\w)}.])/usr(?:/local)?/bin/nvcc")
 REMOVED = re.compile(
@@ -179,6 +180,11 @@ def _explained(program: Program, toolkit: Toolkit, log: str) -> UserError:
         (n for n, line in enumerate(lines) if re.search(r"(?i)\berror\b|\*\*\*|undefined ref", line)), 0
     )
     shown = lines[max(0, first - 2) :][:SHOWN_LINES]
+    if program.is_folder and re.search(r"\.\./\S*: No such file", log):
+        shown.append(
+            f"Only this folder is copied. Give the one above it, with {option('build')} set to "
+            f"'make -C {program.root.name}', and {option('run')}."
+        )
     if "No such file" in log and not program.is_folder:
         shown.append(f"Name the folder of that header with {option('include')}.")
     return BuildFailed("\n".join(["The program does not compile:", *shown]))

@@ -100,6 +100,9 @@ class Program:
     def with_config(self, config: Config) -> "Program":
         return replace(self, config=config)
 
+    def mentions(self, word: str) -> bool:
+        return any(word in text for text in self.code.values())
+
     def edited_files(self) -> Mapping[Path, str]:
         """Returns the text of each file in which the configuration changes a line."""
         texts: dict[Path, list[str]] = {}

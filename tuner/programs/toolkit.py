@@ -11,7 +11,7 @@ from variants.cards import Architecture
 
 WRAPPER = Path(__file__).with_name("nvcc.sh")
 LIBRARIES = "cuda cudadevrt cublas cublasLt curand cufft cusparse cusolver cudnn nvToolsExt nvrtc culibos"
-HOMES = "CUDA_HOME CUDA_PATH CUDA_DIR CUDA_ROOT CUDA_INSTALL_PATH CUDAToolkit_ROOT CUDA_BIN_PATH"
+HOMES = "CUDA_HOME CUDA_PATH CUDA_DIR CUDA_ROOT CUDA_INSTALL_PATH CUDAToolkit_ROOT"
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ class Toolkit:
         return dict.fromkeys(HOMES.split(), str(folder)) | {
             "PATH": before("PATH", folder / "bin"),
             "CPATH": before("CPATH", folder / "include"),
+            "CPLUS_INCLUDE_PATH": before("CPLUS_INCLUDE_PATH", includes.FOLDER),  # after the program's own
             "LIBRARY_PATH": before("LIBRARY_PATH", folder / "lib64"),
+            "CMAKE_TOOLCHAIN_FILE": str(folder / "defaults.cmake"),  # also for a cmake that a Makefile runs
             "CUDACXX": str(compiler),
             "CFLAGS": "-O2",
             "CXXFLAGS": " ".join(["-O2", *nvcc.MAY_LACK_RETURN]),
@@ -98,6 +100,7 @@ def _files(arch: Architecture, emulated: bool) -> dict[str, str]:
     real_header = _real(emulated) / "include" / "cuda_runtime.h"
     return scripts | {
         "bin/nvcc": "\n".join(["#!/bin/bash", *settings, WRAPPER.read_text()]),
+        "defaults.cmake": 'set(CUDA_USE_STATIC_CUDA_RUNTIME OFF CACHE BOOL "")\n' if emulated else "",
         "include/cuda_runtime.h": f'#include "{real_header}"\n#include "{nvcc.REMOVED_CALLS}"\n',
     }
 
@@ -105,7 +108,7 @@ def _files(arch: Architecture, emulated: bool) -> dict[str, str]:
 def _links(emulated: bool) -> dict[str, Path]:
     real = _real(emulated)
     headers = [
-        *includes.FOLDER.glob("*.h"),
+        *includes.FOLDER.glob("cu*.h"),
         *(real / "include").iterdir(),
         *(real / "include").glob("cccl/*"),
     ]

@@ -167,8 +167,9 @@ def test_an_index_that_overflows_only_in_the_last_block(source):
 
 def test_waiting_for_another_block_is_not_the_kernels_fault(source):
     code = "if (blockIdx.x == 0) atomicExch((int*)big, 1); else while (!atomicAdd((int*)big, 0)) {}"
+    assert count(source(code, blocks=100))
     with pytest.raises(Rejected, match="counted one at a time") as caught:
-        count(source(code, blocks=100))
+        count(source(code.replace("== 0", "== 99"), blocks=100))
     assert caught.value.status is Status.NOT_CHECKED
 
 

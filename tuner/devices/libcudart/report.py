@@ -17,6 +17,7 @@ ALLOCATED = re.compile(
     r"cuda\w*(?:alloc|Alloc|Register)\w*\s*\(\s*(?:\w+<[^>]*>\(|\([^)]*\))?[\s&(]*([\w.>\[\]-]+)"
 )
 Lines = Callable[[str, int], str]  # the text at a file and line
+PLACE = re.compile(r"\S+:\d+")
 
 
 class Report(NamedTuple):
@@ -49,6 +50,12 @@ def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) ->
             )
         else:
             report.faults.append(Rejected(Status(kind), text))
+    # Of faults that name the same lines, whichever threads met them, the first says all.
+    firsts = {
+        tuple(PLACE.findall(fault.message.partition("\n")[0])) or fault: fault
+        for fault in report.faults[::-1]
+    }
+    report = report._replace(faults=[fault for fault in report.faults if fault in firsts.values()])
     told = {line for fault in report.faults for line in fault.message.splitlines()}
     return report._replace(notes=[note for note in report.notes if note.splitlines()[0] not in told])
 

@@ -289,9 +289,10 @@ void run_counted(Warp& warp, const Instruction& i, Lanes lanes) {
 }
 
 // A step of the golden ratio spreads the sample. Having no factor in common with the grid, it meets each column in turn.
-string count_grid() {
-  if (!launch.program->sites) launch.program->sites = std::make_shared<vector<Site>>(classify(*launch.program));
-  const auto volume = [](const u32* sizes) { return u64(sizes[0]) * sizes[1] * sizes[2]; };
+static u64 volume(const u32* sizes) { return u64(sizes[0]) * sizes[1] * sizes[2]; }
+
+// Counts clusters spread over the grid, or else the first few.
+static string count_samples(bool is_spread) {
   const u64 clusters = volume(launch.grid) / volume(launch.cluster);
   u64 step = 0.6180339887498949 * clusters, executed = 0;
   while (std::gcd(step, clusters) != 1) ++step;
@@ -299,11 +300,23 @@ string count_grid() {
   bool has_last = false;
   for (u64 index = 0, least = -1, most = 0; index < std::min(clusters, MOST_CLUSTERS) && executed <= ENOUGH_INSTRUCTIONS; ++index) {
     if (index >= FEWEST_ALIKE && executed > ENOUGH_ALIKE && most <= 1.01 * least) break;
-    const u64 cluster = (clusters / 3 + index * step) % clusters;
+    const u64 cluster = is_spread ? (clusters / 3 + index * step) % clusters : index;
     samples += "," + count_cluster(cluster), executed += counter.executed, has_last |= cluster == clusters - 1;
     least = std::min(least, counter.executed), most = std::max(most, counter.executed);
   }
-  if (!has_last) count_cluster(clusters - 1);  // it is not typical, but has the largest indices
+  if (is_spread && !has_last) count_cluster(clusters - 1);  // it is not typical, but has the largest indices
+  return samples;
+}
+
+string count_grid() {
+  if (!launch.program->sites) launch.program->sites = std::make_shared<vector<Site>>(classify(*launch.program));
+  string samples;
+  try {
+    samples = count_samples(true);
+  } catch (const Fault& fault) {
+    if (fault.result != EMU_NOT_CHECKED || !launch.polled_global) throw;
+    samples = count_samples(false);  // as in a chained scan, a block may wait only for earlier ones
+  }
   counter = {};
   string files;
   for (const string& name : launch.module->ptx.files) files += ",\"" + (name.find_first_of("\"\\") == string::npos ? name : "") + "\"";
