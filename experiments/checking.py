@@ -133,7 +133,7 @@ def _noting_gaps(
 
 
 def _with_sanitizer(judge: Judge, findings: Iterator[Finding]) -> Iterator[Finding]:
-    """Each variant's first failure goes under the sanitizer; if it has none, a small awkward shape does."""
+    """Each variant's first failure goes under the sanitizer; else a few images do, and an awkward shape."""
     firsts: dict[Variant, Finding] = {}
     failures: dict[Variant, Finding] = {}
     for finding in findings:
@@ -145,6 +145,10 @@ def _with_sanitizer(judge: Judge, findings: Iterator[Finding]) -> Iterator[Findi
         status, problem, config = suspect.verdict.status, suspect.problem, suspect.config
         if status in (Status.OK, Status.WRONG, Status.CRASH):
             awkward = awkward_cases(variant, problem, judge.arch, config) if status is Status.OK else ()
-            cases = [*(case.problem for case in islice(awkward, 1)), emulated_batch(problem), problem]
-            case = next(case for case in cases if not variant.why_not(case, judge.arch, config))
-            yield Finding(variant, case, config, sanitize(judge, render(variant, case, config, judge.arch)))
+            few = emulated_batch(problem)
+            own = problem if variant.why_not(few, judge.arch, config) else few
+            for case in (own, *(each.problem for each in islice(awkward, 1))):
+                verdict = sanitize(judge, render(variant, case, config, judge.arch))
+                yield Finding(variant, case, config, verdict)
+                if verdict.status is not Status.OK:
+                    break

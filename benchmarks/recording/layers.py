@@ -78,7 +78,9 @@ def host_times(folder: str, pattern: str = "", *, groups: Sequence[Group]) -> No
 
 
 def finals(folder: str, pattern: str = "") -> None:
-    every = all_standings(recorded("final"), Freshness())
+    with ThreadPoolExecutor() as threads:  # the stale ones are compiled, which one core would take long over
+        list(threads.map((freshness := Freshness()).is_fresh, recorded("final")))
+    every = all_standings(recorded("final"), freshness)
     repeat_finals(folder, (s for s in every if re.search(pattern, title(s.problem)) and peers_for(s.problem)))
 
 
