@@ -152,10 +152,14 @@ def _tensor_core_ladder(evidence: Evidence) -> Table:
 
 
 def _models(evidence: Evidence) -> Table:
-    rows = {(r.workload, r.precision, r.batch): model_row(r) for r in evidence.models}
-    table = _comparison(list(rows.values()), "precision", "rel_error").without("variant", "dtype", "layout")
-    following = Column("following_us", "Following µs", "number")
-    return replace(table, columns=[*table.columns[:-1], following, table.columns[-1]])
+    latest = {(r.workload, r.precision, r.batch): model_row(r) for r in evidence.models}
+    groups = list(headline.GROUPS)
+    rows = sorted(
+        latest.values(), key=lambda r: (groups.index(r["group"]), r["precision"], -r["batch"], r["workload"])
+    )
+    table = _comparison(rows, "precision", "rel_error").without("variant", "dtype", "layout", "peer")
+    more = Column("following_us", "Following µs", "number"), Column("group", "Group")
+    return replace(table, columns=[*table.columns[:-1], *more, table.columns[-1]])
 
 
 def _catalogue(_: Evidence) -> str:
