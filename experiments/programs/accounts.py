@@ -70,8 +70,7 @@ class Accounts:
         notable_us = NOTABLE * sum(part["time_us"] for part in work)
         small_grids, multiprocessors = [], self._card.arch.multiprocessors
         for part in (part for part in work if part["time_us"] >= notable_us):
-            name, calls, times = part["name"], part["calls"], self._times[part["kind"], part["name"]]
-            size, key = max(times, key=times.__getitem__)
+            name, calls, (size, key) = part["name"], part["calls"], self._main_shape(part)
             if part["kind"] == "kernel" and 2 * size < multiprocessors:
                 small_grids.append(f"{size} for {name}")
             elif part["kind"] == "copy" and name in ("upload", "download") and calls >= OFTEN:
@@ -97,13 +96,17 @@ class Accounts:
             found["bytes"] = sum(size * count for (size, _), count in calls.items())
             found["floor_us"] = self._copy_us(name, "pinned", found["bytes"])  # as one copy
         elif kind == "kernel":
-            self._describe_kernel(found, max(times, key=times.__getitem__))
+            self._describe_kernel(found)
         found["floor_us"] = min(found["floor_us"], found["time_us"])
         return found
 
-    def _describe_kernel(self, part: kinds.ProgramPart, main: Shape) -> None:
+    def _main_shape(self, part: kinds.ProgramPart) -> Shape:
         """The shape that takes the most time stands for all."""
-        name, (blocks, key), card = part["name"], main, self._card
+        times = self._times[part["kind"], part["name"]]
+        return max(times, key=times.__getitem__)
+
+    def _describe_kernel(self, part: kinds.ProgramPart) -> None:
+        name, (blocks, key), card = part["name"], self._main_shape(part), self._card
         if self._is_measured:
             part["occupancy"] = card.arch.occupancy(*map(int, key.split()))
         if counts := self._counted.like(name, key, blocks):

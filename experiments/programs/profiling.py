@@ -65,11 +65,6 @@ class Profiler:
             else:
                 outcome, counted = self._emulated(copy, trace, card, self.is_sampled, self.judge.timeout)
             accounts = Accounts(card, counted, lambda: read_events(trace), outcome.seconds, on_card)
-        is_silent = program.mentions("__global__") and all(
-            part["kind"] != "kernel" for part in accounts.parts
-        )
-        hides_migration = program.mentions("cudaMallocManaged") and not on_card
-        cautions = {NOTHING_LAUNCHED: is_silent, MANAGED: hides_migration}
         details = kinds.ProgramProfile(
             predicted=not on_card,
             sampled=self.is_sampled and not on_card,
@@ -79,7 +74,7 @@ class Profiler:
             timeline=accounts.timeline,
             advice=list(accounts.advice()),
             faults=[fault.message for fault in outcome.faults],
-            notes=[*(note for note, applies in cautions.items() if applies), *self._notes(outcome)],
+            notes=list(self._notes(program, accounts, outcome)),
             exit_status=outcome.own_status,
             output=outcome.output[-KEPT_OUTPUT:],
         )
@@ -122,14 +117,17 @@ class Profiler:
         )
         return run(copy, options), Counted.read(counts, copy)
 
-    def _notes(self, outcome: Outcome) -> Iterator[str]:
+    def _notes(self, program: Program, accounts: Accounts, outcome: Outcome) -> Iterator[str]:
+        if program.mentions("__global__") and all(part["kind"] != "kernel" for part in accounts.parts):
+            yield NOTHING_LAUNCHED
+        if program.mentions("cudaMallocManaged") and not self.judge.card:
+            yield MANAGED
         if self.is_sampled and not self.judge.card:
             yield SAMPLED
         if outcome.own_status > 0 and not outcome.faults:
             last = outcome.output.strip().rpartition("\n")[2]
             yield f"The program exited with {outcome.own_status}. Its last line was: {last[:200]}"
-        faults = "\n".join(fault.message for fault in outcome.faults)
-        yield from (note for note in outcome.notes if note.partition("\n")[0] not in faults)
+        yield from outcome.notes
 
 
 def run_command(program: Program) -> str:

@@ -134,12 +134,16 @@ int count_launch(const char* path, const Kernel& kernel, const EmuLaunch& reques
   return EMU_OK;
 }
 
+bool has_no_registered_memory() {
+  return std::none_of(allocations.begin(), allocations.end(), [](const auto& each) { return each.second.kind == REGISTERED; });
+}
+
 int run_in_order(const Queued& work, const Kernel& kernel, const EmuLaunch& request) {
   // A race ends the program, so the emulator finishes its own work first.
   static auto& uses = *new std::vector<std::tuple<string, const char*, size_t, EmuUse>>;
   uses.clear();
   emu_report_uses([](const char* name, const char* storage, size_t bytes, EmuUse use) { uses.emplace_back(name, storage, bytes, use); });
-  emu_use_all_cores(std::none_of(allocations.begin(), allocations.end(), [](const auto& each) { return each.second.kind == REGISTERED; }));
+  emu_use_all_cores(has_no_registered_memory);
   const int result = emu_launch(loaded(kernel.module), kernel.name, &request);
   emu_report_uses(nullptr);
   for (const auto& [name, storage, bytes, use] : uses) touch(work, use, name, storage, bytes);

@@ -56,8 +56,8 @@ def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) ->
         for fault in report.faults[::-1]
     }
     report = report._replace(faults=[fault for fault in report.faults if fault in firsts.values()])
-    told = {line for fault in report.faults for line in fault.message.splitlines()}
-    return report._replace(notes=[note for note in report.notes if note.splitlines()[0] not in told])
+    told = "\n".join(fault.message for fault in report.faults)
+    return report._replace(notes=[note for note in report.notes if note.partition("\n")[0] not in told])
 
 
 def _in_words(message: str, binary: Path, line_at: Lines) -> str:

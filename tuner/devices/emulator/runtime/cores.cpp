@@ -22,12 +22,13 @@ constexpr u64 TURNS = 16;                     // of each core, which even out th
 
 struct Shared { std::atomic<u64> next, finished; };
 
-bool is_allowed, is_helper;
+bool (*is_allowed)();
+bool is_helper;
 vector<Use> gathered;
 
 u64 usable_cores() {
   cpu_set_t allowed;
-  if (!is_allowed || sched_getaffinity(0, sizeof allowed, &allowed)) return 1;
+  if (!is_allowed || !is_allowed() || sched_getaffinity(0, sizeof allowed, &allowed)) return 1;
   return std::min<u64>(CPU_COUNT(&allowed), sysconf(_SC_PHYS_PAGES) * getpagesize() / BYTES_FOR_A_CORE);
 }
 
@@ -82,7 +83,7 @@ bool are_independent(const vector<FILE*>& files) {
 
 }  // namespace
 
-void emu_use_all_cores(int may) { is_allowed = may; }
+void emu_use_all_cores(bool (*may)()) { is_allowed = may; }
 
 void keep_to_one_core() {
   if (is_helper) throw Fault{};

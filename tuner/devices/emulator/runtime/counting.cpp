@@ -288,12 +288,10 @@ void run_counted(Warp& warp, const Instruction& i, Lanes lanes) {
   advance(warp, i, site, kind, kind == BULK_COPY ? 0 : tally->wavefronts - before, missed);
 }
 
-// A step of the golden ratio spreads the sample. Having no factor in common with the grid, it meets each column in turn.
-static u64 volume(const u32* sizes) { return u64(sizes[0]) * sizes[1] * sizes[2]; }
-
-// Counts clusters spread over the grid, or else the first few.
+// Counts clusters spread over the grid, or else the first few. A step of the golden ratio spreads the sample.
+// Having no factor in common with the grid, it meets each column in turn.
 static string count_samples(bool is_spread) {
-  const u64 clusters = volume(launch.grid) / volume(launch.cluster);
+  const u64 clusters = cluster_count();
   u64 step = 0.6180339887498949 * clusters, executed = 0;
   while (std::gcd(step, clusters) != 1) ++step;
   string samples;

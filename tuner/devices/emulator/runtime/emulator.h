@@ -72,8 +72,8 @@ int emu_stored_undefined();
 void emu_report_uses(void (*visit)(const char* name, const char* storage, size_t bytes, EmuUse use));
 // From now on, a launch goes on past a race or a stray access, and reports the first of them when it ends.
 void emu_keep_going();
-// Lets a long launch run on all cores, in forked processes. No array may then lie in a shared mapping.
-void emu_use_all_cores(int may);
+// A long launch runs on all cores, in forked processes, if `may` says so. No array may then lie in a shared mapping.
+void emu_use_all_cores(bool (*may)());
 // From now on, a launch calls this whenever it starts a cluster.
 void emu_report_progress(void (*watch)(uint64_t started, uint64_t clusters));
 }

@@ -202,6 +202,8 @@ struct Launch : EmuLaunch {
   string warp_race;  // held back, because a race between warps would call for other advice
 };
 extern Launch launch;
+inline u64 volume(const u32* sizes) { return u64(sizes[0]) * sizes[1] * sizes[2]; }
+inline u64 cluster_count() { return volume(launch.grid) / volume(launch.cluster); }
 
 // emulator.cpp
 string place_of(const Instruction&);

@@ -12,8 +12,6 @@ constexpr int PATIENCE = 200;  // rounds in which nothing happens, before a wait
 constexpr double SAMPLE_S = 0.01, WORTH_SPREADING_S = 0.25;
 void (*watch_progress)(uint64_t, uint64_t);
 
-u32 volume(const u32* sizes) { return sizes[0] * sizes[1] * sizes[2]; }
-u64 cluster_count() { return u64(launch.grid[0]) * launch.grid[1] * launch.grid[2] / volume(launch.cluster); }
 u32 along(int axis, u64 flat, const u32* sizes) {
   return (axis == 0 ? flat : axis == 1 ? flat / sizes[0] : flat / sizes[0] / sizes[1]) % sizes[axis];
 }
