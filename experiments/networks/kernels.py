@@ -10,7 +10,7 @@ from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Status
 from tuner.checking.cases import stand_in
 from tuner.compile import Binary
-from tuner.results.freshness import binary_hash
+from tuner.results.freshness import kernel_fields
 from tuner.verdict import Rejected
 from variants import Problem, UserError, Variant, built_in_variants, render
 from variants.cards import Architecture
@@ -28,14 +28,8 @@ class Kernel:
     binary: Binary
 
     def to_json(self) -> dict[str, Any]:
-        """The fields that identify a trial."""
-        problem, variant, source = self.call.problem, self.choice.variant, self.binary.source
-        return {
-            **{"layer": problem.layer, "batch": problem.batch, "precision": problem.precision.name},
-            **{"variant": variant.name, "path": "" if variant.is_built_in else str(variant.path)},
-            "config": dict(self.choice.config),
-            **{"source_hash": source.digest, "binary_hash": binary_hash(source)},
-        }
+        choice = self.choice
+        return dict(kernel_fields(choice.variant, self.call.problem, choice.config, self.binary.source.arch))
 
 
 def named(problem: Problem) -> Problem:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from experiments.networks.catalogue import Network
 from experiments.networks.layers import Conv, Dense, Dropout, Input, Layer, Pool, Relu, Softmax, Weighted
 from experiments.networks.schedule import STREAMS, Schedule
-from variants import UserError
+from experiments.winners import applicable_variants
+from variants import Problem, UserError
+from variants.cards import HOPPER
 from variants.errors import suggestion
 from variants.model.precision import PRECISIONS
 
@@ -98,9 +100,8 @@ def _add_mlp(schedule: Schedule, network: Network) -> None:
     assert isinstance(first, Dense) and isinstance(dropout, Dropout) and isinstance(last, Dense)
     sizes = {"K": math.prod(network.image), "HIDDEN": first.outputs, "N": last.outputs}
     buffers = {name: name for name in (*STREAMS, "affine")} | {"rates": f"{first.name}.rates"}
-    for number, layer in enumerate((first, last), 1):
-        for tensor, buffer in layer.weights.items():
-            buffers[f"{tensor}{number}"] = buffers[f"new_{tensor}{number}"] = buffer
+    for tensor, buffer in _numbered_weights(first, last).items():
+        buffers[tensor] = buffers[f"new_{tensor}"] = buffer
     schedule.add(_parts_of_step(network), "mlp", sizes | {"PERCENT": dropout.percent}, **buffers)
 
 
@@ -118,6 +119,8 @@ def _make_input(schedule: Schedule, network: Network, side: int | None) -> None:
 def _fuse_forward(schedule: Schedule, placed: Placed) -> int:
     """Fuses the first few layers if they fit a pattern, and returns how many."""
     layers, x = [layer for layer, _ in placed], placed[0][1]
+    if _fuse_classifier(schedule, layers, x):
+        return len(layers)
     match layers:
         case [Conv() as first, Relu(), Pool(side=side), *_] if (
             schedule.precision_of("conv_pool") == schedule.precision
@@ -131,6 +134,25 @@ def _fuse_forward(schedule: Schedule, placed: Placed) -> int:
     shape = {**first.shape(x), "BIAS": int(first.bias), "RELU": 1, **more}
     schedule.add(names, op, shape, y=names[-1], x=x.name, **first.weights)
     return count
+
+
+def _fuse_classifier(schedule: Schedule, layers: Sequence[Layer], x: Input) -> bool:
+    """Adds the last two dense layers as one call, if a kernel takes their sizes."""
+    match layers:
+        case [Dense(bias=True) as first, Relu(), Dense(bias=True) as last, Softmax() as end]:
+            shape = {"K": first.shape(x)["K"], "HIDDEN": first.outputs, "N": last.outputs}
+            problem = Problem.of(
+                "classify", {"B": schedule.batch, **shape}, schedule.precision_of("classify")
+            )
+            if problem.precision.name == schedule.precision and applicable_variants(problem, HOPPER):
+                names = [layer.name for layer in layers]
+                schedule.add(names, "classify", shape, y=end.name, x=x.name, **_numbered_weights(first, last))
+                return True
+    return False
+
+
+def _numbered_weights(*layers: Dense) -> dict[str, str]:
+    return {f"{t}{n}": buffer for n, layer in enumerate(layers, 1) for t, buffer in layer.weights.items()}
 
 
 def _head_of(placed: Placed) -> Placed:

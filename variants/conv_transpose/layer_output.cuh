@@ -3,6 +3,7 @@
 #include "warp_sums.cuh"
 
 struct LayerOutput {
+  static constexpr bool HAS_PLANES = false;  // a phase's neighbouring cells are not neighbours in y
   real* y;
   const real *bias, *residual;
   int cells;

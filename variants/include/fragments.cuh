@@ -12,4 +12,10 @@ __device__ inline void load_matrices(unsigned* words, const void* row) {
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(shared_address(row)) : "memory");
 }
 
+// The same, with each matrix of 16-bit values transposed: lane 4g + m receives column g of its rows 2m and 2m + 1.
+__device__ inline void load_transposed_matrices(unsigned* words, const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(shared_address(row)) : "memory");
+}
+
 }  // namespace kernellab

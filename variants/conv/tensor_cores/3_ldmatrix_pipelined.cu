@@ -2,7 +2,7 @@
 op = "conv"
 idea = "Fragments are loaded a slice ahead, also across the barrier, so that the tensor cores never wait for them."
 parent = "ldmatrix"
-include = ["as_pixels.toml", "gap.toml", "tensor_layer.toml", "ldmatrix_product.toml"]
+include = ["as_pixels.toml", "gap.toml", "tensor_layer.toml", "warp_tiles.toml", "ldmatrix_product.toml"]
 when = [
   "TAPS <= 32 and X_PIXELS * PIXEL_BYTES < 2**34  # a window's taps are the bits of a word, and its offset is 32-bit",
   "STAGES >= 3 and REGISTERS <= 256",

@@ -55,6 +55,7 @@ PIECES = "C * PITCH // COPY"
 PIECES_EACH = "ceil_div(PIECES, THREADS)"
 SHARED_BYTES = "4 * SIDE * (C * PITCH + TILE_M * GROUPS * SEGMENTS * TILE_W)"
 REGISTERS = "WEIGHTS + PIECES_EACH * SIDE * COPY + max(TILE_M * (K + 3), SIDE * WRITE * TILE_M // 2) + 16"  # an estimate
+LOOPED = "0"  # columns of a row that go through a loop, 16 at a time
 SAVING = "TILE_H * K / SIDE"  # direct multiplications for each of ours
 
 [workspace]
@@ -74,11 +75,10 @@ grid = ["min(B * TILES_DOWN, SMS * RESIDENT)"]
 */
 using real = float;
 #include "dependent_launch.cuh"
+#include "stationary_row.cuh"
 #include "winograd_line.cuh"
 
-// A multiply-add waits if two of its new operands are both in even registers, or both in odd ones. A vector takes
-// neighbouring registers, so vectors run over output channels: those of sums upwards, and those of weights downwards.
-using Weights = Vector<TILE_M>[C][K];
+using Weights = RowWeights<C>;
 using Points = float[C][SIDE][PITCH];
 using Sums = float[SIDE][GROUPS][SEGMENTS * TILE_W][TILE_M];
 
@@ -134,30 +134,13 @@ struct Columns {
   }
 };
 
-// Goes along the row, and adds each value to the K sums that need it. A sum leaves as soon as it is whole, so few
-// are in registers at a time.
-__device__ inline void convolve_row(Sums& sums, const Points& points, const Weights& weights, Role role) {
+__device__ inline void convolve(Sums& sums, const Points& points, const Weights& weights, Role role) {
   const int left = role.segment * TILE_W;
-  Vector<WRITE * TILE_M> sum[TILE_W / WRITE] = {};
-#pragma unroll
-  for (int first = 0; first < SPAN; first += 4) {
-#pragma unroll
-    for (int c = 0; c < C; ++c) {
-      const Vector<4> values = load<4>(&points[c][role.point][left + first]);
-#pragma unroll
-      for (int j = 0; j < 4; ++j)
-#pragma unroll
-        for (int q = 0; q < K; ++q)
-#pragma unroll
-          for (int m = 0; m < TILE_M; ++m)
-            if (const int s = first + j - q; 0 <= s && s < TILE_W)
-              sum[s / WRITE].at[s % WRITE * TILE_M + m] += values.at[j] * weights[c][q].at[TILE_M - 1 - m];
-    }
-#pragma unroll
-    for (int s = 0; s < TILE_W; s += WRITE)
-      if (const int last_needed = s + WRITE - 1 + K - 1; last_needed / 4 == first / 4)
-        store(sums[role.point][role.group][left + s], sum[s / WRITE]);
-  }
+  float* to = sums[role.point][role.group][left];
+  const float* from = &points[0][role.point][left];
+#pragma unroll 1
+  for (int s = 0; s < LOOPED; s += 16) convolve_row<16, SIDE * PITCH>(to + s * TILE_M, from + s, weights);
+  convolve_row<TILE_W - LOOPED, SIDE * PITCH>(to + LOOPED * TILE_M, from + LOOPED, weights);
 }
 
 // A thread turns the sums of WRITE columns into TILE_H rows of a group's output channels.
@@ -236,7 +219,7 @@ conv(float* __restrict__ y, const float* __restrict__ x, const float* __restrict
     transform_inputs();
     if (after(band) < bands) read_inputs(after(band));
     __syncthreads();  // the points are whole, and the last band's sums have been read
-    if (ROW_THREADS == THREADS || threadIdx.x < ROW_THREADS) convolve_row(sums, points, weights, Role());
+    if (ROW_THREADS == THREADS || threadIdx.x < ROW_THREADS) convolve(sums, points, weights, Role());
     __syncthreads();  // the sums are whole, and the points have been read
     writer.write(y, sums, bias, band);
   }

@@ -14,12 +14,3 @@ struct Stage {
 };
 
 __global__ void pack(float* packed, const real* w) { pack_weights<BLOCK_CHANNELS, DOWN, TAP_PIECES, STEPS * PIECES>(packed, w); }
-
-// The packed weights were rounded to tf32, and so was a reordered x. Otherwise that is left to do here.
-template <int Count>
-__device__ inline void round_words(unsigned (&words)[Count]) {
-  if constexpr (OPERAND == Operand::tf32 && !REORDERS) {
-#pragma unroll
-    for (unsigned& word : words) word = __float_as_uint(round_to<OPERAND>(__uint_as_float(word)));
-  }
-}

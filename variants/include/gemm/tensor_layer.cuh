@@ -10,9 +10,30 @@
 
 constexpr Operand OPERAND = operand_of<OPERAND_BYTES, BFLOAT>;
 
+// A block turns 128 bytes of 128 pixels round in shared memory, so that a warp both reads and writes whole lines.
+__device__ inline void reorder_planes(float* __restrict__ reordered, const real* __restrict__ x, int pixels) {
+  __shared__ Piece<OPERAND> tile[128][8 + 1];  // one more puts 8 pixels in different banks
+  const unsigned first = blockIdx.x * 128, pixel = min(first + threadIdx.x % 128, pixels - 1);
+  const real* from = x + size_t(pixel / X_PLANE) * (X_CHANNELS * X_PLANE) + pixel % X_PLANE;
+#pragma unroll
+  for (int turn = 0; turn < 4; ++turn) {
+    const int piece = threadIdx.x / 128 * 4 + turn;
+    tile[threadIdx.x % 128][piece] = piece_of<OPERAND>([&](int i) {
+      const int channel = (blockIdx.y * 8 + piece) * (16 / OPERAND_BYTES) + i;
+      return X_CHANNELS * OPERAND_BYTES % 128 == 0 || channel < X_CHANNELS ? float(from[channel * X_PLANE]) : 0;
+    });
+  }
+  __syncthreads();
+#pragma unroll
+  for (int turn = 0; turn < 4; ++turn)
+    if (const unsigned row = turn * 32 + threadIdx.x / 8, piece = blockIdx.y * 8 + threadIdx.x % 8; first + row < pixels && piece < PIXEL_BYTES / 16)
+      reinterpret_cast<Piece<OPERAND>*>(reordered)[size_t(first + row) * (PIXEL_BYTES / 16) + piece] = tile[row][threadIdx.x % 8];
+}
+
 // Two neighbouring threads fill a 32-byte sector, so a warp reads 16 neighbouring pixels. They do up to four sectors.
 __global__ void reorder(float* __restrict__ reordered, const real* __restrict__ x, int pixels) {
   await_previous_kernel();
+  if constexpr (X_PLANE > 1) return reorder_planes(reordered, x, pixels);
   const unsigned pixel = blockIdx.x * 128 + threadIdx.x / 2;
   if (pixel >= pixels) return;
   const real* from = x + size_t(pixel / X_PLANE) * (X_CHANNELS * X_PLANE) + pixel % X_PLANE;
@@ -28,6 +49,15 @@ __global__ void reorder(float* __restrict__ reordered, const real* __restrict__ 
   for (int sector = 0; sector < 4; ++sector)
     if (byte_of(sector) < PIXEL_BYTES)
       reinterpret_cast<Piece<OPERAND>*>(reordered)[(size_t(pixel) * PIXEL_BYTES + byte_of(sector)) / 16] = pieces[sector];
+}
+
+// The packed weights were rounded to tf32, and so was a reordered x. Otherwise that is left to do here.
+template <int Count>
+__device__ inline void round_words(unsigned (&words)[Count]) {
+  if constexpr (OPERAND == Operand::tf32 && !REORDERS) {
+#pragma unroll
+    for (unsigned& word : words) word = __float_as_uint(round_to<OPERAND>(__uint_as_float(word)));
+  }
 }
 
 // Packs the weights as [tiles of channels][Pieces of the sum][BlockChannels rows][16 bytes], with a thread for each

@@ -20,6 +20,7 @@ __device__ inline int channel_of_row(int row) {
 // pixel of y may have `Gap` further channels, which are left alone.
 template <class Value, int Channels, int Plane, bool HasBias, bool HasResidual, int Kind, int Gap = 0>
 struct Output {
+  static constexpr bool HAS_PLANES = Plane > 1;
   Value* y;
   const Value *bias, *residual;
   int pixels;
@@ -69,6 +70,20 @@ struct Output {
   }
 };
 
+// Value j of the lanes in group g changes places with value g of those in group j. A group is four lanes.
+__device__ inline void transpose_among_groups(float (&values)[8]) {
+#pragma unroll
+  for (int bit = 1; bit < 8; bit *= 2) {
+    const bool is_upper = threadIdx.x & 4 * bit;
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+      if (j & bit) continue;
+      const float got = __shfl_xor_sync(~0u, is_upper ? values[j] : values[j + bit], 4 * bit);
+      values[j] = is_upper ? got : values[j], values[j + bit] = is_upper ? values[j + bit] : got;
+    }
+  }
+}
+
 // Down x Across fragments: 16 * Down channels of 8 * Across pixels.
 template <int Down, int Across>
 struct WarpSums {
@@ -97,12 +112,39 @@ struct WarpSums {
 
   template <class Out>
   __device__ void store(const Out& output) {
+    if constexpr (Out::HAS_PLANES && Across >= 4) store_by_channel(output);
+    else store_by_pixel(output);
+  }
+
+  template <class Out>
+  __device__ void store_by_pixel(const Out& output) {
 #pragma unroll
     for (int j = 0; j < 2 * Across; ++j) {
       Aligned<float, RUN> run;
 #pragma unroll
       for (int i = 0; i < RUN; ++i) run.at[i] = sum(i, j);
       output.store(pixel(j), first_channel, run);
+    }
+  }
+
+  // In NCHW a fragment's store would touch 8 channels, and fill no sector. So the lanes trade 8 pixels of one channel
+  // for 8 channels of one pixel, and each store of the warp is 32 neighbouring pixels.
+  template <class Out>
+  __device__ void store_by_channel(const Out& output) {
+    const int group = threadIdx.x % 32 / 4;
+#pragma unroll
+    for (int first = 0; first < 2 * Across; first += 8) {
+      Aligned<float, 8 * RUN> run;
+#pragma unroll
+      for (int i = 0; i < RUN; ++i) {
+        float values[8];
+#pragma unroll
+        for (int j = 0; j < 8; ++j) values[j] = sum(i, min(first + j, 2 * Across - 1));
+        transpose_among_groups(values);
+#pragma unroll
+        for (int j = 0; j < 8; ++j) run.at[j * RUN + i] = values[j];
+      }
+      if (first + group < 2 * Across) output.store(pixel(first + group), first_channel - group * RUN, run);
     }
   }
 };

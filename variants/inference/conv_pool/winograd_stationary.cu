@@ -11,6 +11,7 @@ when = [
 
 [derived]
 BAND_RUN = "POOL // gcd(POOL, TILE_H)"
+LOOPED = "(TILE_W - 1) // 16 * 16 if TILE_W > 32 else 0"  # or the code would outgrow the instruction cache
 POOLS_EACH = "ceil_div(GROUPS * W_POOLED, THREADS)"
 */
 // A band's rows need not be whole squares. So a block takes a run of bands that are, and a thread carries the maximum

@@ -59,6 +59,7 @@ only_if = "SPLITS > 1"
 // multiplies this step's from shared memory.
 #include "any_layer.cuh"
 #include "partials.cuh"
+#include "register_banks.cuh"
 
 constexpr int LINES = THREADS / DEPTH;  // that the block reads at once, with neighbouring threads on neighbouring pixels
 
@@ -90,9 +91,10 @@ __device__ inline void multiply(float (&sums)[TILE_ROWS][TILE_COLS], const Stage
 #pragma unroll
     for (int j = 0; j < TILE_COLS; j += 4) read_floats<4>(pixels + j, &stage.x[k][column_of(j)]);
 #pragma unroll
-    for (int i = 0; i < TILE_ROWS; ++i)
-#pragma unroll
-      for (int j = 0; j < TILE_COLS; ++j) sums[i][j] += gradients[i] * pixels[j];
+    for (int n = 0; n < TILE_ROWS * TILE_COLS; ++n) {
+      const int i = n / TILE_COLS, j = zigzag<TILE_COLS>(n);
+      sums[i][j] += gradients[i] * pixels[j];
+    }
   }
 }
 
