@@ -110,6 +110,7 @@ def _gpu_entry(backend: Backend, workload: Workload, stage: str, kernels: Sequen
     schedule = workload.schedule(stage)
     make = backend.executors(schedule, kernels, workload.given, workload.steps_of(schedule))
     replay, executors = workload.replay(backend, make, stage)
+    replay.from_idle = stage not in GRAPH_STAGES
     replay.launch()
     error = _validated(workload, stage, executors[-1])
     return _Entry(

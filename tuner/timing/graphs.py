@@ -33,6 +33,7 @@ class Replay:
     launch: Callable[[], object]
     runs: int = 1
     samples_us: list[float] = field(default_factory=list)
+    from_idle: bool = False  # so that Python cannot queue it while the card works on the replay before it
 
     def timing(self, prepare_us: float | None = None) -> Timing:
         return Timing.of(self.samples_us, prepare_us)
@@ -66,7 +67,7 @@ def sample(gpu: "Gpu | None", replays: Sequence[Replay], mode: Mode = Mode.COLD)
             times_us = [_from_idle_to_idle(replay) for replay in replays]
         else:  # all are queued at once, so the card never waits for the host
             before = gpu.empty_cache if gpu and mode is Mode.COLD else None
-            pairs = [_between_events(before or replay.launch, replay.launch) for replay in replays]
+            pairs = [_between_events(before or replay.launch, replay) for replay in replays]
             call("cuStreamSynchronize", current_stream())
             times_us = [_elapsed_us(*pair) for pair in pairs]
     for replay, time_us in zip(replays, times_us, strict=True):
@@ -114,11 +115,13 @@ def _from_idle_to_idle(replay: Replay) -> float:
     return host_us(lambda: (replay.launch(), call("cuStreamSynchronize", current_stream())))
 
 
-def _between_events(before: Callable[[], object], work: Callable[[], object]) -> tuple[Any, Any]:
+def _between_events(before: Callable[[], object], replay: Replay) -> tuple[Any, Any]:
     start, stop = call("cuEventCreate", 0), call("cuEventCreate", 0)
+    if replay.from_idle:
+        call("cuStreamSynchronize", current_stream())
     before()
     call("cuEventRecord", start, current_stream())
-    work()
+    replay.launch()
     call("cuEventRecord", stop, current_stream())
     return start, stop
 

@@ -102,7 +102,7 @@ __device__ inline int frequency_of(int u, int v) { return u * HALF + v; }
 __global__ void transform_filters(real* __restrict__ filters, const real* __restrict__ w) {
   const int m = blockIdx.x * blockDim.x + threadIdx.x, c = blockIdx.y;
   for_each_factor<-1>(w, m, c, [&](int u, int v, const real* factors) {
-    for (int i = 0; i < 3; ++i) filters[filter_at(frequency_of(u, v), i, c, m)] = factors[i];
+    for (int i = 0; i < 3; ++i) filters[filter_at(frequency_of(u, v), i, c, m)] = as_factor(factors[i]);
   });
 }
 
@@ -118,7 +118,7 @@ transform_inputs(real* __restrict__ spectra, const real* __restrict__ x, int B) 
     const Complex z = column.at[u];
     const real factors[3] = {z.re - z.im, z.re, z.im};
 #pragma unroll
-    for (int i = 0; i < 3; ++i) top[spectrum_at(frequency_of(u, 0), i, 0, 0)] = factors[i];
+    for (int i = 0; i < 3; ++i) top[spectrum_at(frequency_of(u, 0), i, 0, 0)] = as_factor(factors[i]);
   }
 }
 

@@ -18,10 +18,33 @@ struct alignas(16) Step {
   real filters[DEPTH][BLOCK_ROWS], spectra[DEPTH][BLOCK_COLS];
 };
 
+#ifdef ON_TENSOR_CORES
+#include "tensor_points.cuh"
+#else
+__device__ inline real as_factor(real value) { return value; }
+__device__ inline int swizzled(int, int across) { return across; }
+
+__device__ inline void multiply(Sums& sums, const Step& step) {
+#pragma unroll
+  for (int c = 0; c < DEPTH; ++c) {
+    Vector<4> left[TILE_ROWS / 4], right[TILE_COLS / 4];
+#pragma unroll
+    for (int i = 0; i < TILE_ROWS; i += 4) left[i / 4] = load<4>(&step.filters[c][row_of(i)]);
+#pragma unroll
+    for (int j = 0; j < TILE_COLS; j += 4) right[j / 4] = load<4>(&step.spectra[c][column_of(j)]);
+#pragma unroll
+    for (int n = 0; n < TILE_ROWS * TILE_COLS; ++n) {
+      const int i = n / TILE_COLS, j = zigzag<TILE_COLS>(n);
+      sums[i][j] += left[i / 4].at[i % 4] * right[j / 4].at[swapped(j % 4)];
+    }
+  }
+}
+#endif
+
 // Where the operands of product p lie. They are stored in strips as wide as a block, which reads one from end to end.
 template <int STRIP, int WIDTH>
 __device__ inline int operand_at(int frequency, int p, int c, unsigned across) {
-  return (((frequency * (WIDTH / STRIP) + across / STRIP) * 3 + p) * C_PADDED + c) * STRIP + across % STRIP;
+  return (((frequency * (WIDTH / STRIP) + across / STRIP) * 3 + p) * C_PADDED + c) * STRIP + swizzled(c, across % STRIP);
 }
 
 __device__ inline int filter_at(int frequency, int p, int c, int m) {
@@ -41,22 +64,6 @@ __device__ inline void copy_next(real (&to)[DEPTH][WIDTH], const uint4*& from) {
     if (first + THREADS <= count || first + threadIdx.x < count)
       copy_async<16>(reinterpret_cast<uint4*>(to) + threadIdx.x + first, from + first);
   from += count;
-}
-
-__device__ inline void multiply(Sums& sums, const Step& step) {
-#pragma unroll
-  for (int c = 0; c < DEPTH; ++c) {
-    Vector<4> left[TILE_ROWS / 4], right[TILE_COLS / 4];
-#pragma unroll
-    for (int i = 0; i < TILE_ROWS; i += 4) left[i / 4] = load<4>(&step.filters[c][row_of(i)]);
-#pragma unroll
-    for (int j = 0; j < TILE_COLS; j += 4) right[j / 4] = load<4>(&step.spectra[c][column_of(j)]);
-#pragma unroll
-    for (int n = 0; n < TILE_ROWS * TILE_COLS; ++n) {
-      const int i = n / TILE_COLS, j = zigzag<TILE_COLS>(n);
-      sums[i][j] += left[i / 4].at[i % 4] * right[j / 4].at[swapped(j % 4)];
-    }
-  }
 }
 
 // Undoes write_partial. A thread reads only what it wrote itself.

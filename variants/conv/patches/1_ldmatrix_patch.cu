@@ -16,7 +16,7 @@ DEPTH = [192, 128, 64, 256]
 [derived]
 CHUNKS = "ceil_div(PIXEL_BYTES, DEPTH)"
 STEPS = "CHUNKS * TAPS"
-UNROLLED = "K_W if K_W * DEPTH <= 768 else 1"  # taps
+UNROLLED = "K_W if K_W * DEPTH <= 1024 else 1"  # taps
 PATCH = "round_up(BLOCK_PIXELS + ACROSS % 2 * 8 + 2 * (PAD_H * W + PAD_W), 8)"
 BUFFERS = "min(CHUNKS, 2)"
 SHARED_BYTES = "(8 + BUFFERS * PATCH) * (DEPTH + 16)"
@@ -48,7 +48,7 @@ __global__ void pack(float* packed, const real* w) {
 
 __device__ inline void copy_patch(Row* patch, const uint4* x, int first_pixel, int pixels, int chunk) {
   if (chunk < CHUNKS)
-#pragma unroll 4
+#pragma unroll 1
     for (unsigned i = threadIdx.x; i < PATCH * PIECES; i += THREADS) {
       const int pixel = first_pixel - BEFORE + int(i / PIECES), piece = chunk * PIECES + i % PIECES;
       copy_async<16>(&patch[i / PIECES][i % PIECES], x + ((long long)pixel * TAP_PIECES + piece),

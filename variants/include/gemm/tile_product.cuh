@@ -16,14 +16,20 @@ struct alignas(16) Stage {
   real right[DEPTH][BLOCK_COLS];
 };
 
+#ifdef ON_TENSOR_CORES  // whose fragments number a warp's lanes the other way round
+constexpr int LANES_APART_DOWN = 1, LANES_APART_ACROSS = 4;
+#else
+constexpr int LANES_APART_DOWN = 8, LANES_APART_ACROSS = 1;
+#endif
+
 // A thread's outputs are squares of 4 x 4, spread over the block's tile so that its neighbours
 // read the next 16 bytes. A warp is 4 threads down and 8 across, the fewest distinct reads.
 __device__ inline int row_of(int i) {
-  return 4 * (i / 4 * THREADS_DOWN + threadIdx.x / (4 * THREADS_ACROSS) * 4 + threadIdx.x / 8 % 4) + i % 4;
+  return 4 * (i / 4 * THREADS_DOWN + threadIdx.x / (4 * THREADS_ACROSS) * 4 + threadIdx.x / LANES_APART_DOWN % 4) + i % 4;
 }
 
 __device__ inline int column_of(int j) {
-  return 4 * (j / 4 * THREADS_ACROSS + threadIdx.x / 32 % (THREADS_ACROSS / 8) * 8 + threadIdx.x % 8) + j % 4;
+  return 4 * (j / 4 * THREADS_ACROSS + threadIdx.x / 32 % (THREADS_ACROSS / 8) * 8 + threadIdx.x / LANES_APART_ACROSS % 8) + j % 4;
 }
 
 // Starts to copy DEPTH rows of WIDTH values from a matrix whose edges are padded.
