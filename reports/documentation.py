@@ -36,6 +36,7 @@ NOTHING = "Nothing has been recorded."
 TENSOR_CORE_RUNGS = [
     "ldmatrix",
     "ldmatrix_pipelined",
+    "ldmatrix_patch",
     "wgmma",
     "wgmma_pipelined",
     "wgmma_producer",

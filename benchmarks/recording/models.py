@@ -34,7 +34,7 @@ from tuner import Store
 from tuner.devices.cuda.card import cards
 
 AT_ONCE = 14  # cells, which share the cores and take turns on the GPU
-DRAINING_S = 0.2  # for the kernels that other cells have queued
+QUIET_S, LONGEST_ANSWER_S = 0.1, 0.0005
 HEADINGS = ("Cell", "Frozen µs", "Following µs", "`torch.compile` µs", "Speedup", "Error", "Ready in s")
 
 
@@ -57,6 +57,15 @@ def compiled_replay(model: torch.nn.Module, x: torch.Tensor, layout: str) -> Cal
     return replayer(graph, (compiled, x, y))
 
 
+def wait_until_quiet() -> None:
+    """The card goes on with what the stopped cells have queued, and meanwhile answers only in its turns."""
+    counter, since = torch.zeros(1, device="cuda"), time.monotonic()
+    while (asked := time.monotonic()) < since + QUIET_S:
+        counter.add_(1).item()
+        if time.monotonic() > asked + LONGEST_ANSWER_S:
+            since = time.monotonic()
+
+
 @contextmanager
 def others_paused(running: Path) -> Iterator[None]:
     """Inductor uses the card without reserving it, so the other cells are stopped while one is timed."""
@@ -70,7 +79,7 @@ def others_paused(running: Path) -> Iterator[None]:
     with cards()[0].reserved():
         send(signal.SIGSTOP)
         try:
-            time.sleep(DRAINING_S)
+            wait_until_quiet()
             yield
         finally:
             send(signal.SIGCONT)
