@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from experiments.recorded import recorded
 from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Store, Verdict
+from tuner.adapters import adapter_of
 from tuner.compile import Binary
 from tuner.sweep.recorder import Recorder
 from tuner.verdict import Rejected
@@ -68,7 +69,7 @@ def profile_transfers(
     source = render(choice.variant, problem, choice.config, judge.arch)
     try:
         chunk = render(choice.variant, _chunk(judge, problem, choice), choice.config, judge.arch)
-        if source.course:
+        if adapter_of(source).makes_own_copies:
             measured = [_of_methods(judge.measure(source))]
         else:
             measured = judge.on_gpu(_measure, judge.compile(source), judge.compile(chunk), modes)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from tuner.adapters import adapter_of
 from tuner.compile import Binary
 from tuner.devices.cuda import open_gpu
 from tuner.devices.cuda.card import Card
@@ -46,7 +47,7 @@ STALL_METRIC = "smsp__average_warps_issue_stalled_{}_per_issue_active.ratio"
 SHOWN_STALLS = 3
 SECONDS = 600
 METRICS = [DURATION, *TOTALS.values(), *SHARES.values(), *map(STALL_METRIC.format, STALLS)]
-MOST_LAUNCHES = 20  # of a course file, which may make one for each image
+MOST_LAUNCHES = 20  # of host code, which may make one for each image
 
 
 class NoCounters(Exception):
@@ -61,15 +62,15 @@ def read_counters(judge: Judge, binaries: Sequence[Binary]) -> list[dict[str, An
     """One dictionary for each binary. They must all be of one problem."""
     if not ncu_path():
         raise NoCounters("Nsight Compute (ncu) is not installed; it comes with the CUDA Toolkit.")
-    if len(binaries) > 1 and any(binary.source.course for binary in binaries):
-        return [counters for binary in binaries for counters in read_counters(judge, [binary])]
-    if any(binary.source.host and not binary.source.course for binary in binaries):
+    if not all(adapter_of(binary.source).has_counters(binary.source) for binary in binaries):
         raise NoCounters("Counters are read for a header's launches, and a host function names none.")
+    if len(binaries) > 1 and any(binary.source.host for binary in binaries):
+        return [counters for binary in binaries for counters in read_counters(judge, [binary])]
     try:
         output = judge.under_tool(SECONDS, run_ncu, binaries)
     except (TimeoutError, WorkerDied):
         raise NoCounters(f"Nsight Compute did not end within {SECONDS} s.") from None
-    if binaries and binaries[0].source.course:  # only its run tells what it launches
+    if binaries and binaries[0].source.host:  # only its run tells what it launches
         count = len(set(re.findall(r'(?m)^"(\d+)"', output)))
         (counters,) = parse(output, [count or 1])
         return [{key: value for key, value in counters.items() if key not in TOTALS or count < MOST_LAUNCHES}]
@@ -134,7 +135,7 @@ def launch_each(card: Card, binaries: Sequence[Binary]) -> None:
 
 def run_ncu(card: Card, binaries: Sequence[Binary], metrics: Sequence[str] = METRICS) -> str:
     options = ["--clock-control", "none", "--profile-from-start", "off", "--csv", "--print-units", "base"]
-    if any(binary.source.course for binary in binaries):
+    if any(binary.source.host for binary in binaries):
         options += ["--target-processes", "all", "--launch-count", str(MOST_LAUNCHES)]
     names = ",".join(metrics)
     if card.arch.number >= 120:  # the RTX 50 series has other names for these

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
+from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tuner.adapters import adapter_of
 from tuner.compile import Binary, for_emulator, nvrtc
 from tuner.devices.base import Device
 from tuner.devices.cuda import open_gpu
@@ -13,7 +15,6 @@ from tuner.devices.cuda.card import Card
 from tuner.devices.emulator import Emulator
 from tuner.devices.program import Program
 from tuner.runtime.driver import CudaError
-from tuner.timing import course
 from tuner.timing.graphs import empty_launch_us
 from tuner.timing.peer import PEER_ERRORS, Peer
 from tuner.validate.inputs import UNPROMISED
@@ -82,15 +83,10 @@ def memory_needed(problem: Problem) -> int:
 
 def check(card: Card | None, binary: Binary, varied: bool) -> Verdict:
     validator = _validator(card, binary.source.problem)
+    # The emulator is slow, so it runs again only where there is memory to carry something over in.
+    again = bool(card) or binary.source.may_keep_state
     with blaming_the_kernel():
-        if binary.source.course:
-            return course.judge(validator, binary, varied=varied)
-        # The emulator is slow, so it runs again only where there is memory to carry something over in.
-        program, again = Program(validator.device, binary), bool(card) or binary.source.may_keep_state
-        error = validator.validate(program, varied, again)
-        if gap := program.module.unchecked():
-            return Verdict(Status.NOT_CHECKED, f"Its results are right. {gap}")
-        return Verdict(Status.OK, rel_error=error)
+        return adapter_of(binary.source).check(validator, binary, varied, again)
 
 
 def has_draw(card: Card | None, problem: Problem, kind: int) -> bool:
@@ -107,15 +103,19 @@ def probe(card: Card | None, binary: Binary, kind: int) -> None:
 
 
 def launched_precision(card: Card | None, binary: Binary) -> str:
+    validator = _validator(card, binary.source.problem)
     with blaming_the_kernel():
-        return course.launched_precision(_validator(card, binary.source.problem), binary)
+        program = Program(validator.device, binary)
+        validator.reset()
+        program.run(validator.tensors)
+        return program.precision
 
 
 def measure(card: Card, binary: Binary, best_us: float | None, with_energy: bool = False) -> Verdict:
+    problem = binary.source.problem
     with blaming_the_kernel():
-        if binary.source.course:
-            return course.judge(_validator(card, binary.source.problem), binary, timed=True, varied=True)
-        return _timer(card, binary.source.problem).measure(binary, best_us, with_energy)
+        validator, timer = _validator(card, problem), partial(_timer, card, problem)
+        return adapter_of(binary.source).measure(validator, timer, binary, best_us, with_energy)
 
 
 def contest(
@@ -124,10 +124,11 @@ def contest(
     with blaming_the_kernel():
         if peers:
             _first_launch_us(card)  # before any of them has run here
-        ours = [binary for binary in binaries if not binary.source.course]
+        takes_turns = [adapter_of(binary.source).takes_turns for binary in binaries]
+        ours = list(compress(binaries, takes_turns))
         timed = iter(_timer(card, problem).contest(ours, peers, with_energy) if ours or peers else [])
-    # A course file has a process of its own, so it cannot take turns with the others.
-    return [*(measure(card, b, None) if b.source.course else next(timed) for b in binaries), *timed]
+    pairs = zip(binaries, takes_turns, strict=True)
+    return [*(next(timed) if in_turn else measure(card, binary, None) for binary, in_turn in pairs), *timed]
 
 
 def launch_slowdown(card: Card) -> float:

@@ -12,8 +12,7 @@ from experiments.networks.executors import Executor, KernelExecutor, NumpyExecut
 from experiments.networks.kernels import Kernel
 from experiments.networks.lowering import inference_schedule
 from experiments.networks.parameters import Weights, to_buffers
-from tuner.devices.course_module import CourseModule
-from tuner.timing import course, graphs
+from tuner.timing import graphs
 
 CPU_BATCH = 100  # NumPy gains nothing from more
 
@@ -65,8 +64,8 @@ class Runner:
             return [LayerCost(call.part, None, us, us) for call, us in zip(calls, times_us, strict=True)]
         if not gpu or not isinstance(used, KernelExecutor):
             return [LayerCost(kernel.call.part, kernel) for kernel in kernels]
-        if any(kernel.binary.source.course for kernel in kernels):
-            return [LayerCost(k.call.part, k, *_course_times(used, index)) for index, k in enumerate(kernels)]
+        if any(kernel.binary.source.host for kernel in kernels):
+            return [LayerCost(k.call.part, k, *_own_times(used, index)) for index, k in enumerate(kernels)]
         _, executors = clock.cold_replay(gpu, make, True, calls[1].problem.bytes_moved)
         return [
             LayerCost(kernel.call.part, kernel, op_us, clock.layer_time(gpu, used, index))
@@ -85,10 +84,8 @@ class Runner:
             return graphs.side_by_side(gpu, [replay])[0].time_us
 
 
-def _course_times(executor: KernelExecutor, index: int) -> tuple[float, float] | tuple[None, None]:
-    """Op Time and Layer Time. A graph cannot hold a course file, so our layers around it go untimed."""
-    if not isinstance(module := executor.programs[index].module, CourseModule):
-        return None, None
-    executor.call(index)  # the two layers share one process
-    times = course.host_times(course.sample(module))
-    return times["op_time_us"], times["layer_time_us"]
+def _own_times(executor: KernelExecutor, index: int) -> tuple[float | None, float | None]:
+    """Op Time and Layer Time. A graph cannot hold host code, so our layers around it go untimed."""
+    executor.call(index)  # two layers may share one process
+    times = executor.programs[index].module.own_times()
+    return times.get("op_time_us"), times.get("layer_time_us")

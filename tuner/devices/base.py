@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -116,6 +117,10 @@ class Module(ABC):
         self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()
     ) -> None: ...
 
+    def launch_once(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str]) -> None:
+        """A launch that is only counted. Its outputs are not read, and no other follows it."""
+        self.launch(launch, buffers, read_only)
+
     def queue(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str] = ()) -> None:
         """A launch that is timed. Its outputs need only be in the buffers after `collect`."""
         self.launch(launch, buffers, read_only)
@@ -129,6 +134,14 @@ class Module(ABC):
 
     def with_source(self, source: Source) -> "Module":
         return self
+
+    def precision(self, ptx: str) -> str:
+        """Returns the class that follows from the code that it launched, or "" if the problem's holds."""
+        return ""
+
+    def own_times(self) -> dict[str, Any]:
+        """Repeats the last launch, if it reads the host's clock itself, and returns those times."""
+        return {}
 
     def notes(self) -> list[str]:
         """What its launches did that may be harmless, but would explain a failure."""

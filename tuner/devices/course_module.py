@@ -7,19 +7,22 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 import weakref
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tuner import confine
 from tuner.compile import Binary
+from tuner.compile.course import precision_of
 from tuner.devices.base import Buffer, Module
 from tuner.devices.libcudart import report
 from tuner.runtime.driver import as_first_card
-from tuner.verdict import Rejected, Status
+from tuner.verdict import Rejected, Status, Timing
 from variants import UserError
 from variants.course import METHOD
 from variants.model.operation import Array
@@ -43,6 +46,7 @@ KEPT_OUTPUT, SHOWN_LINES = 2000, 4
 # Notes on host code that explain no wrong output.
 HARMLESS = re.compile(r": cuda\w+ (gets|copies) |^The times|^host code")
 POLL_S = 0.1
+RUNS, SAMPLING_S = 5, 0.5  # a slow file gets fewer runs
 
 
 class CourseModule(Module):
@@ -66,6 +70,19 @@ class CourseModule(Module):
         self.load(launch, buffers)
         self.run()
         self.fetch(buffers["y"])
+
+    def launch_once(self, launch: Launch, buffers: Mapping[str, Buffer], read_only: Collection[str]) -> None:
+        with closing(self):
+            self.load(launch, buffers)
+            self.run()
+        if self.refusals:
+            raise Rejected(Status.INVALID, self.refusals[0])
+
+    def precision(self, ptx: str) -> str:
+        return precision_of(self.binary.source, ptx)
+
+    def own_times(self) -> dict[str, Any]:
+        return host_times(self.sample())
 
     def notes(self) -> list[str]:
         return self._notes
@@ -102,6 +119,14 @@ class CourseModule(Module):
             advice = "`check --device emulator` shows the line."
             raise Rejected(Status.CRASH, f"A kernel failed: {_printable(reply['error_text'])}. {advice}")
         return reply
+
+    def sample(self, most: int = RUNS, traced: bool = False) -> Array:
+        """Returns the replies to several runs."""
+        replies: list[np.void] = []
+        deadline = time.monotonic() + SAMPLING_S
+        while not replies or (len(replies) < most and time.monotonic() < deadline):
+            replies.append(self.run(traced))
+        return np.array(replies)
 
     def fetch(self, y: Buffer) -> None:
         self._send(b"Y")
@@ -214,6 +239,17 @@ class CourseModule(Module):
             return [Rejected(Status.CRASH, "It writes into the emulator's report.")]
         self._notes = [shown(note) for note in notes if not HARMLESS.search(note)]
         return [Rejected(fault.status, shown(fault.message)) for fault in faults]
+
+
+def host_times(replies: Array) -> dict[str, Any]:
+    methods_us = np.median(replies["phase_us"], axis=0).round(2).tolist()
+    layer = Timing.of(replies["phase_us"].sum(axis=1).tolist())
+    return {
+        "op_time_us": methods_us[1],
+        "layer_time_us": round(layer.time_us, 2),
+        "layer_spread_us": round(layer.spread_us, 2),
+        "methods_us": methods_us,
+    }
 
 
 _last: list[CourseModule] = []

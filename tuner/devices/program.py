@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from copy import copy
 
 from tuner.compile import Binary
-from tuner.compile.course import precision_of
 from tuner.compile.ptx import code_of
 from tuner.devices.base import Buffer, Device
 from tuner.verdict import Rejected
@@ -36,8 +35,7 @@ class Program:
 
     @property
     def precision(self) -> str:
-        """A course file's class follows from what it launches. Any other has the problem's."""
-        return precision_of(self.source, self.ptx) if self.source.course else ""
+        return self.module.precision(self.ptx)
 
     @property
     def variations(self) -> list[Source]:

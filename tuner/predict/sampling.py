@@ -7,7 +7,6 @@ import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,7 +17,6 @@ import numpy as np
 from tuner.compile import Binary, build, for_emulator, nvrtc
 from tuner.compile.cache import building, cached_path, is_intact, scratch_folder
 from tuner.devices.base import Buffer
-from tuner.devices.course_module import CourseModule
 from tuner.devices.emulator import MARGIN, Emulator, HostBuffer
 from tuner.devices.emulator.module import EmulatedModule
 from tuner.predict.counts import SECTOR_BYTES, Counts, Tally
@@ -86,14 +84,7 @@ def _count_host_code(binary: Binary) -> Iterator[Counts]:
         }
         os.environ.update(settings)
         try:
-            if isinstance(module, CourseModule):
-                with closing(module):
-                    module.load(launch, buffers)
-                    module.run()
-                if module.refusals:
-                    raise Rejected(Status.INVALID, module.refusals[0])
-            else:
-                module.launch(launch, buffers, read_only)
+            module.launch_once(launch, buffers, read_only)
         except Rejected as rejected:
             failure = rejected
         finally:

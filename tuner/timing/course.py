@@ -1,15 +1,13 @@
 """A course file's verdict and times. Its output is compared here, in another process than its own."""
 
 import re
-import time
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from tuner.compile import Binary
 from tuner.compile.course import calls_cublas
-from tuner.devices.course_module import METHODS, CourseModule
+from tuner.devices.course_module import METHODS, CourseModule, host_times
 from tuner.devices.program import Program
 from tuner.validate.validator import Validator
 from tuner.verdict import Rejected, Resources, Status, Timing, Verdict
@@ -17,11 +15,8 @@ from variants import Problem
 from variants.cards import MAX_THREADS
 from variants.course import course_call
 
-Replies = np.ndarray[Any, Any]  # of the type process.REPLY
-
 NETWORK = "conv:C=1,H=86,W=86,M=4,K=7", "conv:C=4,H=40,W=40,M=16,K=7"
-PLAIN_RUNS, TRACED_RUNS = 5, 3
-SAMPLING_S = 0.5  # for each of the two. A slow file gets fewer runs
+TRACED_RUNS = 3
 
 
 def judge(validator: Validator, binary: Binary, timed: bool = False, varied: bool = False) -> Verdict:
@@ -43,13 +38,6 @@ def judge(validator: Validator, binary: Binary, timed: bool = False, varied: boo
         return Verdict(Status.NOT_CHECKED, f"Its results are right. {gap}")
     verdict = Verdict(Status.OK, rel_error=error, details={"precision": precision, "notes": notes})
     return _timed(verdict, validator, program, module) if timed else verdict
-
-
-def launched_precision(validator: Validator, binary: Binary) -> str:
-    program = Program(validator.device, binary)
-    validator.reset()
-    program.run(validator.tensors)
-    return program.precision
 
 
 def _run_another_layer_between(validator: Validator, program: Program) -> None:
@@ -87,8 +75,8 @@ def _timed(verdict: Verdict, validator: Validator, program: Program, module: Cou
     module.load(source.launches[0], buffers)
     # cuBLAS launches out of the harness's sight, and a reset destroys its events.
     can_trace = not calls_cublas(source) and "cudaDeviceReset" not in source.text
-    plain = sample(module)
-    traced = sample(module, TRACED_RUNS, traced=True) if can_trace else plain
+    plain = module.sample()
+    traced = module.sample(TRACED_RUNS, traced=True) if can_trace else plain
     module.fetch(buffers["y"])
     try:
         validator.verify(buffers, draw, program)
@@ -109,25 +97,6 @@ def _timed(verdict: Verdict, validator: Validator, program: Program, module: Cou
     bounds = [Timing.of(times.tolist()) for times in (traced["kernel_us"], whole_us) if times.all()]
     timing = min(bounds, key=lambda bound: bound.time_us, default=None)
     return replace(verdict, resources=_resources(program.binary, traced[-1]), timing=timing, details=details)
-
-
-def host_times(replies: Replies) -> dict[str, Any]:
-    methods_us = np.median(replies["phase_us"], axis=0).round(2).tolist()
-    layer = Timing.of(replies["phase_us"].sum(axis=1).tolist())
-    return {
-        "op_time_us": methods_us[1],
-        "layer_time_us": round(layer.time_us, 2),
-        "layer_spread_us": round(layer.spread_us, 2),
-        "methods_us": methods_us,
-    }
-
-
-def sample(module: CourseModule, most: int = PLAIN_RUNS, traced: bool = False) -> Replies:
-    replies: list[np.void] = []
-    deadline = time.monotonic() + SAMPLING_S
-    while not replies or (len(replies) < most and time.monotonic() < deadline):
-        replies.append(module.run(traced))
-    return np.array(replies)
 
 
 def _resources(binary: Binary, reply: np.void) -> Resources | None:
