@@ -22,7 +22,11 @@ GEOMETRIES = [
 ]
 # The operations' own kernels, and borrowed ones with constants, tensor maps, a cleared output and workspaces.
 KERNELS = [
-    *(("conv_grad_weights", variant.name) for variant in built_in_variants("conv_grad_weights")),
+    *(
+        ("conv_grad_weights", v.name)
+        for v in built_in_variants("conv_grad_weights")
+        if v.name != "grouped_mma"
+    ),
     *(("conv_grad_input", name) for name in ("naive", "general", "constant", "split_atomic", "wgmma_phases")),
     *(("conv_transpose", name) for name in ("general", "wgmma_producer", "wgmma_phases")),
 ]
@@ -122,7 +126,8 @@ def test_no_kernel_of_the_weights_gradient_adds_atomically():
     """The order of atomic additions differs from run to run, and with it the last bits."""
     for variant in built_in_variants("conv_grad_weights"):
         layer = "conv_grad_weights:C=16,H=4,W=4,M=16,K=3"
-        forms = Problem.parse(layer, 64), Problem.parse(layer, 64, dtype="float16", layout="nhwc")
+        halves = (Problem.parse(f"{layer},GROUPS={n}", 64, dtype="float16", layout="nhwc") for n in (1, 2))
+        forms = Problem.parse(layer, 64), *halves
         source = render(variant, next(p for p in forms if not variant.why_not(p, HOPPER)))
         assert not re.search(r"\s(atom|red)\.", build(source).cubin.ptx)
 

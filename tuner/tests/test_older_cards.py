@@ -8,7 +8,7 @@ from experiments import find_problem
 from experiments.winners import best_choice
 from tuner import Status, jobs
 from tuner.compile import build
-from variants import render
+from variants import load_variant, render
 from variants.cards import Architecture
 
 HALF = {"dtype": "float16", "layout": "nhwc"}
@@ -35,9 +35,21 @@ def test_first_choice_is_right(gpu, target, layer, form):
     if gpu.arch.number < arch.number:
         pytest.skip("PTX does not run on an older card")
     choice = best_choice(problem, "", arch, [])
-    binary = build(
-        render(choice.variant, problem, choice.config, arch)
-    )  # which holds it to that card's limits
-    as_ptx = replace(binary, cubin=replace(binary.cubin, path=binary.cubin.path.with_suffix(".ptx")))
-    verdict = gpu._run(problem, 1, jobs.check, as_ptx, True)
+    verdict = checked_as_ptx(gpu, render(choice.variant, problem, choice.config, arch))
     assert verdict.status is Status.OK, f"{choice.variant.name} {choice.config}: {verdict}"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("layer", "name"), [("alexnet.conv3", "ldmatrix_patch"), ("resnext.grouped.wgrad", "grouped_mma")]
+)
+def test_right_with_no_asynchronous_copies(gpu, layer, name):
+    problem = find_problem(layer, 8, **HALF)
+    source = render(load_variant(name, problem.operation), problem, arch=Architecture.named("sm_75"))
+    assert checked_as_ptx(gpu, source).status is Status.OK
+
+
+def checked_as_ptx(gpu, source):
+    binary = build(source)  # which holds it to that card's limits
+    as_ptx = replace(binary, cubin=replace(binary.cubin, path=binary.cubin.path.with_suffix(".ptx")))
+    return gpu._run(source.problem, 1, jobs.check, as_ptx, True)

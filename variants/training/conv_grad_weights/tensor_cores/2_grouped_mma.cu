@@ -22,7 +22,7 @@ STAGES = [3, 2, 4]          # bands in shared memory
 [derived]
 THREADS = "32 * WARPS * TEAM"
 PAIRS = "TAPS // 2 + 1"  # of taps, and the bias
-TILES = "C // (8 * WARPS)"
+TILES = "ceil_div(C, 8 * WARPS)"
 BANDS_DOWN = "ceil_div(H_OUT, ROWS)"
 BANDS = "B * BANDS_DOWN"
 BAND_PIXELS = "round_up(ROWS * W_OUT, 16)"
