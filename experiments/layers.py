@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from variants import Operation, Problem, UserError
 from variants.errors import suggestion
-from variants.model.problem import precision_order
-
-SHAPE_BATCH = 1  # for a layer that is given as a shape
+from variants.model.precision import precision_order
 
 
 @dataclass(frozen=True)
@@ -76,13 +74,12 @@ def find_problem(
     if text.partition(":")[0].lower().endswith((".py", "()")):
         return Problem.parse(text, batch, precision, "", dtype, layout)
     shape = Problem.parse(text).shape_text if ":" in text else None
-    known = next(
-        (entry for entry in NAMED_LAYERS if entry.name == text.lower() or entry.shape == shape), None
-    )
-    if known or shape:
-        batch = batch if batch is not None else known.batches[0] if known else SHAPE_BATCH
-        text = known.shape if known and not shape else text
-        return Problem.parse(text, batch, precision, known.name if known else "", dtype, layout)
+    for entry in NAMED_LAYERS:
+        if entry.name == text.lower() or entry.shape == shape:
+            batch = entry.batches[0] if batch is None else batch
+            return Problem.parse(text if shape else entry.shape, batch, precision, entry.name, dtype, layout)
+    if shape:
+        return Problem.parse(text, batch, precision, "", dtype, layout)
     hint = suggestion(text, [entry.name for entry in NAMED_LAYERS])
     raise UserError(
         f"Unknown layer {text!r}. {hint}\n`layers` lists them; a shape is written like gemm:K=4096,N=1000."
@@ -92,9 +89,5 @@ def find_problem(
 def catalogue_order(problem: Problem) -> tuple[int, str, int, int]:
     """A sort key: the catalogue's layers in its order, then other shapes."""
     shapes = [*(entry.shape for entry in NAMED_LAYERS), problem.shape_text]
-    return (
-        shapes.index(problem.shape_text),
-        problem.layer,
-        precision_order(problem.precision.name),
-        problem.batch,
-    )
+    place = shapes.index(problem.shape_text)
+    return place, problem.layer, precision_order(problem.precision.name), problem.batch

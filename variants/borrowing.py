@@ -68,9 +68,9 @@ class Borrowed(Variant):
         except UserError as error:
             return str(error).rstrip(".")
         reason = self.lender.why_not(other, arch, config)
-        return (
-            reason if not reason or isinstance(self.lender, Borrowed) else f"as {other.shape_text}, {reason}"
-        )
+        if reason and not isinstance(self.lender, Borrowed):
+            return f"as {other.shape_text}, {reason}"
+        return reason
 
     def source(self, problem: Problem, config: Config, arch: Architecture) -> Source:
         rewrite = rewritten(problem)
@@ -78,9 +78,8 @@ class Borrowed(Variant):
         if taken := lent.workspaces.keys() & {*problem.tensors, *rewrite.workspaces}:
             raise UserError(f"{self.path}: a {self.op} has a {min(taken)} of its own. Rename the workspace.")
         own = Body(rewrite.code, read_text(rewrite.code), [*LIBRARY]).lines({}) if rewrite.code else []
-        prepare, launches = (
-            [_renamed(each, rewrite.names) for each in part] for part in (lent.prepare, lent.launches)
-        )
+        prepare = [_renamed(launch, rewrite.names) for launch in lent.prepare]
+        launches = [_renamed(launch, rewrite.names) for launch in lent.launches]
         return replace(
             lent,
             problem=problem,

@@ -15,6 +15,7 @@ DEFINITION = re.compile(
         (?P<value>[^\s;/](?:[^;/\\]|/(?![/*]))*?) \s*(?:;|//|/\*|$)""",
     re.VERBOSE,
 )
+VALUES = re.compile(r"[\w.+*()<>, -]*\w[\w.+*()<>, -]*")
 
 
 class Definitions:
@@ -44,9 +45,7 @@ class Definitions:
         params: dict[str, list[Value]] = {}
         for text in texts:
             name, _, listed = (part.strip() for part in text.partition("="))
-            if not re.fullmatch(r"\w+", name) or not re.fullmatch(
-                r"[\w.+*()<>, -]*\w[\w.+*()<>, -]*", listed
-            ):
+            if not re.fullmatch(r"\w+", name) or not VALUES.fullmatch(listed):
                 raise UserError(
                     f"{option(given_as)} takes a name and its values, like TILE_WIDTH=16, not {text!r}."
                 )

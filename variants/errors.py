@@ -63,9 +63,8 @@ def blaming_own_code(subject: str, file: str | Path) -> Iterator[None]:
             frame for frame in extract_tb(error.__traceback__) if Path(frame.filename).name == Path(file).name
         ]
         line = frames[-1].lineno if frames else getattr(error, "lineno", None)
+        place = f"{file}:{line}" if line else file
         if isinstance(error, UserError):
-            raise UserError(f"{file}:{line}: {error}" if line else error) from None
+            raise UserError(f"{place}: {error}" if line else error) from None
         cause = error.msg if isinstance(error, SyntaxError) else error
-        raise UserError(
-            f"{file}{f':{line}' * bool(line)}: {subject}. {type(error).__name__}: {cause}"
-        ) from None
+        raise UserError(f"{place}: {subject}. {type(error).__name__}: {cause}") from None

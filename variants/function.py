@@ -14,7 +14,7 @@ from typing import Any, Self
 from variants.cards import Architecture
 from variants.errors import UserError, option, suggestion
 from variants.header.text import Body, Line, read_text
-from variants.header.variant import Variant
+from variants.header.variant import RECTANGULAR, Variant
 from variants.model.fingerprint import fingerprint
 from variants.model.operation import Operation
 from variants.model.precision import PRECISIONS
@@ -92,7 +92,7 @@ def read_function(
         precisions=list(PRECISIONS),
         dtypes=operation.dtypes,
         layouts=operation.layouts,
-        supports=frozenset([*operation.features, "rectangular"]),
+        supports=frozenset([*operation.features, RECTANGULAR]),
         function=Shipped(function) if function else None,
     )
 
@@ -102,14 +102,15 @@ def arguments_for(
 ) -> tuple[list[Any], dict[str, Any]]:
     """Returns the positional arguments and the keywords. A function that names nothing gets the inputs."""
     takes = parameters_of(function)
+    keywords = {name: known[name] for name in takes if name in known}
     if "*" in takes and not any(takes.values()):
-        return [known[name] for name in inputs], {name: known[name] for name in takes if name in known}
+        return [known[name] for name in inputs], keywords
     if lacking := [name for name, is_needed in takes.items() if is_needed and name not in known]:
         raise UserError(
             f"{name_of(function)} takes {lacking[0]}, which is none of {', '.join(known)}. "
             f"Rename it, or give its values with {option('params')}."
         )
-    return [], dict(known) if "**" in takes else {name: known[name] for name in takes if name in known}
+    return [], dict(known) if "**" in takes else keywords
 
 
 def _literal(text: str) -> Value:

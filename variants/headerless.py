@@ -61,7 +61,7 @@ class Headerless(Variant):
         return Definitions(self.name, self._lines)
 
 
-def body_of(path: Path, may_read: MayRead, folders: Sequence[Path]) -> Body:
+def body_of(path: Path, may_read: MayRead = None, folders: Sequence[Path] = ()) -> Body:
     return Body(path, read_source(path, may_read), list(folders), partial(read_source, may_read=may_read))
 
 

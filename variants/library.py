@@ -13,7 +13,7 @@ from variants.errors import UserError, option, suggestion
 from variants.header.reading import read_variant
 from variants.header.text import HEADER, SUFFIX, is_file
 from variants.header.variant import Variant
-from variants.headerless import read_source
+from variants.headerless import body_of, read_source
 from variants.model.operation import Operation
 from variants.model.operations import OPERATIONS, known_operation
 from variants.solution import entry_in, read_solution
@@ -30,13 +30,11 @@ def built_in_variants(op: str) -> tuple[Variant, ...]:
 
 @cache
 def _built_in_files(op: str) -> dict[str, Path]:
-    paths = (
-        (path for folder in OPERATIONS[op].folders for path in _cuda_files(folder))
-        if op in OPERATIONS
-        else ()
-    )
+    if op not in OPERATIONS:
+        return {}
+    paths = [path for folder in OPERATIONS[op].folders for path in _cuda_files(folder)]
     own = {NUMBER.sub("", SUFFIX.sub("", path.name)): path.resolve() for path in paths}
-    lent = _built_in_files(OPERATIONS[op].borrows) if own else {}
+    lent = _built_in_files(OPERATIONS[op].borrows)
     return dict(sorted((lent | own).items()))
 
 
@@ -114,7 +112,7 @@ def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Vari
         return replace(file, name=f"{name} (own)") if file.name in built_in else file
     if path.name.endswith(function.SUFFIX):
         return function.read_function(path, wanted)
-    if not HEADER.search(read_source(path)) and entry_in(path):
+    if not HEADER.search(read_source(path)) and entry_in(body_of(path)):
         return read_solution(path, f"{name} (own)" if name in built_in else name, wanted)
     variant = _as_variant_of(wanted, read_variant(path, name, False, wanted, may_run))
     is_taken = name in _built_in_files(variant.operation.name)
@@ -127,9 +125,9 @@ def _not_found(path: Path, op: str) -> str:
         others = f" or one of {', '.join(names)}" if names else ""
         return f"There is no file {path}. Give a .cu file{others}."
     for other in OPERATIONS:
-        if other != op and path.name in [variant.name for variant in built_in_variants(other)]:
+        if other != op and path.name in _built_in_files(other):
             return (
                 f"{path.name} is a {other} variant. Give a {other} layer or, to `new`, {option('op', other)}."
             )
-    own_files = [file.name for file in Path().glob("*.cu*") if SUFFIX.search(file.name)]
+    own_files = [file.name for file in _cuda_files(Path())]
     return f"Unknown variant {path.name!r}. {suggestion(path.name, [*names, *own_files])}"

@@ -7,17 +7,13 @@ from pathlib import Path
 from variants.errors import UserError
 from variants.expression import Expression
 from variants.header.declarations import Declaration, functions
+from variants.header.text import Body
 from variants.header.variant import LaunchRecipe
 from variants.headerless import Headerless, MayRead, body_of
 from variants.model.operation import Operation
 
 NAMES = "solve", "solution"
-DTYPES = {
-    "float": "float32",
-    "double": "float64",
-    "half": "float16",
-    "bfloat16": "bfloat16",
-}  # by a type's end
+DTYPES = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"}
 
 
 def entry_of(text: str) -> Declaration | None:
@@ -28,19 +24,19 @@ def entry_of(text: str) -> Declaration | None:
     return next((each for each in hosts if each.name in NAMES), None)
 
 
-def entry_in(path: Path, may_read: MayRead = None, folders: Sequence[Path] = ()) -> Declaration | None:
-    """Also looks in the files that it includes."""
-    return entry_of("\n".join(line.text for line in body_of(path, may_read, folders).lines({})))
+def entry_in(body: Body) -> Declaration | None:
+    """Returns the function, if a file or anything that it includes has one."""
+    return entry_of("\n".join(line.text for line in body.lines({})))
 
 
 def read_solution(
     path: Path, name: str, operation: Operation, may_read: MayRead = None, folders: Sequence[Path] = ()
 ) -> Headerless:
-    if not (entry := entry_in(path, may_read, folders)):
+    body = body_of(path, may_read, folders)
+    if not (entry := entry_in(body)):
         raise UserError(f"{path} defines no function {' or '.join(NAMES)}.")
-    names, place = _paired(path, entry, operation), str(path)
-    args = [each if each in operation.declared else Expression(each, place) for each in names]
-    call = LaunchRecipe(entry.name, args, (), (), Expression("0", place), {}, (), Expression("1", place))
+    names = _paired(path, entry, operation)
+    args = [each if each in operation.declared else Expression(each, str(path)) for each in names]
     # The type of the tensors that have none of their own follows from the parameters.
     types = [
         parameter.type
@@ -52,11 +48,11 @@ def read_solution(
         name=name,
         path=path,
         operation=operation,
-        body=body_of(path, may_read, folders),
+        body=body,
         idea="A host function",
         precisions=["fp64"] if dtypes == ["float64"] else ["fp32"],
         dtypes=dtypes or ["float32"],
-        launches=[call],
+        launches=[LaunchRecipe(entry.name, args)],
         may_read=may_read,
     )
 

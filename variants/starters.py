@@ -58,11 +58,10 @@ def write_own_operation(target: Path) -> tuple[Path, Path]:
     return paths
 
 
-def _write_new(path: Path, text: str) -> Path:
+def _write_new(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Choose another name.") from None
-    return path

@@ -24,7 +24,7 @@ from variants import Problem, UserError
 from variants.cards import HOPPER, Architecture
 from variants.errors import option
 from variants.model.operation import Array
-from variants.model.problem import PRECISIONS
+from variants.model.precision import DTYPES, PRECISIONS
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
@@ -62,7 +62,7 @@ class Workload(ABC):
             if call.problem.operation.terms(call.problem.shape) > 1
         )
         elements = self.given["pixels"][0].size + sum(values.size for values in self.weights.values())
-        self.least_bytes = elements * PRECISIONS[precision].itemsize
+        self.least_bytes = elements * DTYPES[PRECISIONS[precision].default_dtype].itemsize
 
     @abstractmethod
     def schedule(self, stage: str, precision: str | None = None) -> Schedule: ...
@@ -102,7 +102,7 @@ class Workload(ABC):
 
     def _torch_parts(self, torch: Any) -> tuple[TorchNetwork, Callable[[Array], Any], str]:
         """The network, a function from pixels to its input on the card, and a description."""
-        dtype = getattr(torch, np.dtype(PRECISIONS[self.precision].dtype).name)
+        dtype = getattr(torch, PRECISIONS[self.precision].default_dtype)
         scale, shift = self.network.affine
         description = (
             f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}, TF32 off, CUDA graph"

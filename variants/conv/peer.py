@@ -53,9 +53,9 @@ def gradient_forms(problem: Problem, at: str) -> list[Form]:
         return torch.ops.aten.convolution_backward(dy, x, w, output_mask=mask, **given)[mask.index(True)]
 
     def finish(call: Call, gradient: Any, tensors: Tensors) -> Any:
-        return (
-            call.to_our_layout(gradient, tensors) if at == "x" else (gradient, tensors["dy"].sum((0, 2, 3)))
-        )
+        if at == "x":
+            return call.to_our_layout(gradient, tensors)
+        return gradient, tensors["dy"].sum((0, 2, 3))
 
     calls = [Call(problem, layout) for layout in layouts(problem)]
     return [Form("cuDNN", c.layout, partial(run, c), c.arrange, partial(finish, c)) for c in calls]

@@ -14,8 +14,8 @@ class Slide(NamedTuple):
     """How a filter moves along the rows, or along the columns."""
 
     taps: int
-    stride: int = 1
-    pad: int = 0
+    stride: int
+    pad: int
     dilation: int = 1
 
     def over(self, x: Array, axis: int) -> Array:
@@ -69,10 +69,8 @@ def scatter(x: Array, w: Array, groups: int, size: tuple[int, int], rows: Slide,
     _, height, width, images = x.shape
     y = np.zeros((groups * w.shape[1], *size, images), x.dtype)
     for p, q in np.ndindex(rows.taps, columns.taps):
-        (down, to_rows), (across, to_columns) = (
-            rows.under(p, height, size[0]),
-            columns.under(q, width, size[1]),
-        )
+        down, to_rows = rows.under(p, height, size[0])
+        across, to_columns = columns.under(q, width, size[1])
         filters, target = w[:, :, p, q].reshape(groups, -1, w.shape[1]), y[:, to_rows, to_columns]
         pixels = x[:, down, across].reshape(groups, len(x) // groups, target[0].size)
         target += (filters.swapaxes(1, 2) @ pixels).reshape(target.shape)

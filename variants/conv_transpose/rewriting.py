@@ -6,7 +6,6 @@ phases are done at once, as further output channels, and then interleaved. At st
 and only the weights have to be rearranged.
 """
 
-from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,15 +64,12 @@ def rewrite(problem: Problem) -> Rewrite:
     if plain.tensors["y"].shape != problem.tensors["y"].shape:
         names["y"], layer = "phase_y", f"{types}, {shape['M']}, {int(problem.layout == 'nhwc')}"
         outputs, places = problem.tensors["y"].size, plain.tensors["y"].size
-        after = (
-            _launch(
-                f"interleave<{layer}>", -(-outputs * problem.real.itemsize // 16), "y", "phase_y", outputs
-            ),
-        )
+        vectors = -(-outputs * problem.real.itemsize // 16)
+        after = (_launch(f"interleave<{layer}>", vectors, "y", "phase_y", outputs),)
         if shape["RESIDUAL"]:
             names["residual"] = "phase_residual"
             before = (_launch(f"separate<{layer}>", places, "phase_residual", "residual", places),)
-    workspaces = {workspace: prod(plain.tensors[name].shape) for name, workspace in names.items()}
+    workspaces = {workspace: plain.tensors[name].size for name, workspace in names.items()}
     code = Path(__file__).with_name("phases.cuh")
     return Rewrite(plain, names, workspaces, code=code, prepare=(arrange,), before=before, after=after)
 

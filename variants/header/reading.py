@@ -10,7 +10,7 @@ from typing import Any
 from variants.errors import UserError
 from variants.expression import FUNCTIONS, Expression
 from variants.header import tensor_map
-from variants.header.table import NEWER_KEYS, TOP_KEYS, Table
+from variants.header.table import KEYS, TOP_KEYS, Table
 from variants.header.tensor_map import TensorMapRecipe
 from variants.header.text import HEADER, Body, find_file, read_text, without_header
 from variants.header.tokens import tokens
@@ -30,10 +30,7 @@ from variants.space import Value
 
 IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 C_TOKENS = re.compile(r"[\w :<>,.+*()-]+", re.ASCII)  # a kernel's name, or a parameter's value
-NOT_FOR_KERNELS = re.compile(
-    r"-(I|O\d|-?std|-?arch|gencode|Xcompiler|lineinfo|g$|fopenmp)"
-)  # of nvcc's options
-KEYS = TOP_KEYS + NEWER_KEYS
+NOT_FOR_KERNELS = re.compile(r"-(I|O\d|-?std|-?arch|gencode|Xcompiler|lineinfo|g$|fopenmp)")  # nvcc's options
 LAUNCH_KEYS = ("kernel", "args", "block", "grid", "shared", "constants", "clear", "only_if")
 ROLES = ("output", "input", "weight", "scratch")
 ALGORITHMS = ("direct", "fast")
@@ -62,17 +59,13 @@ def read_variant(
     values = _parse(path, lines_above + header[1])
     folders = _operation(path, values, wanted, may_run).folders if "op" in values else []
     table = _with_included(path, values, folders)
-    return _Reader(path, table, _operation(path, table, wanted, may_run)).variant(
-        name, is_built_in, without_header(text)
-    )
+    reader = _Reader(path, table, _operation(path, table, wanted, may_run))
+    return reader.variant(name, is_built_in, without_header(text))
 
 
 def _operation(path: Path, values: Mapping[str, Any], wanted: Operation | None, may_run: bool) -> Operation:
     name = Table(str(path), values, KEYS).get("op", str)
-    stems = {
-        Path(each.strip().removesuffix("()")).stem.lower() for each in (name, wanted.name if wanted else "")
-    }
-    if wanted and len(stems) == 1 and not (may_run and (wanted.is_built_in or wanted.path)):
+    if wanted and _stem(name) == _stem(wanted.name) and not (may_run and (wanted.is_built_in or wanted.path)):
         return wanted
     if not may_run and name not in OPERATIONS:
         raise UserError(f"{path} is now a variant of {name}.")
@@ -80,6 +73,10 @@ def _operation(path: Path, values: Mapping[str, Any], wanted: Operation | None, 
         return find_operation(name, path.parent)
     except UserError as error:
         raise UserError(f"{path}, in `op`: {error}") from None
+
+
+def _stem(name: str) -> str:
+    return Path(name.strip().removesuffix("()")).stem.lower()
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
@@ -289,9 +286,7 @@ class _Reader:
             )
         if not C_TOKENS.fullmatch(function := top.get("host", str).strip()):
             raise top.error("host", f"must be the name of a host function, not {function!r}.")
-        args = [self._argument(top, value, ROLES) for value in top.listed("args")]
-        shared, always = (self._expression(top, "host", value) for value in (0, 1))
-        return LaunchRecipe(function, args, (), (), shared, {}, (), always)
+        return LaunchRecipe(function, [self._argument(top, value, ROLES) for value in top.listed("args")])
 
     def _tensors(self, *roles: str) -> list[str]:
         return [name for name, role in self.roles.items() if role in roles]

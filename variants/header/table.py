@@ -11,16 +11,8 @@ TOP_KEYS = (
     *("params", "derived", "workspace", "loads", "prepare", "launch"),
 )
 # A released header may use these as names of its own, so they are no sign of a misplaced key.
-NEWER_KEYS = (
-    "supports",
-    "dtype",
-    "layout",
-    "tensor_map",
-    "host",
-    "args",
-    "compiler_options",
-    "skip_host_code",
-)
+NEWER_KEYS = "supports", "dtype", "layout", "tensor_map", "host", "args", "compiler_options", "skip_host_code"
+KEYS = TOP_KEYS + NEWER_KEYS
 KINDS: Mapping[type, str] = {str: 'text in "quotes"', list: "a list in [brackets]", dict: "a table"}
 
 T = TypeVar("T")
@@ -33,11 +25,7 @@ class Table:
         self.place, self.values = place, values
         for key in values:
             if key not in keys:
-                fix = (
-                    "Move it above the first [table]."
-                    if key in TOP_KEYS + NEWER_KEYS
-                    else suggestion(key, keys)
-                )
+                fix = "Move it above the first [table]." if key in KEYS else suggestion(key, keys)
                 raise self.error(key, f"is not a key here. {fix}")
 
     def error(self, key: str, complaint: str) -> UserError:

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from variants.cards import Architecture
 from variants.errors import UserError, option, suggestion
-from variants.expression import Expression
+from variants.expression import Expression, parsed
 from variants.header.declarations import without_host_code
 from variants.header.tensor_map import TensorMapRecipe
 from variants.header.text import Body, Line
@@ -39,16 +39,16 @@ ArgumentRecipe = str | Expression | TensorMapRecipe | StructRecipe
 
 @dataclass(frozen=True)
 class LaunchRecipe:
-    """A `[[launch]]` or `[[prepare]]` table."""
+    """A `[[launch]]` or `[[prepare]]` table. The call of a host function has no grid or block."""
 
     kernel: str
     args: Sequence[ArgumentRecipe]  # a string is the name of a tensor or workspace
-    grid: Sequence[Expression]
-    block: Sequence[Expression]
-    shared: Expression
-    constants: Mapping[str, str]
-    clear: Sequence[str]
-    only_if: Expression
+    grid: Sequence[Expression] = ()
+    block: Sequence[Expression] = ()
+    shared: Expression = field(default=parsed("0"))
+    constants: Mapping[str, str] = field(default_factory=dict)
+    clear: Sequence[str] = ()
+    only_if: Expression = field(default=parsed("1"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,28 +188,26 @@ class Variant:
     def underlying(self, problem: Problem) -> tuple["Variant", Problem]:
         """Returns the kernel that runs for a problem, with the problem as that kernel sees it."""
         precision = self._own_precision(problem) or problem.precision
-        return self, problem if precision is problem.precision else problem.in_form(
-            precision.name, None, problem.layout
-        )
+        if precision is problem.precision:
+            return self, problem
+        return self, problem.in_form(precision.name, None, problem.layout)
 
     def _own_precision(self, problem: Problem) -> Precision | None:
-        """Returns the class that it computes in on float32 tensors: the problem's, or else one as good."""
-        if problem.dtype != "float32" or problem.precision.name in self.precisions:
-            return problem.precision if problem.precision.name in self.precisions else None
-        return next(
-            (PRECISIONS[own] for own in self.precisions if own in AS_GOOD[problem.precision.name]), None
-        )
+        """Returns the class that it computes in: the problem's or, on float32 tensors, one as good."""
+        if problem.precision.name in self.precisions:
+            return problem.precision
+        as_good = AS_GOOD[problem.precision.name] if problem.dtype == "float32" else ()
+        return next((PRECISIONS[own] for own in self.precisions if own in as_good), None)
 
     def _undeclared(self, problem: Problem) -> str | None:
         operation = problem.operation
         if operation.name != self.op:
             return f"it is a {self.op}, and the layer is a {operation.name}"
-        if problem.dtype != problem.precision.default_dtype:
-            if problem.dtype not in self.dtypes:
-                return f"it needs {option('dtype', *self.dtypes)}"
-        elif "float32" not in self.dtypes and problem.dtype not in self.dtypes:
+        # `precision = "fp64"` is enough to declare float64 tensors.
+        has_usual_dtype = problem.dtype == problem.precision.default_dtype
+        if problem.dtype not in self.dtypes and not (has_usual_dtype and "float32" in self.dtypes):
             return f"it needs {option('dtype', *self.dtypes)}"
-        elif not self._own_precision(problem):
+        if has_usual_dtype and not self._own_precision(problem):
             return f"it needs {option('precision', *self.precisions)}"
         if problem.layout not in self.layouts:
             return f"it needs {option('layout', *self.layouts)}"

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from variants.errors import UserError, option
 from variants.model.operation import Operation
+from variants.model.precision import DTYPES
 from variants.model.shape import parse_assignments
 from variants.model.tensor import Tensor
 
@@ -55,7 +56,7 @@ def described(layer: str, description: Mapping[str, Any], folder: Path) -> Opera
     if not values:  # only the layer's own sizes are known
         sizes = [size for size in parse_assignments(rest, layer) if size not in ("DTYPE", "LAYOUT")]
         values = {"sizes": sizes, "defaults": {"B": 1}, "outputs": {"y": {}}, "work": 0}
-        values["dtypes"] = ["float32", "float64", "float16", "bfloat16"]
+        values["dtypes"] = list(DTYPES)
     elif files_hash(folder / str(values.get("file"))) != values.get("files_hash"):
         values.pop("fingerprint", None)
     return _described(name, json.dumps(values))

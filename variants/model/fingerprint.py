@@ -23,11 +23,8 @@ LIBRARIES = (
     *(str(Path(__file__).parents[2] / package) + os.sep for package in ("variants", "kernellab")),
 )
 PLAIN = int | float | complex | str | bytes | np.generic | np.dtype | range | slice | PurePath
-# Where a partial, a method or a property keeps its function, and where a decorator's result does.
-HELD, WRAPPED = (
-    ("func", "args", "keywords", "__func__", "__self__", "fget", "code"),
-    ("__wrapped__", "pyfunc", "function", "fn", "py_func"),
-)
+HELD = "func", "args", "keywords", "__func__", "__self__", "fget", "code"  # by a partial, method or property
+WRAPPED = "__wrapped__", "pyfunc", "function", "fn", "py_func"  # where a decorator keeps its function
 READING = re.compile(r"open$|load|read_|fromfile|genfromtxt|memmap|imread")
 CODE = ".py", ".ipynb", ".cu", ".cuh", ".h", ".md"
 LARGEST_DATA_FILE = 2**26  # of a larger one, only the size and the date count
@@ -94,10 +91,8 @@ def _function(function: FunctionType) -> Any:
     if function.__code__.co_filename.startswith(LIBRARIES):
         return getattr(function, "__wrapped__", None)
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    defaults, read = (
-        (function.__defaults__, function.__kwdefaults__),
-        list(map(file_summary, files_read(function))),
-    )
+    defaults = function.__defaults__, function.__kwdefaults__
+    read = list(map(file_summary, files_read(function)))
     return [_definition(function.__code__), _globals_used(function), cells, *defaults, read]
 
 
@@ -158,12 +153,11 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 def _definition(code: CodeType) -> str:
     """Its syntax where it has a file, since bytecode changes with the version of Python."""
     if (path := Path(code.co_filename)).is_file():
+        place = code.co_name, code.co_firstlineno
         for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.FunctionDef) and (node.name, _first_line(node)) == (
-                code.co_name,
-                code.co_firstlineno,
-            ):
-                return "\n".join(map(ast.unparse, [node.args, *node.body[bool(ast.get_docstring(node)) :]]))
+            if isinstance(node, ast.FunctionDef) and (node.name, _first_line(node)) == place:
+                body = node.body[1:] if ast.get_docstring(node) else node.body
+                return "\n".join(map(ast.unparse, [node.args, *body]))
     return repr(
         [
             (c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)])

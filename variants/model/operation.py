@@ -79,9 +79,8 @@ class Operation:
 
     @cached_property
     def is_built_in(self) -> bool:
-        return self.function.__code__.co_filename.endswith(
-            "__init__.py"
-        ) and self.function.__module__.startswith("variants.")
+        is_package = self.function.__code__.co_filename.endswith("__init__.py")
+        return is_package and self.function.__module__.startswith("variants.")
 
     @cached_property
     def name(self) -> str:
@@ -92,11 +91,9 @@ class Operation:
 
     @property
     def folder(self) -> Path:
-        return (
-            Path(inspect.getfile(self.function)).parent
-            if self.is_built_in
-            else (self.path or Path(self.name)).with_suffix("")
-        )
+        if self.is_built_in:
+            return Path(inspect.getfile(self.function)).parent
+        return (self.path or Path(self.name)).with_suffix("")
 
     @cached_property
     def folders(self) -> list[Path]:
@@ -160,9 +157,6 @@ class Operation:
         """How many products add up to one output element."""
         return int(evaluate(self.products, shape))
 
-    def unread_elements(self, shape: Shape) -> int:
-        return int(evaluate(self.unread, shape))
-
     def flops(self, shape: Shape) -> int:
         """Returns the FLOPs of the direct method."""
         if self.work is None:
@@ -204,9 +198,6 @@ class Operation:
 
     def is_clear_cut(self, shape: Shape, arrays: Mapping[str, Array]) -> bool:
         return not self.has_no_near_ties or bool(self.call(self.has_no_near_ties, shape, arrays))
-
-    def misreadings(self, shape: Shape, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
-        return self.call(self.mistakes, shape, arrays) if self.mistakes else {}
 
     def call(self, function: Function, shape: Shape, arrays: Mapping[str, Any]) -> Any:
         known = {**dict.fromkeys(self.declared), **self.scalars, **shape, **arrays}
@@ -287,16 +278,13 @@ def operation(
         _require_sense(defined)
         file = Path(defined.function.__code__.co_filename)
         is_module = file.stem == function.__name__ == function.__module__.rpartition(".")[2]
-        usual: dict[str, Any] = {
-            "example": defined.defaults,
-            "max_terms": np.inf,
-            "work": flops or 0,
-            "dtypes": tuple(DTYPES),
-        }
         defined = replace(
             defined,
             path=file.resolve() if is_module else None,
-            **usual | {key: declared[key] for key in ("dtypes", "example") if key in declared},
+            example=declared.get("example", defined.defaults),
+            dtypes=declared.get("dtypes", tuple(DTYPES)),
+            max_terms=np.inf,
+            work=flops or 0,
         )
         OWN[defined.name] = defined
         return defined
@@ -306,9 +294,8 @@ def operation(
 
 def _require_sense(defined: Operation) -> None:
     tensors = {**defined.outputs, **defined.inputs, **defined.weights}
-    if not (defined.outputs or defined.verify) or not all(
-        isinstance(tensor, Tensor) for tensor in tensors.values()
-    ):
+    are_tensors = all(isinstance(tensor, Tensor) for tensor in tensors.values())
+    if not are_tensors or not (defined.outputs or defined.verify):
         raise UserError('Give `outputs` and `inputs` as tensors by name, like {"y": Tensor("B", "N")}.')
     sizes = [name for name in defined.names if name != "B" or defined.has_batch]
     names = [*sizes, *tensors, *defined.scalars]
@@ -317,11 +304,8 @@ def _require_sense(defined: Operation) -> None:
     for size in (size for tensor in tensors.values() for size in tensor.axes.values()):
         parsed(str(size)).require_names(sizes)
     for name, parameter in inspect.signature(defined.function).parameters.items():
-        if (
-            name not in names
-            and parameter.default is parameter.empty
-            and parameter.kind != parameter.VAR_KEYWORD
-        ):
+        is_needed = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+        if is_needed and name not in names:
             raise UserError(
                 f"The reference takes {name}, which is no input, scalar or size. {suggestion(name, names)}"
             )

@@ -60,18 +60,8 @@ class Precision:
             return values
         if self.operand == "tf32":  # float32 without its last 13 bits
             return ((values.view(np.uint32) + 2**12) >> 13 << 13).view(np.float32)
-        return values.astype(numpy_type("float16" if self.operand == "fp16" else "bfloat16")).astype(
-            np.float32
-        )
-
-    # These two describe the default tensors. A problem's own are `Problem.real`.
-    @property
-    def dtype(self) -> type[np.generic]:
-        return DTYPES[self.default_dtype].numpy
-
-    @property
-    def itemsize(self) -> int:
-        return DTYPES[self.default_dtype].itemsize
+        narrow = numpy_type("float16" if self.operand == "fp16" else "bfloat16")
+        return values.astype(narrow).astype(np.float32)
 
 
 PRECISIONS: Mapping[str, Precision] = {

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from variants.errors import UserError, option
+from variants.expression import evaluate
 from variants.model.operation import Operation
 from variants.model.operations import OPERATIONS, find_operation
-from variants.model.precision import DTYPES, LAYOUTS, PRECISIONS, DType, Precision, precision_order
+from variants.model.precision import DTYPES, LAYOUTS, PRECISIONS, DType, Precision
 from variants.model.shape import completed, parse_assignments, read_shape, settings, spelled
 from variants.model.tensor import Array, Shape, SizedTensor
 
-__all__ = ["OPERATIONS", "PRECISIONS", "Precision", "Problem", "parse_assignments", "precision_order"]
+__all__ = ["OPERATIONS", "PRECISIONS", "Problem"]
 
 MAX_ELEMENTS = 2**34
 OTHER_NAMES = {"half": "float16", "float": "float32", "double": "float64", "channels_last": "nhwc"}
@@ -81,13 +82,8 @@ class Problem:
         return f"{name} at batch {self.batch}" if self.operation.has_batch else name.rstrip(":")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _parse, (
-            self.operation,
-            self.layer.partition(":")[2],
-            self.batch,
-            self.precision.name,
-            self.workload,
-        )
+        rest = self.layer.partition(":")[2]
+        return _parse, (self.operation, rest, self.batch, self.precision.name, self.workload)
 
     def at_batch(self, batch: int) -> "Problem":
         """Returns the problem at another batch, or unchanged if the operation has none."""
@@ -149,7 +145,9 @@ class Problem:
 
     def misreadings(self, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
         """Common mistakes, each with the inputs for which the mistaken kernel would be right."""
-        found = self.operation.misreadings(self.shape, self._in_nchw(arrays))
+        if not self.operation.mistakes:
+            return {}
+        found = self.operation.call(self.operation.mistakes, self.shape, self._in_nchw(arrays))
         return {mistake: self._in_memory_order(changed) for mistake, changed in found.items()}
 
     @cached_property
@@ -174,7 +172,7 @@ class Problem:
 
         Weights may be prepared ahead, so they count at the size of the numbers that are multiplied.
         """
-        unread = self.real.itemsize * self.operation.unread_elements(self.shape)
+        unread = self.real.itemsize * int(evaluate(self.operation.unread, self.shape))
         weights = self.bytes_of("weight") * self.precision.operand_bytes // self.real.itemsize
         return self.bytes_of("input") + self.bytes_of("output") + weights - unread
 

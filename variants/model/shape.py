@@ -14,9 +14,8 @@ WHOLE = r"[+-]?[0-9]{1,30}"
 def parse_assignments(text: str, context: str) -> dict[str, str]:
     """`A=1, B=2` as a dictionary of strings. Commas and spaces both separate."""
     assignments: dict[str, str] = {}
-    for item in (
-        re.sub(r"\s*=\s*|(?<=\d)\s*([xX×])\s*(?=\d)", lambda s: s[1] or "=", text).replace(",", " ").split()
-    ):
+    tight = re.sub(r"\s*=\s*|(?<=\d)\s*([xX×])\s*(?=\d)", lambda sign: sign[1] or "=", text)
+    for item in tight.replace(",", " ").split():
         name, _, value = item.partition("=")
         if not name or not value:
             raise UserError(f"{context}: expected NAME=VALUE, not {item!r}.")

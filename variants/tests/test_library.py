@@ -4,7 +4,7 @@ import pytest
 
 from variants import Problem, UserError, built_in_variants, load_variant
 from variants.cards import HOPPER
-from variants.model.problem import OPERATIONS
+from variants.model.operations import OPERATIONS
 from variants.starters import copy_variant
 
 EVERY_VARIANT = [
