@@ -48,8 +48,7 @@ def check_layer(
     chosen = variants or required_variants(problem, judge.arch)
     thorough = bool(variants) or not problem.operation.is_built_in
     findings = check_variants(judge, problem, chosen, config, thorough)
-    notes: list[str] = []
-    notes += dict.fromkeys(variant.blind_spot for variant in chosen if variant.blind_spot)
+    notes = list(dict.fromkeys(variant.blind_spot for variant in chosen if variant.blind_spot))
     if problem != asked:
         notes.append(f"{asked} was not run. Without a GPU it is only held to the launch limits.")
         findings = _with_real_size(judge, asked, chosen, config, findings, notes)

@@ -27,9 +27,8 @@ def examine() -> list[Part]:
     add_cuda = "See GPU." if found else f"It is needed only with a GPU: `{install_command('cuda13')}`"
 
     def installed(module: str) -> str | None:
-        return (
-            ", ".join(f"{name} {version(name)}" for name in sorted({*distributions.get(module, ())})) or None
-        )
+        names = sorted(set(distributions.get(module, ())))
+        return ", ".join(f"{name} {version(name)}" for name in names) or None
 
     return [
         Part("GPU", None if obstacle() else gpus, obstacle() or ""),

@@ -19,7 +19,8 @@ def guesses(
     variants: Sequence[Variant], problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]
 ) -> list[Guess]:
     """Promising configurations of the variants, the fastest first; none if the operation has few trials."""
-    prior, variants = _prior(), [v for v in variants if _prior().knows(v.underlying(problem)[0].op)]
+    prior = _prior()
+    variants = [v for v in variants if prior.knows(v.underlying(problem)[0].op)]
     if not variants:
         return []
     measured = [record for record in (*own[::-1], *recorded("ceilings")[::-1]) if record.kind == "ceilings"]

@@ -254,7 +254,8 @@ def _adapted(variant: Variant, problem: Problem, arch: Architecture, config: Con
 
 
 def _cost_us(record: Record, training: bool) -> float:
-    return (record.time_us or 0) + training * (record.prepare_us or 0)
+    prepare_us = record.prepare_us if training else 0
+    return (record.time_us or 0) + (prepare_us or 0)
 
 
 def _suits_training(variant: Variant) -> bool:

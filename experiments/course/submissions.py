@@ -38,7 +38,7 @@ def why_none(root: Path, pattern: str) -> str:
     return f"No file {wanted}. It has {', '.join(listed)}."
 
 
-def read_submission(path: Path, root: Path, confined: bool, operation: Operation | None = None) -> Headerless:
+def read_submission(path: Path, root: Path, confined: bool, operation: Operation) -> Headerless:
     """An included file is looked for in all of the student's folders, the nearest first."""
 
     def distance(folder: Path) -> tuple[int, Path]:
@@ -49,7 +49,7 @@ def read_submission(path: Path, root: Path, confined: bool, operation: Operation
 
     folders = sorted(root.glob("**/"), key=distance)
     name, may_read = str(path.relative_to(root)), is_own if confined else None
-    if operation and entry_of(read_source(path, may_read)):
+    if entry_of(read_source(path, may_read)):
         return read_solution(path, name, operation, may_read, folders)
     return read_course_file(path, name, may_read, folders)
 

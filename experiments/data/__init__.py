@@ -2,13 +2,11 @@
 
 from experiments.data.activations import read_activations
 from experiments.data.catalogue import CLASS_NAMES, open_data_set
-from experiments.data.data_set import DataSet
 from experiments.data.pictures import read_picture, save_pictures
 from experiments.data.weights import read_weights, write_weights
 
 __all__ = [
     "CLASS_NAMES",
-    "DataSet",
     "open_data_set",
     "read_activations",
     "read_picture",

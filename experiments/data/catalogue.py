@@ -29,16 +29,14 @@ def open_data_set(name: str, split: str, folder: Path | None = None) -> DataSet:
     """Without a folder, the files come from the user's cache, and are downloaded the first time."""
     if name not in CLASS_NAMES:
         raise UserError(f"Unknown data set {name}. {suggestion(name, CLASS_NAMES)}")
-    if split not in IDX_PREFIXES:
-        raise UserError(f"Unknown split {split}. {suggestion(split, IDX_PREFIXES)}")
     if folder and not (folder := folder.expanduser()).is_dir():
         cause = "is a file" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {cause}. Give {option('data')} the folder that holds {name}.")
     if name == "cifar-10":
         batches = CIFAR_BATCHES[split]
-        return open_cifar(_cifar_files(folder, batches) if folder else _downloaded(name, batches))
+        return open_cifar(_cifar_files(folder, batches) if folder else cached_files(name, batches))
     prefix = IDX_PREFIXES[split]
-    images, labels = _idx_files(folder, name, prefix) if folder else _downloaded(name, _idx_names(prefix))
+    images, labels = _idx_files(folder, name, prefix) if folder else cached_files(name, _idx_names(prefix))
     return open_idx(images, labels, IDX_SIDES[name])
 
 
@@ -46,11 +44,6 @@ def recognised(test_set: DataSet) -> str | None:
     """Which of the two MNIST sets this is, since their files have the same names and sizes."""
     ((_, labels),) = test_set.batches(range(min(8, test_set.count)), 8)
     return FIRST_TEST_LABELS.get(tuple(labels.tolist()))
-
-
-def _downloaded(data_set: str, names: Sequence[str]) -> list[Path]:
-    found = cached_files(data_set, names)
-    return [found[name] for name in names]
 
 
 def _idx_names(prefix: str) -> list[str]:
@@ -61,8 +54,7 @@ def _idx_files(folder: Path, data_set: str, prefix: str) -> list[Path]:
     usual = _idx_names(prefix)
     enlarged = _idx_names(f"{prefix}-86") if 86 in IDX_SIDES[data_set] else []
     found = find_files(folder, data_set, usual + enlarged)
-    pairs = [usual, enlarged] if enlarged else [usual]
-    pair = max(pairs, key=lambda names: len(found.keys() & names))
+    pair = max(usual, enlarged, key=lambda names: len(found.keys() & names))
     if missing := [name for name in pair if name not in found]:
         raise _not_found(folder, data_set, " and ".join(missing))
     return [found[name] for name in pair]

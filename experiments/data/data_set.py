@@ -96,8 +96,6 @@ class DataSet:
 
     def batches(self, images: range, size: int) -> Iterator[tuple[Array, Array]]:
         """Pixels [n, C, H, W] and labels [n], both uint8. Only the last batch can have n < `size`."""
-        if images.step != 1 or images.start < 0 or images.stop > self.count or size < 1:
-            raise ValueError(f"Cannot read {images} of {self.count} images in batches of {size}")
         with ExitStack() as stack:
             # Files stay open between batches, as a gzipped one can only be read from its start.
             opened = cache(lambda path: stack.enter_context(open_bytes(path)))

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import tarfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO
@@ -20,10 +20,10 @@ SILENCE_SECONDS = 30
 CHUNK_BYTES = 2**16
 
 
-def cached_files(data_set: str, names: Collection[str]) -> dict[str, Path]:
-    """Downloads those of `names` that the cache lacks."""
+def cached_files(data_set: str, names: Sequence[str]) -> list[Path]:
+    """Returns the path of each of `names` in the cache, after downloading those that it lacks."""
     folder = cache_folder() / "data" / data_set
-    missing = set(names) - _present(folder, names).keys()
+    missing = {name for name in names if not os.access(_path_of(name, folder), os.R_OK)}
     archives = [archive for archive in ARCHIVES[data_set] if missing.intersection(archive.members)]
     fix = (
         f"Put {' and '.join(archive.name for archive in archives)} in {folder}, "
@@ -41,16 +41,12 @@ def cached_files(data_set: str, names: Collection[str]) -> dict[str, Path]:
         except OSError as error:
             raise UserError(f"Cannot download {archive.url}: {_cause(error)}.\n{fix}") from None
         _unpack(packed, archive.members)
-    return _present(folder, names)
+    return [_path_of(name, folder) for name in names]
 
 
-def _present(folder: Path, names: Collection[str]) -> dict[str, Path]:
+def _path_of(name: str, folder: Path) -> Path:
     """A gzipped file will do, since that is what a user without a network puts here."""
-    found = {}
-    for name in names:
-        if paths := [path for path in (folder / name, folder / f"{name}.gz") if os.access(path, os.R_OK)]:
-            found[name] = paths[0]
-    return found
+    return folder / name if os.access(folder / name, os.R_OK) else folder / f"{name}.gz"
 
 
 def _fetch(archive: Archive, folder: Path) -> Path:

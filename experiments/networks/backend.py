@@ -1,7 +1,7 @@
 """Where a network runs: NumPy, the emulator or a GPU."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from experiments.networks.catalogue import Network
 from experiments.networks.executors import Executor, KernelExecutor, NumpyExecutor
 from experiments.networks.kernels import Kernel, build_kernels, refuse_unused
-from experiments.networks.lowering import check_stage, inference_schedule, stages_of, training_schedule
+from experiments.networks.lowering import inference_schedule, stages_of, training_schedule
 from experiments.networks.schedule import Schedule
 from tuner import Judge, Store
 from tuner.devices.base import Device
@@ -20,7 +20,7 @@ from tuner.devices.program import Program
 from tuner.timing import graphs
 from tuner.verdict import Rejected
 from variants import UserError, Variant
-from variants.errors import option
+from variants.errors import option, suggestion
 from variants.model.operation import Array
 
 if TYPE_CHECKING:
@@ -67,29 +67,30 @@ class Backend:
     ) -> str:
         """The stage that was asked for, or the fastest that can run here."""
         lower = training_schedule if training else inference_schedule
+        stages = stages_of(network, training)
         if not stage and self.judge:
-            schedules = {s: lower(network, s, batch, "fp32") for s in stages_of(network, training)[2:]}
+            schedules = {s: lower(network, s, batch, "fp32") for s in stages[2:]}
             if unfused or self.variants:  # the first that has the variants' operations
                 ops = {variant.op for variant in self.variants}
                 stage = next((s for s, each in schedules.items() if ops <= each.operations), "tuned")
             else:
                 stage = next(s for s in reversed(schedules) if schedules[s].has_kernels_on(self.judge.arch))
         stage = stage or "cpu"
-        check_stage(network, stage, training)
+        if stage not in stages:
+            job = "training" if training else "inference"
+            raise UserError(f"{network.name} has no stage {stage!r} for {job}. {suggestion(stage, stages)}")
         if stage == "cpu" and self.variants:
             raise UserError(
                 f"NumPy cannot run a {option('variant')}. Use a GPU, or {option('device', 'emulator')}."
             )
-        if stage != "cpu" and not self.judge:
+        if stage == "cpu":
+            return stage
+        if not self.judge:
             raise UserError(
                 f"The stage {stage} runs kernels, which NumPy cannot. "
                 f"Use a GPU, or {option('device', 'emulator')}."
             )
-        if (
-            self.judge
-            and training
-            and not lower(network, stage, batch, "fp32").has_kernels_on(self.judge.arch)
-        ):
+        if training and not lower(network, stage, batch, "fp32").has_kernels_on(self.judge.arch):
             raise UserError(
                 f"At batch {batch:,}, a step in one kernel needs more multiprocessors or shared memory than "
                 f"the {self.name} has. Use {option('stage', 'fused')}."
@@ -117,12 +118,12 @@ class Backend:
         programs = cache(lambda: [Program(self.device, kernel.binary) for kernel in kernels])
         return lambda: KernelExecutor(self.device, schedule, programs(), given, steps)
 
-    def runner(self, executor: Executor, stage: str, first_call: int = 0) -> Callable[[], object]:
+    def runner(self, executor: Executor, stage: str) -> Callable[[], object]:
         """Runs all the executor's steps: as one graph, at the stages that have one."""
 
         def launch_each() -> None:
             for step in range(executor.steps):
-                executor.step(step, first_call)
+                executor.step(step)
 
         if not self.gpu or stage not in GRAPH_STAGES:
             return launch_each
@@ -132,7 +133,7 @@ class Backend:
     def reserved(self) -> Iterator[None]:
         """While kernels run here. Compile first: the judge needs the card as well."""
         try:
-            with self.card.reserved() if self.card else ExitStack():
+            with self.card.reserved() if self.card else nullcontext():
                 yield
         except MemoryError:
             raise UserError(

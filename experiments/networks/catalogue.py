@@ -100,14 +100,8 @@ LENET5 = Network(
     layers=[
         *(Conv("conv1", 6, 5), Relu("relu1"), Pool("pool1", 2)),
         *(Conv("conv2", 16, 5), Relu("relu2"), Pool("pool2", 2)),
-        *(
-            Dense("fc1", 120),
-            Relu("relu3"),
-            Dense("fc2", 84),
-            Relu("relu4"),
-            Dense("fc3", 10),
-            Softmax("softmax"),
-        ),
+        *(Dense("fc1", 120), Relu("relu3"), Dense("fc2", 84), Relu("relu4")),
+        *(Dense("fc3", 10), Softmax("softmax")),
     ],
     batches=(128, 1),
     recipe=Recipe(batch=50, rate=0.004, momentum=0.9, decay=2e-4, epochs=12),

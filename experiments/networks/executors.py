@@ -20,13 +20,13 @@ class Executor(ABC):
     def __init__(self, schedule: Schedule, given: Mapping[str, Array], steps: int) -> None:
         self.schedule, self.steps = schedule, steps
         self.sizes: dict[str, int] = {}  # for one step
-        self._dtypes: dict[str, type[np.generic]] = {}
+        dtypes: dict[str, type[np.generic]] = {}
         for call in schedule.calls:
             for name, tensor in call.problem.tensors.items():
                 self.sizes[call.buffers[name]] = tensor.size
-                self._dtypes[call.buffers[name]] = call.problem.dtype_of(tensor)
+                dtypes[call.buffers[name]] = call.problem.dtype_of(tensor)
         for name, size in self.sizes.items():
-            self._make(name, size * (steps if name in STREAMS else 1), self._dtypes[name])
+            self._make(name, size * (steps if name in STREAMS else 1), dtypes[name])
             if name in given:
                 self.write(name, given[name])
 
@@ -64,20 +64,19 @@ class NumpyExecutor(Executor):
         return self._arrays[name].copy()
 
     def call(self, index: int, step: int = 0) -> None:
-        start = time.perf_counter()
+        began = time.perf_counter()
         call = self.schedule.calls[index]
         problem, views = call.problem, {}
         for name, tensor in problem.tensors.items():
             array, size = self._arrays[call.buffers[name]], self.sizes[call.buffers[name]]
-            views[name] = (array if len(array) == size else array[step * size : (step + 1) * size]).reshape(
-                tensor.shape
-            )
+            start = step * size if call.buffers[name] in STREAMS else 0
+            views[name] = array[start : start + size].reshape(tensor.shape)
             if tensor.role != "output" and len(tensor.shape) > 1:  # not the bias, which is only added
                 views[name] = problem.precision.as_operands(views[name])
         with np.errstate(all="ignore"):  # a training that diverges is reported by its error
             for name, values in problem.operation.reference(problem.shape, views).items():
                 views[name][...] = values
-        self.spent_us[index] += (time.perf_counter() - start) * 1e6
+        self.spent_us[index] += (time.perf_counter() - began) * 1e6
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class KernelExecutor(Executor):
         schedule: Schedule,
         programs: Sequence[Program],
         given: Mapping[str, Array],
-        steps: int = 1,
+        steps: int,
     ) -> None:
         self.device, self.programs = device, programs
         self.buffers: dict[str, Buffer] = {}
@@ -113,17 +112,11 @@ class KernelExecutor(Executor):
         for call, program in zip(schedule.calls, programs, strict=True):
             whole = program.bind({tensor: self.buffers[name] for tensor, name in call.buffers.items()})
             streams = {tensor: name for tensor, name in call.buffers.items() if name in STREAMS}
-            self._bound.append(
-                [
-                    whole
-                    | {
-                        t: span(self.buffers[n], step * self.sizes[n], self.sizes[n])
-                        for t, n in streams.items()
-                    }
-                    for step in range(steps)
-                ]
-            )
+            self._bound.append([whole | self._slices(streams, step) for step in range(steps)])
         self._prepares = [schedule.trains and p.source.prepares_weights for p in programs]
+
+    def _slices(self, streams: Mapping[str, str], step: int) -> dict[str, Buffer]:
+        return {t: span(self.buffers[n], step * self.sizes[n], self.sizes[n]) for t, n in streams.items()}
 
     def _make(self, name: str, size: int, dtype: type[np.generic]) -> None:
         self.buffers[name] = self.device.allocate(size, dtype)

@@ -14,9 +14,7 @@ from experiments.networks.schedule import Schedule
 from variants.model.operation import Array, Shape
 
 Size = tuple[int, ...]
-Initializer = Callable[
-    [np.random.Generator, int, int, Size], Array
-]  # given the inputs and outputs of a neuron
+Initializer = Callable[[np.random.Generator, int, int, Size], Array]  # the numbers are fan-in and fan-out
 
 
 def he_normal(generator: np.random.Generator, inputs: int, outputs: int, size: Size) -> Array:
@@ -135,6 +133,11 @@ class Weighted(Layer):
     def weights(self) -> dict[str, str]:
         return {"w": f"{self.name}.weight", "bias": f"{self.name}.bias"}
 
+    def trained_sizes(self, x: Input) -> dict[str, Size]:
+        """Returns the size of its weights, and of its bias if it has one, by the name of the buffer."""
+        size = self.weight_size(x)
+        return {self.weights["w"]: size} | ({self.weights["bias"]: size[:1]} if self.bias else {})
+
     def activate(self, schedule: Schedule, x: Input) -> None:
         self._forward(schedule, self.op, {**self.shape(x), "BIAS": int(self.bias)}, x, **self.weights)
 
@@ -156,10 +159,8 @@ class Weighted(Layer):
         return speed
 
     def descend(self, schedule: Schedule, x: Input, has_momentum: bool) -> None:
-        size = self.weight_size(x)
-        counts = {self.weights["w"]: math.prod(size)} | ({self.weights["bias"]: size[0]} if self.bias else {})
-        for weight, count in counts.items():
-            shape, gradient = {"B": 1, "N": count}, f"d.{weight}"
+        for weight, size in self.trained_sizes(x).items():
+            shape, gradient = {"B": 1, "N": math.prod(size)}, f"d.{weight}"
             gradient = self.with_momentum(schedule, gradient, shape) if has_momentum else gradient
             buffers = {"new_w": weight, "w": weight, "gradient": gradient, "rates": f"{self.name}.rates"}
             schedule.add(f"{self.name}.fix_weights", "descend", shape, **buffers)

@@ -9,7 +9,6 @@ from experiments.networks.schedule import STREAMS, Schedule
 from experiments.winners import applicable_variants
 from variants import Problem, UserError
 from variants.cards import HOPPER
-from variants.errors import suggestion
 from variants.model.precision import PRECISIONS
 
 Placed = Sequence[tuple[Layer, Input]]
@@ -20,13 +19,8 @@ def stages_of(network: Network, training: bool) -> list[str]:
     if training:
         last = ["persistent"] if network.training_kernel else ["whole"] if _is_mlp(network) else []
         return ["cpu", "naive", "tuned", "graph", "fused", *last]
-    return ["cpu", "naive", "tuned", "fused", *["whole"] * bool(network.inference_kernel)]
-
-
-def check_stage(network: Network, stage: str, training: bool) -> None:
-    if stage not in (stages := stages_of(network, training)):
-        job = "training" if training else "inference"
-        raise UserError(f"{network.name} has no stage {stage!r} for {job}. {suggestion(stage, stages)}")
+    last = ["whole"] if network.inference_kernel else []
+    return ["cpu", "naive", "tuned", "fused", *last]
 
 
 def inference_schedule(

@@ -8,21 +8,18 @@ import numpy as np
 
 from experiments.data import read_weights
 from experiments.networks.catalogue import Network, Recipe
-from experiments.networks.layers import Dense, Size, Weighted
+from experiments.networks.layers import Dense, Input, Size, Weighted
 from variants.model.operation import Array
 
 Weights = dict[str, Array]
 
 
-def _weighted(network: Network) -> Iterator[tuple[Weighted, Size]]:
-    return ((layer, layer.weight_size(x)) for layer, x in network.placed() if isinstance(layer, Weighted))
+def _weighted(network: Network) -> Iterator[tuple[Weighted, Input]]:
+    return ((layer, x) for layer, x in network.placed() if isinstance(layer, Weighted))
 
 
 def weight_sizes(network: Network) -> dict[str, Size]:
-    sizes: dict[str, Size] = {}
-    for layer, size in _weighted(network):
-        sizes |= {layer.weights["w"]: size} | ({layer.weights["bias"]: size[:1]} if layer.bias else {})
-    return sizes
+    return {name: size for layer, x in _weighted(network) for name, size in layer.trained_sizes(x).items()}
 
 
 def load_weights(network: Network, path: Path | None = None) -> Weights:
@@ -32,10 +29,10 @@ def load_weights(network: Network, path: Path | None = None) -> Weights:
 
 def initial_weights(network: Network, generator: np.random.Generator) -> Weights:
     weights = {name: np.zeros(size) for name, size in weight_sizes(network).items()}
-    for layer, size in _weighted(network):
-        weights[layer.weights["w"]] = (
-            layer.start(generator, math.prod(size[1:]), size[0], size) / layer.input_scale
-        )
+    for layer, x in _weighted(network):
+        size = layer.weight_size(x)
+        drawn = layer.start(generator, math.prod(size[1:]), size[0], size)
+        weights[layer.weights["w"]] = drawn / layer.input_scale
     return weights
 
 

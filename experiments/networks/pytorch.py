@@ -9,12 +9,10 @@ from experiments.networks.parameters import Weights
 
 
 class TorchNetwork:
-    def __init__(
-        self, torch: Any, network: Network, weights: Weights, dtype: Any, device: str = "cuda"
-    ) -> None:
+    def __init__(self, torch: Any, network: Network, weights: Weights, dtype: Any) -> None:
         self._torch, self._network = torch, network
         self.weights = {
-            name: torch.tensor(values, dtype=dtype, device=device) for name, values in weights.items()
+            name: torch.tensor(values, dtype=dtype, device="cuda") for name, values in weights.items()
         }
         self._momenta: dict[str, Any] = {}
 

@@ -51,12 +51,9 @@ def train_and_test(
     open_data_set(network.data_set, "test", options.data)
     check_output(out)
     training = train(backend, network, stage, options, weights, on_progress)
-    write_weights(
-        out,
-        training.weights,
-        {"network": network.name, "seed": str(options.seed), "images": str(training.seen)},
-    )
-    test_stage = "cpu" if stage == "cpu" else "naive" if stage == "naive" else "tuned"
+    metadata = {"network": network.name, "seed": str(options.seed), "images": str(training.seen)}
+    write_weights(out, training.weights, metadata)
+    test_stage = stage if stage in ("cpu", "naive") else "tuned"
     runner = Runner(backend, network, training.weights, test_stage)
     tested = infer(runner, Request(options.data, timed=False))
     count, is_timed = len(tested.predictions), not runner.is_emulated

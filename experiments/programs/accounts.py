@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from statistics import median
 
@@ -27,12 +27,7 @@ class Accounts:
     """`events` is read once. It may be long, so only three numbers are kept of each."""
 
     def __init__(
-        self,
-        card: Card,
-        counted: Counted,
-        events: Callable[[], Iterable[Event]],
-        seconds: float,
-        is_measured: bool,
+        self, card: Card, counted: Counted, events: Iterable[Event], seconds: float, is_measured: bool
     ) -> None:
         self._card, self._counted, self._is_measured = card, counted, is_measured
         self._calls: dict[tuple[str, str], Counter[Shape]] = defaultdict(Counter)
@@ -40,7 +35,7 @@ class Accounts:
         spans = {lane: (array("d"), array("d")) for lane in LANES}
         name_of, predicted_us = cache(short_name), cache(self._predicted_us)
         start_up_us = busy_us = host_us = 0.0
-        for event in events():
+        for event in events:
             host_us = max(host_us, event.start_ns / 1000)
             if event.kind not in LANES:
                 start_up_us += max(0, event.duration_ns) / 1000
@@ -137,10 +132,8 @@ class Accounts:
     def _copy_us(self, name: str, memory: str, size: int) -> float:
         if name in ("upload", "download"):
             return _bus().latency_us + size / _bus().rates[name, memory]
-        return (
-            self._card.constants["launch_us"]
-            + (1 if name == "memset" else 2) * size / self._card.memory_bytes
-        )
+        traffic = size if name == "memset" else 2 * size
+        return self._card.constants["launch_us"] + traffic / self._card.memory_bytes
 
 
 class _Bus:

@@ -34,6 +34,7 @@ class AssignmentGrader(Grader):
         super().__init__(judge, emulator, [], out, confined, "")
         self._assignment = assignment
         self._toolkit = Toolkit.of(emulator.arch, emulated=True)
+        self._confinement = self._prefix if confined else None
         self._layers = {
             case: graded_problems(judge, [find_problem(case.layer, case.batch)], bool(case.batch))
             for case in assignment.case
@@ -60,12 +61,10 @@ class AssignmentGrader(Grader):
         grader = self.for_layers(self._layers[case], case.file)
         grades = grader._grade_folder(student, root, ())
         worst = max(grades, key=lambda grade: grade.status != Status.OK)
-        which = f"Of the {len(grades)} files that were judged, {worst.submission} fails. "
-        return (
-            replace(worst, message=which + worst.message)
-            if len(grades) > 1 and worst.status != Status.OK
-            else worst
-        )
+        if len(grades) == 1 or worst.status == Status.OK:
+            return worst
+        which = f"Of the {len(grades)} files that were judged, {worst.submission} fails."
+        return replace(worst, message=f"{which} {worst.message}")
 
     def _laid_over(self, student: Student, root: Path) -> Path:
         """Returns the program's folder: the one whose files fit the provided ones best."""
@@ -86,7 +85,7 @@ class AssignmentGrader(Grader):
         return folder
 
     def _run_cases(self, name: str, program: Program, cases: Sequence[Case]) -> Iterator[Grade]:
-        prefix = self._prefix if self._confined else None
+        building = built(program, self._toolkit, self._confinement, keeps=False)  # once a case needs it
         with ExitStack() as stack:
             copy: Built | Grade | None = None
             for case in cases:
@@ -94,7 +93,7 @@ class AssignmentGrader(Grader):
                 key = hashlib.sha256(repr(subject).encode()).hexdigest()[:24]
                 if key not in self._known:
                     try:
-                        copy = copy or stack.enter_context(built(program, self._toolkit, prefix, keeps=False))
+                        copy = copy or stack.enter_context(building)
                     except (BuildFailed, LeftOut) as error:
                         status = Status.NOT_CHECKED if isinstance(error, LeftOut) else Status.COMPILE_ERROR
                         copy = Grade(name, "", 0, status.value, message=str(error))
@@ -105,8 +104,9 @@ class AssignmentGrader(Grader):
         with TemporaryFile(buffering=0) as stdin:
             stdin.write(case.stdin.encode())
             stdin.seek(0)
-            seconds, prefix = self._judge.timeout or case.timeout, self._prefix if self._confined else None
-            outcome = run(replace(copy, command=case.run), RunOptions(seconds, stdin=stdin, confined=prefix))
+            seconds = self._judge.timeout or case.timeout
+            options = RunOptions(seconds, stdin=stdin, confined=self._confinement)
+            outcome = run(replace(copy, command=case.run), options)
         grade = partial(Grade, name, "", 0, notes=outcome.notes, timeout_s=seconds)
         if outcome.faults:
             return grade(outcome.faults[0].status.value, message=outcome.faults[0].message)

@@ -3,9 +3,8 @@
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from experiments.predicting import card_for
 from experiments.programs.accounts import Accounts
@@ -64,7 +63,7 @@ class Profiler:
                 counted = self._counts(program, card) if with_lines else Counted()
             else:
                 outcome, counted = self._emulated(copy, trace, card, self.is_sampled, self.judge.timeout)
-            accounts = Accounts(card, counted, lambda: read_events(trace), outcome.seconds, on_card)
+            accounts = Accounts(card, counted, read_events(trace), outcome.seconds, on_card)
         details = kinds.ProgramProfile(
             predicted=not on_card,
             sampled=self.is_sampled and not on_card,
@@ -78,14 +77,18 @@ class Profiler:
             exit_status=outcome.own_status,
             output=outcome.output[-KEPT_OUTPUT:],
         )
-        subject: dict[str, Any] = {
-            "workload": program.name,
-            "path": str(program.path),
-            "config": program.config,
-        }
-        status = outcome.faults[0].status if outcome.faults else Status.OK
-        record = Record("program", card.name, arch=card.arch.number, source_hash=program.digest, **subject)
-        return self.store.append(replace(record, status=status, details=details))
+        record = Record(
+            "program",
+            card.name,
+            arch=card.arch.number,
+            workload=program.name,
+            path=str(program.path),
+            config=program.config,
+            source_hash=program.digest,
+            status=outcome.faults[0].status if outcome.faults else Status.OK,
+            details=details,
+        )
+        return self.store.append(record)
 
     def _on_card(self, copy: Built, trace: Path) -> Outcome:
         environment = {"CUDA_INJECTION64_PATH": str(recorder()), "KERNELLAB_TRACE": str(trace)}

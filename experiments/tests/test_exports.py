@@ -12,7 +12,7 @@ from experiments.course import exports
 from experiments.course.grading import Grade
 from experiments.course.submissions import find_submissions, read_submission
 from reports.grades import write_grades
-from variants import UserError
+from variants import UserError, find_operation
 
 CODE = "// GPUInterface::conv_forward_gpu\n"
 
@@ -36,7 +36,7 @@ def texts_by_student(export, tmp_path):
     found = {}
     for number, student in enumerate(exports.find_students(export, tmp_path / "out")):
         student.copy_to(root := (tmp_path / f"copy{number}").resolve())
-        files = [read_submission(path, root, True) for path in find_submissions(root)]
+        files = [read_submission(path, root, True, find_operation("conv")) for path in find_submissions(root)]
         found[student.name] = {file.name: "\n".join(n.text for n in file.lines({})) for file in files}
     return found
 
