@@ -15,7 +15,7 @@ from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
 from tuner.results.standings import ranked
 from tuner.select import opening_of
-from variants import Config, Problem, UserError, Variant, built_in_variants
+from variants import Config, Problem, UserError, Variant
 from variants.cards import HOPPER, Architecture
 from variants.errors import option
 from variants.library import variants_of
@@ -170,14 +170,15 @@ def recorded_failure(choice: Choice, problem: Problem, own: Sequence[Record]) ->
 
 def default_choice(problem: Problem, arch: Architecture) -> Choice:
     """The direct variant furthest down its line of parents, in its default configuration."""
-    by_name = {variant.name: variant for variant in built_in_variants(problem.operation.name)}
+    parents = {variant.name: variant.parent for variant in variants_of(problem.operation)}
 
-    def ancestors(variant: Variant) -> int:
-        return 1 + ancestors(by_name[variant.parent]) if variant.parent else 0
+    def rank(variant: Variant) -> tuple[bool, int]:
+        line = [variant.name]
+        while (parent := parents.get(line[-1])) and parent not in line:  # a user's may name any parent
+            line.append(parent)
+        return variant.is_direct, len(line)
 
-    variant = max(
-        required_variants(problem, arch), key=lambda variant: (variant.is_direct, ancestors(variant))
-    )
+    variant = max(required_variants(problem, arch), key=rank)
     return Choice(variant, variant.default_config(problem, arch), "default")
 
 

@@ -8,6 +8,7 @@ from experiments.winners import best_choice, starting_points
 from tuner import Status
 from variants import load_variant
 from variants.cards import HOPPER
+from variants.starters import copy_variant, write_own_operation
 
 CARD = "NVIDIA H200"
 
@@ -63,6 +64,12 @@ def test_a_winner_that_was_found_wrong_here_is_passed_over():
     record = next(r for r in as_own("alexnet.fc7", 1) if r.config == winner.config)
     wrong = replace(record, gpu="emulator", status=Status.WRONG, time_us=None)
     assert best_choice(problem, CARD, HOPPER, [wrong]).config != winner.config
+
+
+def test_the_default_of_a_users_operation_is_the_last_copy_of_its_kernel(tmp_path):
+    operation, kernel = write_own_operation(tmp_path / "scale.py")
+    copy_variant(load_variant(kernel), tmp_path / "second")
+    assert choice(str(operation), None) == ("second", "default")
 
 
 def test_reading_finals_alone_loses_none():
