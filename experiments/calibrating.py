@@ -16,7 +16,7 @@ FOLDS = 4
 
 
 def calibrate(judge: Judge, store: Store) -> Record:
-    """The errors are those of fits that each left a quarter of the probes out."""
+    """Fits and stores the constants. The errors are of fits that each left out a quarter of the probes."""
     recorder = Recorder(judge, store)
     if not recorder.ceilings:
         raise UserError("Calibrating needs a GPU. Without one, `predict` uses published figures.")

@@ -132,7 +132,7 @@ def _noting_gaps(
 
 
 def _with_sanitizer(judge: Judge, findings: Iterator[Finding]) -> Iterator[Finding]:
-    """Each variant's first failure goes under the sanitizer; else a few images do, and an awkward shape."""
+    """Sanitizes each variant's first failure or, if it has none, a few images and an awkward shape."""
     firsts: dict[Variant, Finding] = {}
     failures: dict[Variant, Finding] = {}
     for finding in findings:

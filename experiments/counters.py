@@ -15,7 +15,7 @@ from variants import Problem, Variant, render
 def profile_counters(
     judge: Judge, store: Store, problem: Problem, only: Variant | None = None
 ) -> list[Record] | str:
-    """The counters, or why there are none. Without a GPU, the user's earlier ones or the recorded ones."""
+    """Returns the counters, or why there are none. Without a GPU they are the user's or the recorded ones."""
     own = store.read()
     if not judge.card:
         found = last_counters(own, problem) or last_counters(recorded(), problem)
@@ -45,6 +45,6 @@ def profile_counters(
 
 
 def last_counters(records: Sequence[Record], problem: Problem) -> list[Record]:
-    """The newest of each variant that is not stale, from the card that was profiled last."""
+    """Returns each variant's newest counters that are not stale, from the card that was profiled last."""
     found, freshness = [r for r in records if r.kind == "counters" and r.is_about(problem)], Freshness()
     return list({r.variant: r for r in found if r.gpu == found[-1].gpu and freshness.is_fresh(r)}.values())

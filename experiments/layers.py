@@ -87,7 +87,7 @@ def find_problem(
 
 
 def catalogue_order(problem: Problem) -> tuple[int, str, int, int]:
-    """A sort key: the catalogue's layers in its order, then other shapes."""
+    """Returns a sort key that puts the catalogue's layers in its order, and other shapes after them."""
     shapes = [*(entry.shape for entry in NAMED_LAYERS), problem.shape_text]
     place = shapes.index(problem.shape_text)
     return place, problem.layer, precision_order(problem.precision.name), problem.batch

@@ -30,7 +30,7 @@ class ModelLayer:
         return Problem.parse(self.layer, self.batch, self.precision)
 
     def choice(self, arch: Architecture) -> Choice | None:
-        """None if the variant no longer has that configuration."""
+        """Returns the stored kernel, or None if the variant no longer has that configuration."""
         problem, config = self.problem, Config(self.config)
         for variant in built_in_variants(problem.operation.name):
             if (
@@ -47,12 +47,12 @@ def layers_of(record: Record) -> list[ModelLayer]:
 
 
 def stored_layers(records: Sequence[Record], gpu: str) -> dict[Problem, ModelLayer]:
-    """The latest of each problem, from whichever model."""
+    """Returns the latest layer of each problem on this card, from whichever model."""
     return {layer.problem: layer for r in latest_models(records) if r.gpu == gpu for layer in layers_of(r)}
 
 
 def latest_models(records: Sequence[Record]) -> list[Record]:
-    """Oldest first. Models of one name differ in their layers."""
+    """Returns the latest record of each model, the oldest first. Its name and layers identify a model."""
     latest = {
         (r.workload, r.gpu, *((layer.layer, layer.batch, layer.precision) for layer in layers_of(r))): r
         for r in records

@@ -115,7 +115,7 @@ def _converting(form: Form, problem: Problem, operands: str) -> Form:
 
 
 def torch_on(gpu: "Gpu") -> Any:
-    """PyTorch on the tuner's stream, free to pick the fastest of all algorithms, with TF32 off."""
+    """Returns PyTorch, set to the tuner's stream, with TF32 off and every algorithm allowed."""
     import torch
 
     torch.cuda.init()  # says why, if this PyTorch cannot use the card

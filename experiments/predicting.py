@@ -59,7 +59,7 @@ class Predicted:
 
 
 def card_for(wanted: str, store: Store) -> Card:
-    """By default the last card that the user has measured, or else the one that the model was fitted to."""
+    """Finds a card: by default the last that the user measured, or the one that the model was fitted to."""
     own = store.read(["ceilings", "calibration"])
     if not wanted and (ceilings := [record for record in own if record.kind == "ceilings"]):
         return Card.measured(ceilings[-1]).calibrated(own)
@@ -67,7 +67,7 @@ def card_for(wanted: str, store: Store) -> Card:
 
 
 def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store: Store) -> list[Config]:
-    """Each variant's measured winner on this card, or else the one that a sweep would start from."""
+    """Returns each variant's measured winner on this card, or else what a sweep would start from."""
     own, freshness = store.read(), Freshness(*variants)
 
     def best_of(variant: Variant) -> Config:
@@ -85,14 +85,14 @@ def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store:
 
 
 def some_configs(variant: Variant, problem: Problem, card: Card, first: Config, count: int) -> list[Config]:
-    """`first`, and others in a random order that is always the same."""
+    """Returns `first`, and then others in a random order that is always the same."""
     others = list(variant.space(problem, card.arch).candidates) if count > 1 else []
     random.Random(0).shuffle(others)
     return list(dict.fromkeys([first, *others]))[:count]
 
 
 def predict_each(kernels: Iterable[tuple[Variant, Config]], problem: Problem, card: Card) -> list[Predicted]:
-    """They compile side by side."""
+    """Predicts the kernels that the emulator can count, and compiles them in parallel."""
 
     def predict_one(kernel: tuple[Variant, Config]) -> Predicted:
         variant, config = kernel[0], kernel[0].in_order(kernel[1])
@@ -107,7 +107,7 @@ def predict_each(kernels: Iterable[tuple[Variant, Config]], problem: Problem, ca
 
 
 def keep(store: Store, predicted: Iterable[Predicted]) -> None:
-    """Stores those that the results lack."""
+    """Stores the predictions that the results lack."""
     known = [(r.gpu, r.variant, r.source_hash, r.details["time_us"]) for r in store.read(["prediction"])]
     for record in (each.as_record(store.folder) for each in predicted if each.prediction):
         if (record.gpu, record.variant, record.source_hash, record.details["time_us"]) not in known:
@@ -115,7 +115,7 @@ def keep(store: Store, predicted: Iterable[Predicted]) -> None:
 
 
 def rank_validated(store: Store, standings: Standings, asked: Sequence[str]) -> list[Predicted]:
-    """After a sweep with no GPU: the user's configurations that the emulator has found right."""
+    """Predicts and stores the user's configurations that the emulator has found right in a sweep."""
     card, problem = card_for("", store), standings.problem
     kernels = [
         (row.variant, trial.config)
@@ -168,7 +168,7 @@ def complete(store: Store, named: Sequence[Variant] = (), layer: str = "") -> No
 def _latest_sweeps(
     own: Sequence[Record], freshness: Freshness, named: Sequence[Variant], layer: str
 ) -> list[Standings]:
-    """Returns each layer's at its largest batch, the most recent first."""
+    """Returns each layer's standings at its largest batch, the most recent first."""
     names, shape = {variant.name for variant in named}, layer and find_problem(layer).shape_text
     judged = (r for r in own if r.kind in ("trial", "final") and (not names or r.variant in names))
     order = {(record.layer, record.precision): index for index, record in enumerate(judged)}

@@ -18,7 +18,7 @@ LEAST_LAYERS = 10  # fewer say too little about another
 def guesses(
     variants: Sequence[Variant], problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]
 ) -> list[Guess]:
-    """Promising configurations of the variants, the fastest first; none if the operation has few trials."""
+    """Returns promising configurations, the fastest first, or none if the operation has few trials."""
     prior = _prior()
     variants = [v for v in variants if prior.knows(v.underlying(problem)[0].op)]
     if not variants:

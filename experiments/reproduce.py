@@ -36,7 +36,7 @@ class Comparison:
 
     @property
     def launches(self) -> int:
-        """Kernels in the recorded row."""
+        """Returns how many kernels the recorded row launches."""
         then = self.then
         if then.kind == "stage":
             return max(1, len(then.details["parts"]))
@@ -53,7 +53,7 @@ class Comparison:
 
     @property
     def explanation(self) -> str:
-        """The likeliest cause of a disagreement that the records show."""
+        """Returns the likeliest cause of a disagreement that the records show."""
         then, now, change = self.then, self.now, self.change
         if self.agrees or now is None or change is None:
             return self.obstacle
@@ -77,7 +77,7 @@ def _change(then: Record | None, now: Record | None) -> float | None:
 
 
 def reproduce(backend: Backend, retune: bool = False, workloads: str = "*") -> Iterator[Comparison]:
-    """Layers first, so that with `retune` the networks use the new winners."""
+    """Measures the layers and then the networks, so that with `retune` the networks use the new winners."""
     records = [record for record in recorded() if record.workload and fnmatch(record.workload, workloads)]
     if not records:
         known = dict.fromkeys(record.workload for record in recorded("final") if ":" not in record.workload)

@@ -52,7 +52,7 @@ class Stage:
 
     @property
     def gaps_us(self) -> float:
-        """What the parts do not account for: the pauses between launches."""
+        """The time that the parts do not account for, which is the pauses between launches."""
         return max(0.0, self.time_us - sum(part.time_us for part in self.parts))
 
     @property
@@ -62,7 +62,7 @@ class Stage:
 
     @property
     def host_to_host_us(self) -> float | None:
-        """From raw pixels in host memory to results in host memory, copies included."""
+        """The time from raw pixels in host memory to results in host memory, copies included."""
         return self.record.details_as(kinds.Stage).get("host_to_host_us")
 
 
@@ -84,7 +84,7 @@ class Profile:
 
 
 def profiles(records: Sequence[Record], freshness: Freshness) -> Iterator[Profile]:
-    """The last profile of each workload, batch, precision and card."""
+    """Yields the last profile of each workload, batch, precision and card."""
     last_runs = {(r.workload, r.batch, r.precision, r.gpu): r.run for r in records if r.kind == "stage"}
     ceilings = {r.gpu: Ceilings(**r.details) for r in records if r.kind == "ceilings"}
     for (workload, batch, precision, gpu), run in sorted(last_runs.items()):
@@ -97,5 +97,5 @@ def profiles(records: Sequence[Record], freshness: Freshness) -> Iterator[Profil
 
 
 def trainings(records: Sequence[Record]) -> list[Record]:
-    """The last training of each network, stage and card."""
+    """Returns the last training of each network, stage and card."""
     return list({(r.workload, r.variant, r.gpu): r for r in records if r.kind == "training"}.values())

@@ -226,7 +226,7 @@ def _with_predictions(
 
 
 def _validate_here(live: LiveTrials, winners: Sequence[tuple[Variant, Config]]) -> list[Record]:
-    """Returns the failures."""
+    """Checks the winners on the emulator, and returns the failures."""
     done = {(r.variant, r.config): r for variant, _ in winners for r in live.known(variant)}
     waiting = [live.start(v, config, lambda: None) for v, config in winners if (v.name, config) not in done]
     done |= {(record.variant, record.config): record for record in (future.result() for future in waiting)}

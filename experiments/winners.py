@@ -51,7 +51,7 @@ def required_variants(problem: Problem, arch: Architecture) -> list[Variant]:
 
 
 def reasons_against(problem: Problem, arch: Architecture) -> dict[str, str]:
-    """Why each of the other built-in variants does not apply."""
+    """Returns the reason for each of the operation's variants that does not apply."""
     reasons = {variant.name: variant.why_not(problem, arch) for variant in variants_of(problem.operation)}
     return {name: reason for name, reason in reasons.items() if reason}
 
@@ -59,7 +59,7 @@ def reasons_against(problem: Problem, arch: Architecture) -> dict[str, str]:
 def known_winners(
     variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]
 ) -> list[Config]:
-    """The variant's winners elsewhere that are legal here, those of the nearest sweeps first."""
+    """Returns the variant's winners elsewhere that are legal here, those of the nearest sweeps first."""
     winners = (_winners(records).get(variant.name) for _, records in _nearest_sweeps(problem, "", own))
     adapted = (_adapted(variant, problem, arch, best.config) for best in winners if best)
     return list(dict.fromkeys(config for config in adapted if config is not None))[:STARTING_POINTS]
@@ -68,7 +68,7 @@ def known_winners(
 def starting_points(
     variants: Sequence[Variant], problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record]
 ) -> tuple[dict[Variant, list[Config]], Counter[Variant]]:
-    """What a sweep tries first with each variant, and how many trials each has in its opening."""
+    """Returns what a sweep tries first with each variant, and how many trials each has in its opening."""
     found = guesses(variants, problem, gpu, arch, own)
     opening, first = Counter(guess.variant for guess in opening_of(found)), {}
     for variant in variants:
@@ -84,7 +84,7 @@ def starting_points(
 
 
 def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: Sequence[Record]) -> Choice:
-    """The best that is known of this variant, or its default."""
+    """Returns the best configuration that is known of this variant, or its default."""
     if not _is_swept(variant, problem, own) and (found := guesses([variant], problem, "", arch, own)):
         return Choice(variant, found[0].config, "prior")
     if variant.params and (winners := known_winners(variant, problem, arch, own)):
@@ -95,14 +95,14 @@ def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: 
 def best_choice(
     problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
 ) -> Choice:
-    """In training, weights are prepared anew in each step, which counts against a kernel."""
+    """Returns the most promising kernel. In training, the time to prepare weights counts against it."""
     return next(candidates(problem, gpu, arch, own, training))
 
 
 def candidates(
     problem: Problem, gpu: str, arch: Architecture, own: Sequence[Record], training: bool = False
 ) -> Iterator[Choice]:
-    """The most promising first: this layer's winners, the prior's guesses, other winners, the default.
+    """Yields this layer's winners, then the prior's guesses, other layers' winners, and the default.
 
     A built-in kernel that has changed since its sweep keeps its configuration. A user's has to be swept
     again, since nothing else has shown it to be right.
@@ -139,7 +139,7 @@ def _guessed(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Recor
 def _swept(
     problem: Problem, arch: Architecture, sweeps: Sequence[tuple[str, list[Record]]], training: bool
 ) -> Iterator[Choice]:
-    """The winners that are legal here."""
+    """Yields the winners of these sweeps that are legal here."""
     freshness = Freshness()
     for origin, records in sweeps:
         timed = [
@@ -158,7 +158,7 @@ def _swept(
 
 
 def recorded_failure(choice: Choice, problem: Problem, own: Sequence[Record]) -> Record | None:
-    """A record that this configuration, as its code is now, is wrong or crashes on this layer."""
+    """Returns a record that this configuration, as its code is now, is wrong or crashes on this layer."""
     subject = choice.variant.name, choice.config, problem.layer, problem.precision.name
     failures = (
         r
@@ -169,7 +169,7 @@ def recorded_failure(choice: Choice, problem: Problem, own: Sequence[Record]) ->
 
 
 def default_choice(problem: Problem, arch: Architecture) -> Choice:
-    """The direct variant furthest down its line of parents, in its default configuration."""
+    """Returns the direct variant furthest down its line of parents, in its default configuration."""
     parents = {variant.name: variant.parent for variant in variants_of(problem.operation)}
 
     def rank(variant: Variant) -> tuple[bool, int]:
@@ -201,7 +201,7 @@ def example_for(variant: Variant) -> list[str]:
 
 
 def _is_swept(variant: Variant, problem: Problem, own: Sequence[Record]) -> bool:
-    """At any batch."""
+    """Returns whether the variant has been timed on this layer, at any batch."""
     subject = variant.name, problem.layer, problem.precision.name
     return any(r.time_us and (r.variant, r.layer, r.precision) == subject for r in (*own, *recorded("final")))
 
@@ -227,7 +227,7 @@ def _nearest_sweeps(problem: Problem, gpu: str, own: Sequence[Record]) -> list[t
 
 
 def _distance(problem: Problem, other: Problem) -> float:
-    """The logarithm of each size's ratio, added up. A flag counts little, and another layout much."""
+    """Adds up the logarithm of each size's ratio. A flag counts little, and another layout much."""
     flags = problem.operation.flags
     tensors_differ = (problem.dtype, problem.layout) != (other.dtype, other.layout)
     return 3 * tensors_differ + sum(
@@ -238,7 +238,7 @@ def _distance(problem: Problem, other: Problem) -> float:
 
 
 def _winners(sweep: Sequence[Record]) -> dict[str, Record]:
-    """Each variant's best record, whether or not its code has changed since."""
+    """Returns each variant's best record, whether or not its code has changed since."""
     by_variant: dict[str, list[Record]] = defaultdict(list)
     for record in sweep:
         by_variant[record.variant].append(record)

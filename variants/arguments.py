@@ -14,7 +14,7 @@ TENSOR_MAP = np.dtype((np.void, 128))
 
 
 def array_of(argument: Argument) -> str | None:
-    """The tensor or workspace that it gives the kernel access to."""
+    """Returns the tensor or workspace that the argument gives the kernel access to."""
     if isinstance(argument, TensorMap):
         return argument.of
     return argument if isinstance(argument, str) else None
@@ -26,7 +26,7 @@ def pack(
     address: Callable[[str], int],
     encode: Callable[[TensorMap], bytes],
 ) -> list[np.generic]:
-    """Each as a NumPy scalar with the bytes of its parameter. `parameters` has the scalars' types."""
+    """Packs each argument as a NumPy scalar of its parameter's size. `parameters` has the scalars' types."""
 
     def packed(argument: Argument, dtype: np.dtype[Any] | None) -> Any:
         if isinstance(argument, TensorMap):

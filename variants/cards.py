@@ -26,7 +26,7 @@ class Architecture:
 
     @staticmethod
     def named(name: str | int, multiprocessors: int = MULTIPROCESSORS) -> "Architecture":
-        """From `sm_86`, `8.6` or 86. One that is not listed gets the limits of the one before it."""
+        """Reads `sm_86`, `8.6` or 86. One that is not listed gets the limits of the one before it."""
         found = re.fullmatch(r"(?:sm|compute)?_?(\d{1,2})\.?(\d)[af]?", str(name).strip().lower())
         number = int(found[1] + found[2]) if found else 0
         if not (earlier := [arch for arch in ARCHITECTURES if arch.number <= number]):
@@ -38,7 +38,7 @@ class Architecture:
 
     @property
     def reserved_shared(self) -> int:
-        """What the system takes from each block."""
+        """The bytes of shared memory that the system takes from each block."""
         return KIB if self.number >= 80 else 0
 
     @property
@@ -46,7 +46,7 @@ class Architecture:
         return self.shared - self.reserved_shared if self.number >= 70 else 48 * KIB
 
     def resident_blocks(self, threads: int, registers: int, shared: int) -> int:
-        """How many such blocks run at once on a multiprocessor; 0 if even one does not fit."""
+        """Returns how many such blocks run at once on a multiprocessor, or 0 if even one does not fit."""
         warps = -(-threads // 32)
         registers_of_warp = 32 * 8 * -(-max(registers, 1) // 8)
         warps_by_registers = 4 * (REGISTERS // 4 // registers_of_warp)
@@ -56,7 +56,7 @@ class Architecture:
         return min(self.blocks, by_warps, self.shared // shared_of_block)
 
     def occupancy(self, threads: int, registers: int, shared: int) -> float:
-        """The share of a multiprocessor's warp slots that such blocks can fill."""
+        """Returns the share of a multiprocessor's warp slots that such blocks can fill."""
         return self.resident_blocks(threads, registers, shared) * -(-threads // 32) * 32 / self.threads
 
 

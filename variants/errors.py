@@ -14,7 +14,7 @@ class UserError(Exception):
     """A mistake that the user can mend. The message names the cause and the fix."""
 
     def _render_traceback_(self) -> list[str]:
-        """What a notebook shows."""
+        """A notebook shows this in place of a traceback."""
         return [f"UserError: {self}"]
 
 
@@ -43,7 +43,7 @@ def options_as_keywords() -> Iterator[None]:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown name": the nearest known name, or all of them."""
+    """Returns the sentence that follows "unknown name", with the nearest known name or all of them."""
     names = list(known)
     by_lower_case = {other.lower(): other for other in names}
     if close := get_close_matches(name.lower(), by_lower_case, n=1):
@@ -53,7 +53,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 @contextmanager
 def blaming_own_code(subject: str, file: str | Path) -> Iterator[None]:
-    """An exception in a user's Python becomes a message with its file and line."""
+    """Turns an exception in a user's Python into a message with its file and line."""
     try:
         yield
     except MemoryError:

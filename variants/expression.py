@@ -133,12 +133,12 @@ class Expression:
 
 @cache
 def parsed(text: str) -> Expression:
-    """An expression in an operation's definition."""
+    """Returns an expression of an operation's definition."""
     return Expression(text, "In the operation")
 
 
 def evaluate(number: Value, scope: Mapping[str, Value]) -> Any:
-    """A number, a name or an expression of an operation's definition."""
+    """Returns the value of a number, a name or an expression in an operation's definition."""
     if not isinstance(number, str):
         return number
     return scope[number] if number in scope else parsed(number)(scope)

@@ -58,7 +58,7 @@ class FunctionVariant(Variant):
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
-    """Returns whether each must be given. Further keywords are named `**`."""
+    """Returns whether each parameter must be given. Further keywords are named `**`."""
     try:
         found = inspect.signature(getattr(function, "forward", function)).parameters.values()
     except ValueError:  # as of a function from `load_inline`
@@ -72,7 +72,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def listing_of(function: Callable[..., Any]) -> str:
-    """Its first line changes with all of the user's code and data that the function can reach."""
+    """Returns its source, below a line that changes with all of the user's code and data that it reaches."""
     code = "# Its source is not known."
     with suppress(OSError, TypeError):
         inner = inspect.unwrap(function)

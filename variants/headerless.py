@@ -66,7 +66,7 @@ def body_of(path: Path, may_read: MayRead = None, folders: Sequence[Path] = ()) 
 
 
 def read_source(path: Path, may_read: MayRead = None) -> str:
-    """Comments come in many encodings, and a compiler takes them all."""
+    """Reads a file in any encoding, since comments come in many and a compiler takes them all."""
     if may_read and not path.is_relative_to(PACKAGE / "include") and not may_read(path):
         raise UserError(
             f"{path.name} is not a source file in the submission's own folder, so it is not read."

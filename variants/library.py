@@ -23,7 +23,7 @@ NUMBER = re.compile(r"^\d_")  # orders the files of a family, and is no part of 
 
 @cache
 def built_in_variants(op: str) -> tuple[Variant, ...]:
-    """An operation's variants in reading order: each after its parent, the longest line in fp32 first."""
+    """Returns an operation's variants, each after its parent, and the longest line in fp32 first."""
     op = known_operation(op).name if op.isidentifier() else op
     return _in_reading_order([_built_in(op, name) for name in _built_in_files(op)])
 
@@ -75,7 +75,7 @@ def has_kernels(op: str, precision: str) -> bool:
 
 
 def variants_of(operation: Operation) -> tuple[Variant, ...]:
-    """The default ones: those built in or, for `name.py`, the files beside it and in `name/` that name it."""
+    """Returns the built-in variants or, for `name.py`, the files beside it and in `name/` that name it."""
     if not operation.path:
         return built_in_variants(operation.name)
     names_it = re.compile(rf"""^\s*op\s*=\s*["'](\.\.?/)?{re.escape(operation.name)}["']""", re.MULTILINE)
@@ -90,7 +90,7 @@ def _cuda_files(folder: Path) -> list[Path]:
 
 
 def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Variant:
-    """The built-in variant of `op` with this name, or the variant in this file.
+    """Returns the built-in variant of `op` with this name, or the variant in this file.
 
     Given an operation, and not its name, the file must be of that operation, and no Python file is run.
     """

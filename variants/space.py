@@ -67,7 +67,7 @@ class Space:
 
     @staticmethod
     def of(params: Mapping[str, Sequence[Value]], configs: Iterable[Config]) -> "Space":
-        """The space of exactly these configurations."""
+        """Returns the space of exactly these configurations."""
         members = dict.fromkeys(configs)
         return Space(params, [Rule(frozenset(params), lambda c: Config(c) in members)], list(members))
 
@@ -85,7 +85,7 @@ class Space:
 
     @cached_property
     def candidates(self) -> Sequence[Config]:
-        """All legal configurations, those with earlier values first; or a sample, always the same."""
+        """All legal configurations, those with earlier values first. A large space gives a fixed sample."""
         if self.listed is not None:
             return self.listed
         if not self.is_sampled:
@@ -93,13 +93,13 @@ class Space:
         return self._sample()
 
     def neighbours(self, config: Config) -> Iterator[Config]:
-        """The legal configurations that differ from this one in a single parameter."""
+        """Yields the legal configurations that differ from this one in a single parameter."""
         for name, values in self.params.items():
             changed = (config.replace({name: value}) for value in values if value != config[name])
             yield from filter(self.allows, changed)
 
     def default(self) -> Config | None:
-        """Every parameter's first value or, where that is illegal, the next legal configuration."""
+        """Returns every parameter's first value or, where that is illegal, the next legal configuration."""
         first = Config({name: values[0] for name, values in self.params.items()})
         if self.allows(first):
             return first
@@ -117,7 +117,7 @@ class Space:
     def _walk(
         self, chosen: dict[str, Value], order: Callable[[Sequence[Value]], Iterable[Value]]
     ) -> Iterator[Config]:
-        """Depth first, leaving a branch as soon as a rule fails."""
+        """Yields configurations depth first, and leaves a branch as soon as a rule fails."""
         if not all(rule.holds(chosen) for rule in self._rules_by_depth[len(chosen)]):
             return
         if len(chosen) == len(self.params):
@@ -128,7 +128,7 @@ class Space:
             yield from self._walk({**chosen, name: value}, order)
 
     def _sample(self) -> list[Config]:
-        """Short random walks, so that even a space with few legal points yields some, in bounded time."""
+        """Takes short random walks, so that even a space with few legal points yields some in good time."""
         generator = random.Random(0)
         steps = 0
 

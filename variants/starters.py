@@ -44,7 +44,7 @@ def _private_headers(variant: Variant) -> list[Path]:
 
 
 def write_own_operation(target: Path) -> tuple[Path, Path]:
-    """An operation and a kernel for it."""
+    """Writes an operation and a kernel for it, and returns their paths."""
     name = re.sub(r"(?i)\.(py|cu)$", "", target.name)
     paths = target.with_name(f"{name or '_'}.py"), target.with_name(f"{name or '_'}.cu")
     if not name.isidentifier() or keyword.iskeyword(name):

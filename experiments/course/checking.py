@@ -28,7 +28,7 @@ OTHER_SHAPES = (
 
 
 def in_own_class(judge: Judge, problem: Problem, variant: Variant, config: Config | None = None) -> Problem:
-    """The problem in the class that a course file compiles to, unless it is in a looser one already."""
+    """Returns the problem in the class that a course file compiles to, unless its own class is looser."""
     if isinstance(variant, CourseFile) and not variant.why_not(problem, judge.arch):
         with suppress(Rejected):  # the verdict will say so
             small = problem if judge.card else emulated_batch(problem)
@@ -40,7 +40,7 @@ def in_own_class(judge: Judge, problem: Problem, variant: Variant, config: Confi
 
 
 def by_class(judge: Judge, problem: Problem, variants: Sequence[Variant]) -> dict[Problem, list[Variant]]:
-    """Classes are ranked apart, so course files may turn one problem into several."""
+    """Groups the variants by precision class, since course files may differ and classes are ranked apart."""
     groups: dict[Problem, list[Variant]] = {}
     for variant, found in [(v, judge.submit(in_own_class, judge, problem, v)) for v in variants]:
         groups.setdefault(found.result(), []).append(variant)
@@ -50,7 +50,7 @@ def by_class(judge: Judge, problem: Problem, variants: Sequence[Variant]) -> dic
 def judge_batches(
     judge: Judge, problem: Problem, file: CourseFile, config: Config, timed: bool = False
 ) -> Iterator[Finding]:
-    """At the problem's batch and at awkward ones, up to the first failure."""
+    """Judges the file at the problem's batch and at awkward ones, and stops at the first failure."""
     if reason := file.why_not(problem, judge.arch):
         yield Finding(file, problem, config, Verdict(Status.INVALID, f"It does not apply: {reason}."))
         return
@@ -76,7 +76,7 @@ def check_with_files(
     use_sanitizer: bool,
     keep_batch: bool,
 ) -> Check:
-    """`check_layer`, for variants among which may be course files."""
+    """Does what `check_layer` does, for variants among which may be course files."""
     files = [variant for variant in variants if isinstance(variant, CourseFile)]
     others = [variant for variant in variants if variant not in files]
     if not files:

@@ -46,7 +46,7 @@ class Student:
 
 
 def find_students(export: Path, out: Path) -> list[Student]:
-    """`export` is a folder or a zip. The folder `out` is passed over."""
+    """Returns the students in a folder or a zip. The folder `out` is passed over."""
     if export.is_dir():
         tree = _read_folder(export, out.resolve(), None)
     elif not export.is_file():
@@ -92,7 +92,7 @@ def _students(tree: Tree, place: PurePosixPath) -> Iterator[Student]:
 
 
 def _renamed_by_canvas(tree: Tree) -> dict[str, re.Match[str]]:
-    """Canvas numbers each file. Submissions that share all of a prefix, as in lab_3_NAME.cu, are not its."""
+    """Returns the files that Canvas has numbered. A shared prefix, as in lab_3_NAME.cu, is not Canvas's."""
     found = {name: parts for name in tree if callable(tree[name]) and (parts := CANVAS.fullmatch(name))}
     prefixes = {name: name[: parts.start("file")] for name, parts in found.items()}
     uses = Counter(prefix for name, prefix in prefixes.items() if _suffix(name) in (".cu", ".zip"))
@@ -100,7 +100,7 @@ def _renamed_by_canvas(tree: Tree) -> dict[str, re.Match[str]]:
 
 
 def _is_a_class(tree: Tree, is_alone: bool) -> bool:
-    """Whether it is an export or, where nothing lies beside it, only wraps the students' folders."""
+    """Returns whether it is an export or, where nothing lies beside it, only wraps the students' folders."""
     canvas_names = {
         found["name"] for name in tree if callable(tree[name]) and (found := CANVAS.fullmatch(name))
     }
@@ -126,7 +126,7 @@ def _suffix(name: str) -> str:
 
 
 def _is_hidden(name: str) -> bool:
-    """Also true of `..`, and of what a Mac adds to an archive."""
+    """Returns whether to skip a name. That includes `..`, and what a Mac adds to an archive."""
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "")
 
 

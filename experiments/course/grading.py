@@ -153,7 +153,7 @@ class Grader:
             self._keep(key, self._summary(file, problems[key], findings, root))
 
     def _findings(self, file: Headerless, problem: Problem) -> list[Finding]:
-        """They end at the first failure. A `solve` is checked as by `check`, on the emulator."""
+        """Returns the findings up to the first failure. A `solve` gets a whole `check`, on the emulator."""
         if isinstance(file, CourseFile):
             return list(judge_batches(self._judge, problem, file, Config(), timed=True))
         findings = list(check_layer(self._emulator, problem, [file]).findings)

@@ -23,7 +23,7 @@ def check_pattern(pattern: str) -> None:
 
 
 def find_submissions(root: Path, pattern: str = "") -> list[Path]:
-    """By default, every .cu file that defines the course's methods or `solve`, or is named new-forward.cu."""
+    """Finds the files that match or else define the course's methods or `solve`, or are new-forward.cu."""
     matches = (path for path in root.rglob(pattern or "*.[cC][uU]") if path.is_file())
     found = (path for path in matches if pattern or path.name == "new-forward.cu" or _defines_methods(path))
     return sorted({path.resolve() for path in found})

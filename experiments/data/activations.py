@@ -13,7 +13,7 @@ from variants.model.operation import Array
 
 
 def read_activations(folder: Path, index: int, sizes: Mapping[str, int]) -> dict[str, Array]:
-    """The dumps that exist for these layers, flat and in the order of `sizes`."""
+    """Returns the dumps that exist for these layers, flat and in the order of `sizes`."""
     folder = folder.expanduser()
     if not folder.is_dir():
         raise UserError(

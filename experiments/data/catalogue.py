@@ -41,7 +41,7 @@ def open_data_set(name: str, split: str, folder: Path | None = None) -> DataSet:
 
 
 def recognised(test_set: DataSet) -> str | None:
-    """Which of the two MNIST sets this is, since their files have the same names and sizes."""
+    """Returns which of the two MNIST sets this is, since their files have the same names and sizes."""
     ((_, labels),) = test_set.batches(range(min(8, test_set.count)), 8)
     return FIRST_TEST_LABELS.get(tuple(labels.tolist()))
 

@@ -76,7 +76,7 @@ class DataSet:
         return ", ".join([str(first), *(path.name for path in others)])
 
     def select(self, offset: int, count: int | None) -> range:
-        """`count` images from `offset` on, or all that are left."""
+        """Returns the numbers of `count` images from `offset` on, or of all that are left."""
         if offset < 0:
             raise UserError(f"{option('offset')} is {offset}. Give 0 or more.")
         if count is not None and count < 1:
@@ -95,7 +95,7 @@ class DataSet:
         return range(offset, offset + (count or left))
 
     def batches(self, images: range, size: int) -> Iterator[tuple[Array, Array]]:
-        """Pixels [n, C, H, W] and labels [n], both uint8. Only the last batch can have n < `size`."""
+        """Yields uint8 pixels [n, C, H, W] and labels [n]. Only the last batch can have n < `size`."""
         with ExitStack() as stack:
             # Files stay open between batches, as a gzipped one can only be read from its start.
             opened = cache(lambda path: stack.enter_context(open_bytes(path)))
@@ -107,7 +107,7 @@ class DataSet:
                 yield pixels.reshape(-1, *self.image_shape), labels
 
     def _locate(self, images: range) -> Iterator[tuple[Part, range]]:
-        """The parts that hold these images, each with their numbers within it."""
+        """Yields the parts that hold these images, each with their numbers within it."""
         first = 0
         for part in self.parts:
             if rows := range(max(images.start - first, 0), min(images.stop - first, part.images.count)):

@@ -29,7 +29,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def open_bytes(path: Path) -> BufferedIOBase:
-    """Goes by content, since browsers unpack a download and leave `.gz` in its name."""
+    """Opens a file by its content, since browsers unpack a download and leave `.gz` in its name."""
     return gzip.open(path) if _is_gzipped(path) else path.open("rb")
 
 
@@ -39,7 +39,7 @@ def first_bytes(path: Path, count: int) -> bytes:
 
 
 def unpacked_size(path: Path, limit: int) -> int:
-    """Exact up to `limit`; for a larger file, some number above it."""
+    """Returns the size in bytes. For a file larger than `limit`, it may return any number above that."""
     with reading(path):
         if not _is_gzipped(path):
             return path.stat().st_size

@@ -30,7 +30,7 @@ def open_idx(images_path: Path, labels_path: Path, sides: Sequence[int]) -> Data
 
 
 def _open(path: Path, what: str, dimensions: int) -> tuple[Records, list[int]]:
-    """The file's records, and the shape of one."""
+    """Returns the file's records, and the shape of one."""
     header_bytes = 4 + 4 * dimensions
     header = first_bytes(path, header_bytes)
     if len(header) < header_bytes:

@@ -25,7 +25,7 @@ CLEAR_SHARE = 0.1  # of the pixels of a drawing on a transparent sheet, at least
 
 
 def read_picture(path: Path, channels: int, sides: Sequence[int]) -> Array:
-    """float64 [channels, S, S] from 0 to 255. A picture whose size is not in `sides` gets the first."""
+    """Returns float64 [channels, S, S] from 0 to 255. A size that is not in `sides` becomes the first."""
     picture, has_deep_colour = _load(path.expanduser())
     side = picture.width if picture.width == picture.height and picture.width in sides else sides[0]
     colours = np.stack([_resized(plane, side) for plane in _planes(picture, has_deep_colour, channels)])
@@ -46,7 +46,7 @@ def save_pictures(
 
 
 def _load(path: Path) -> tuple["Image", bool]:
-    """Decoded, and turned upright as a camera's EXIF tag says; and whether it had 16-bit colours."""
+    """Returns the picture, turned upright as its EXIF tag says, and whether it had 16-bit colours."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     too_large = UserError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit. Scale it down.")
@@ -67,7 +67,7 @@ def _load(path: Path) -> tuple["Image", bool]:
 
 
 def _planes(picture: "Image", has_deep_colour: bool, channels: int) -> list[Array]:
-    """Red, green and blue from 0 to 255, over black, which is the background of both MNIST sets."""
+    """Returns red, green and blue from 0 to 255, over black, which is the background of both MNIST sets."""
     pixels = np.asarray(picture)
     if picture.mode in DEEP_GREY:
         return [_scaled(np.nan_to_num(pixels), [1, *(2**bits - 1 for bits in DEPTHS)])] * 3
@@ -82,7 +82,7 @@ def _planes(picture: "Image", has_deep_colour: bool, channels: int) -> list[Arra
 
 
 def _scaled(values: Array, whites: Sequence[int]) -> Array:
-    """To 0 to 255. White is the first of `whites` that the values, rounded down, do not pass."""
+    """Scales white to 255. White is the first of `whites` that the values, rounded down, do not pass."""
     white = next((white for white in whites if values.max() < white + 1), whites[-1])
     return np.asarray(values.clip(0, white) * 255.0 / white)
 

@@ -8,7 +8,7 @@ from variants import UserError
 
 
 def numbered_lines(path: Path, content: bytes) -> Iterator[tuple[str, str]]:
-    """Each line that says something, with its place for messages. `#` starts a comment."""
+    """Yields each line that is not empty, after its place for messages. `#` starts a comment."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -25,7 +25,7 @@ PICKLE = b"\x80"
 
 
 def read_weights(path: Path, shapes: Shapes, network: str) -> dict[str, Array]:
-    """Exactly the tensors in `shapes`, in that order, and in the precision that the file holds."""
+    """Returns exactly the tensors in `shapes`, in that order, and in the precision that the file holds."""
     path = path.expanduser()
     tensors = _read_any_format(path, shapes, network)
     weights = {}
@@ -57,7 +57,7 @@ def write_weights(path: Path, weights: Mapping[str, Array], metadata: Mapping[st
 
 
 def _read_any_format(path: Path, shapes: Shapes, network: str) -> dict[str, Array]:
-    """Goes by content, since `write_weights` writes safetensors under any name."""
+    """Tells the format by the content, since `write_weights` writes safetensors under any name."""
     content = load_bytes(path)
     if not content:
         raise UserError(f"{path} is empty. Copy or save it again.")
@@ -91,7 +91,7 @@ def _read_safetensors(path: Path, content: bytes) -> dict[str, Array]:
 
 
 def _match(path: Path, tensors: Mapping[str, Array], shapes: Shapes, network: str) -> dict[str, str]:
-    """The file's name for each tensor: the same name, else that of the only one left with its shape."""
+    """Returns the file's name for each tensor: the same name, or that of the only one left with its shape."""
     other_network = f"{path} is not for {network}"
     unmatched = [name for name in tensors if name not in shapes]
     stored_names = {}
@@ -116,5 +116,5 @@ def _match(path: Path, tensors: Mapping[str, Array], shapes: Shapes, network: st
 
 
 def _is_usable(tensor: Array) -> bool:
-    """NaN fails the comparison too."""
+    """Returns whether every value fits a float32. NaN fails the comparison too."""
     return bool(np.all(np.abs(tensor) <= np.finfo(np.float32).max))

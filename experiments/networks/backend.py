@@ -44,7 +44,7 @@ class Backend:
 
     @cached_property
     def gpu(self) -> "Gpu | None":
-        """Opened on first use. Let the judge finish first: the card may allow only one context."""
+        """Opens the card on first use. Let the judge finish first: the card may allow only one context."""
         if not self.judge or not self.card:
             return None
         self.judge.release_card()
@@ -65,7 +65,7 @@ class Backend:
     def stage_for(
         self, network: Network, stage: str | None, training: bool, unfused: bool = False, batch: int = 1
     ) -> str:
-        """The stage that was asked for, or the fastest that can run here."""
+        """Returns the stage that was asked for, or the fastest that can run here."""
         lower = training_schedule if training else inference_schedule
         stages = stages_of(network, training)
         if not stage and self.judge:
@@ -112,14 +112,14 @@ class Backend:
     def executors(
         self, schedule: Schedule, kernels: Sequence[Kernel], given: Mapping[str, Array], steps: int = 1
     ) -> Callable[[], Executor]:
-        """A factory of executors for this schedule. With no kernels, they are NumPy's."""
+        """Returns a function that makes executors of this schedule. With no kernels, they are NumPy's."""
         if not kernels:
             return partial(NumpyExecutor, schedule, given, steps)
         programs = cache(lambda: [Program(self.device, kernel.binary) for kernel in kernels])
         return lambda: KernelExecutor(self.device, schedule, programs(), given, steps)
 
     def runner(self, executor: Executor, stage: str) -> Callable[[], object]:
-        """Runs all the executor's steps: as one graph, at the stages that have one."""
+        """Returns a function that runs all the executor's steps, as one graph at the stages that have one."""
 
         def launch_each() -> None:
             for step in range(executor.steps):
@@ -131,7 +131,7 @@ class Backend:
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
-        """While kernels run here. Compile first: the judge needs the card as well."""
+        """Reserves the card while kernels run here. Compile first, since the judge needs the card as well."""
         try:
             with self.card.reserved() if self.card else nullcontext():
                 yield
@@ -147,7 +147,7 @@ class Backend:
 def opened(
     store: Store, device: str | None = None, needs_kernels: bool = False, variants: Sequence[Variant] = ()
 ) -> Iterator[Backend]:
-    """By default the GPU. Without one it is NumPy or, if kernels are asked for, the emulator."""
+    """Opens the GPU by default. Without one it yields NumPy or, if kernels are asked for, the emulator."""
     if device not in (None, "cpu", "cuda", "emulator"):
         raise UserError(f"Unknown device {device!r}. Choose from cuda, emulator, cpu.")
     if device == "cpu" or (device is None and not needs_kernels and not variants and not cards()):

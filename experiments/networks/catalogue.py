@@ -62,7 +62,7 @@ class Network:
         return Path(__file__).parent / "weights" / f"{self.name}.safetensors"
 
     def placed(self, training: bool = False) -> list[tuple[Layer, Input]]:
-        """Each layer with its input."""
+        """Returns each layer with its input."""
         x, found = Input("input", self.image), []
         for layer in self.layers:
             if training or not isinstance(layer, Dropout):

@@ -174,7 +174,7 @@ def _take_batch(
 
 
 def _differences(executor: Executor, network: Network, dumps: Path, index: int) -> dict[str, Difference]:
-    """For the executor's first image, in the order of the layers."""
+    """Compares the executor's first image with its dumps, in the order of the layers."""
     sizes = {layer.name: math.prod(layer.output_size(x)) for layer, x in network.placed()}
     dumped, found = read_activations(dumps, index, sizes), {}
     for name in (name for name in sizes if name in dumped and name in executor.sizes):

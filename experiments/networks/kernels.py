@@ -38,7 +38,7 @@ def named(problem: Problem) -> Problem:
 
 
 def comparable(problem: Problem) -> Problem:
-    """The problem that stands for this one in a check or a sweep."""
+    """Returns the problem that stands for this one in a check or a sweep."""
     counts_steps = problem.operation is simple_cnn
     return named(problem.at_batch(min(problem.batch, CHECKED_STEPS)) if counts_steps else problem)
 

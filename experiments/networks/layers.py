@@ -48,7 +48,7 @@ class Layer:
         raise NotImplementedError
 
     def pass_gradient(self, schedule: Schedule, x: Input) -> None:
-        """The half of `calc_grads` that gives the gradient at the input."""
+        """Adds the half of `calc_grads` that gives the gradient at the input."""
         raise NotImplementedError
 
     def _forward(self, schedule: Schedule, op: str, shape: Shape, x: Input, **more: str) -> None:
@@ -126,7 +126,7 @@ class Weighted(Layer):
         raise NotImplementedError
 
     def weight_size(self, x: Input) -> Size:
-        """As weight files have it."""
+        """Returns the size of the weights, as weight files have it."""
         raise NotImplementedError
 
     @property
@@ -145,7 +145,7 @@ class Weighted(Layer):
         self._backward(schedule, f"{self.op}_grad_input", self.shape(x), x, w=self.weights["w"])
 
     def weight_gradient(self, schedule: Schedule, x: Input, dy: str) -> None:
-        """The other half of `calc_grads`."""
+        """Adds the half of `calc_grads` that gives the gradient at the weights."""
         outputs = {f"d{tensor}": f"d.{buffer}" for tensor, buffer in self.weights.items()}
         schedule.add(
             f"{self.name}.weight_grads", f"{self.op}_grad_weights", self.shape(x), **outputs, dy=dy, x=x.name

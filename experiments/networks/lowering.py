@@ -15,7 +15,7 @@ Placed = Sequence[tuple[Layer, Input]]
 
 
 def stages_of(network: Network, training: bool) -> list[str]:
-    """From the slowest to the fastest."""
+    """Returns the network's stages, from the slowest to the fastest."""
     if training:
         last = ["persistent"] if network.training_kernel else ["whole"] if _is_mlp(network) else []
         return ["cpu", "naive", "tuned", "graph", "fused", *last]
@@ -26,7 +26,7 @@ def stages_of(network: Network, training: bool) -> list[str]:
 def inference_schedule(
     network: Network, stage: str, batch: int, precision: str, side: int | None = None
 ) -> Schedule:
-    """Its first call makes the input from pixels, which it resizes if `side` is not the network's own."""
+    """Lowers one batch. The first call makes the input from pixels, which it resizes if `side` differs."""
     if PRECISIONS[precision].allows_tensor_cores and stage in ("naive", "whole"):
         raise UserError(f"The stage {stage} has no kernels in {precision}. Choose cpu, tuned or fused.")
     schedule, placed = Schedule(batch, precision), network.placed()
@@ -45,7 +45,7 @@ def inference_schedule(
 def training_schedule(
     network: Network, stage: str, batch: int, precision: str, side: int | None = None
 ) -> Schedule:
-    """One step. For a network's own training kernel, `batch` is how many one-image steps it takes."""
+    """Lowers one step. For a network's own training kernel, `batch` is how many one-image steps it takes."""
     schedule, is_fused = Schedule(batch, precision, trains=True), stage in ("fused", "persistent")
     if is_fused and (kernel := network.training_kernel):
         schedule.add(_parts_of_step(network), kernel.op, {}, **kernel.buffers)
@@ -82,7 +82,7 @@ def _parts_of_step(network: Network) -> list[str]:
 
 
 def _is_mlp(network: Network) -> bool:
-    """Whether the operation `mlp` is its step: two plain dense layers, and no momentum."""
+    """Returns whether the operation `mlp` is its step: two plain dense layers, and no momentum."""
     match network.layers:
         case [Dense() as first, Dropout(), Relu(), Dense() as last, Softmax()]:
             return not network.recipe.momentum and all(d.bias and d.input_scale == 1 for d in (first, last))

@@ -23,7 +23,7 @@ def weight_sizes(network: Network) -> dict[str, Size]:
 
 
 def load_weights(network: Network, path: Path | None = None) -> Weights:
-    """By default, those that ship."""
+    """Reads the network's weights from a file, by default the one that ships."""
     return read_weights(path or network.shipped_weights, weight_sizes(network), network.name)
 
 

@@ -32,7 +32,7 @@ class Schedule:
     calls: list[Call] = field(default_factory=list)
 
     def add(self, parts: str | Sequence[str], op: str, shape: Shape, /, **buffers: str) -> None:
-        """Several parts mean that the call fuses them. `shape` may give a B of its own."""
+        """Adds a call, which fuses the parts if there are several. `shape` may give a B of its own."""
         covers = (parts,) if isinstance(parts, str) else tuple(parts)
         name = "+".join(covers) if len(covers) <= 3 else f"{covers[0]} to {covers[-1]}"
         problem = Problem.of(op, {"B": self.batch, **shape}, self.precision_of(op))
@@ -53,5 +53,5 @@ class Schedule:
         return "fp32" if is_idle else self.precision
 
     def function(self, layer: str, function: str) -> str:
-        """A part's name. Inference has only one function for each layer."""
+        """Returns a part's name. Inference has only one function for each layer."""
         return f"{layer}.{function}" if self.trains else layer

@@ -64,14 +64,14 @@ class Training:
 
     @property
     def curve(self) -> list[tuple[int, float]]:
-        """The running mean of the error: after 500 images, every 6,000, and at the end."""
+        """Returns the running mean of the error after 500 images, every 6,000, and at the end."""
         totals = np.cumsum(np.concatenate(self.errors), dtype=np.float64)
         points = {FIRST_POINT, *range(POINT_EVERY, len(totals), POINT_EVERY), len(totals)}
         return [(seen, float(totals[seen - 1] / seen)) for seen in sorted(points) if seen <= len(totals)]
 
 
 def steps_at_once(stage: str, batch: int) -> int:
-    """How many steps run before the host looks at their errors."""
+    """Returns how many steps run before the host looks at their errors."""
     return 250 if batch == 1 else 20 if stage in GRAPH_STAGES else 1
 
 
@@ -140,7 +140,7 @@ class _DataLoader:
             self._host[name] = values.ravel()
 
     def epoch(self, steps: int) -> Iterator[tuple[Array, float]]:
-        """The errors of each run of steps, and its seconds by the host's clock."""
+        """Yields the errors of each run of steps, and its seconds by the host's clock."""
         executor = self._executor
         for first in range(0, steps, executor.steps):
             began, taken = time.perf_counter(), min(executor.steps, steps - first)

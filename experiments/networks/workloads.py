@@ -69,7 +69,7 @@ class Workload(ABC):
 
     @abstractmethod
     def error_of(self, executor: Executor) -> float:
-        """Against NumPy in float64, in relative norm, after the executor's first run."""
+        """Returns the error against NumPy in float64, in relative norm, after the executor's first run."""
 
     @abstractmethod
     def replay(
@@ -89,7 +89,7 @@ class Workload(ABC):
         return [s for s in self.stages if s != "whole" or self.schedule(s).has_kernels_on(arch)]
 
     def problems(self) -> list[Problem]:
-        """Everything that its stages with tuned kernels call: what `sweep --net` tunes."""
+        """Returns all that its stages with tuned kernels call, which is what `sweep --net` tunes."""
         calls = [call for stage in self.stages_on(HOPPER)[2:] for call in self.schedule(stage).calls]
         return list(map(comparable, dict.fromkeys(call.problem for call in calls)))
 
@@ -101,7 +101,7 @@ class Workload(ABC):
         return executor
 
     def _torch_parts(self, torch: Any) -> tuple[TorchNetwork, Callable[[Array], Any], str]:
-        """The network, a function from pixels to its input on the card, and a description."""
+        """Returns the network, a function from pixels to its input on the card, and a description."""
         dtype = getattr(torch, PRECISIONS[self.precision].default_dtype)
         scale, shift = self.network.affine
         description = (
@@ -201,7 +201,7 @@ class TrainingWorkload(Workload):
         return graphs.Replay(backend.runner(executor, stage), self.steps), [executor]
 
     def in_pytorch(self, torch: Any, gpu: "Gpu") -> PeerRun:
-        """It gets its inputs ready normalised, and does not work out the error."""
+        """PyTorch gets its inputs already normalised, and does not work out the error."""
         peer, upload, description = self._torch_parts(torch)
         x, labels = upload(self.given["pixels"]), torch.from_numpy(self.given["labels"]).cuda().long()
         data = list(zip(x, labels, torch.nn.functional.one_hot(labels, 10).to(x.dtype), strict=True))
@@ -216,7 +216,7 @@ class TrainingWorkload(Workload):
 
 
 def workloads_of(network: Network, batch: int | None = None, precision: str = "fp32") -> list[Workload]:
-    """What the network's lab measures: a step of training, or inference at each of its batches."""
+    """Returns what the network's lab measures: a step of training, or inference at each of its batches."""
     if network.lab_trains:
         return [TrainingWorkload(network, batch, precision)]
     return [InferenceWorkload(network, size, precision) for size in ([batch] if batch else network.batches)]

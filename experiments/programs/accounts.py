@@ -96,7 +96,7 @@ class Accounts:
         return found
 
     def _main_shape(self, part: kinds.ProgramPart) -> Shape:
-        """The shape that takes the most time stands for all."""
+        """Returns the shape that takes the most time, which stands for all."""
         times = self._times[part["kind"], part["name"]]
         return max(times, key=times.__getitem__)
 

@@ -36,7 +36,7 @@ class Assignment(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
 
 def read_assignment(path: Path) -> Assignment:
-    """Its paths come back absolute."""
+    """Reads and checks an assignment, and makes its paths absolute."""
     try:
         found = msgspec.convert(tomllib.loads(read_text(path)), Assignment)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:

@@ -18,7 +18,7 @@ ROUNDING = 1e-3
 
 
 def pattern(text: str, name: str) -> re.Pattern[str]:
-    """^ and $ match at each line."""
+    """Compiles a user's regular expression, in which ^ and $ match at each line."""
     try:
         return re.compile(text, re.MULTILINE)
     except re.error as error:

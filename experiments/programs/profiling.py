@@ -138,7 +138,7 @@ def run_command(program: Program) -> str:
 
 
 def profiles_of(store: Store, program: Program) -> list[Record]:
-    """Returns those of the program as it is now, the oldest first. It may have been moved."""
+    """Returns the profiles of the program as it is now, the oldest first. It may have been moved."""
     subject = program.digest, program.config
     return [record for record in store.read(["program"]) if (record.source_hash, record.config) == subject]
 

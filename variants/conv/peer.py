@@ -35,7 +35,7 @@ def forms(problem: Problem) -> list[Form]:
 
 
 def gradient_forms(problem: Problem, at: str) -> list[Form]:
-    """The ways to get the gradient at "x" or at "w" alone."""
+    """Returns the ways to get the gradient at "x" or at "w" alone."""
     shape = problem.shape
     sizes = {
         "x": (shape["B"], shape["C"], shape["H"], shape["W"]),

@@ -52,7 +52,7 @@ def windows(x: Array, rows: Slide, columns: Slide) -> Iterator[tuple[slice, Arra
 
 
 def correlate(x: Array, w: Array, bias: Array, rows: Slide, columns: Slide) -> Array:
-    """One GEMM for each group, of its filters and its im2col matrix."""
+    """Convolves by one GEMM for each group, of its filters and its im2col matrix."""
     filters = w.reshape(x.shape[1] // w.shape[1], -1, w[0].size)
     pieces = []
     for _, part in windows(x, rows, columns):
@@ -64,7 +64,7 @@ def correlate(x: Array, w: Array, bias: Array, rows: Slide, columns: Slide) -> A
 
 
 def scatter(x: Array, w: Array, groups: int, size: tuple[int, int], rows: Slide, columns: Slide) -> Array:
-    """The transpose of `correlate`: each pixel of x adds its filter to a window of an image of this size."""
+    """Adds each pixel's filter to a window of an image of this size, which transposes `correlate`."""
     x = np.ascontiguousarray(x.transpose(1, 2, 3, 0))  # so that each addition runs over long stretches
     _, height, width, images = x.shape
     y = np.zeros((groups * w.shape[1], *size, images), x.dtype)

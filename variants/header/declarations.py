@@ -42,7 +42,7 @@ class Declaration(NamedTuple):
 
     @property
     def name(self) -> str:
-        """It is empty for all but functions."""
+        """The function's name with its namespace. It is empty for any other declaration."""
         return self.namespace + found[1] if (found := self._function) else ""
 
     @property
@@ -55,7 +55,7 @@ class Declaration(NamedTuple):
 
 
 def functions(text: str) -> list[Declaration]:
-    """Returns those that the text defines outside any class."""
+    """Returns the functions that the text defines outside any class."""
     return [each for each in _declarations(text) if each.has_body and each.name]
 
 

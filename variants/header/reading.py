@@ -189,7 +189,7 @@ class _Reader:
         return declared.union(operation.flags) if "epilogue" in declared else declared
 
     def _reusable(self) -> set[str]:
-        """A variant's own names may be those of what it does not support, so new options break no header."""
+        """Returns the names that it may redefine: those of what it does not support, as a new option is."""
         operation = self.operation
         basic = {"B", *operation.sizes, *operation.options} - set(operation.features)
         always = {name for name, (_, tensor) in operation.declared.items() if tensor.only_if == 1}
@@ -221,7 +221,7 @@ class _Reader:
         return TensorMapRecipe(place, table.chosen("of", [table.get("of", str)], self.roles)[0], entries)
 
     def _section(self, key: str, most: int) -> Table:
-        """A table of the user's own names. A key of the header's in it has slipped below its place."""
+        """Returns a table of the user's own names. A header's key in it is refused as misplaced."""
         given = self.top.get(key, dict, {})
         if len(given) > most:
             raise self.top.error(key, f"has {len(given)} entries. The limit is {most}.")

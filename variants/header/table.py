@@ -40,7 +40,7 @@ class Table:
         return value
 
     def listed(self, key: str, default: list[Any] | None = None) -> list[Any]:
-        """A list; a single value counts as a list of one."""
+        """Returns the key's list. A single value counts as a list of one."""
         value = self.values.get(key)
         return [value] if isinstance(value, Value | dict) else self.get(key, list, default)
 

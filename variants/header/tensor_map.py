@@ -32,11 +32,11 @@ class TensorMap:
 
     @property
     def reach(self) -> int:
-        """The elements from its first to its last."""
+        """The number of elements from its first to its last."""
         return 1 + sum((size - 1) * step for size, step in zip(self.sizes, (1, *self.strides), strict=True))
 
     def objection(self, elements: int, itemsize: int) -> str | None:
-        """What the driver would refuse without saying why, or TMA would read out of bounds."""
+        """Returns what the driver would refuse without saying why, or TMA would read out of bounds."""
         rank, row = len(self.sizes), self.box[0] * itemsize
         lengths = (rank - 1, rank, *((2, rank - 2, rank - 2) if self.is_im2col else (rank, 0, 0)))
         if tuple(map(len, (self.strides, self.steps, self.box, self.lower, self.upper))) != lengths:

@@ -74,7 +74,7 @@ def _in_any_case(path: Path) -> Path:
 
 
 def without_header(text: str) -> str:
-    """Blank lines take its place, which keeps the line numbers."""
+    """Replaces the header with blank lines, which keeps the line numbers."""
     return HEADER.sub(lambda header: "\n" * header[0].count("\n"), text, count=1)
 
 

@@ -19,7 +19,7 @@ TOKEN = re.compile(
 
 @lru_cache(maxsize=256)  # configurations of a variant share their code
 def tokens(text: str) -> tuple[str, ...]:
-    """The end of a line counts only where it ends a directive."""
+    """Returns the text's tokens. The end of a line is one only where it ends a directive."""
     found, in_directive = [], False
     for token, _ in TOKEN.findall(text.replace("\\\n", "") + "\n"):
         if token == "\n":

@@ -120,7 +120,7 @@ class Variant:
         return Config({name: values[0] for name, values in self.params.items()})
 
     def offers(self, config: Config) -> bool:
-        """Whether it has just these parameters, and lists these values."""
+        """Returns whether it has just these parameters, and lists these values."""
         return config.keys() == self.params.keys() and all(v in self.params[n] for n, v in config.items())
 
     def in_order(self, config: Config) -> Config:
@@ -158,7 +158,7 @@ class Variant:
         return self.space(problem, arch).default() or Config()
 
     def why_not(self, problem: Problem, arch: Architecture, config: Config | None = None) -> str | None:
-        """Why the variant, or this configuration of it, does not apply to the problem; None if it does."""
+        """Returns why the variant or this configuration does not apply to the problem, if it does not."""
         if reason := self._undeclared(problem):
             return reason
         if config is None:
@@ -174,7 +174,7 @@ class Variant:
         return None
 
     def parse_config(self, text: str, default: Config) -> Config:
-        """`A=1,B=2` as a configuration. Parameters left out keep their values in `default`."""
+        """Reads `A=1,B=2` as a configuration. Parameters left out keep their values in `default`."""
         changes: dict[str, Value] = {}
         for name, value in parse_assignments(text, option("config")).items():
             if name not in self.params:

@@ -151,7 +151,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _definition(code: CodeType) -> str:
-    """Its syntax where it has a file, since bytecode changes with the version of Python."""
+    """Returns its syntax if it has a file, and else its bytecode, which changes with Python's version."""
     if (path := Path(code.co_filename)).is_file():
         place = code.co_name, code.co_firstlineno
         for node in ast.walk(ast.parse(path.read_bytes())):

@@ -123,7 +123,7 @@ class Operation:
 
     @cached_property
     def declared(self) -> Mapping[str, tuple[Role, Tensor]]:
-        """Outputs, then inputs, then weights."""
+        """Each tensor with its role: first the outputs, then the inputs, and then the weights."""
         found: dict[str, tuple[Role, Tensor]] = {
             n: ("output", self.inputs.get(n, t)) for n, t in self.outputs.items()
         }
@@ -131,18 +131,18 @@ class Operation:
         return found | {name: ("weight", tensor) for name, tensor in self.weights.items()}
 
     def sides(self, name: str) -> tuple[str, ...]:
-        """The names that hold the values of a size or option."""
+        """Returns the names that hold the values of a size or option."""
         return (f"{name}_H", f"{name}_W") if name in self.pairs else (name,)
 
     def derive(self, shape: Shape) -> Shape:
-        """The values of the derived names."""
+        """Returns the values of the derived names."""
         values: dict[str, int] = {}
         for name, expression in self.derived.items():
             values[name] = int(evaluate(expression, {**shape, **values}))
         return values
 
     def objection(self, shape: Shape) -> str | None:
-        """Why these sizes, each sensible alone, make no layer together."""
+        """Returns why these sizes, each sensible alone, make no layer together."""
         unmet = next((rule for rule in map(parsed, self.requires) if not rule(shape)), None)
         return (unmet.reason.format_map(shape) or f"it needs {unmet.text}") if unmet else None
 
@@ -154,7 +154,7 @@ class Operation:
         )
 
     def terms(self, shape: Shape) -> int:
-        """How many products add up to one output element."""
+        """Returns how many products add up to one output element."""
         return int(evaluate(self.products, shape))
 
     def flops(self, shape: Shape) -> int:
@@ -182,7 +182,7 @@ class Operation:
     def reference(
         self, shape: Shape, arrays: Mapping[str, Array], scalars: Mapping[str, float] | None = None
     ) -> dict[str, Array]:
-        """The outputs, in the precision of the arrays and in NCHW. In float64 they are the reference."""
+        """Returns the outputs, in NCHW and in the arrays' precision. In float64 they are the reference."""
         if self.is_built_in:
             result = self.call(self.function, shape, arrays)
             return result if isinstance(result, dict) else {next(iter(self.outputs)): result}

@@ -25,7 +25,7 @@ def has_epilogue(shape: Shape) -> bool:
 
 
 def epilogue(shape: Shape, y: Any, bias: Any, residual: Any) -> Any:
-    """activation(y + bias + residual), one PyTorch kernel for each step. It overwrites `y`."""
+    """Computes activation(y + bias + residual), with one PyTorch kernel for each step. It overwrites `y`."""
     from torch.nn import functional
 
     if shape["BIAS"]:

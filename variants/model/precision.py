@@ -55,7 +55,7 @@ class Precision:
         return self.operand in ("tf32", "fp16", "bf16")
 
     def as_operands(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Rounded to the nearest number that the tensor cores multiply."""
+        """Rounds the values to the nearest numbers that the tensor cores multiply."""
         if not self.allows_tensor_cores or self.operand_parts > 1:
             return values
         if self.operand == "tf32":  # float32 without its last 13 bits
@@ -84,7 +84,7 @@ AS_GOOD = {
 
 
 def precision_order(name: str) -> int:
-    """A sort key: the default first, and the tensor cores last."""
+    """Returns a sort key that puts the default first, and the tensor cores last."""
     return list(PRECISIONS).index(name)
 
 

@@ -78,7 +78,7 @@ class Problem:
         return self.with_batch(self.workload)
 
     def with_batch(self, name: str) -> str:
-        """A name of this problem, as messages and titles give it."""
+        """Returns a name of this problem with its batch, as messages and titles give it."""
         return f"{name} at batch {self.batch}" if self.operation.has_batch else name.rstrip(":")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -140,11 +140,11 @@ class Problem:
     def reference(
         self, arrays: Mapping[str, Array], scalars: Mapping[str, float] | None = None
     ) -> dict[str, Array]:
-        """The outputs. They and `arrays` have their axes in the order of memory."""
+        """Returns the outputs. They and `arrays` have their axes in the order of memory."""
         return self._in_memory_order(self.operation.reference(self.shape, self._in_nchw(arrays), scalars))
 
     def misreadings(self, arrays: Mapping[str, Array]) -> dict[str, Mapping[str, Array]]:
-        """Common mistakes, each with the inputs for which the mistaken kernel would be right."""
+        """Returns common mistakes, each with the inputs for which the mistaken kernel would be right."""
         if not self.operation.mistakes:
             return {}
         found = self.operation.call(self.operation.mistakes, self.shape, self._in_nchw(arrays))
@@ -228,13 +228,13 @@ def _parse(
 
 
 def _plain(name: str | None) -> str:
-    """The project's own spelling of a dtype or layout."""
+    """Returns the project's own spelling of a dtype or layout."""
     name = (name or "").strip().lower().removeprefix("torch.")
     return OTHER_NAMES.get(name, name)
 
 
 def _number_types(precision: str | None, dtype: str) -> tuple[Precision, str]:
-    """Each has a default that follows from the other."""
+    """Returns the precision and the dtype. Each has a default that follows from the other."""
     if dtype and dtype not in DTYPES:
         raise UserError(f"Unknown dtype {dtype!r}. Choose from {', '.join(DTYPES)}.")
     usual = DTYPES[dtype or "float32"].precision

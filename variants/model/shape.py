@@ -12,7 +12,7 @@ WHOLE = r"[+-]?[0-9]{1,30}"
 
 
 def parse_assignments(text: str, context: str) -> dict[str, str]:
-    """`A=1, B=2` as a dictionary of strings. Commas and spaces both separate."""
+    """Reads `A=1, B=2` as a dictionary of strings. Commas and spaces both separate."""
     assignments: dict[str, str] = {}
     tight = re.sub(r"\s*=\s*|(?<=\d)\s*([xX×])\s*(?=\d)", lambda sign: sign[1] or "=", text)
     for item in tight.replace(",", " ").split():
@@ -75,7 +75,7 @@ def _require_in_range(operation: Operation, name: str, size: int) -> None:
 
 
 def settings(operation: Operation, shape: Shape) -> dict[str, str]:
-    """The sizes, and the options that are not at their defaults, as they are typed."""
+    """Returns the sizes, and the options that are not at their defaults, as they are typed."""
     changed = [name for name, default in operation.options.items() if shape.get(name) != default]
     return {
         name: str(shape[name]) if name in shape else "x".join(str(shape[s]) for s in operation.sides(name))

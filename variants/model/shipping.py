@@ -41,7 +41,7 @@ class Shipped:
 
     @cached_property
     def _written(self) -> tuple[IO[bytes] | None, str, Spans, str, list[str]]:
-        """The file has no name, so not even a kill leaves it behind."""
+        """Writes the value to a file that has no name, so that not even a kill leaves it behind."""
         import cloudpickle
 
         class Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -111,5 +111,5 @@ class _UsualIntegers(tuple[int, int]):
 def _between(
     low: Any, high: Any, whole: bool, generator: np.random.Generator, size: tuple[int, ...]
 ) -> Array:
-    """`high` itself is left out."""
+    """Draws values from `low` up to, but not including, `high`."""
     return generator.integers(low, high, size) if whole else generator.uniform(low, high, size)

@@ -10,7 +10,7 @@ SOME_REMAIN = "PERCENT < 100  # PERCENT must be under 100"
 
 
 def dropout_factors(key: Array, like: Array, percent: int) -> Array:
-    """0 for about `percent` of the elements, as the key decides, and for the rest what makes up for them."""
+    """Returns 0 for about `percent` of the elements, as the key decides, and scales up the rest."""
 
     def mix(bits: Array) -> Array:  # MurmurHash3's finaliser
         bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)

@@ -20,7 +20,7 @@ MARGIN = 2e-6  # some ten times the rounding error of a float32 sum here
 
 
 def unit_range(generator: np.random.Generator, size: tuple[int, ...]) -> Array:
-    """A factor and a shift that take pixels to about -1 to 1."""
+    """Draws a factor and a shift that take pixels to about -1 to 1."""
     return generator.uniform(0.8, 1.2, size) * [2 / 255, -1]
 
 

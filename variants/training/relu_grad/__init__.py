@@ -7,7 +7,7 @@ from variants.model.tensor import Array, Tensor
 
 
 def with_ties(generator: np.random.Generator, size: tuple[int, ...]) -> Array:
-    """Few distinct values, zero among them."""
+    """Draws few distinct values, with zero among them."""
     return generator.integers(-3, 4, size) / 2
 
 
