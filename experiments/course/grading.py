@@ -195,7 +195,9 @@ class Grader:
         code = [(line.text, line.number) for line in file.lines({})]
         judged_by = self._judge.name, self._judge.arch.number, self._confined
         code += [(problem.operation.fingerprint, 0)] if problem.operation.fingerprint else []
-        return hashlib.sha256(repr((file.name, code, str(problem), judged_by)).encode()).hexdigest()[:24]
+        # A layer keeps its name in another dtype or layout.
+        layer = str(problem) if problem.layer == problem.shape_text else problem.with_batch(problem.layer)
+        return hashlib.sha256(repr((file.name, code, layer, judged_by)).encode()).hexdigest()[:24]
 
 
 def _relative(message: str, root: Path) -> str:

@@ -182,6 +182,18 @@ MISCHIEF = r"""
 """
 
 
+def test_a_named_layers_verdict_does_not_count_for_another_dtype(tmp_path):
+    (folder := tmp_path / "class").mkdir()
+    (folder / "ann.cu").write_text('extern "C" void solve(float* y, const float* x, const float* w) {}')
+
+    def status(layer):
+        result = kernellab.grade(folder, layer, device="emulator", out=tmp_path / "out", unconfined=True)
+        return result["results"][0]["status"]
+
+    assert status("gemm:K=1152,N=10") == "wrong"
+    assert status("gemm:K=1152,N=10,DTYPE=float16") == "invalid"
+
+
 @needs_landlock
 def test_every_submission_gets_a_row_and_a_second_run_resumes(tmp_path, monkeypatch):
     folder, out = tmp_path / "class", tmp_path / "out"
