@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from reports import folder, own
+from reports import folder
 from reports.document import Block, Document
 from reports.evidence import gather
 from reports.formats import latex, markdown, templates
 from reports.notes import read_notes
+from reports.own import story
+from reports.own.study import study_of
 from reports.sections import compose
 from variants import UserError, Variant
 from variants.errors import option
@@ -26,21 +28,27 @@ class Written:
 
 
 @protecting_inputs()
-def write(
-    out: Path, results: Path, layer: str, net: str, notes: Path | None,
-    variants: Sequence[Variant], baseline: Variant | None, title: str, author: str, everything: bool,
+def write_report(
+    out: Path, results: Path, layer: str = "", net: str = "", notes: Path | None = None,
+    variants: Sequence[Variant] = (), baseline: Variant | None = None, title: str = "", author: str = "",
+    everything: bool = False,
 ) -> Written:  # fmt: skip
+    """Writes the report on `results` into `out`. `layer` and `net` narrow it; `notes` is your own text.
+
+    With `variants` it is about those alone, each beside `baseline`. `everything` adds all that is recorded.
+    """
+    out, results, notes = Path(out), Path(results), Path(notes) if notes else None
     if baseline and not variants:
         raise UserError(
             f"{option('baseline')} is what your kernels are compared with. "
             f"Name those with {option('variant')}."
         )
     if variants:
-        study = own.gather(results, variants, baseline, layer, net)
-        written = publish(out, partial(own.compose, study), notes, title, author)
+        study = study_of(results, variants, baseline, layer, net)
+        written = publish(out, partial(story.compose, study), notes, title, author)
         return replace(written, commands=study.gaps())
     evidence = gather(results, layer, net, everything)
-    mine = own.gather(results, evidence.own_kernels, None, layer, net) if evidence.own_kernels else None
+    mine = study_of(results, evidence.own_kernels, None, layer, net) if evidence.own_kernels else None
     written = publish(out, partial(compose, evidence, mine), notes, title, author)
     return replace(written, is_recorded=evidence.is_recorded and bool(evidence.cards))
 

@@ -180,11 +180,6 @@ def configs_table(standings: Standings) -> Table:
     return Table("", title, [Column("variant", "Variant"), Column("config", "Configuration")], rows)
 
 
-def headline_rows(every: Sequence[Standings]) -> list[dict[str, Any]]:
-    rows = (layer_row(standings) for standings in every if standings.winner)
-    return [{column.key: row[column.key] for column in HEADLINE_COLUMNS} for row in rows]
-
-
 def transfers_table(records: Sequence[Record], name: str = "transfers") -> Table:
     columns = [
         *HEADLINE_COLUMNS[:2],

@@ -16,6 +16,7 @@ File: TypeAlias = str | Path
 Layer: TypeAlias = "str | Path | Operation"  # a name, a shape, a .py file, or an operation
 OneVariant: TypeAlias = "File | Variant | Callable[..., object]"  # also a name, or CUDA text
 Variants: TypeAlias = "OneVariant | Sequence[OneVariant]"
+Settings: TypeAlias = str | Mapping[str, object]  # "TILE=8", or {"TILE": 8}
 Params: TypeAlias = str | Sequence[str] | Mapping[str, Sequence[object]]  # "TILE=8,16", or {"TILE": [8, 16]}
 
 RESULTS = "results"

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kernellab.api import File
 from variants import Operation, UserError, function
 from variants.course import SIGNS
 from variants.files import write_output
@@ -20,16 +21,14 @@ def is_cuda_text(variant: object) -> bool:
     return isinstance(variant, str) and ("\n" in variant or "__global__" in variant)
 
 
-def save(text: str, operation: Operation, results: Path | None, taken: Collection[Path]) -> Path:
+def save(text: str, operation: Operation, results: File | None, taken: Collection[Path]) -> Path:
     """Named after its kernel, in the results folder if there is one. Its header may leave out `op`."""
     if not (header := HEADER.search(text)):
-        if SIGNS.search(text) or entry_of(text):
-            path = (
-                results / "kernels" if results else Path(_scratch().name)
-            ) / f"{'solution' if entry_of(text) else 'course'}_{len(taken) + 1}.cu"
-            write_output(path, text.encode())
-            return path
-        raise UserError("The CUDA text has no /* kernellab ... */ header. `kernellab.tune` needs none.")
+        if not (SIGNS.search(text) or entry_of(text)):
+            raise UserError("The CUDA text has no /* kernellab ... */ header. `kernellab.tune` needs none.")
+        path = _folder(results) / f"{'solution' if entry_of(text) else 'course'}_{len(taken) + 1}.cu"
+        write_output(path, text.encode())
+        return path
     kernels = re.findall(r"""(?m)^\s*(?:kernel|host)\s*=\s*["']\s*(?:\w+::)*(\w+)""", header[1]) or ["kernel"]
     path = _free_path(kernels[0], ".cu", operation, results, taken)
     op = os.path.relpath(operation.path, path.parent.resolve()) if operation.path else operation.name
@@ -43,7 +42,7 @@ def save(text: str, operation: Operation, results: Path | None, taken: Collectio
 
 
 def save_listing(
-    given: Callable[..., object], operation: Operation, results: Path | None, taken: Collection[Path]
+    given: Callable[..., object], operation: Operation, results: File | None, taken: Collection[Path]
 ) -> Path:
     path = _free_path(function.name_of(given), function.SUFFIX, operation, results, taken)
     write_output(path, function.listing_of(given).encode())
@@ -51,11 +50,15 @@ def save_listing(
 
 
 def _free_path(
-    name: str, suffix: str, operation: Operation, results: Path | None, taken: Collection[Path]
+    name: str, suffix: str, operation: Operation, results: File | None, taken: Collection[Path]
 ) -> Path:
-    folder = (results / "kernels" if results else Path(_scratch().name)) / operation.function.__name__
+    folder = _folder(results) / operation.function.__name__
     paths = (folder / f"{name}{f'_{number}' if number > 1 else ''}{suffix}" for number in count(1))
     return next(path for path in paths if path not in taken)
+
+
+def _folder(results: File | None) -> Path:
+    return Path(_scratch().name) if results is None else Path(results).expanduser() / "kernels"
 
 
 @cache

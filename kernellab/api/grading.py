@@ -27,7 +27,8 @@ def grade(
     options.refuse_beside("assignment", assignment, layer=layer, batch=batch, pattern=pattern)
     if autograder:
         options.required(assignment, f"an {option('assignment')} for the autograder")
-    tasks = read_assignment(Path(assignment).expanduser()) if assignment else None
+    assignment_file = options.path(assignment)
+    tasks = read_assignment(assignment_file) if assignment_file else None
     layers = [] if tasks else [layer] if isinstance(layer, str) else layer or [""]
     asked = [options.problem(each, batch, "") for each in layers]
     for each in [case.file for case in tasks.case] if tasks else [pattern]:
@@ -47,9 +48,9 @@ def grade(
     grading.require_verdicts(grades, allows_missing=bool(tasks))
     device_name = judge.name if any(grade.layer for grade in grades) else emulator.name
     table, written = grades_table(grades, device_name), write_grades(out, grades, device_name, gradescope)
-    if autograder:
-        archive = for_gradescope.autograder(Path(assignment).expanduser(), not unconfined)
-        write_output(Path(autograder), archive)
+    if autograder and assignment_file:
+        archive = for_gradescope.autograder(assignment_file, not unconfined)
+        write_output(Path(autograder).expanduser(), archive)
     missing = list(dict.fromkeys(grade.submission for grade in grades if grade.status == grading.MISSING))
     data = {"file": str(written.files[0]), "results": table.data, "missing": missing}
     # It is ok whatever the grades are, unless the machine failed to give one.

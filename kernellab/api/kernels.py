@@ -1,11 +1,10 @@
 """Commands that list, write and check kernels."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from kernellab.api import RESULTS, File, Layer, Params, Variants, command
+from kernellab.api import RESULTS, File, Layer, Params, Settings, Variants, command
 from kernellab.result import Result
 
 
@@ -49,11 +48,10 @@ def variants(
     problem = options.problem(layer, batch, precision, dtype, layout) if layer else None
     target = options.target(arch)
     if problem:
-        rows = list(map(describe, variants_of(problem.operation)))
+        listed = variants_of(problem.operation)
     else:
-        rows = [
-            describe(v) for op in OPERATIONS.values() for v in variants_of(op) if not isinstance(v, Borrowed)
-        ]
+        listed = [v for op in OPERATIONS.values() for v in variants_of(op) if not isinstance(v, Borrowed)]
+    rows = list(map(describe, listed))
     return Result({"variants": rows}, rows, outcome=[f"for {problem} on {target}"] if problem else [])
 
 
@@ -74,13 +72,16 @@ def new(name: File, parent: str = "naive", op: str = "conv") -> Result:
 
 @command
 def generate(
-    layer: Layer = "", variant: Variants = (), *, config: str | Mapping[str, object] = "",
+    layer: Layer = "", variant: Variants = (), *, config: Settings = "",
     batch: int | None = None, precision: str = "", dtype: str = "", layout: str = "", arch: str = "",
 ) -> Result:  # fmt: skip
     """Print the CUDA source of one configuration."""
     from kernellab.api import options
+    from variants import render
 
-    source = options.source(options.problem(layer, batch, precision, dtype, layout), variant, config, arch)
+    problem = options.problem(layer, batch, precision, dtype, layout)
+    chosen, target = options.one_variant(variant, problem), options.target(arch)
+    source = render(chosen, problem, options.config(config, [chosen], problem, target), target)
     launches = list(map(asdict, (*source.prepare, *source.launches)))
     data = {"source": source.text, "launches": launches, "source_hash": source.digest}
     return Result(data, launches, outcome=source)
@@ -88,7 +89,7 @@ def generate(
 
 @command
 def check(
-    layer: Layer = "", variant: Variants = (), *, config: str | Mapping[str, object] = "",
+    layer: Layer = "", variant: Variants = (), *, config: Settings = "",
     batch: int | None = None, precision: str = "", dtype: str = "", layout: str = "", device: str = "",
     arch: str = "", timeout: float | None = None, sanitize: bool = False, param: Params = (),
 ) -> Result:  # fmt: skip

@@ -53,12 +53,12 @@ def of_sweeps(sweeps: Sequence[tuning.Result]) -> Result:
         [{"layer": each["workload"], **row} for each in layers for row in each["results"]],
         ok,
         sweeps,
-        trial_rows=[trial_row(trial) for row in asked if not row.stale for trial in row.trials],
+        trial_rows=[_trial_row(trial) for row in asked if not row.stale for trial in row.trials],
         standings=[each.standings for each in sweeps],
     )
 
 
-def trial_row(trial: Record) -> dict[str, Any]:
+def _trial_row(trial: Record) -> dict[str, Any]:
     outcome = {key: getattr(trial, key) for key in ("time_us", "rel_error", "registers", "message")}
     return {"variant": trial.variant, **trial.config, "status": trial.status.value, **outcome}
 
@@ -69,7 +69,10 @@ def _sweep_data(sweep: tuning.Result) -> dict[str, Any]:
     rows = [
         {key: row.get(key) for key in keys} | _facts(standings.row(row["variant"])) for row in ladder.rows
     ]
-    headline = next(iter(tables.headline_rows([standings])), about(standings.problem))
+    headline = about(standings.problem)
+    if standings.winner:
+        best = tables.layer_row(standings)
+        headline = {column.key: best[column.key] for column in tables.HEADLINE_COLUMNS}
     origin = {"gpu": standings.gpu, "recorded": sweep.is_recorded}
     more = {"skipped": sweep.skipped, "predictions": _prediction_rows(sweep.predicted)}
     return {**headline, **origin, "results": rows, **more}

@@ -16,10 +16,30 @@ def infer(
 ) -> Result:  # fmt: skip
     """Classify a network's test images, or one picture. Exits with 1 if --compare finds a difference."""
     from experiments.networks import inference
-    from kernellab.api import network_data, network_options
+    from experiments.networks.parameters import load_weights
+    from experiments.networks.runner import Runner
+    from kernellab.api import network_data, network_options, options
+    from variants.errors import UserError, option
+    from variants.model.precision import PRECISIONS
 
-    request = network_options.request(data, offset, count, batch, image, save_images, compare)
-    with network_options.runner(net, weights, stage, variant, precision, device, results, request) as runner:
+    if image and (count or str(offset) != "0"):
+        raise UserError(
+            f"{option('image')} classifies one picture. Leave out {option('count')} and {option('offset')}."
+        )
+    request = inference.Request(
+        options.path(data),
+        options.whole_number(offset, "offset", least=0) or 0,
+        options.whole_number(count, "count"),
+        options.whole_number(batch, "batch"),
+        *map(options.path, (image, save_images, compare)),
+    )
+    network = network_options.network(net)
+    values = load_weights(network, options.path(weights))
+    precision = network_options.known_precision(precision, *PRECISIONS)
+    with network_options.backend(results, device, stage, variant) as backend:
+        unfused = bool(compare) or PRECISIONS[precision].allows_tensor_cores
+        stage = backend.stage_for(network, stage.lower(), training=False, unfused=unfused)
+        runner = Runner(backend, network, values, stage, precision)
         return network_data.of_inference(inference.infer(runner, request))
 
 
@@ -32,14 +52,22 @@ def train(
     """Train a network, test it, and save its weights: to --out, or in the results folder."""
     began = time.perf_counter()
     from experiments.networks.train_and_test import train_and_test
+    from experiments.networks.training import TrainingOptions
     from kernellab.api import network_data, network_options, options
 
     def progress(seen: int, total: int, error: float) -> None:
         WATCHER.get().advance("Training", seen, total, f"images, error {error:.2f}")
 
     network = network_options.network(net)
-    course = network_options.course(data, count, epochs, batch, lr, seed)
-    files = Path(out or Path(results) / f"{network.name}.safetensors"), network_options.path(weights)
+    course = TrainingOptions(
+        options.path(data),
+        options.whole_number(count, "count"),
+        options.whole_number(epochs, "epochs"),
+        options.whole_number(batch, "batch"),
+        options.positive_number(lr, "lr"),
+        options.whole_number(seed, "seed", least=0) or 0,
+    )
+    files = Path(out or Path(results) / f"{network.name}.safetensors"), options.path(weights)
     with network_options.backend(results, device, stage, variant) as backend:
         options.refuse_course_files(backend.variants, "train")
         chosen = backend.stage_for(network, stage.lower(), training=True, batch=course.recipe(network).batch)

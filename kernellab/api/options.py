@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from experiments.layers import find_problem
-from kernellab.api import Layer, Params, Variants, cuda_text
+from kernellab.api import File, Layer, Params, Settings, Variants, cuda_text
 from tuner import Judge, Plan
 from tuner.devices.cuda.card import local_architecture
-from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render
+from variants import Config, Operation, Problem, UserError, Variant, load_variant
 from variants.cards import Architecture
 from variants.course import CourseFile
 from variants.errors import option
@@ -21,13 +21,16 @@ from variants.library import variants_of
 from variants.model.operation import OWN
 
 Number = str | float | None
-Settings = str | Mapping[str, object]
 
 
 def required(text: object, wanted: str) -> str:
     if text in ("", None):
         raise UserError(f"Give {wanted}.")
     return str(text)
+
+
+def path(text: File) -> Path | None:
+    return Path(text).expanduser() if text else None
 
 
 def whole_number(text: Number, name: str, least: int = 1) -> int | None:
@@ -54,13 +57,13 @@ def positive_number(text: Number, name: str) -> float | None:
 
 
 def problem(layer: Layer, batch: Number, precision: str, dtype: str = "", layout: str = "") -> Problem:
-    advice = f"a layer, as in {option('layer', 'conv1')}. `layers` lists them"
-    if callable(layer) and not isinstance(layer, Operation):
+    if isinstance(layer, Operation):
+        OWN[layer.name] = layer  # it, and not a later one of the same name
+    elif callable(layer):
         raise UserError("A function becomes a layer with @kernellab.operation(...) above it.")
-    named = layer if isinstance(layer, Operation) else required(layer, advice)
-    if isinstance(named, Operation):
-        OWN[named.name] = named  # it, and not a later one of the same name
-    return find_problem(named, whole_number(batch, "batch"), precision.lower(), dtype, layout)
+    else:
+        layer = required(layer, f"a layer, as in {option('layer', 'conv1')}. `layers` lists them")
+    return find_problem(layer, whole_number(batch, "batch"), precision.lower(), dtype, layout)
 
 
 def listed(given: "Variants | None") -> list[Any]:
@@ -70,17 +73,18 @@ def listed(given: "Variants | None") -> list[Any]:
 
 
 def _matches(given: object) -> list[Any]:
-    is_pattern = isinstance(given, str) and "*" in given and not cuda_text.is_cuda_text(given)
-    return [*sorted(glob(str(Path(str(given)).expanduser()), recursive=True))] if is_pattern else []  # noqa: PTH207
+    if isinstance(given, str) and "*" in given and not cuda_text.is_cuda_text(given):
+        return sorted(glob(str(Path(given).expanduser()), recursive=True))  # noqa: PTH207
+    return []
 
 
-def variants(given: "Variants | None", for_problem: Problem, results: Path | None = None) -> list[Variant]:
+def variants(given: "Variants | None", for_problem: Problem, results: File | None = None) -> list[Variant]:
     chosen: list[Variant] = []
     saved: list[Path] = []
     for each in listed(given):
         if callable(each):
-            saved.append(path := cuda_text.save_listing(each, for_problem.operation, results, saved))
-            each = read_function(path, for_problem.operation, each)
+            saved.append(listing := cuda_text.save_listing(each, for_problem.operation, results, saved))
+            each = read_function(listing, for_problem.operation, each)
         elif cuda_text.is_cuda_text(each):
             saved.append(each := cuda_text.save(str(each), for_problem.operation, results, saved))
         chosen.append(each if isinstance(each, Variant) else load_variant(each, for_problem.operation.name))
@@ -113,9 +117,9 @@ def with_params(chosen: Sequence[Variant], given: Params | None) -> Sequence[Var
 
 
 def refuse_course_files(chosen: Sequence[Variant], command: str) -> None:
-    for file in (variant for variant in chosen if isinstance(variant, CourseFile)):
+    if names := [variant.name for variant in chosen if isinstance(variant, CourseFile)]:
         raise UserError(
-            f"{file.name} is a course file, which runs as a program of its own, and `{command}` cannot take "
+            f"{names[0]} is a course file, which runs as a program of its own, and `{command}` cannot take "
             "one. `infer`, `bench` and `profile --layer` can."
         )
 
@@ -133,7 +137,7 @@ def config(
     return variant.parse_config(text, default or variant.first_values)
 
 
-def one_variant(names: Variants, for_problem: Problem, results: Path | None = None) -> Variant:
+def one_variant(names: Variants, for_problem: Problem, results: File | None = None) -> Variant:
     if len(chosen := variants(names, for_problem, results) or variants_of(for_problem.operation)) != 1:
         raise UserError(f"Give one variant, as in {option('variant', 'naive')}. `variants` lists them.")
     return chosen[0]
@@ -145,11 +149,6 @@ def architecture(text: str) -> Architecture | None:
 
 def target(text: str) -> Architecture:
     return architecture(text) or local_architecture()
-
-
-def source(for_problem: Problem, names: Variants, config_text: Settings, arch_text: str) -> Source:
-    variant, arch = one_variant(names, for_problem), target(arch_text)
-    return render(variant, for_problem, config(config_text, [variant], for_problem, arch), arch)
 
 
 def plan(

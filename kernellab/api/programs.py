@@ -1,8 +1,10 @@
 """The commands' work on whole programs."""
 
+import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +64,7 @@ def paths(given: Files) -> list[Path]:
 
 @contextmanager
 def profiler(
-    results: File, device: str = "", timeout: Any = None, sample: bool = False
+    results: File, device: str = "", timeout: float | None = None, sample: bool = False
 ) -> Iterator["Profiler"]:
     from experiments.programs.profiling import Profiler
     from kernellab.api import options
@@ -85,11 +87,10 @@ def of_profile(record: "Record") -> Result:
 def sweep(profiler: "Profiler", program: "Program", param: Params, expect: str, plan: "Plan") -> Result:
     from experiments.programs import tuning
     from kernellab.api import options
-    from variants.errors import option
+    from variants.errors import UserError, option
 
-    texts = options.param_texts(param) or options.required(
-        "", f"values, as in {option('param', 'TILE=8,16')}"
-    )
+    if not (texts := options.param_texts(param)):
+        raise UserError(f"Give values, as in {option('param', 'TILE=8,16')}.")
     params = program.definitions.parse(texts)
     found = tuning.sweep(
         profiler, program, params, expect, plan, lambda *counts: WATCHER.get().advance("Trials", *counts)
@@ -109,8 +110,6 @@ def latest_profile(program: "Program", results: File) -> "Record":
 
     Without a command to run, any will do. A new version then gets that of the last profile.
     """
-    from dataclasses import replace
-
     from experiments.programs.profiling import profiles_of, run_command
     from tuner import Store
 
@@ -127,9 +126,6 @@ def latest_profile(program: "Program", results: File) -> "Record":
 
 def versions(programs: Sequence["Program"], results: File) -> list["Version"]:
     """Programs with the same name get their folders' names too."""
-    import os
-    from dataclasses import replace
-
     from reports.programs import Version
 
     names = [each.name for each in programs]

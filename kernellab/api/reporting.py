@@ -21,7 +21,7 @@ def estimate(
 ) -> Result:  # fmt: skip
     """Say by Amdahl's law what a program or a network would gain if one part were faster."""
     from kernellab.api import options
-    from reports import estimates
+    from reports.estimates.questions import what_if
     from reports.programs import gains_table
     from variants.errors import UserError, option, suggestion
 
@@ -35,7 +35,7 @@ def estimate(
         return Result(data, rows, outcome=replace(table, rows=rows))
     factor = options.positive_number(options.required(speedup, option("speedup")), "speedup") or 1
     names = options.required(net, option("net")), options.required(part, option("part"))
-    answer = estimates.what_if(Path(results), *names, factor, stage, options.whole_number(batch, "batch"))
+    answer = what_if(Path(results), *names, factor, stage, options.whole_number(batch, "batch"))
     return Result(asdict(answer), outcome=answer)
 
 
@@ -49,8 +49,7 @@ def report(
     from experiments import predicting
     from kernellab.api import network_options, options
     from reports import programs as program_report
-    from reports import write_report
-    from reports.report import publish
+    from reports.report import publish, write_report
     from tuner import Store, installation
     from tuner.results.freshness import Freshness
     from variants.function import FunctionVariant
@@ -58,7 +57,7 @@ def report(
 
     def load(given: Variants) -> "list[Variant]":
         if layer:
-            return options.variants(given, options.problem(layer, None, ""), Path(results))
+            return options.variants(given, options.problem(layer, None, ""), results)
         return network_options.variants([as_judged(each) or each for each in options.listed(given)], results)
 
     def as_judged(given: object) -> "Variant | None":
@@ -69,25 +68,21 @@ def report(
         return found if type(found) in (Headerless, FunctionVariant) else None
 
     options.refuse_beside("program", program, layer=layer, net=net, variant=variant, baseline=baseline)
-    store, own_text = Store(results), network_options.path(notes)
-    named = [programs.program_of(path, build, run) for path in programs.paths(program)]
-    if named:
+    store, folder, own_text = Store(results), Path(out).expanduser(), options.path(notes)
+    if named := [programs.program_of(path, build, run) for path in programs.paths(program)]:
         outline = partial(program_report.compose, programs.versions(named, results))
-        written = publish(Path(out), outline, own_text, title, author)
+        written = publish(folder, outline, own_text, title, author)
     else:
         name = str(getattr(layer, "name", layer) if callable(layer) else layer)
-        kernels = load(variant), next(iter(load(baseline or ())), None)
+        kernels, baselines = load(variant), load(baseline or ())[:1]
         if not net:
-            predicting.complete(store, [*kernels[0], *filter(None, kernels[1:])], name)
-        written = write_report(Path(out), Path(results), name, net, own_text, *kernels, title, author, all)
-    profiled = (
-        [] if named else dict.fromkeys(r.path for r in store.read(["program"]) if Path(r.path).exists())
-    )
-    commands = [
-        shlex.join([installation.program(), "report", *(f"--program={os.path.relpath(p)}" for p in profiled)])
-    ]
-    advice = {
-        "warnings": list(written.warnings),
-        "commands": [*written.commands, *commands[: bool(profiled)]],
-    }
+            predicting.complete(store, [*kernels, *baselines], name)
+        first = next(iter(baselines), None)
+        written = write_report(folder, store.folder, name, net, own_text, kernels, first, title, author, all)
+    commands = list(written.commands)
+    profiled = dict.fromkeys(record.path for record in store.read(["program"]) if Path(record.path).exists())
+    if profiled and not named:
+        flags = [f"--program={os.path.relpath(path)}" for path in profiled]
+        commands.append(shlex.join([installation.program(), "report", *flags]))
+    advice = {"warnings": list(written.warnings), "commands": commands}
     return Result({"recorded": written.is_recorded, "files": list(map(str, written.files)), **advice})

@@ -1,9 +1,9 @@
 """Commands that tune and time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from kernellab.api import RESULTS, WATCHER, File, Layer, Params, Variants, command, programs
+from kernellab.api import RESULTS, WATCHER, File, Layer, Params, Settings, Variants, command, programs
 from kernellab.result import Result
 
 
@@ -36,7 +36,10 @@ def sweep(
             return programs.sweep(profiler, subject, param, expect, plan)
     options.refuse_beside("net", net, layer=layer, variant=variant, t4=t4, param=param)
     forms = batch, precision, dtype, layout
-    problems = network_options.problems(net, *forms) or [options.problem(layer, *forms)]
+    if net:
+        problems = [p for workload in network_options.workloads(net, *forms) for p in workload.problems()]
+    else:
+        problems = [options.problem(layer, *forms)]
     given = options.with_params(options.variants(variant, problems[0], store.folder), param)
     watcher = WATCHER.get()
 
@@ -52,7 +55,7 @@ def sweep(
         watcher.announce(f"Sweeping {problem} {means}.")
         result = tuning.tune(judge, store, problem, chosen, plan, advance, wait, only)
         if t4:
-            tuning.write_trials(Path(t4), result)
+            tuning.write_trials(Path(t4).expanduser(), result)
         return result
 
     with options.judge(device, gpus, timeout=timeout, objective=objective) as judge:
@@ -60,9 +63,8 @@ def sweep(
             watcher.announce(reason)
         if net:  # a card may be too small for a step in one kernel
             problems = [problem for problem in problems if applicable_variants(problem, judge.arch)]
-        return layer_data.of_sweeps(
-            [tuned(*each) for p in problems for each in by_class(judge, p, given).items()]
-        )
+        sweeps = [tuned(*each) for problem in problems for each in by_class(judge, problem, given).items()]
+        return layer_data.of_sweeps(sweeps)
 
 
 @command
@@ -80,15 +82,14 @@ def bench(
     store, forms = Store(results), (batch, precision, dtype, layout)
     problems = [options.problem(layer, *forms)] if layer or variant or batch else tuning.swept_problems(store)
     with options.judge(device, gpus, timeout=timeout) as judge:
-        classes = (by_class(judge, p, options.variants(variant, p, store.folder)) for p in problems)
-        return layer_data.of_sweeps(
-            [tuning.bench(judge, store, *e, only) for c in classes for e in c.items()]
-        )
+        classes = (by_class(judge, p, options.variants(variant, p, results)) for p in problems)
+        sweeps = [tuning.bench(judge, store, *each, only) for found in classes for each in found.items()]
+        return layer_data.of_sweeps(sweeps)
 
 
 @command
 def predict(
-    layer: Layer = "", variant: Variants = (), *, config: str | Mapping[str, object] = "",
+    layer: Layer = "", variant: Variants = (), *, config: Settings = "",
     batch: int | None = None, precision: str = "", dtype: str = "", layout: str = "", gpu: str = "",
     trials: int | None = None, param: Params = (), results: File = RESULTS,
 ) -> Result:  # fmt: skip
@@ -97,15 +98,14 @@ def predict(
     from experiments.winners import required_variants
     from kernellab.api import layer_data, options
     from tuner import Store
+    from variants import UserError
 
     problem, store = options.problem(layer, batch, precision, dtype, layout), Store(results)
     card, count = predicting.card_for(gpu, store), options.whole_number(trials, "trials") or 1
     given = options.with_params(options.variants(variant, problem, store.folder), param)
     chosen = given or required_variants(problem, card.arch)
-    for each in (each for each in chosen if not each.can_be_counted):
-        options.required(
-            "", f"CUDA source, since {each.name} is a Python function, which cannot be predicted"
-        )
+    if functions := [each.name for each in chosen if not each.can_be_counted]:
+        raise UserError(f"Give CUDA source: {functions[0]} is a Python function, which cannot be predicted.")
     wanted = options.config(config, chosen, problem, card.arch)
     firsts = [wanted] if wanted else predicting.best_known(chosen, problem, card, store)
     kernels = [
@@ -139,10 +139,12 @@ def replay(
     from tuner import search
 
     plan = options.plan(trials, None, seed, sampler, storage)
-    measured = search.read_space(Path(options.required(space, "--space FILE")))
+    measured = search.read_space(Path(options.required(space, "--space FILE")).expanduser())
     tried = search.replay(measured, plan.trials or 0, plan.seed, plan.sampler, plan.storage)
     if t4:
-        search.write_t4(Path(t4), [search.Outcome(config, measured.times_us[config]) for config in tried])
+        search.write_t4(
+            Path(t4).expanduser(), [search.Outcome(config, measured.times_us[config]) for config in tried]
+        )
     optimum_us = min(filter(None, measured.times_us.values()), default=None)
     timed = {config: time_us for config in tried if (time_us := measured.times_us[config])}
     best, best_us = min(timed, key=timed.__getitem__, default=None), min(timed.values(), default=None)
@@ -174,9 +176,8 @@ def profile(
     if program or build or run or args or source or include or sample:
         path = options.required(program, option("program"))
         with programs.profiler(results, device, timeout, sample) as profiler:
-            return programs.of_profile(
-                profiler.profile(programs.program_of(path, build, run, args, source, include))
-            )
+            subject = programs.program_of(path, build, run, args, source, include)
+            return programs.of_profile(profiler.profile(subject))
     options.refuse_beside("net", net, layer=layer, memory=memory, counters=counters)
     if net:
         workloads = network_options.workloads(net, batch, precision, dtype, layout)
@@ -185,7 +186,7 @@ def profile(
             profiles = measured_or_recorded_profiles(backend, workloads)
             return network_data.of_profiles(profiles, not backend.card)
     problem, modes = options.problem(layer, batch, precision, dtype, layout), transfers.memory_modes(memory)
-    chosen = options.one_variant(variant, problem, Path(results)) if variant else None
+    chosen = options.one_variant(variant, problem, results) if variant else None
     with options.judge(device) as judge:
         problem = in_own_class(judge, problem, chosen) if chosen else problem
         trips = transfers.profile_transfers(judge, Store(results), problem, modes, variant=chosen)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernellab.cli.screen import Shown, bold, caution
 from kernellab.result import Result
-from reports.estimates import WhatIf
+from reports.estimates.questions import WhatIf
 from reports.wording import duration, times
 from tuner import Status
 

@@ -41,9 +41,7 @@ def what_if(
     """
     if not 0 < speedup <= MAX_SPEEDUP:
         raise UserError(f"{option('speedup')} must be above 0 and at most {MAX_SPEEDUP:,}, not {speedup:g}.")
-    if not net:
-        raise UserError(f"Give a network, as in {option('net', 'lenet5')}.")
-    evidence = gather(Path(results), net=net)
+    evidence = gather(results, net=net)
     if not evidence.profiles:
         evidence = Evidence(shipped.recorded(), is_recorded=True, net=evidence.net)
     profile, part = _choose_profile(evidence, batch), part.strip().lower()

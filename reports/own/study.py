@@ -193,7 +193,7 @@ class Study:
         return rows
 
 
-def gather(
+def study_of(
     results: Path, variants: Sequence[Variant], baseline: Variant | None, layer: str, net: str
 ) -> Study:
     kernels = _named_apart([*variants, *[baseline] * bool(baseline)])  # type: ignore[list-item]

@@ -173,5 +173,7 @@ def test_a_mistake_names_its_fix(tmp_path, monkeypatch, options, advice):
 
 
 def test_the_report_libraries_load_only_for_a_report():
-    code = "import sys, reports, reports.estimates; print({'matplotlib', 'typst'} & set(sys.modules))"
+    code = (
+        "import sys, reports, reports.estimates.questions; print({'matplotlib', 'typst'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"

@@ -7,8 +7,8 @@ from pytest import approx
 
 from experiments.predicting import complete
 from kernellab import estimate
-from reports.estimates import what_if
 from reports.estimates.amdahl import steps_of
+from reports.estimates.questions import what_if
 from reports.estimates.rungs import rungs_of
 from reports.evidence import Evidence
 from reports.sections.rungs import flat_steps
