@@ -1,8 +1,8 @@
 """The `%%kernellab` cell magic. `%load_ext kernellab` registers it."""
 
-import sys
 from typing import Any
 
+import kernellab
 from kernellab.api import COMMANDS
 from kernellab.result import Result
 from variants import UserError
@@ -22,15 +22,13 @@ def run_cell(line: str, cell: str, variables: dict[str, Any]) -> Result:
         raise UserError(
             f"Write the options as in Python, like layer='conv1', trials=20, not {arguments}"
         ) from None
-    result: Result = eval(
-        call, {**variables, "_command": getattr(sys.modules["kernellab"], name), "_cell": f"\n{cell}"}
-    )
+    result: Result = eval(call, {**variables, "_command": getattr(kernellab, name), "_cell": f"\n{cell}"})
     return result
 
 
 def load_ipython_extension(shell: Any) -> None:
-    def kernellab(line: str, cell: str) -> Result:
+    def magic(line: str, cell: str) -> Result:
         return run_cell(line, cell, shell.user_ns)
 
-    kernellab.__doc__ = run_cell.__doc__
-    shell.register_magic_function(kernellab, "cell")
+    magic.__doc__ = run_cell.__doc__
+    shell.register_magic_function(magic, "cell", "kernellab")

@@ -57,9 +57,8 @@ def tune(
     compiler_options = [
         re.sub(r"(?<=^-I)\s*(.+)", lambda at: str(Path(at[1]).resolve()), o) for o in compiler_options
     ]
-    kernel, parameters = _signature(
-        code, kernel, [Path(each[2:]) for each in compiler_options if each[:2] == "-I"]
-    )
+    searched = [Path(each.removeprefix("-I")) for each in compiler_options if each.startswith("-I")]
+    kernel, parameters = _signature(code, kernel, searched)
     names = [parameter.name for parameter in parameters]
     if len(args) != len(names):
         raise UserError(f"{kernel} takes {', '.join(names)}, but `args` has {len(args)} entries.")
@@ -122,19 +121,18 @@ def _operation(
 ) -> Operation:  # fmt: skip
     plain = {key: value for key, value in args.items() if not _is_struct(value) and value is not None}
     arrays = {key: value for key, value in plain.items() if isinstance(value, np.ndarray)}
-    for key in (key for key, value in plain.items() if key not in arrays and not np.isscalar(value)):
-        raise UserError(
-            f"{key} must be an array, a number, a NumPy record or None, not a {type(args[key]).__name__}."
-        )
+    for key, value in plain.items():
+        if key not in arrays and not np.isscalar(value):
+            kind = type(value).__name__
+            raise UserError(f"{key} must be an array, a number, a NumPy record or None, not a {kind}.")
     answers = {key: np.asarray(to_numpy(value)) for key, value in answers.items() if value is not None}
     if not (answers or verify) or not answers.keys() <= arrays.keys():
         raise UserError(
             f"`expected` must give the right values of some of {', '.join(arrays)}. Or give `verify`."
         )
-    for key in (key for key, values in answers.items() if values.size != arrays[key].size):
-        raise UserError(
-            f"{key} has {arrays[key].size:,} elements, and its expected value {answers[key].size:,}."
-        )
+    for key, values in answers.items():
+        if values.size != (size := arrays[key].size):
+            raise UserError(f"{key} has {size:,} elements, and its expected value {values.size:,}.")
     forms = {key: Form.of(values) for key, values in (arrays | dict(weights)).items()}
     outputs = {key: forms[key].stored(values) for key, values in answers.items()}
 

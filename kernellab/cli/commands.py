@@ -1,6 +1,7 @@
 """The command line: a task for each function of kernellab/api/, with a flag for each keyword."""
 
 import json as json_text
+import subprocess
 import sys
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
@@ -12,6 +13,7 @@ from invoke.context import Context
 from invoke.tasks import Task
 
 from kernellab.api import COMMANDS
+from kernellab.cli import BRIEF
 from kernellab.cli.parser import USAGE_ERROR, Kernellab
 from kernellab.result import Result
 
@@ -87,7 +89,6 @@ HELP = {
     "json": "Print one JSON object on stdout.",
     "verbose": "Print every row, configuration and reason.",
 }
-WITH_VERBOSE = ("check", "sweep", "bench", "predict", "profile")
 INTERRUPTED = 130
 ROOT = Path(__file__).parents[2]
 
@@ -121,7 +122,7 @@ def add_task(function: Callable[..., Result], has_json: bool = True) -> None:
 
     defaults = {name: each.default for name, each in signature(function).parameters.items()}
     defaults |= {"json": False} if has_json else {}
-    defaults |= {"verbose": False} if function.__name__ in WITH_VERBOSE else {}
+    defaults |= {"verbose": False} if function.__name__ in BRIEF else {}
     flags = [Parameter(name, Parameter.KEYWORD_ONLY, default=_as_flag(d)) for name, d in defaults.items()]
     run.__signature__ = Signature([Parameter("_", Parameter.POSITIONAL_ONLY), *flags])  # type: ignore[attr-defined]
     run.__name__, run.__doc__ = function.__name__, function.__doc__
@@ -156,15 +157,14 @@ def lint() -> Result:
 
 
 def _run_tools(*commands: list[str]) -> Result:
-    from subprocess import call
-
     from variants import UserError
 
     if not (ROOT / "conftest.py").exists():
         raise UserError(
             "The tests are not installed with kernellab. Run this in a checkout, with `uv run invoke`."
         )
-    statuses = [call([Path(sys.executable).with_name(tool), *words], cwd=ROOT) for tool, *words in commands]
+    tools = Path(sys.executable).parent
+    statuses = [subprocess.call([tools / name, *words], cwd=ROOT) for name, *words in commands]
     return Result({}, ok=not any(statuses))
 
 

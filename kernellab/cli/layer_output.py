@@ -13,7 +13,7 @@ from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim
 from kernellab.result import Result
 from reports import tables
 from reports.table import Column, Table, three_digits
-from reports.wording import counted
+from reports.wording import counted, times
 from tuner import Standings, Status, Verdict
 from tuner.checking.check import Finding
 from tuner.installation import install_command, program
@@ -83,13 +83,14 @@ def _facts(verdict: Verdict, error: float | None) -> Iterator[str]:
 
 
 def _skipped(skipped: Mapping[str, str], verbose: bool) -> Iterator[Shown]:
-    if skipped and not verbose:
+    if verbose:
+        for reason in dict.fromkeys(skipped.values()):
+            first, *others = (name for name in skipped if skipped[name] == reason)
+            likewise = f" Likewise {', '.join(others)}." if others else ""
+            yield dim(f"{first} does not apply: {reason}.{likewise}")
+    elif skipped:
         subject = "1 other variant does" if len(skipped) == 1 else f"{len(skipped)} other variants do"
         yield dim(f"{subject} not apply. `variants` with this layer says why.")
-    for reason in dict.fromkeys(skipped.values()) if verbose else ():
-        first, *others = (name for name in skipped if skipped[name] == reason)
-        likewise = f" Likewise {', '.join(others)}." if others else ""
-        yield dim(f"{first} does not apply: {reason}.{likewise}")
 
 
 def sweeps(result: Result, verbose: bool) -> Iterator[Shown]:
@@ -123,7 +124,8 @@ def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
     if least := sweep.least_energy:
         energy = three_digits(1e6 * least.details["joules"])
         yield bold(f"The least energy, {energy} µJ for a call, is that of {least.variant}: {least.config}")
-    yield from map(dim, {r.variant.blind_spot for r in standings.rows if r.variant and r.variant.blind_spot})
+    blind_spots = dict.fromkeys(row.variant.blind_spot for row in standings.rows if row.variant)
+    yield from map(dim, filter(None, blind_spots))
     for row in standings.rows:
         is_ours = row.record.variant in sweep.asked and row.variant and not row.variant.is_built_in
         if row is standings.winner or (is_ours and not row.is_failure):
@@ -150,10 +152,10 @@ def _least_telling(sweep: tuning.Result) -> set[str]:
 
 
 def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
-    times = [row.get("time_us") or row.get("predicted_us") for row in rows]
+    times_us = [row.get("time_us") or row.get("predicted_us") for row in rows]
     # The CPU's time would leave the kernels' bars no room to differ.
     logarithms = [
-        math.log(us) for row, us in zip(rows, times, strict=True) if us and row.get("kind") != "baseline"
+        math.log(us) for row, us in zip(rows, times_us, strict=True) if us and row.get("kind") != "baseline"
     ]
     least, most = min(logarithms, default=0), max(logarithms, default=0)
 
@@ -166,7 +168,7 @@ def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
 
     cells = [
         {**row, "shown_us": time_us, "bar": bar(time_us, bool(row.get("time_us")))}
-        for row, time_us in zip(rows, times, strict=True)
+        for row, time_us in zip(rows, times_us, strict=True)
     ]
     return Table("", ladder.title, LADDER, cells)
 
@@ -179,17 +181,15 @@ def _failures(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
         if row.record.gpu == EMULATOR and row.record.status is Status.OK and (is_own or verbose):
             yield caution(f"{row.record.variant}: {row.record.message}")
         failures = [record for record in (row.record, *row.trials) if record.status is not Status.OK]
-        for record in {
-            r.status: r for r in reversed(failures) if is_own or verbose or row.is_failure
-        }.values():
+        first_of_each = {record.status: record for record in reversed(failures)}
+        for record in first_of_each.values() if is_own or verbose or row.is_failure else ():
             subject = f"{record.variant} with {record.config}" if record.config else record.variant
             yield Styled(f"{subject}: {record.status}. {record.message}", "red")
     last_run = standings.winner.record.run if standings.winner else None
     dropped = (peer for peer in standings.peers if peer.run == last_run and peer.status is not Status.OK)
     if verbose or not (standings.winner and standings.peer_beside(standings.winner)):
-        yield from map(
-            caution, dict.fromkeys(f"A form of {p.variant} was dropped: {p.message}" for p in dropped)
-        )
+        warnings = (f"A form of {peer.variant} was dropped: {peer.message}" for peer in dropped)
+        yield from map(caution, dict.fromkeys(warnings))
 
 
 def summary(standings: Standings) -> str:
@@ -198,7 +198,7 @@ def summary(standings: Standings) -> str:
         return "Nothing has been timed: that takes a GPU and a kernel that is right."
     sentence = f"{winner.record.variant} takes {three_digits(winner.time_us)} µs"
     if (peer := standings.peer_beside(winner)) and peer.time_us:
-        sentence += f", {three_digits(peer.time_us / winner.time_us)}× the speed of {peer.variant}"
+        sentence += f", {times(peer.time_us / winner.time_us)} the speed of {peer.variant}"
     if standings.floor_us:
         floor = "floor" if not winner.variant or winner.variant.is_direct else "direct floor"
         sentence += f", and reaches {standings.floor_us / winner.time_us:.0%} of the {floor}"
@@ -225,21 +225,15 @@ def _course_times(sweep: tuning.Result) -> Iterator[Shown]:
     rows = [
         row for row in sweep.standings.rows if row.variant and row.variant.has_own_host_code and not row.stale
     ]
-    records = []
-    for row in rows:  # the winner of its final, and then the other trials
+    cells = []
+    for row in rows:
         trials = row.trials if row.variant and row.variant.params else []
         others = [trial for trial in trials if trial.config != row.record.config]
-        records += [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]
-    if records:
-        cells = [
-            {
-                **r.to_json(),
-                **r.details,
-                "config": str(r.config),
-                "predicted_us": predicted.get((r.variant, r.config)),
-            }
-            for r in records
-        ]
+        for record in [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]:
+            predicted_us = predicted.get((record.variant, record.config))
+            shown = {"config": str(record.config), "predicted_us": predicted_us}
+            cells.append({**record.to_json(), **record.details, **shown})
+    if cells:
         yield Table("", "Files with no header", COURSE_COLUMNS, cells)
     for row in rows:
         yield from (caution(f"{row.record.variant}: {note}") for note in row.record.details.get("notes", ()))

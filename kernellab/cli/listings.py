@@ -35,9 +35,8 @@ def layers(result: Result, _: bool) -> Iterator[Shown]:
     rows = [
         r | {"batches": ", ".join(map(str, r["batches"])), "mflop": r["flops"] / 1e6} for r in result.rows
     ]
-    yield Table(
-        "", "Layers. The first batch is the default, and the one that MFLOP is for.", LAYER_COLUMNS, rows
-    )
+    title = "Layers. The first batch is the default, and the one that MFLOP is for."
+    yield Table("", title, LAYER_COLUMNS, rows)
     yield "\nAdd .dgrad or .wgrad to a convolution's name for the gradient at its input or its weights."
 
 

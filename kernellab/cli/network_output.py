@@ -63,9 +63,8 @@ def _predictions(run: Inference, names: Sequence[str], device: str) -> Iterator[
         for index in range(len(run.cpu_predictions or ()))
     ]
     if rows:
-        yield Table(
-            "", "Predictions", [Column("image", "Image", "count"), *map(Column, classes, classes)], rows
-        )
+        columns = [Column("image", "Image", "count"), *(Column(title, title) for title in classes)]
+        yield Table("", "Predictions", columns, rows)
 
 
 def training(result: Result, _: bool) -> Iterator[Shown]:

@@ -44,12 +44,11 @@ class Kernellab(Program):
         except ParseError as error:
             command = error.context.name if error.context else None
             unknown = re.fullmatch("No idea what '(.*)' is!", str(error))
-            raise self._mistake(
-                command, self._about(unknown[1], command) if unknown else f"{error}."
-            ) from None
+            cause = self._about(unknown[1], command) if unknown else f"{error}."
+            raise self._mistake(command, cause) from None
         for task in self.tasks:
-            for word in (each.value for each in task.positional_args if each.value.startswith("--")):
-                raise self._mistake(task.name, self._about(word, task.name))
+            if flags := [each.value for each in task.positional_args if each.value.startswith("--")]:
+                raise self._mistake(task.name, self._about(flags[0], task.name))
         for flag in MISLEADING:
             if self.tasks and self.core_via_tasks.args[flag].raw_value:
                 command = self.tasks[-1].name

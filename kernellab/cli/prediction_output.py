@@ -40,7 +40,7 @@ def predictions(result: Result, verbose: bool) -> Iterator[Shown]:
         yield dim(f"Name a {option('variant')} to see its profile by line.")
     for each in reversed(fastest.values()) if verbose or len(fastest) <= MOST_PROFILES else ():
         if each.prediction:
-            yield from line_profile(f"{each.variant.name} {each.config}".strip(), each.prediction, verbose)
+            yield from _line_profile(f"{each.variant.name} {each.config}".strip(), each.prediction, verbose)
     if fastest:
         first = predicted[0]
         claim = f"is predicted to take {three_digits(first.time_us)} µs on the {first.card.name}"
@@ -55,9 +55,8 @@ def ranking(predicted: Sequence[Predicted], verbose: bool) -> Iterator[Shown]:
     ]
     if rows:
         first, shown = predicted[0], rows if verbose else rows[:MOST_ROWS]
-        table = Table(
-            "", f"{first.problem} on the {first.card.name}: predicted, not measured", RANKING, shown
-        )
+        title = f"{first.problem} on the {first.card.name}: predicted, not measured"
+        table = Table("", title, RANKING, shown)
         is_ambiguous = len({row["variant"] for row in shown}) < len(shown)
         fits = verbose or is_ambiguous or all(len(row["config"]) <= LONGEST_CONFIG for row in shown)
         yield table if fits else table.without("config")
@@ -75,7 +74,7 @@ def faults(predicted: Sequence[Predicted]) -> Iterator[Shown]:
         yield indent(each.verdict.message, " " * 8)
 
 
-def line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown]:
+def _line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown]:
     def code(text: str) -> str:
         text = " ".join(text.split())
         return text if verbose or len(text) <= LONGEST_CONFIG else f"{text[: LONGEST_CONFIG - 1]}…"
@@ -85,9 +84,8 @@ def line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown]
         for line in (found.lines if verbose else found.lines[:MOST_LINES])
     ]
     counts = found.counts
-    yield Table(
-        "", f"{name}: counted in {counts['counted_blocks']:,} of {counts['blocks']:,} blocks", LINES, rows
-    )
+    title = f"{name}: counted in {counts['counted_blocks']:,} of {counts['blocks']:,} blocks"
+    yield Table("", title, LINES, rows)
     busiest = sorted(found.resources_us.items(), key=lambda each: -each[1])[: 4 if verbose else 3]
     yield f"If it were the only limit: {', '.join(f'{name} {three_digits(us)} µs' for name, us in busiest)}."
     yield from map(caution, found.advice if verbose else found.advice[:MOST_ADVICE])

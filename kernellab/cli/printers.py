@@ -3,6 +3,7 @@
 from typing import TextIO
 
 from kernellab.cli import (
+    BRIEF,
     layer_output,
     listings,
     network_output,
@@ -14,15 +15,12 @@ from kernellab.cli import (
 from kernellab.cli.screen import Printer, show
 from kernellab.result import Result
 
-# These fit one screen, unless more is asked for.
-BRIEF: dict[str, Printer] = {
+PRINTERS: dict[str, Printer] = {
     "check": layer_output.check,
     "sweep": layer_output.sweeps,
     "bench": layer_output.sweeps,
     "predict": prediction_output.predictions,
     "profile": profile_output.profile,
-}
-WIDE: dict[str, Printer] = {
     "calibrate": prediction_output.calibration,
     "reproduce": profile_output.comparisons,
     "emulate": program_output.emulation,
@@ -42,4 +40,4 @@ WIDE: dict[str, Printer] = {
 
 
 def print_result(command: str, result: Result, file: TextIO, verbose: bool = False) -> None:
-    show((BRIEF | WIDE)[command](result, verbose), file, is_wide=verbose or command in WIDE)
+    show(PRINTERS[command](result, verbose), file, is_wide=verbose or command not in BRIEF)

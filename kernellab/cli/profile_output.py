@@ -25,16 +25,15 @@ COMPARISON = (
 def profile(result: Result, verbose: bool) -> Iterator[Shown]:
     if "program" in result.data:
         yield from program_output.profile(result.outcome, verbose)
-        return
-    if "profiles" in result.data:
+    elif "profiles" in result.data:
         yield from network_output.stages(result.outcome, result["recorded"])
-        return
-    yield from result.outcome
-    yield f"\nThe kernel of the host-to-host times is {result.rows[0]['variant']}."
-    if result["recorded"]:
-        yield "These were recorded, not measured here."
-    if result["note"]:
-        yield result["note"]
+    else:
+        yield from result.outcome
+        yield f"\nThe kernel of the host-to-host times is {result.rows[0]['variant']}."
+        if result["recorded"]:
+            yield "These were recorded, not measured here."
+        if result["note"]:
+            yield result["note"]
 
 
 def comparisons(result: Result, _: bool) -> Iterator[Shown]:

@@ -28,10 +28,9 @@ def choose(
     own = _store(results).read()
     if variant and (reason := variant.why_not(problem, arch)):
         raise UserError(f"{variant.name} does not apply to {problem}: {reason}. Choose another variant.")
+    ranked = [variant_choice(variant, problem, arch, own)] if variant else choices(problem, results, arch)
     faults = []
-    for choice in (
-        [variant_choice(variant, problem, arch, own)] if variant else choices(problem, results, arch)
-    ):
+    for choice in ranked:
         subject = f"{choice.variant.name} with {choice.config}".removesuffix(" with ")
         if failure := recorded_failure(choice, problem, own):
             faults.append(f"{subject} is recorded as {failure.status} in {results}. {failure.message}")

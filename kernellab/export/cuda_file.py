@@ -147,7 +147,7 @@ def _c_type(dtype: np.dtype[Any]) -> str:
 
 def _number(value: float) -> str:
     if isinstance(value, int):
-        return f"{value:d}{'u' * (value >= 2**63)}"
+        return f"{value:d}u" if value >= 2**63 else f"{value:d}"
     return repr(value) if math.isfinite(value) else repr(value).upper().replace("INF", "INFINITY")
 
 

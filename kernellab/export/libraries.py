@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from kernellab import arrays
 from kernellab.export.arguments import Layout
 from variants import UserError
 from variants.model.operation import Array
@@ -94,10 +94,7 @@ def to_numpy(weights: Any) -> tuple[Array, int]:
         with weights.device:
             return weights.get(), weights.device.id
     if _belongs_to(type(weights), "torch", "Tensor"):
-        values = weights.detach().cpu()
-        is_bfloat = dtype_name(values.dtype) == "bfloat16"  # which PyTorch does not hand to NumPy
-        array = values.float().numpy().astype(ml_dtypes.bfloat16) if is_bfloat else values.numpy()
-        return array, weights.get_device() if weights.is_cuda else -1
+        return arrays.to_numpy(weights), weights.get_device() if weights.is_cuda else -1
     return np.asarray(weights), -1
 
 
