@@ -53,6 +53,11 @@ class Figure:
     caption: str
     images: Mapping[str, bytes]  # by suffix, the best first: svg, pdf and png, or the one of a user's picture
 
+    @property
+    def file(self) -> str:
+        """The file name of its best image."""
+        return f"{self.name}.{next(iter(self.images))}"
+
 
 Block = Paragraph | Heading | Bullets | Listing | Figure | Table
 
@@ -68,10 +73,10 @@ class Document:
     title: str
     subtitle: str
     sections: Sequence[Section]
-    attachments: Sequence[Table]  # written as files, but too long to read
+    attachments: Sequence[Table] = ()  # written as files, but too long to read
     author: str = ""
     has_contents: bool = True
-    diffs: Mapping[str, str] = field(default_factory=dict)  # by file name
+    diffs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the lines of each, by file name
 
     @property
     def figures(self) -> list[Figure]:

@@ -58,8 +58,7 @@ class Evidence:
     @cached_property
     def transfers(self) -> pd.DataFrame:
         """A row for each problem, card and kind of memory, with the time of each phase."""
-        found = [record for record in last_transfers(self.records) if self._is_wanted(record)]
-        timed = [record for record in found if record.time_us]
+        timed = [r for r in last_transfers(self.records) if r.time_us and self._is_wanted(r)]
         rows = (
             {**r.to_json(), **r.details, **problem_row(r.problem), "family": self.family_of(r.problem)}
             | {"stale": not self.freshness.is_fresh(r), "record": r}
@@ -89,9 +88,8 @@ class Evidence:
     @cached_property
     def profiles(self) -> list[Profile]:
         timed = (r for r in self.records if r.time_us and r.kind in ("stage", "peer"))
-        whole = [r for r in self.records if r.kind == "ceilings"] + list(
-            filter(self._is_of_wanted_network, timed)
-        )
+        ceilings = [record for record in self.records if record.kind == "ceilings"]
+        whole = [*ceilings, *filter(self._is_of_wanted_network, timed)]
         return sorted(profiles(whole, self.freshness), key=lambda p: _network_order(p.workload))
 
     @cached_property
@@ -120,11 +118,7 @@ class Evidence:
     def cards(self) -> list[str]:
         """The cards that something in the report was timed on."""
         timed = [standings for standings in self.standings if standings.winner]
-        cards = {
-            source.gpu
-            for sources in (timed, self.profiles, self.trainings, self.models)
-            for source in sources
-        }
+        cards = {each.gpu for each in (*timed, *self.profiles, *self.trainings, *self.models)}
         return sorted(cards.union(self.transfers["gpu"]) - {CPU})
 
     @property
@@ -154,10 +148,8 @@ class Evidence:
         """lab, alexnet, backward, tensor-cores, network (an operation that only a network uses) or other."""
         if _is_auxiliary(problem):
             return "network"
-        if (
-            problem.operation.name.startswith(("conv_grad", "conv_transpose"))
-            and problem.workload != problem.layer
-        ):
+        is_backward = problem.operation.name.startswith(("conv_grad", "conv_transpose"))
+        if is_backward and problem.workload != problem.layer:
             return "backward"
         if problem.precision.allows_tensor_cores:
             return "tensor-cores"

@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from reports.tables import NUMBERS, PROBLEM_KEYS
-
 Row = Mapping[str, Any]
 
 SETTING = ["gpu", "precision", "dtype"]  # results that differ in one of these are never ranked together
 AVERAGED = ["time_us", "tflops", "floor_share", "peer_us", "ratio"]
+NUMBERS = [*AVERAGED, "spread_us", "rel_error", "floor_us", "peer_spread_us"]
+PROBLEM_KEYS = ["workload", "op", "shape", "label", "batch", *SETTING, "layout"]
 
 
 def frame_of(rows: Iterable[Row], *keys: str) -> pd.DataFrame:
     """It has the columns of a result and `keys` even if no row does."""
     frame = pd.DataFrame(list(rows))
-    absent = [key for key in (*PROBLEM_KEYS, *NUMBERS, "gpu", "peer", "stale", *keys) if key not in frame]
+    absent = [key for key in (*PROBLEM_KEYS, *NUMBERS, "peer", "stale", *keys) if key not in frame]
     return frame.reindex(columns=[*frame, *absent]).astype(dict.fromkeys(NUMBERS, float))
 
 

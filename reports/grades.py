@@ -56,9 +56,8 @@ def write_grades(out: Path, grades: Sequence[Grade], device: str, for_gradescope
         if for_gradescope:
             texts[f"gradescope/{name}/results.json"] = gradescope.results(own)
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    written = replace_files(
-        out, files, must_go=[*out.glob("feedback/**/*.md"), *out.glob("gradescope/**/*.json")]
-    )
+    pages = [*out.glob("feedback/**/*.md"), *out.glob("gradescope/**/*.json")]
+    written = replace_files(out, files, must_go=pages)
     for folder in sorted(out.glob("feedback/**/"), reverse=True):
         if not any(folder.iterdir()):
             folder.rmdir()

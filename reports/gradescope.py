@@ -12,7 +12,7 @@ from experiments.course.grading import Grade
 from experiments.programs.assignment import read_assignment
 from variants import UserError
 
-PACKAGES = "kernellab reports experiments tuner variants"
+PACKAGES = ("kernellab", "reports", "experiments", "tuner", "variants")
 SETUP = """\
 #!/usr/bin/env bash
 set -euo pipefail
@@ -72,7 +72,7 @@ def autograder(path: Path, is_confined: bool) -> bytes:
         archive.writestr("requirements.txt", "\n".join([f"# kernellab {version('kernellab')}", *needs, ""]))
         for file in dict.fromkeys(filter(Path.is_file, named)):
             archive.write(file, f"assignment/{file.relative_to(folder)}")
-        for file in (file for package in PACKAGES.split() for file in sorted((root / package).rglob("*"))):
+        for file in (file for package in PACKAGES for file in sorted((root / package).rglob("*"))):
             if file.is_file() and not {"tests", "__pycache__"} & set(file.relative_to(root).parts):
                 archive.write(file, str(file.relative_to(root)))
     return content.getvalue()

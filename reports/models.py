@@ -33,7 +33,7 @@ def layers_table(record: Record) -> Table:
             "name": layer.name,
             "shape": layer.problem.shape_text.replace("SILU=1", layer.activation or "SILU=1"),
             "kernel": layer.kernel,
-            "config": str(Config(layer.config)) * (layer.kernel == layer.variant),
+            "config": str(Config(layer.config)) if layer.kernel == layer.variant else "",
             "before_us": layer.before_us,
             "after_us": layer.after_us,
             "speedup": layer.before_us and layer.after_us and layer.before_us / layer.after_us,
@@ -48,11 +48,9 @@ def model_row(record: Record) -> dict[str, Any]:
     """Its peer is eager PyTorch, unless another was timed beside it."""
     details = record.details
     peer, peer_us = details.get("peer", "eager PyTorch"), details.get("peer_us", details["eager_us"])
+    fields = "workload", "batch", "precision", "gpu", "variant", "time_us", "rel_error"
     return {
-        **{
-            key: getattr(record, key)
-            for key in ("workload", "batch", "precision", "gpu", "variant", "time_us", "rel_error")
-        },
+        **{key: getattr(record, key) for key in fields},
         **{key: details[key] for key in ("dtype", "layout", "eager_us")},
         "group": details.get("group", "known"),
         "following_us": details.get("following_us"),

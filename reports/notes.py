@@ -77,7 +77,7 @@ def with_notes(
                 continue
         target.append(block)
     first, *rest = (replace(s, blocks=[*s.blocks, *added[s.title.casefold()]]) for s in sections)
-    return [first, *[Section("Notes", loose)] * bool(loose), *rest]
+    return [first, Section("Notes", loose), *rest] if loose else [first, *rest]
 
 
 def _blocks(parent: SyntaxTreeNode, folder: Path) -> Iterator[Block]:
@@ -126,19 +126,15 @@ def _address(picture: SyntaxTreeNode) -> str:
 def _table(node: SyntaxTreeNode) -> Table:
     head, *body = (row.children for part in node.children for row in part.children)
     columns = [
-        Column(
-            f"column_{number}",
-            "".join(_spans(cell)) or " ",
-            "right" if "right" in str(cell.attrs) else "text",
-        )
+        Column(f"column_{number}", _cell(cell), "right" if "right" in str(cell.attrs) else "text")
         for number, cell in enumerate(head, start=1)
     ]
-    # A space keeps an empty column from being hidden.
-    rows = [
-        {c.key: "".join(_spans(cell)) or " " for c, cell in zip(columns, row, strict=True)}
-        for row in body or [head]
-    ]
+    rows = [{c.key: _cell(cell) for c, cell in zip(columns, row, strict=True)} for row in body or [head]]
     return Table("", "", columns, rows)
+
+
+def _cell(node: SyntaxTreeNode) -> str:
+    return "".join(_spans(node)) or " "  # a space keeps an empty column from being hidden
 
 
 def _list(node: SyntaxTreeNode, folder: Path) -> Iterator[Block]:

@@ -1,24 +1,14 @@
 """The report on versions of a whole program: profile, estimate, change, measure."""
 
 import difflib
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from reports import why
-from reports.document import (
-    Block,
-    Bullets,
-    Code,
-    Document,
-    Figure,
-    Heading,
-    Notice,
-    Paragraph,
-    Section,
-)
-from reports.estimates.amdahl import overall_speedup
+from reports.document import Block, Bullets, Code, Document, Figure, Heading, Notice, Paragraph, Section
+from reports.estimates.amdahl import if_finite, overall_speedup
 from reports.figures import programs as figures
 from reports.notes import with_notes
 from reports.own import code
@@ -87,9 +77,8 @@ class Version:
 def origin(record: Record) -> str:
     if all(part["kind"] == "host" for part in record.details["parts"]):
         return "measured on this CPU"
-    return (
-        f"predicted for the {record.gpu}" if record.details["predicted"] else f"measured on the {record.gpu}"
-    )
+    how = "predicted for" if record.details["predicted"] else "measured on"
+    return f"{how} the {record.gpu}"
 
 
 def parts_table(record: Record, name: str = "") -> Table:
@@ -97,30 +86,26 @@ def parts_table(record: Record, name: str = "") -> Table:
     total_us = sum(part["time_us"] for part in parts) or 1
     device_us = sum(part["time_us"] for part in parts if part["kind"] != "host") or 1
     rows = [part | {"share": part["time_us"] / total_us, "calls": part["calls"] or None} for part in parts]
-    for row in (row for row in rows if row["kind"] != "host"):
-        row["device_share"] = row["time_us"] / device_us
+    for row in rows:
+        if row["kind"] != "host":
+            row["device_share"] = row["time_us"] / device_us
     return Table(name, f"{record.workload}, {origin(record)}", PARTS, rows)
 
 
 def gains_table(record: Record, name: str = "", speedup: float | None = None) -> Table:
     """Amdahl's law for each part, if it reached its floor or got so many times as fast."""
-    parts, rows = record.details["parts"], list[dict[str, Any]]()
-    total_us = sum(part["time_us"] for part in parts)
-    device_us = sum(part["time_us"] for part in parts if part["kind"] != "host")
-    for part in (part for part in parts if part["time_us"]):
-        factor = speedup or (part["time_us"] / part["floor_us"] if part["floor_us"] else float("inf"))
-        is_known = bool(speedup) or part["kind"] != "kernel" or bool(part["floor_us"])
-
-        def gain(whole_us: float, part_us: float = part["time_us"], factor: float = factor) -> float | None:
-            found = overall_speedup(part_us / whole_us, factor)
-            return found if found < float("inf") else None
-
-        row = {key: part[key] for key in ("name", "time_us")} | {"share": part["time_us"] / total_us}
-        row |= {
-            "floor_us": None if speedup else part["floor_us"] or None,
-            "gain": gain(total_us) if is_known else None,
-        }
-        rows.append(row | {"device_gain": gain(device_us) if is_known and part["kind"] != "host" else None})
+    rows = []
+    for part in parts_table(record).rows:
+        time_us, floor_us = part["time_us"], part["floor_us"]
+        if not time_us:
+            continue
+        row = {**part, "floor_us": None if speedup else floor_us or None}
+        if speedup or floor_us or part["kind"] != "kernel":  # a kernel's floor may be unknown
+            factor = speedup or (time_us / floor_us if floor_us else math.inf)
+            row["gain"] = if_finite(overall_speedup(part["share"], factor))
+            if part["kind"] != "host":
+                row["device_gain"] = if_finite(overall_speedup(part["device_share"], factor))
+        rows.append(row)
     condition = f"were {speedup:g}× as fast" if speedup else "reached its floor"
     return Table(name, f"If one part of {record.workload} {condition}, {origin(record)}", GAINS, rows)
 
@@ -140,10 +125,9 @@ def compose(versions: Sequence[Version], notes: Sequence[Block]) -> Document:
         title="Program report",
         subtitle=f"Times are {listed(dict.fromkeys(origin(each.record) for each in versions))}",
         sections=with_notes(sections, notes),
-        attachments=[],
         has_contents=len(versions) > 2,
         diffs={
-            f"{slug(number, after.name)}.diff": "".join(f"{line}\n" for line in _diff(before, after))
+            f"{slug(number, after.name)}.diff": _diff(before, after)
             for number, (before, after) in enumerate(pairs, start=1)
             if before
         },

@@ -89,5 +89,5 @@ def _files(document: Document) -> Iterator[tuple[str, bytes]]:
     for table in document.tables:
         yield f"tables/{table.name}.csv", table.to_csv().encode()
         yield f"tables/{table.name}.tex", latex.render(table).encode()
-    for name, text in document.diffs.items():
-        yield f"diffs/{name}", text.encode()
+    for name, lines in document.diffs.items():
+        yield f"diffs/{name}", "".join(f"{line}\n" for line in lines).encode()

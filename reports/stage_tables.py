@@ -1,10 +1,9 @@
 """The tables that come of a network's profile."""
 
-import math
 from typing import Any
 
 from experiments.stages import Profile
-from reports.estimates.amdahl import GAPS, Step, profiled_us, steps_of
+from reports.estimates.amdahl import GAPS, Step, if_finite, profiled_us, steps_of
 from reports.table import Column, Table, slug
 from reports.tables import card_slug
 
@@ -58,4 +57,4 @@ def parts_table(profile: Profile, subject: str) -> Table:
 
 def _prediction(step: Step) -> dict[str, Any]:
     values = {key: getattr(step, key) for key in ("target", "share", "estimated", "measured", "error")}
-    return values | {"limit": step.limit if math.isfinite(step.limit) else None}
+    return values | {"limit": if_finite(step.limit)}

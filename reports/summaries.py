@@ -12,7 +12,7 @@ from reports.frames import SETTING, Row, frame_of, groups, mean_of, rows_of
 from reports.models import model_row
 from reports.table import Column, Table, slug
 from reports.tables import HEADLINE_COLUMNS, result_row
-from reports.wording import listed, tensors_of
+from reports.wording import listed, unusual
 from variants import built_in_variants
 from variants.model.precision import LAYOUTS, PRECISIONS, precision_order
 
@@ -53,10 +53,8 @@ def network_row(profile: Profile) -> Row:
 def alexnet_means(layers: pd.DataFrame) -> list[Row]:
     """One for each batch and setting at which all five convolutions have a time."""
     timed = layers[layers["workload"].isin(ALEXNET_CONVS)].dropna(subset="time_us")
-    every = (
-        group for _, group in groups(timed.sort_values("batch", kind="stable"), ["batch", "layout", *SETTING])
-    )
-    return [mean_of(group, "conv1–5") for group in every if len(group) == len(ALEXNET_CONVS)]
+    every = groups(timed.sort_values("batch", kind="stable"), ["batch", "layout", *SETTING])
+    return [mean_of(group, "conv1–5") for _, group in every if len(group) == len(ALEXNET_CONVS)]
 
 
 def family_rows(evidence: Evidence, family: str) -> list[Row]:
@@ -69,7 +67,7 @@ def family_rows(evidence: Evidence, family: str) -> list[Row]:
 
 
 def setting_order(row: Row) -> tuple[int, list[str]]:
-    return precision_order(row["precision"]), tensors_of({**row, "layout": None})
+    return precision_order(row["precision"]), unusual(row, "dtype")
 
 
 def results_table(name: str, title: str, rows: Sequence[Row]) -> Table:
@@ -85,11 +83,9 @@ def with_setting(table: Table) -> Table:
     frame = frame_of(table.rows)
     shared = {key: frame[key].iloc[0] for key in ("precision", "gpu") if frame[key].nunique() == 1}
     places = [f"{'on the' if key == 'gpu' else 'in'} {value}" for key, value in shared.items()]
-    unusual = {word for row in table.rows for word in tensors_of(row)}
-    usual = [key for key in ("dtype", "layout") if not frame[key].isin(unusual).any()]
-    return replace(
-        table.without(*shared, *usual), title=" ".join([table.title + "," * bool(places), *places])
-    )
+    usual = [key for key in ("dtype", "layout") if not any(unusual(row, key) for row in table.rows)]
+    title = f"{table.title}, {' '.join(places)}" if places else table.title
+    return replace(table.without(*shared, *usual), title=title)
 
 
 def headline_table(evidence: Evidence) -> Table:

@@ -33,9 +33,8 @@ def fingerprint(text: str) -> str:
 
 def three_digits(value: float) -> str:
     """At least three significant digits, and never an exponent."""
-    return (
-        f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.1f}" if abs(value) >= 9.995 else f"{value:.2f}"
-    )
+    decimals = 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
+    return f"{value:,.{decimals}f}"
 
 
 @dataclass(frozen=True)

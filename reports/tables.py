@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments.transfers import PHASES
 from reports.table import Column, Table, fingerprint, slug
-from reports.wording import short_card, short_name, tensors_of
+from reports.wording import short_card, short_name, unusual
 from tuner import Record, Standings, Status
 from tuner.judge import EMULATOR
 from tuner.results.standings import Standing, microjoules
@@ -48,11 +48,6 @@ PHASE_COLUMNS = (
     Column("time_us", "Total (Layer Time)", "number"),
     Column("spread_us", "±", "number"),
 )
-PROBLEM_KEYS = ("workload", "op", "shape", "label", "batch", "precision", "dtype", "layout")
-NUMBERS = (
-    *("time_us", "spread_us", "rel_error", "tflops", "floor_us", "floor_share"),
-    *("peer_us", "peer_spread_us", "ratio"),
-)
 
 
 def card_slug(gpu: str) -> str:
@@ -61,15 +56,13 @@ def card_slug(gpu: str) -> str:
 
 
 def setting_slug(row: Mapping[str, Any]) -> str:
-    return slug(row["precision"], *tensors_of({**row, "layout": None}), card_slug(row["gpu"]))
+    return slug(row["precision"], *unusual(row, "dtype"), card_slug(row["gpu"]))
 
 
 def file_stem(standings: Standings) -> str:
-    problem = standings.problem
-    row = problem_row(problem)
-    return slug(
-        row["workload"], f"b{problem.batch}", row["precision"], *tensors_of(row), card_slug(standings.gpu)
-    )
+    row = problem_row(standings.problem)
+    tensors = unusual(row, "dtype", "layout")
+    return slug(row["workload"], f"b{row['batch']}", row["precision"], *tensors, card_slug(standings.gpu))
 
 
 def title_of(standings: Standings, is_recorded: bool = False) -> str:
@@ -77,7 +70,7 @@ def title_of(standings: Standings, is_recorded: bool = False) -> str:
     if standings.gpu == EMULATOR:
         place = "checked on the emulator"
     row = problem_row(standings.problem)
-    return ", ".join([row["title"], row["precision"], *tensors_of(row), place])
+    return ", ".join([row["title"], row["precision"], *unusual(row, "dtype", "layout"), place])
 
 
 def problem_row(problem: Problem) -> dict[str, Any]:
@@ -181,15 +174,11 @@ def configs_table(standings: Standings) -> Table:
 
 
 def transfers_table(records: Sequence[Record], name: str = "transfers") -> Table:
-    columns = [
-        *HEADLINE_COLUMNS[:2],
-        *PHASE_COLUMNS,
-        *(Column(key, "") for key in ("variant", "precision", "gpu")),
-    ]
+    hidden = [Column(key, "") for key in ("variant", "precision", "gpu")]
+    columns = [*HEADLINE_COLUMNS[:2], *PHASE_COLUMNS, *hidden]
     cards = " and the ".join(sorted({record.gpu for record in records}))
-    return Table(
-        name, f"Host to host on the {cards}, in µs", columns, [{**r.to_json(), **r.details} for r in records]
-    )
+    rows = [{**record.to_json(), **record.details} for record in records]
+    return Table(name, f"Host to host on the {cards}, in µs", columns, rows)
 
 
 def was_run_whole(emulated: Record) -> bool:

@@ -53,18 +53,18 @@ def short_card(gpu: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def tensors_of(row: Mapping[str, Any]) -> list[str]:
-    """A row's dtype and layout, where they are not the defaults."""
+def unusual(row: Mapping[str, Any], *keys: str) -> list[str]:
+    """Returns the row's dtype or layout, as `keys` ask, and leaves out one that is the default."""
     defaults = {"dtype": PRECISIONS[row.get("precision", "fp32")].default_dtype, "layout": LAYOUTS[0]}
-    return [row[key] for key, default in defaults.items() if row.get(key) not in (None, default)]
+    return [row[key] for key in keys if row.get(key) not in (None, defaults[key])]
 
 
 def arithmetic(row: Mapping[str, Any]) -> str:
-    """As in "tf32", or "fp16 with float16 tensors"."""
-    return "".join([row["precision"], *(f" with {d} tensors" for d in tensors_of({**row, "layout": None}))])
+    """Names the row's precision, as in "tf32" or "fp16 with float16 tensors"."""
+    return "".join([row["precision"], *(f" with {dtype} tensors" for dtype in unusual(row, "dtype"))])
 
 
 def options_for(problem: Problem, batch: str = "") -> str:
@@ -84,6 +84,6 @@ def short_name(problem: Problem) -> str:
     words = [problem.workload]
     if problem.workload == problem.layer:
         words = [operation.name, ",".join(settings[name] for name in operation.sizes)]
-        for name in (name for name in operation.options if name in settings):
-            words.append(name.lower() if name in operation.flags else name[0] + settings[name])
-    return " ".join(words + [problem.layout] * (problem.layout != LAYOUTS[0]))
+        given = [name for name in operation.options if name in settings]
+        words += [name.lower() if name in operation.flags else name[0] + settings[name] for name in given]
+    return " ".join(words if problem.layout == LAYOUTS[0] else [*words, problem.layout])

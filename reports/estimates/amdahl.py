@@ -18,6 +18,10 @@ def overall_speedup(share: float, speedup: float) -> float:
     return 1 / remaining if remaining > 1e-12 else math.inf
 
 
+def if_finite(speedup: float) -> float | None:
+    return speedup if math.isfinite(speedup) else None
+
+
 def profiled_us(stage: Stage) -> float:
     """What shares are shares of. Parts that are timed alone can add up to more than the whole."""
     return sum(part.time_us for part in stage.parts) + stage.gaps_us

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from experiments import recorded as shipped
 from experiments.stages import Profile, Stage
-from reports.estimates.amdahl import GAPS, overall_speedup, profiled_us
+from reports.estimates.amdahl import GAPS, if_finite, overall_speedup, profiled_us
 from reports.evidence import Evidence, gather
 from variants import UserError
 from variants.errors import option, suggestion
@@ -47,7 +47,6 @@ def what_if(
     profile, part = _choose_profile(evidence, batch), part.strip().lower()
     chosen = _choose_stage(profile, stage.strip().lower(), part)
     share = _times_by_name(chosen)[part] / profiled_us(chosen)
-    overall, limit = overall_speedup(share, speedup), overall_speedup(share, math.inf)
     return WhatIf(
         workload=profile.workload,
         batch=profile.batch,
@@ -57,8 +56,8 @@ def what_if(
         part=part,
         speedup=speedup,
         share=share,
-        overall_speedup=overall,
-        limit=limit if math.isfinite(limit) else None,
+        overall_speedup=overall_speedup(share, speedup),
+        limit=if_finite(overall_speedup(share, math.inf)),
         time_us=chosen.time_us,
         estimated_us=chosen.time_us * (1 - share + share / speedup),
         recorded=evidence.is_recorded,

@@ -29,26 +29,16 @@ LOOKS: dict[str, dict[str, Any]] = {
 def ladder(standings: Standings) -> Canvas:
     winner = standings.winner
     peer = standings.peer_beside(winner) if winner else None
-    bars = [
-        (
-            row.record,
-            "Stale" if row.stale else "Winner" if row is winner else "Other variants",
-            bool(row.every_trial),
-        )
-        for row in standings.rows
-        if row.record.time_us
-    ]
-    predictions = filter(None, (row.prediction for row in standings.rows))
-    bars += [
-        (replace(p, time_us=p.details["time_us"]), "Predicted", True)
-        for p in predictions
-        if p.gpu == standings.gpu
-    ]
-    bars += [(peer, "Vendor's library", True)] if peer else []
+    timed = [row for row in standings.rows if row.record.time_us]
+    unswept = {row.record.variant for row in timed if not row.every_trial}
+    bars = [(r.record, "Stale" if r.stale else "Winner" if r is winner else "Other variants") for r in timed]
+    predictions = [r.prediction for r in standings.rows if r.prediction and r.prediction.gpu == standings.gpu]
+    bars += [(replace(each, time_us=each.details["time_us"]), "Predicted") for each in predictions]
+    bars += [(peer, "Vendor's library")] if peer else []
     canvas, (axes,) = style.panels(1.05 + 1.1 * style.ROW * len(bars))
     floor_us = standings.floor_us or 0
-    longest = max(floor_us, *(record.time_us or 0 for record, *_ in bars))
-    for position, (record, look, _) in enumerate(bars):
+    longest = max(floor_us, *(record.time_us or 0 for record, _ in bars))
+    for position, (record, look) in enumerate(bars):
         time_us, error_us = record.time_us or 0, (record.spread_us or 0) / 2
         axes.barh(position, time_us, 0.7, xerr=error_us, error_kw={"linewidth": 0.8}, **LOOKS[look])
         label = f"{three_digits(time_us)} µs"
@@ -56,13 +46,13 @@ def ladder(standings: Standings) -> Canvas:
             label += f", {times(peer.time_us / time_us)} {peer.variant}"
         # A label starts beyond the floor's line, so that the line never runs through it.
         style.write_beside(axes, label, max(time_us + error_us, floor_us), position)
-    style.name_rows(axes, [clipped(record.variant) + ("" if swept else " †") for record, _, swept in bars])
-    used = {look for _, look, _ in bars}
+    style.name_rows(axes, [clipped(r.variant) + (" †" if r.variant in unswept else "") for r, _ in bars])
+    used = {look for _, look in bars}
     entries: dict[str, Patch | Line2D] = {n: Patch(**look) for n, look in LOOKS.items() if n in used}
     if floor_us:
         entries[f"Floor, {three_digits(floor_us)} µs"] = axes.axvline(floor_us, color=INK, ls="--", lw=1)
-    unswept = "" if all(swept for *_, swept in bars) else "; † not swept"
-    axes.set(xlim=(0, 1.15 * longest), xlabel=f"Time in µs; shorter is better{unswept}")
+    footnote = "; † not swept" if unswept else ""
+    axes.set(xlim=(0, 1.15 * longest), xlabel=f"Time in µs; shorter is better{footnote}")
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.set_title(clipped(title_of(standings), longest=84))
     canvas.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=6)

@@ -58,9 +58,8 @@ def time_by_part(profile: Profile) -> Canvas:
     style.logarithmic(totals.xaxis, low / 2, 2 * high * (2 * high / low) ** 0.55, most_ticks=3)
     totals.xaxis.set_major_formatter(lambda time_us, _: _round_duration(time_us))
     totals.set_xlabel("Time")
-    names = [stage.name + (", stale" if stage.stale else "") for stage in stages] + [
-        r.variant for r, _ in bars[len(stages) :]
-    ]
+    names = [stage.name + (", stale" if stage.stale else "") for stage in stages]
+    names += [record.variant for record, _ in bars[len(stages) :]]
     for axes in (shares, totals):
         style.name_rows(axes, list(map(clipped, names)))
     style.legend(canvas, {name: Patch(**look) for name, look in looks.items() if name in used})
@@ -98,7 +97,7 @@ def amdahl_curves(steps: Sequence[Step]) -> Canvas:
 
 
 def _round_duration(time_us: float) -> str:
-    unit, scale = ("s", 1e6) if time_us >= 1e6 else ("ms", 1e3) if time_us >= 1e3 else ("µs", 1)
+    unit, scale = style.time_unit(time_us)
     return f"{time_us / scale:g} {unit}"
 
 

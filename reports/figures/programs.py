@@ -26,7 +26,7 @@ def stacked_bars(versions: Mapping[str, Mapping[str, float]]) -> Canvas:
         kinds = list(LOOKS)[: -1 if axes is panels[0] else None]
         times = np.array([[each.get(kind, 0) for kind in kinds] for each in versions.values()])
         totals, positions = times.sum(axis=1), range(len(versions))
-        unit, scale = ("ms", 1000) if totals.max() >= 1000 else ("µs", 1)
+        unit, scale = style.time_unit(totals.max())
         for kind, widths, ends in zip(kinds, times.T / scale, times.cumsum(axis=1).T / scale, strict=True):
             axes.barh(
                 positions, widths, 0.65, left=ends - widths, edgecolor="white", linewidth=0, **LOOKS[kind]
@@ -42,7 +42,7 @@ def stacked_bars(versions: Mapping[str, Mapping[str, float]]) -> Canvas:
 @styled
 def timeline(length_us: float, busy: Mapping[str, list[float]]) -> Canvas:
     canvas, (axes,) = style.panels(0.6 + 0.3 * len(busy))
-    unit, scale = ("ms", 1000) if length_us >= 1000 else ("µs", 1)
+    unit, scale = style.time_unit(length_us)
     for row, (lane, shares) in enumerate(busy.items()):
         edges = np.linspace(0, length_us / scale, len(shares) + 1)
         heights = np.where(np.array(shares) > 0, np.maximum(shares, 0.08), 0)  # a short event stays visible

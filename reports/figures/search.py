@@ -80,7 +80,6 @@ def importance(shares_by_variant: Mapping[str, Mapping[str, float]]) -> Canvas:
 def _cells(values: "pd.Series[float]") -> tuple[Any, list[str]]:
     """Each value's cell along one side, and the cells' names."""
     is_pooled = values.nunique() > MOST_CELLS
-    cells, keys = pd.factorize(
-        2 ** np.ceil(np.log2(values.clip(lower=1))) if is_pooled else values, sort=True
-    )
-    return cells, [f"{'≤' * is_pooled}{key:g}" for key in keys]
+    bounds = 2 ** np.ceil(np.log2(values.clip(lower=1))) if is_pooled else values
+    cells, keys = pd.factorize(bounds, sort=True)
+    return cells, [f"≤{key:g}" if is_pooled else f"{key:g}" for key in keys]

@@ -74,6 +74,11 @@ def series(index: int) -> dict[str, Any]:
     return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
+def time_unit(microseconds: float) -> tuple[str, float]:
+    """Returns the unit that suits this time, and the microseconds in one of it."""
+    return ("s", 1e6) if microseconds >= 1e6 else ("ms", 1e3) if microseconds >= 1e3 else ("µs", 1)
+
+
 def clipped(label: str, longest: int = 44) -> str:
     label = "".join(letter if letter.isprintable() else " " for letter in label)
     return label if len(label) <= longest else label[: longest - 1] + "…"
@@ -110,14 +115,12 @@ def logarithmic(axis: Axis, low: float, high: float, unit: str = "", most_ticks:
 
 def legend(canvas: Canvas, entries: Mapping[str, Any], beside: bool = False) -> None:
     """Outside the axes, where it can cover nothing."""
-    place: dict[str, Any] = {"loc": "outside right upper"}
-    if not beside:
-        place = {
-            "loc": "outside upper center",
-            "ncols": len(entries) if len(entries) <= 6 else 5,
-            "columnspacing": 1.4,
-        }
-    canvas.legend(list(entries.values()), list(map(clipped, entries)), **place)
+    handles, labels = list(entries.values()), list(map(clipped, entries))
+    if beside:
+        canvas.legend(handles, labels, loc="outside right upper")
+    else:
+        columns = len(entries) if len(entries) <= 6 else 5
+        canvas.legend(handles, labels, loc="outside upper center", ncols=columns, columnspacing=1.4)
 
 
 def entries_of(*every: Axes) -> dict[str, Any]:

@@ -27,13 +27,12 @@ def stacked_bars(transfers: pd.DataFrame) -> Canvas:
     positions, names = pd.factorize(transfers["label"].map(clipped) + ", " + transfers["memory"])
     phases = transfers.reindex(columns=[f"{phase}_us" for phase in PHASES]).set_axis(PHASES, axis="columns")
     phases = phases.dropna(axis="columns", how="all").fillna(0)
-    batches = transfers.assign(position=positions, error=transfers["spread_us"].fillna(0) / 2).groupby(
-        "batch"
-    )
+    placed = transfers.assign(position=positions, error=transfers["spread_us"].fillna(0) / 2)
+    batches = placed.groupby("batch")
     canvas, every = style.panels(0.95 + 0.16 * len(names), len(batches), across=4, sharey=True)
     for axes, (batch, bars) in zip(every, batches, strict=True):
         longest_us = (bars["time_us"] + bars["error"]).max()
-        unit, scale = ("ms", 1000) if longest_us >= 1000 else ("µs", 1)
+        unit, scale = style.time_unit(longest_us)
         widths, errors = phases.loc[bars.index] / scale, bars["error"] / scale
         starts, ends = widths.cumsum(axis="columns") - widths, widths.sum(axis="columns")
         for phase in phases.columns:

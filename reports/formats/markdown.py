@@ -60,10 +60,9 @@ def _block(block: Block, document: Document) -> str:
         case Listing():
             code = "\n".join(block.lines)
             fence = _fence_around(code, least=3)
-            return f"{fence}{'diff' * block.is_diff}\n{code}\n{fence}"
+            return f"{fence}{'diff' if block.is_diff else ''}\n{code}\n{fence}"
         case Figure():
-            file = f"figures/{block.name}.{next(iter(block.images))}"
-            return f"![{block.name}]({file})\n\n*{escape(document.caption(block))}*"
+            return f"![{block.name}](figures/{block.file})\n\n*{escape(document.caption(block))}*"
         case Table():
             return f"*{escape(document.caption(block))}*\n\n{table(block)}"
 

@@ -71,11 +71,7 @@ def is_drawable(svg: bytes) -> bool:
 
 
 def _pictures(document: Document) -> dict[str, bytes]:
-    return {_file_of(figure): next(iter(figure.images.values())) for figure in document.figures}
-
-
-def _file_of(figure: Figure) -> str:
-    return f"{figure.name}.{next(iter(figure.images))}"
+    return {figure.file: next(iter(figure.images.values())) for figure in document.figures}
 
 
 def _content(document: Document) -> dict[str, Any]:
@@ -109,7 +105,7 @@ def _block(block: Block, document: Document) -> dict[str, Any]:
             return {
                 "kind": "figure",
                 "caption": document.caption(block),
-                "file": _file_of(block),
+                "file": block.file,
                 "is_own": len(block.images) == 1,
             }
         case Table():

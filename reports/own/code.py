@@ -11,7 +11,7 @@ from variants import Variant
 from variants.course import INTERFACE
 from variants.header.text import INCLUDE, is_file, without_header
 
-CONTEXT = 2
+CONTEXT = 2  # unchanged lines around a change
 MOST_ROWS, ROW_LENGTH = 110, 120  # a page and a quarter
 
 
@@ -43,9 +43,9 @@ def diff_blocks(unified: Sequence[str], baseline: str, file: str) -> Iterator[Bl
         return
     added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
     yield Paragraph("From ", Code(baseline), f", it adds {counted(added, 'line')} and removes {removed}:")
-    yield from _as_much_as_fits(
-        lines if _fitting(lines) == lines else [*_without_long_removals(lines)], True, file
-    )
+    if _fitting(lines) != lines:
+        lines = list(_without_long_removals(lines))
+    yield from _as_much_as_fits(lines, True, file)
 
 
 def tidied(lines: Iterable[str]) -> list[str]:

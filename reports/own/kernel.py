@@ -45,20 +45,17 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
         yield Paragraph("It has not been swept on any layer.")
     else:
         yield Heading("Estimate and measurement")
-        title = "Times in µs" if any(row["op_us"] or row["predicted_us"] for row in rows) else "Verdicts"
+        title = "Predicted times in µs" if any(row["predicted_us"] for row in rows) else "Verdicts"
+        if any(row["op_us"] for row in rows):
+            title = "Times in µs"
         # An untimed row's times are predictions, and belong to the card that they were made for.
-        shown = [
-            {**row, "gpu": row["gpu"] if row["op_us"] else row["predicted_gpu"] or row["gpu"]} for row in rows
-        ]
-        title = (
-            "Predicted times in µs" if title != "Verdicts" and not any(r["op_us"] for r in rows) else title
-        )
+        shown = [row if row["op_us"] else {**row, "gpu": row["predicted_gpu"] or row["gpu"]} for row in rows]
         table = with_setting(Table(f"times-{stem}", title, COLUMNS, shown))
-        hidden = {
-            "op_us": all(row["op_us"] == row["time_us"] for row in rows),
-            "config": any(len(row["config"]) > LONGEST_CONFIG for row in rows),  # the profile has it
-        }
-        yield table.without(*filter(hidden.get, hidden))
+        if all(row["op_us"] == row["time_us"] for row in rows):
+            table = table.without("op_us")
+        if any(len(row["config"]) > LONGEST_CONFIG for row in rows):
+            table = table.without("config")  # the profile has it
+        yield table
         yield from _messages(rows)
     right = [row for row in rows if row["is_right"] or row["status"] == UNCHECKED]
     # The largest batch stands for all.
@@ -69,9 +66,8 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
     if profile := list(_profile(study, kernel, right, stem)):
         yield from (Heading("Profile"), *profile)
     if predicted := [row for row in main if row.get("prediction")]:
-        yield from why.blocks(
-            stem, _before_and_after(study, kernel, max(predicted, key=itemgetter("predicted_us")))
-        )
+        slowest = max(predicted, key=itemgetter("predicted_us"))
+        yield from why.blocks(stem, _before_and_after(study, kernel, slowest))
     if claims := [*_errors(right), *accuracies(study, kernel)]:
         yield from (Heading("Accuracy"), Paragraph(" ".join(f"It {claim}." for claim in claims)))
 
@@ -102,10 +98,10 @@ def _messages(rows: Sequence[Row]) -> Iterator[Paragraph]:
     """What the judge said: faults, what the emulator ran, and work outside the timed method."""
     said = [row["record"].message for row in rows if not row["stale"] and not row["op_us"]]
     said += [note for row in rows if not row["stale"] for note in row["record"].details.get("notes", ())]
-    said += ["A stale result is of the file before its last change."] * any(row["stale"] for row in rows)
-    return (
-        Paragraph(text[:LONGEST_MESSAGE]) for text in list(dict.fromkeys(filter(None, said)))[:MOST_ADVICE]
-    )
+    if any(row["stale"] for row in rows):
+        said.append("A stale result is of the file before its last change.")
+    distinct = list(dict.fromkeys(filter(None, said)))
+    return (Paragraph(text[:LONGEST_MESSAGE]) for text in distinct[:MOST_ADVICE])
 
 
 def _estimate(row: Row) -> Iterator[str]:
@@ -145,11 +141,10 @@ def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> I
     last = {row["layer"]: row for row in rows}.values()
     facts = []
     for row in last:
-        used = row["record"]
-        claims = [f"{used.registers} registers", f"{used.shared_bytes or 0:,} B of shared memory"] * bool(
-            used.registers
-        )
-        claims += [f"{used.spill_bytes} B of spills"] * bool(used.spill_bytes)
+        used, claims = row["record"], []
+        if used.registers:
+            claims += [f"{used.registers} registers", f"{used.shared_bytes or 0:,} B of shared memory"]
+        claims += [f"{used.spill_bytes} B of spills"] if used.spill_bytes else []
         claims += [f"an occupancy of {used.occupancy:.0%}"] if used.occupancy else []
         sentences = [f"It has {listed(claims)}."] if claims else []
         if measured := counters.get(row["layer"]):
@@ -158,13 +153,14 @@ def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> I
             )
         sentences += (row.get("prediction") or {}).get("advice", [])[:MOST_ADVICE]
         if sentences:
-            config = [" with ", Code(row["config"])] * bool(row["config"])
+            config = [" with ", Code(row["config"])] if row["config"] else []
             facts.append(Paragraph(row["workload"], *config, f". {' '.join(sentences)}"))
     for run in study.network_runs(kernel, "stage"):
         spent_us = sum(part["time_us"] for part in run.details["parts"] if part["variant"] == kernel.name)
         place = f"{run.workload} at batch {run.batch:,}, stage {run.variant}"
         facts.append(Paragraph(f"{place}. It takes {duration(spent_us)} of {duration(run.time_us or 0)}."))
-    yield from [Bullets(facts)] * bool(facts)
+    if facts:
+        yield Bullets(facts)
     if counters:
         records = [replace(record, variant=str(record.problem)) for record in counters.values()]
         table = counters_table(records, f"counters-{stem}")
@@ -176,8 +172,7 @@ def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> I
 
 
 def _errors(rows: Sequence[Row]) -> Iterator[str]:
-    if worst := max(
-        (row for row in rows if row["is_right"]), key=lambda row: row["rel_error"] or 0, default=None
-    ):
+    if right := [row for row in rows if row["is_right"]]:
+        worst = max(right, key=lambda row: row["rel_error"] or 0)
         error, tolerance = worst["rel_error"] or 0, worst["record"].problem.tolerance
         yield f"has an error of at most {error:.1e}, where {worst['precision']} allows {tolerance:g}"

@@ -40,7 +40,6 @@ def compose(study: Study, notes: Sequence[Block]) -> Document:
         title="Kernel report",
         subtitle=f"Measured on the {listed(cards)}" if cards else "Not timed on a GPU",
         sections=with_notes(sections, notes, aliases(study)),
-        attachments=[],
         has_contents=False,
         diffs=diffs(study),
     )
@@ -58,11 +57,9 @@ def aliases(study: Study) -> dict[str, list[str]]:
     return {variant.name: [variant.name + variant.path.suffix] for variant in study.variants}
 
 
-def diffs(study: Study) -> dict[str, str]:
+def diffs(study: Study) -> dict[str, list[str]]:
     return {
-        code.diff_name(variant, number): "".join(
-            f"{n}\n" for n in code.diff(variant, study.baselines.get(variant))
-        )
+        code.diff_name(variant, number): code.diff(variant, study.baselines.get(variant))
         for number, variant in enumerate(study.variants, start=1)
     }
 
@@ -115,11 +112,9 @@ def findings(study: Study) -> Iterator[Paragraph]:
             f"is {row['status']} on {row['workload']} at batch {row['batch']:,}" for row in failures[:1]
         ]
         if total:
-            gain = (
-                f", {times(total['speedup'])} the speed of {baseline.name}"
-                if total["speedup"] and baseline
-                else ""
-            )
+            gain = ""
+            if total["speedup"] and baseline:
+                gain = f", {times(total['speedup'])} the speed of {baseline.name}"
             edits = f" with {total['edits']}" if total["edits"] else ""
             claims.append(f"takes {duration(total['sum_us'])} in {total['precision']}{edits}{gain}")
         elif not failures:
@@ -151,17 +146,15 @@ def _verdict(rows: Sequence[Row]) -> str:
 
 def _sums(study: Study, sums: Sequence[Row]) -> Iterator[Block]:
     layers = list(dict.fromkeys(layer for row in sums for layer in row["layers"]))
+    has_room = len(layers) <= MOST_LAYER_COLUMNS
     columns = [
         *(Column("variant", "Kernel"), Column("batch", "Batch", "count")),
         *(Column("precision", "Precision"), Column("gpu", "Card")),
-        *(Column(f"{name} us", name * (len(layers) <= MOST_LAYER_COLUMNS), "number") for name in layers),
+        *(Column(f"{name} us", name if has_room else "", "number") for name in layers),
         *(Column("sum_us", "Sum", "number"), Column("speedup", "Over baseline", "ratio")),
     ]
-    legend = (
-        "A kernel has a sum only if it was timed on every layer."
-        if any(not row["sum_us"] for row in sums)
-        else ""
-    )
+    is_complete = all(row["sum_us"] for row in sums)
+    legend = "" if is_complete else "A kernel has a sum only if it was timed on every layer."
     yield with_setting(Table("summed-op-times", "Op Times in µs", columns, sums, legend))
     if ours := _reference(study, case := _main_case(sums)):
         first = next(row for row in case if row["sum_us"])

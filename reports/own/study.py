@@ -54,10 +54,6 @@ class Study:
         rows = rows_of(kept)
         return frame_of(({**row, **self._speedups(row, rows)} for row in rows), *KEYS)
 
-    @property
-    def is_timed(self) -> bool:
-        return bool(self.results["op_us"].notna().any())
-
     def rows(self, kernel: Variant) -> list[Row]:
         return list(rows_of(self.results[self.results["variant"] == kernel.name]))
 
@@ -71,21 +67,14 @@ class Study:
 
     def network_runs(self, kernel: Variant, kind: str) -> list[Record]:
         """The last inferences, trainings or stages that used the kernel as it is now."""
-        runs = [
-            record
-            for record in self.records
-            if record.kind == kind
-            and any(
-                _is_of(kernel, used["variant"], used.get("path", ""))
-                for used in record.details.get("kernels", ())
-            )
-        ]
-        fresh = (record for record in runs if Freshness().is_fresh(record))
-        return list(
-            {
-                (r.workload, r.gpu, r.precision, r.details.get("count"), r.batch, r.variant): r for r in fresh
-            }.values()
-        )
+        last = {}
+        for run in (record for record in self.records if record.kind == kind):
+            used = run.details.get("kernels", ())
+            is_used = any(_is_of(kernel, each["variant"], each.get("path", "")) for each in used)
+            if is_used and Freshness().is_fresh(run):
+                count = run.details.get("count")
+                last[run.workload, run.gpu, run.precision, count, run.batch, run.variant] = run
+        return list(last.values())
 
     def reference(self, problems: Sequence[Problem], gpu: str) -> tuple[float, str] | None:
         """The summed time of the best built-in kernels, and its card: this one, where it has them all."""
@@ -106,7 +95,8 @@ class Study:
         every = [*rows_of(self.results)[::-1], *rows]  # its own precision, or else the baseline's
         cases = {(row["layer"], row["batch"]): row["record"].problem for row in every}
         # Where nothing has a time, a baseline's prediction is all that a comparison needs.
-        lacking = ("stale", UNCHECKED) if kernel in self.variants or self.is_timed else ("stale",)
+        is_timed = self.results["op_us"].notna().any()
+        lacking = ("stale", UNCHECKED) if kernel in self.variants or is_timed else ("stale",)
         done = {(row["layer"], row["batch"]) for row in rows if row["status"] not in lacking}
         for case, problem in cases.items():
             if case not in done and problem.operation.name == kernel.op:
@@ -152,7 +142,7 @@ class Study:
             "config": str(record.config),
             "status": "stale" if standing.stale else record.status.value,
             "is_right": not standing.stale and record.status is Status.OK,
-            **{"stale": standing.stale, "record": record, "standing": standing, "trials": standing.trials},
+            **{"stale": standing.stale, "record": record, "trials": standing.trials},
         }
 
     def _speedups(self, row: Row, rows: Sequence[Row]) -> Row:
@@ -168,27 +158,25 @@ class Study:
     def sums(self, key: str = "op_us") -> list[Row]:
         """For each batch, card, kernel and precision: each layer's time and, if it has them all, the sum."""
         card = "gpu" if key == "op_us" else "predicted_gpu"
-        timed = self.results.dropna(subset=key)
+        timed = self.results.dropna(subset=key).sort_values("batch", kind="stable")
         rows: list[Row] = []
-        for _, case in (
-            groups(timed.sort_values("batch", kind="stable"), ["batch", card]) if len(timed) else ()
-        ):
+        for _, case in groups(timed, ["batch", card]):
             layers = list(dict.fromkeys(case["label"]))
             for first, mine in groups(case, ["variant", "precision"]):
                 total = mine[key].sum() if len(mine) == len(layers) else None
                 gains = mine["speedup" if key == "op_us" else "predicted_speedup"]
                 before = (mine[key] * gains).sum() if gains.notna().all() else None
                 rows.append(
-                    {name: first[name] for name in ("variant", "precision", "batch")}
-                    | {
+                    {
+                        **{name: first[name] for name in ("variant", "precision", "batch")},
+                        **{f"{label} us": us for label, us in zip(mine["label"], mine[key], strict=True)},
                         "gpu": first[card],
                         "layers": layers,
                         "sum_us": total,
                         "speedup": total and before and before / total,
+                        "edits": _edits(mine["label"], mine["edits"]),
+                        "problems": [record.problem for record in mine["record"]],
                     }
-                    | {"edits": _edits(mine["label"], mine["edits"])}
-                    | {"problems": [record.problem for record in mine["record"]]}
-                    | {f"{label} us": us for label, us in zip(mine["label"], mine[key], strict=True)}
                 )
         return rows
 
@@ -196,7 +184,7 @@ class Study:
 def study_of(
     results: Path, variants: Sequence[Variant], baseline: Variant | None, layer: str, net: str
 ) -> Study:
-    kernels = _named_apart([*variants, *[baseline] * bool(baseline)])  # type: ignore[list-item]
+    kernels = _named_apart([*variants, baseline] if baseline else variants)
     mine = list(dict.fromkeys(kernels[variant.path] for variant in variants))
     baselines = {v: kernels[baseline.path] if baseline else _parent(v, mine) for v in mine}
     study = Study(mine, {v: b for v, b in baselines.items() if b and b is not v and b.op == v.op}, [])

@@ -48,11 +48,12 @@ def compose(evidence: Evidence, study: Study | None, notes: Sequence[Block]) -> 
         sections += sources.sections(evidence)
     sections += appendix.sections(evidence)
     subjects = [name for name in (evidence.layer and evidence.layer.workload, evidence.net) if name]
-    place = f"on the {listed(evidence.cards)}" if evidence.cards else ""
     origin = "Recorded" if evidence.is_recorded else "Measured"
     return Document(
         title="kernellab report" + (f": {listed(subjects)}" if subjects else ""),
-        subtitle=f"{origin} {place}" if place else "Nothing has been timed yet",
+        subtitle=f"{origin} on the {listed(evidence.cards)}"
+        if evidence.cards
+        else "Nothing has been timed yet",
         sections=with_notes(sections, notes, story.aliases(study) if study else {}),
         attachments=[
             headline_table(evidence),

@@ -9,7 +9,7 @@ from reports.evidence import LAB_LAYERS, Evidence
 from reports.figures.ladder import ladder
 from reports.sections import rungs, search
 from reports.table import Table
-from reports.wording import amount, duration, listed, naming_variants, options_for, tensors_of, times
+from reports.wording import amount, duration, listed, naming_variants, options_for, times, unusual
 from tuner import Standings, Status
 from tuner.judge import EMULATOR
 
@@ -21,11 +21,9 @@ def sections(evidence: Evidence) -> Iterator[Section]:
     for index, standings in enumerate(evidence.featured):
         blocks = [*_ladder(standings, introduced)]
         if standings.winner:
-            blocks += [
-                Heading("Estimated and measured"),
-                *rungs.blocks(standings, evidence, explain=index == 0),
-            ]
-            blocks += [Heading("The search"), *search.blocks(standings, explain=index == 0)]
+            is_first = index == 0
+            blocks += [Heading("Estimated and measured"), *rungs.blocks(standings, evidence, is_first)]
+            blocks += [Heading("The search"), *search.blocks(standings, is_first)]
         yield Section(_name(standings, evidence), blocks)
     if evidence.has_layers and not evidence.featured:
         wanted = options_for(evidence.layer) if evidence.layer else f"--layer {LAB_LAYERS[0]}"
@@ -117,5 +115,5 @@ def _result(standings: Standings) -> Iterator[str]:
 
 def _name(standings: Standings, evidence: Evidence) -> str:
     row = tables.layer_row(standings)
-    layout = "".join(f", {word}," for word in tensors_of({**row, "dtype": None}))
+    layout = "".join(f", {word}," for word in unusual(row, "layout"))
     return f"{row['title']}{layout}{evidence.setting(row)}".rstrip(",")

@@ -50,13 +50,12 @@ def section(evidence: Evidence) -> Section:
 
 def _rules(evidence: Evidence) -> Iterator[Paragraph]:
     used = {s.problem.precision.name for s in evidence.standings} | {p.precision for p in evidence.profiles}
-    tolerances = [
-        f"{p.tolerance:g} in {name}" for name, p in PRECISIONS.items() if name in (used or {"fp32"})
-    ]
+    used = used or {"fp32"}
+    tolerances = [f"{p.tolerance:g} in {name}" for name, p in PRECISIONS.items() if name in used]
     yield Paragraph(
         Strong("Precision."),
         " No kernel is timed until every output matches a float64 reference, at the timed size and on random "
-        f"inputs. The relative error may be at most {listed(tolerances or ['its tolerance'])}. "
+        f"inputs. The relative error may be at most {listed(tolerances)}. "
         "Precisions, dtypes, layouts and cards are each ranked apart.",
     )
     yield Paragraph(

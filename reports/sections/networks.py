@@ -16,6 +16,15 @@ from reports.summaries import network_row, results_table
 from reports.table import Column, Table
 from reports.wording import duration, listed, naming, times
 
+ACCURACY_COLUMNS = (
+    Column("workload", "Network"),
+    Column("precision", "Precision"),
+    Column("gpu", "Device"),
+    Column("variant", "Stage"),
+    Column("own", "With"),
+    Column("count", "Images", "count"),
+    Column("accuracy", "Accuracy %", "precise"),
+)
 ESTIMATES = (
     "Each estimate is Amdahl's law on the profile of the stage before. A kernel that replaces another is "
     "expected to take what it takes alone, and one that fuses several as long as the slowest of them. A "
@@ -45,28 +54,12 @@ def parts_tables(evidence: Evidence) -> list[Table]:
 
 
 def _accuracy(evidence: Evidence) -> Table:
-    titles = {
-        "workload": "Network",
-        "precision": "Precision",
-        "gpu": "Device",
-        "variant": "Stage",
-        "own": "With",
-    }
-    columns = [Column(*pair) for pair in titles.items()]
-    columns += [Column("count", "Images", "count"), Column("accuracy", "Accuracy %", "precise")]
-    rows = [
-        run.to_json()
-        | dict(
-            run.details, own=variants_in(run), accuracy=100 * run.details["correct"] / run.details["count"]
-        )
-        for run in evidence.inferences
-    ]
-    legend = (
-        "On the CPU, NumPy rounds the operands as tensor cores do."
-        if any(row["gpu"] == CPU for row in rows)
-        else ""
-    )
-    return Table("accuracy", "Accuracy on the test images", columns, rows, legend)
+    rows = [{**run.to_json(), **run.details, "own": variants_in(run)} for run in evidence.inferences]
+    for row in rows:
+        row["accuracy"] = 100 * row["correct"] / row["count"]
+    has_cpu = any(row["gpu"] == CPU for row in rows)
+    legend = "On the CPU, NumPy rounds the operands as tensor cores do." if has_cpu else ""
+    return Table("accuracy", "Accuracy on the test images", ACCURACY_COLUMNS, rows, legend)
 
 
 def _blocks(evidence: Evidence) -> Iterator[Block]:
@@ -129,7 +122,8 @@ def _result(profile: Profile) -> str:
     starts = {s.name: s.time_us for s in profile.stages if s.name in ("naive", "cpu") and s is not best}
     rivals = {row["peer"]: row["peer_us"], **dict(reversed(starts.items()))}
     speeds = [f"{times(us / best.time_us)} the speed of {name}" for name, us in rivals.items() if us]
-    fastest = f" The fastest stage is {best.name}{' (stale)' * best.stale}, at {duration(best.time_us)}"
+    stage = f"{best.name} (stale)" if best.stale else best.name
+    fastest = f" The fastest stage is {stage}, at {duration(best.time_us)}"
     return f"{fastest}: {listed(speeds[:2])}." if speeds else f"{fastest}."
 
 

@@ -11,7 +11,7 @@ from reports.figures import overview as figures
 from reports.frames import SETTING, Row, groups, in_best_layout, pages, rows_of
 from reports.table import slug
 from reports.tables import setting_slug
-from reports.wording import SHORT_NAMES, arithmetic, counted, listed, options_for, tensors_of, times
+from reports.wording import SHORT_NAMES, arithmetic, counted, listed, options_for, times, unusual
 from tuner.installation import program
 from variants.model.precision import PRECISIONS
 
@@ -20,11 +20,7 @@ FAMILIES = {
     "alexnet": ("alexnet", "AlexNet's layers", "sweep --layer alexnet.conv1"),
     "other": ("other-shapes", "Other shapes", "sweep --layer SHAPE"),
     "backward": ("backward", "Gradients and transposed convolutions", "sweep --layer conv2.dgrad"),
-    "tensor-cores": (
-        "tensor-cores",
-        "Tensor-core precisions",
-        "sweep --layer conv2 --precision tf32",
-    ),
+    "tensor-cores": ("tensor-cores", "Tensor-core precisions", "sweep --layer conv2 --precision tf32"),
 }
 MOST_PANELS = 9
 MOST_BARS = 44  # what a page holds
@@ -38,7 +34,7 @@ def sections(evidence: Evidence) -> Iterator[Section]:
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:
     for first, layers in _by_setting(evidence):
-        compared, setting = _compared(layers), evidence.setting(first)
+        compared, setting = layers.dropna(subset="ratio"), evidence.setting(first)
         if len(compared) > 1:
             yield Paragraph(Strong(f"Against the vendor's library{setting}."), f" {_score(compared)}")
         if claims := list(_alexnet_claims(compared)):
@@ -48,7 +44,7 @@ def findings(evidence: Evidence) -> Iterator[Paragraph]:
 def _blocks(evidence: Evidence) -> Iterator[Block]:
     for first, layers in _by_setting(evidence):
         place = f"{arithmetic(first)} on the {first['gpu']}"
-        if len(compared := _compared(layers)) > 1:
+        if len(compared := layers.dropna(subset="ratio")) > 1:
             yield Paragraph(f"In {place}: {_score(compared)} {_explain_losses(compared)}".rstrip())
         yield from _figures(evidence, first, layers, f"in {place}")
     for family, (name, title, command) in FAMILIES.items():
@@ -66,11 +62,6 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
             f"There was no room to show {counted(len(rest), 'more sweep')} in full. For one layer alone, run "
         )
         yield Paragraph(lead, Code(f"{program()} report --layer L"), ".")
-
-
-def _compared(layers: pd.DataFrame) -> pd.DataFrame:
-    """Every row counts, in whichever layout."""
-    return layers.dropna(subset="ratio")
 
 
 def _by_setting(evidence: Evidence) -> list[tuple[Row, pd.DataFrame]]:
@@ -136,8 +127,8 @@ def _ratios(rows: Sequence[Row]) -> str:
 
 
 def _name(row: Row) -> str:
-    return ", ".join([row.get("title") or f"{row['workload']} at batch {row['batch']}", *_notes(row)])
+    return ", ".join([row["title"], *_notes(row)])
 
 
 def _notes(row: Row) -> list[str]:
-    return tensors_of({**row, "dtype": None}) + ["stale"] * row["stale"]
+    return unusual(row, "layout") + (["stale"] if row["stale"] else [])

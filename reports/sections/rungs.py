@@ -54,8 +54,10 @@ def blocks(standings: Standings, evidence: Evidence, explain: bool) -> Iterator[
         yield missing("Estimates need fresh times and the card's ceilings.", f"sweep {options_for(problem)}")
         return
     is_left_out = all(rung.prediction.get("left_out") for rung in rungs)
-    if explain or not is_left_out:
-        yield Paragraph(f"{MODEL * explain} {LEFT_OUT if is_left_out else FITTED}".strip())
+    if explain:
+        yield Paragraph(f"{MODEL} {LEFT_OUT if is_left_out else FITTED}")
+    elif not is_left_out:
+        yield Paragraph(FITTED)
     estimated = [rung for rung in rungs if rung.error is not None]
     if text := " ".join([*wins_and_losses(standings), *_score(estimated)]):
         yield Paragraph(*naming_variants(text, standings))

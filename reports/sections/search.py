@@ -16,6 +16,11 @@ Trials = Mapping[str, Sequence[Record]]  # by variant, the fastest variant first
 HEAT_MAP_OF = "coarsened"  # where it has been swept; otherwise the fastest variant that has a coarsening
 NEAR_BEST = 1.05
 MOST_PANELS = 3
+IMPORTANCE = (
+    " Importance comes from fitting log time as a sum of one effect for each parameter: it is how much "
+    "worse the fit gets without that parameter. It leaves out interactions, and speaks only of the "
+    "configurations that were tried."
+)
 
 
 def blocks(standings: Standings, explain: bool) -> Iterator[Block]:
@@ -95,11 +100,7 @@ def _importance(standings: Standings, trials: Trials, explain: bool) -> Iterator
         yield missing(what, f"sweep {options_for(standings.problem)} --trials {2 * LEAST_TRIALS}")
         return
     name, shares = found[0]
-    method = (
-        " Importance comes from fitting log time as a sum of one effect for each parameter: it is how much "
-        "worse the fit gets without that parameter. It leaves out interactions, and speaks only of the "
-        "configurations that were tried."
-    )
-    yield Paragraph("For ", Code(name), ", ", Code(next(iter(shares))), " matters most.", method * explain)
+    most = next(iter(shares))
+    yield Paragraph("For ", Code(name), ", ", Code(most), " matters most.", IMPORTANCE if explain else "")
     caption = f"Parameter importance for the fastest variants on {standings.problem}."
     yield Figure(f"importance-{file_stem(standings)}", caption, figures.importance(dict(found)))

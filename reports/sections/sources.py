@@ -6,10 +6,10 @@ from pathlib import Path
 
 from reports.document import Block, Code, Heading, Listing, Paragraph, Section
 from reports.evidence import Evidence
+from reports.own.code import CONTEXT
 from variants import Source, UserError, Variant, built_in_variants, render
 from variants.header.text import read_text, without_header
 
-CONTEXT = 2  # unchanged lines around a change
 REWRITTEN = 0.3  # a kernel that is less like its parent than this is shown whole
 MOST_LINES = 400
 LEAD = (

@@ -34,8 +34,8 @@ def findings(evidence: Evidence) -> Iterator[Paragraph]:
         # One case stands for all: the first layer, at its largest batch.
         first, layer = next(groups(of_card, ["layer", "precision"]))
         case = layer[layer["batch"] == layer["batch"].max()]
-        title = f"Copies{evidence.setting(first)}{' (stale)' * any(case['stale'])}."
-        yield Paragraph(Strong(title), *_slowest_and_fastest(case))
+        stale = " (stale)" if any(case["stale"]) else ""
+        yield Paragraph(Strong(f"Copies{evidence.setting(first)}{stale}."), *_slowest_and_fastest(case))
 
 
 def table(evidence: Evidence) -> Table:
@@ -61,9 +61,8 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
             caption = f"Host-to-host time of {subject}."
             caption += " Each panel has its own scale." if shown["batch"].nunique() > 1 else ""
             caption += " The table shows which are stale." if any(shown["stale"]) else ""
-            yield Figure(
-                slug("transfers", family, op, setting_slug(first), page), caption, stacked_bars(shown)
-            )
+            name = slug("transfers", family, op, setting_slug(first), page)
+            yield Figure(name, caption, stacked_bars(shown))
     if 0 < len(transfers) <= SHORT_TABLE:
         yield table(evidence)
 
