@@ -109,7 +109,7 @@ def _is_struct(value: Any) -> bool:
 
 
 def _struct(value: Any) -> list[str]:
-    """Spells it byte by byte, as a header's `args` can."""
+    """Spells a struct byte by byte, as a header's `args` can."""
     padded = np.zeros((), in_c_layout(np.asarray(value).dtype))
     padded[...] = value
     return [f"uint8 {byte}" for byte in padded.tobytes()]

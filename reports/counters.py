@@ -42,7 +42,7 @@ def counters_table(records: Sequence[Record], name: str = "counters") -> Table:
 
 
 def limit_by_counters(record: Record) -> str:
-    """The busiest unit or, if none is busy, what the warps mostly wait for."""
+    """Names the busiest unit or, if none is busy, what the warps mostly wait for."""
     counted = record.details
     issue = counted.get("issue_share", 0)
     is_arithmetic = counted.get("fma_share", 0) >= MOSTLY_ARITHMETIC * issue

@@ -67,7 +67,7 @@ class Evidence:
         return frame_of(rows, "family", "memory", "record")
 
     def counters(self, standings: Standings) -> list[Record]:
-        """The records of the very code that each row shows."""
+        """Returns the counters that were read for the code that each timed row shows."""
         counted = {
             r.source_hash: r
             for r in self.records
@@ -77,7 +77,7 @@ class Evidence:
         return [counted[record.source_hash] for record in rows if record.source_hash in counted]
 
     def predictions(self, standings: Standings) -> list[Record]:
-        """The records of the very code that each timed row shows."""
+        """Returns the predictions for the code that each timed row shows."""
         on_card = (r for r in self.records if r.kind == "prediction" and r.gpu == standings.gpu)
         stored = (r for r in on_card if r.is_about(standings.problem) and self.freshness.is_fresh(r))
         # One that never saw its kernel's time comes before the others.
@@ -101,7 +101,7 @@ class Evidence:
 
     @cached_property
     def inferences(self) -> list[Record]:
-        """The last fresh one of each network, precision, device and set of variants."""
+        """The last fresh inference of each network, precision, device and set of variants."""
         runs = (r for r in self.records if r.kind == "inference" and self._is_of_wanted_network(r))
         fresh = (record for record in runs if self.freshness.is_fresh(record))
         return list({(r.workload, r.precision, r.gpu, variants_in(r)): r for r in fresh}.values())
@@ -140,12 +140,12 @@ class Evidence:
         return ", ".join([*drivers, *compilers, *sorted(versions, reverse=True)])
 
     def setting(self, row: Row) -> str:
-        """The words that a title needs after it to tell its card, precision and dtype from the others."""
+        """Returns the words that a title needs to tell the row's card, precision and dtype from others."""
         card = f" on the {row['gpu']}" if len(self.cards) > 1 else ""
         return card if row["precision"] == "fp32" else f" in {arithmetic(row)}{card}"
 
     def family_of(self, problem: Problem) -> str:
-        """lab, alexnet, backward, tensor-cores, network (an operation that only a network uses) or other."""
+        """Returns lab, alexnet, backward, tensor-cores, other, or network if only a network uses it."""
         if _is_auxiliary(problem):
             return "network"
         is_backward = problem.operation.name.startswith(("conv_grad", "conv_transpose"))
@@ -187,11 +187,11 @@ class Evidence:
         return list(dict.fromkeys(filter(None, map(self.freshness.variant_of, latest))))[:MOST_FEATURED]
 
     def is_own(self, record: Record) -> bool:
-        """Whether the user made it. Copies of the recorded results are not theirs."""
+        """Says whether the user made the record. Copies of the recorded results are not theirs."""
         return record.created not in self._shipped_moments
 
     def _swept_at(self, standings: Standings) -> str:
-        """When the user last swept it by itself; empty if never."""
+        """Returns when the user last swept this layer by itself, or "" if they never did."""
         if self._swept_networks & networks_using(standings.problem.layer):
             return ""
         trials = (trial for row in standings.rows for trial in row.every_trial)
@@ -217,7 +217,7 @@ class Evidence:
         return not self.layer
 
     def _is_asked_for(self, problem: Problem) -> bool:
-        """In any dtype and layout."""
+        """Says whether it is the layer that was asked for, in any dtype and layout."""
         return self.layer is not None and self.layer.shape_text == problem.shape_text
 
     def _is_of_wanted_network(self, record: Record) -> bool:
@@ -272,7 +272,7 @@ def network_of(workload: str) -> str:
 
 
 def _is_auxiliary(problem: Problem) -> bool:
-    """Whether it is a part of a network, and of an operation that the catalogue has no layer of."""
+    """Says whether it is a part of a network, and of an operation that the catalogue has no layer of."""
     is_catalogued = any(layer.shape.startswith(f"{problem.operation.name}:") for layer in CATALOGUE)
     return not is_catalogued and problem.workload == problem.layer and bool(networks_using(problem.layer))
 

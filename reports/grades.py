@@ -49,7 +49,7 @@ def grades_table(grades: Sequence[Grade], device: str) -> Table:
 
 
 def write_grades(out: Path, grades: Sequence[Grade], device: str, for_gradescope: bool = False) -> Written:
-    """The grades are in the order of their submissions. The pages of any others go."""
+    """Writes grades that are sorted by submission, and removes the pages of any other submissions."""
     texts = {"grades.csv": grades_table(grades, device).to_csv()}
     for name, group in groupby(grades, key=lambda grade: grade.submission):
         texts[f"feedback/{name}.md"] = _feedback(own := list(group), device)
@@ -65,7 +65,7 @@ def write_grades(out: Path, grades: Sequence[Grade], device: str, for_gradescope
 
 
 def _feedback(grades: Sequence[Grade], device: str) -> str:
-    """For one submission. All that it wrote or printed is set as code, so none of it is taken for markup."""
+    """Returns one submission's page. What it wrote or printed is set as code, so none is taken for markup."""
     name = grades[0].submission
     parts, explained = ["# Feedback", _as_code(name), f"Judged on the {device}."], set()
     for grade in grades:

@@ -60,7 +60,7 @@ def _mean(results: pd.DataFrame, name: str) -> list[Row]:
 
 
 def _models(rows: Sequence[Row]) -> list[Row]:
-    """Models that the kernels were never tuned on are the better evidence, so GROUPS is in order."""
+    """Returns the mean of the first of GROUPS that has models, since unseen ones are the best evidence."""
     compared = [row for row in rows if row["peer"] == "torch.compile" and row["precision"] == "fp16"]
     compared = [row for row in compared if row["batch"] == max(each["batch"] for each in compared)]
     group = next((name for name in GROUPS if any(row["group"] == name for row in compared)), None)

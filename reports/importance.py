@@ -12,7 +12,7 @@ RIDGE = 1.0  # keeps a value that was tried only once from explaining its trial 
 
 
 def importances(trials: Sequence[Record]) -> dict[str, float]:
-    """Shares that add up to 1, the largest first; empty if the trials are too few or all alike.
+    """Returns shares that add up to 1, the largest first, or none if the trials are too few or all alike.
 
     Log time is fitted as a sum of one effect for each parameter's value. A parameter matters by how much
     worse the fit gets without it, so one that merely went along with another in the search gets little.

@@ -45,7 +45,7 @@ def layers_table(record: Record) -> Table:
 
 
 def model_row(record: Record) -> dict[str, Any]:
-    """Its peer is eager PyTorch, unless another was timed beside it."""
+    """Returns the model's row. Its peer is eager PyTorch, unless another was timed beside it."""
     details = record.details
     peer, peer_us = details.get("peer", "eager PyTorch"), details.get("peer_us", details["eager_us"])
     fields = "workload", "batch", "precision", "gpu", "variant", "time_us", "rel_error"

@@ -52,7 +52,7 @@ def read_notes(given: Path | None, out: Path) -> list[Block]:
 
 
 def parse(text: str, folder: Path = Path()) -> list[Block]:
-    """Pictures are looked for from `folder`."""
+    """Returns the blocks of Markdown text. The paths of its pictures start from `folder`."""
     blocks = enumerate(_blocks(SyntaxTreeNode(MARKDOWN.parse(text)), folder), start=1)
     return [
         replace(b, name=slug("notes", n, b.name)) if isinstance(b, Figure | Table) else b for n, b in blocks
@@ -100,7 +100,7 @@ def _blocks(parent: SyntaxTreeNode, folder: Path) -> Iterator[Block]:
 
 
 def _paragraph(node: SyntaxTreeNode, folder: Path) -> Iterator[Block]:
-    """Its pictures follow it. One on the web stays text, since a report fetches nothing."""
+    """Yields its text, then its pictures. One on the web stays text, since a report fetches nothing."""
     (inline,) = node.children
     pictures = [
         child for child in inline.children if child.type == "image" and not WEB.match(_address(child))

@@ -13,7 +13,7 @@ LONGEST_SIDE = 2400  # pixels; 360 to the inch on a page
 
 
 def read_picture(path: Path) -> dict[str, bytes]:
-    """By suffix."""
+    """Returns the picture's bytes under its suffix, as a Figure holds them."""
     try:
         content = as_input(path).read_bytes()
     except OSError as error:

@@ -93,7 +93,7 @@ def parts_table(record: Record, name: str = "") -> Table:
 
 
 def gains_table(record: Record, name: str = "", speedup: float | None = None) -> Table:
-    """Amdahl's law for each part, if it reached its floor or got so many times as fast."""
+    """Applies Amdahl's law to each part, as if it reached its floor or got `speedup` times as fast."""
     rows = []
     for part in parts_table(record).rows:
         time_us, floor_us = part["time_us"], part["floor_us"]
@@ -201,7 +201,7 @@ def _beside_the_estimate(before: Version, after: Version) -> Iterator[str]:
 
 
 def _diff(before: Version, after: Version) -> list[str]:
-    """Where one file takes the place of another, they are compared whatever their names."""
+    """Returns a unified diff. A file that replaces another is compared with it, whatever their names."""
     old = {name: text for name, text in before.files.items() if after.files.get(name) != text}
     new = {name: text for name, text in after.files.items() if before.files.get(name) != text}
     if len(old) == len(new) == 1:

@@ -51,14 +51,14 @@ def network_row(profile: Profile) -> Row:
 
 
 def alexnet_means(layers: pd.DataFrame) -> list[Row]:
-    """One for each batch and setting at which all five convolutions have a time."""
+    """Returns a mean for each batch and setting at which all five convolutions have a time."""
     timed = layers[layers["workload"].isin(ALEXNET_CONVS)].dropna(subset="time_us")
     every = groups(timed.sort_values("batch", kind="stable"), ["batch", "layout", *SETTING])
     return [mean_of(group, "conv1–5") for _, group in every if len(group) == len(ALEXNET_CONVS)]
 
 
 def family_rows(evidence: Evidence, family: str) -> list[Row]:
-    """Setting by setting. AlexNet's convolutions go batch by batch, and their means close each batch."""
+    """Returns the rows, sorted by setting. AlexNet's convolutions go by batch, each closed by its mean."""
     layers = evidence.family(family)
     is_lab, is_alexnet = (layers["workload"].isin(names) for names in (LAB_LAYERS, ALEXNET_CONVS))
     alexnet = sorted([*rows_of(layers[is_alexnet]), *alexnet_means(layers)], key=lambda row: row["batch"])
@@ -96,7 +96,7 @@ def headline_table(evidence: Evidence) -> Table:
 
 
 def variants_tables(name: str, title: str, layers: pd.DataFrame) -> Iterator[Table]:
-    """Every variant's best time on each layer. The variants that a page has no room for get another table."""
+    """Yields tables of every variant's best time on each layer, with as many variants as fit a page."""
     timed = pd.DataFrame(
         {"layer": layer, "variant": row.record.variant, "us": row.record.time_us}
         | {"us mark": ("" if row.every_trial else "†") + ("‡" if row.stale else "")}

@@ -21,18 +21,18 @@ MAX_SLUG = 100
 
 
 def slug(*parts: object) -> str:
-    """A name that is safe for a file."""
+    """Returns a name that is safe for a file."""
     name = re.sub(r"[^a-z0-9]+", "-", " ".join(map(str, parts)).lower()).strip("-")
     return name if len(name) <= MAX_SLUG else f"{name[:MAX_SLUG]}-{fingerprint(name)}"
 
 
 def fingerprint(text: str) -> str:
-    """Tells apart texts that have the same slug."""
+    """Returns a short hash, which tells apart texts that have the same slug."""
     return hashlib.sha256(text.encode()).hexdigest()[:6]
 
 
 def three_digits(value: float) -> str:
-    """At least three significant digits, and never an exponent."""
+    """Writes a number with at least three significant digits, and never an exponent."""
     decimals = 0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2
     return f"{value:,.{decimals}f}"
 
@@ -82,7 +82,7 @@ class Table:
         return [{column.key: row.get(column.key) for column in self.columns} for row in self.rows]
 
     def without(self, *keys: str) -> "Table":
-        """The same table, with these columns left to CSV."""
+        """Returns the same table, with these columns left to CSV."""
         columns = [replace(column, title="") if column.key in keys else column for column in self.columns]
         return replace(self, columns=columns)
 

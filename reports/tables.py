@@ -108,7 +108,7 @@ def result_row(
 
 
 def layer_row(standings: Standings) -> dict[str, Any]:
-    """The problem and its winner."""
+    """Returns a row with the problem and its winner."""
     problem, winner = standings.problem, standings.winner
     if not winner:
         return {**problem_row(problem), "gpu": standings.gpu, "note": "not timed"}
@@ -122,7 +122,7 @@ def layer_row(standings: Standings) -> dict[str, Any]:
 
 
 def ladder_table(standings: Standings, is_recorded: bool = False) -> Table:
-    """From the sequential loop through every variant to the vendor's library and the floor."""
+    """Returns a table of the sequential loop, every variant, the vendor's library and the floor."""
     naive = standings.row("naive")
     naive_us, floor_us = naive and naive.time_us, standings.floor_us
 

@@ -25,7 +25,7 @@ def shaded_source(summary: Summary) -> Listing | None:
 
 
 def blocks(stem: str, summaries: Mapping[str, Summary]) -> Iterator[Block]:
-    """`summaries` are those before and after a change, by name. The source is that of the last."""
+    """Yields the last summary's shaded source, and a figure of a warp's access before and after a change."""
     if listing := shaded_source([*summaries.values()][-1]):
         yield Paragraph("Each line is shaded by its share of the predicted time:")
         yield listing

@@ -23,7 +23,7 @@ def duration(microseconds: float) -> str:
 
 
 def amount(count: float, unit: str) -> str:
-    """As in 2.51 GFLOP."""
+    """Writes a count with a metric prefix, as in 2.51 GFLOP."""
     power = min(4, (len(str(int(count))) - 1) // 3)
     return f"{three_digits(count / 1000**power)} {' kMGT'[power].strip()}{unit}"
 
@@ -38,7 +38,7 @@ def listed(names: Iterable[str], conjunction: str = "and") -> str:
 
 
 def naming(text: str, names: Iterable[str]) -> list[str]:
-    """The spans of a paragraph in which these names are set as code, for many are plain words."""
+    """Splits the text into spans and sets these names as code, since many of them are plain words."""
     choices = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
     spans = re.split(rf"(?<![\w.+-])({choices})(?![\w+-])", text) if choices else [text]
     return [Code(span) if index % 2 else span for index, span in enumerate(spans)]
@@ -68,7 +68,7 @@ def arithmetic(row: Mapping[str, Any]) -> str:
 
 
 def options_for(problem: Problem, batch: str = "") -> str:
-    """What names this problem on the command line."""
+    """Returns the options that name this problem on the command line."""
     layer = next((entry.name for entry in CATALOGUE if entry.shape == problem.shape_text), problem.shape_text)
     options = f"--layer {layer} --batch {batch or problem.batch}"
     if problem.dtype != problem.precision.default_dtype:
@@ -79,7 +79,7 @@ def options_for(problem: Problem, batch: str = "") -> str:
 
 
 def short_name(problem: Problem) -> str:
-    """For a figure, which has no room for a shape as it is typed. SHORT_NAMES explains it."""
+    """Returns a name for a figure, which has no room for a shape as it is typed. SHORT_NAMES explains it."""
     operation, settings = problem.operation, problem.settings
     words = [problem.workload]
     if problem.workload == problem.layer:

@@ -22,7 +22,7 @@ def is_cuda_text(variant: object) -> bool:
 
 
 def save(text: str, operation: Operation, results: File | None, taken: Collection[Path]) -> Path:
-    """Named after its kernel, in the results folder if there is one. Its header may leave out `op`."""
+    """Writes the text to a file named after its kernel, and returns the path. Its header may omit `op`."""
     if not (header := HEADER.search(text)):
         if not (SIGNS.search(text) or entry_of(text)):
             raise UserError("The CUDA text has no /* kernellab ... */ header. `kernellab.tune` needs none.")

@@ -44,7 +44,7 @@ def _finding_row(finding: Finding) -> dict[str, Any]:
 
 
 def of_sweeps(sweeps: Sequence[tuning.Result]) -> Result:
-    """It is ok if every variant that was asked for has a right configuration."""
+    """The result is ok if every variant that was asked for has a right configuration."""
     asked = [row for each in sweeps for row in each.standings.rows if row.record.variant in each.asked]
     ok = not any(row.is_failure for row in asked) and not any(_has_fault(each.predicted) for each in sweeps)
     layers = list(map(_sweep_data, sweeps))
@@ -89,7 +89,7 @@ def _facts(row: Standing | None) -> dict[str, Any]:
 
 
 def of_predictions(predicted: Sequence[Predicted]) -> Result:
-    """It is ok if something was predicted, and no counted block has faulted."""
+    """The result is ok if something was predicted, and no counted block has faulted."""
     rows, first = _prediction_rows(predicted), predicted[0]
     ok = any(each.prediction for each in predicted) and not _has_fault(predicted)
     subject = {"workload": first.problem.workload, "batch": first.problem.batch, "gpu": first.card.name}

@@ -20,7 +20,7 @@ ORIGINS = {
 
 
 def of_inference(result: Inference) -> Result:
-    """It is not ok if a layer differs from its dump."""
+    """The result is ok unless a layer differs from its dump."""
     runner, count = result.runner, len(result.predictions)
     layers = [
         {"part": cost.part, **_kernel_row(cost.kernel), "op_us": cost.op_us, "layer_us": cost.layer_us}

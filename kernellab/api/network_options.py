@@ -32,7 +32,7 @@ def workloads(net: str, batch: Number, precision: str, dtype: str, layout: str) 
 
 
 def variants(given: Variants, results: File) -> list[Variant]:
-    """A name is that of a convolution or, failing that, of another operation's variant."""
+    """Loads the variants. A name is looked for among the convolutions first, then in other operations."""
     ops = ["conv", *OPERATIONS] if given else []
     built_in = {variant.name: variant for op in reversed(ops) for variant in built_in_variants(op)}
     named = [built_in.get(each, each) if isinstance(each, str) else each for each in listed(given)]

@@ -34,7 +34,7 @@ def path(text: File) -> Path | None:
 
 
 def whole_number(text: Number, name: str, least: int = 1) -> int | None:
-    """None if the option was not given."""
+    """Returns the option as a number, or None if it was not given."""
     if text in ("", None):
         return None
     try:

@@ -75,7 +75,7 @@ def profiler(
 
 
 def of_profile(record: "Record") -> Result:
-    """It is ok unless the program has a fault."""
+    """The result is ok unless the program has a fault."""
     from reports.programs import parts_table
 
     rows, details = parts_table(record).data, dict(record.details)
@@ -125,7 +125,7 @@ def latest_profile(program: "Program", results: File) -> "Record":
 
 
 def versions(programs: Sequence["Program"], results: File) -> list["Version"]:
-    """Programs with the same name get their folders' names too."""
+    """Returns each program with its profile. Programs with the same name get their folders' names too."""
     from reports.programs import Version
 
     names = [each.name for each in programs]

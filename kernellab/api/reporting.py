@@ -61,7 +61,7 @@ def report(
         return network_options.variants([as_judged(each) or each for each in options.listed(given)], results)
 
     def as_judged(given: object) -> "Variant | None":
-        """A file with no header is of the operation that it was last judged on."""
+        """Loads a file that has no header as a variant of the operation that it was last judged on."""
         path = os.path.realpath(given) if isinstance(given, str | Path) else ""
         records = [record for record in store.read(["trial", "final"]) if record.path == path != ""]
         found = Freshness().variant_of(records[-1]) if records else None

@@ -96,7 +96,7 @@ namespace = Collection()
 
 
 def add_task(function: Callable[..., Result], has_json: bool = True) -> None:
-    """It exits with 1 if the result is not ok, and with 2 at a user's mistake."""
+    """Adds the function as a task, which exits with 1 if the result is not ok, and 2 at a user's mistake."""
 
     def run(_: Context, json: bool = False, verbose: bool = False, **options: Any) -> None:
         from kernellab.cli.printers import print_result

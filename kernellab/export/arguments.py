@@ -42,14 +42,14 @@ def check_apart(name: str, used: View, out: View) -> None:
 
 
 def is_absent(weight: SizedTensor) -> bool:
-    """A weight that the layer lacks, as with BIAS=0. Kernels are given zeros for it."""
+    """Says whether the layer lacks this weight, as with BIAS=0. Kernels are given zeros for it."""
     return weight.scale == 0 and not weight.draw
 
 
 def checked_weights(
     problem: Problem, in_order: Sequence[Array | None], by_name: Mapping[str, Array]
 ) -> dict[str, Array]:
-    """By the names that kernels know them by."""
+    """Checks the weights' shapes and types, and returns them by the names that kernels use."""
     tensors = {tensor.name: tensor for tensor in problem.with_role("weight")}
     names = [*tensors, "weight", "bias"]
     given = {name: array for name, array in zip(names, in_order, strict=False) if array is not None}

@@ -16,7 +16,7 @@ _store = cache(Store)  # a store parses each line once, however many layers ask
 
 
 def choices(problem: Problem, results: str | Path, arch: Architecture) -> Iterator[Choice]:
-    """The most promising first."""
+    """Yields the kernels that could run the problem, the most promising first."""
     gpu = next((card.name for card in cards() if card.arch == arch), "")
     return candidates(problem, gpu, arch, _store(results).read())
 
@@ -24,7 +24,7 @@ def choices(problem: Problem, results: str | Path, arch: Architecture) -> Iterat
 def choose(
     problem: Problem, results: str | Path, arch: Architecture, variant: Variant | None = None
 ) -> tuple[Choice, Binary]:
-    """The first choice that can be launched or, with `variant`, the best that is known of that one."""
+    """Builds the first choice that can be launched or, with `variant`, its best known configuration."""
     own = _store(results).read()
     if variant and (reason := variant.why_not(problem, arch)):
         raise UserError(f"{variant.name} does not apply to {problem}: {reason}. Choose another variant.")

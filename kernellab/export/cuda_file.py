@@ -37,7 +37,7 @@ def export_source(
     arch: Architecture | None = None,
     name: str = "",
 ) -> str:
-    """The kernel, a C launcher and a self-check. By default for the card or, without one, for Hopper."""
+    """Returns the kernel, a C launcher and a self-check. `arch` defaults to the card's, or else Hopper."""
     choice, binary = choose(problem, results, arch or local_architecture(), variant)
     source = binary.source
     if source.compiler_options or any(isinstance(a, bytes) for each in source.launches for a in each.args):
@@ -83,7 +83,7 @@ def export_source(
 
 
 def is_unedited_export(path: Path) -> bool:
-    """Whether writing over the file would lose nothing."""
+    """Says whether writing over the file would lose nothing."""
     text = path.read_text(encoding="utf-8", errors="replace")
     code = text.rpartition(SEAL)[0]
     return not text or text == code + _seal(code)
@@ -102,7 +102,7 @@ def _seal(text: str) -> str:
 
 
 def _require_right(choice: Choice, problem: Problem, arch: Architecture) -> None:
-    """A card runs the real size, and the emulator sees races."""
+    """Refuses a kernel that is wrong. A card runs the real size, and the emulator sees races."""
     has_card = any(card.arch.number == arch.number for card in cards()[:1])
     for device in ("emulator", "cuda") if has_card else ("emulator",):
         with Judge(device, arch=arch) as judge:

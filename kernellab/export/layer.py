@@ -102,7 +102,7 @@ def tuned_layer(
     precision: str | None = None, results: str | Path = "results", dtype: Any = None,
     layout: str | None = None, variant: str | Path | None = None, **weights: Any,
 ) -> TunedLayer:  # fmt: skip
-    """The layer's winner, compiled and validated, with a copy of these NumPy, CuPy or PyTorch weights.
+    """Returns the layer's winner, compiled and validated, with a copy of NumPy, CuPy or PyTorch weights.
 
     `weight` and `bias` are the operation's first two weights; any may also go by its own name. The layer
     lives on their GPU or, for weights on the host, on the current one.
@@ -132,7 +132,7 @@ def tuned_layer(
 def candidate_layers(
     problems: Sequence[Problem], weights: Mapping[str, Array], device: int, results: str | Path
 ) -> list[TunedLayer]:
-    """The most promising kernels of each problem that this card can run. They are not yet validated."""
+    """Returns each problem's most promising kernels that this card can run. They are not yet validated."""
     card, layers = _card(device), []
 
     from kernellab.export.launcher import Launcher

@@ -19,7 +19,7 @@ class Library(ABC):
 
     @abstractmethod
     def describe(self, array: Any) -> tuple[Layout, int]:
-        """Its layout and its address."""
+        """Returns the array's layout and address."""
 
     @abstractmethod
     def address(self, array: Any) -> int: ...
@@ -89,7 +89,7 @@ def _library_of_type(kind: type) -> Library:
 
 
 def to_numpy(weights: Any) -> tuple[Array, int]:
-    """The values, and the GPU that they were on, or -1."""
+    """Returns the values, and the GPU that they were on, or -1."""
     if _belongs_to(type(weights), "cupy", "ndarray"):
         with weights.device:
             return weights.get(), weights.device.id

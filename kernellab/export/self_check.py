@@ -43,7 +43,7 @@ def self_check_of(problem: Problem) -> SelfCheck:
 
 
 def _values(tensor: SizedTensor, seed: int, pool: Array | None) -> Array:
-    """As `test_data` in templates/self_check.cu.j2 makes them."""
+    """Returns the same values that `test_data` in templates/self_check.cu.j2 makes."""
     if pool is not None and len(pool) == tensor.size:
         return pool.reshape(tensor.shape)
     bits = np.arange(tensor.size, dtype=np.uint64) + np.uint64((seed << 40) + 1)

@@ -13,7 +13,7 @@ LONGEST_TARGET = 30  # letters; more parts than that are counted, not named
 
 
 def overall_speedup(share: float, speedup: float) -> float:
-    """When `share` of the time gets `speedup` times as fast. Either result may be infinite."""
+    """Returns the whole's speedup if `share` of it gets `speedup` times as fast. Both may be infinite."""
     remaining = 1 - share + share / speedup
     return 1 / remaining if remaining > 1e-12 else math.inf
 
@@ -23,7 +23,7 @@ def if_finite(speedup: float) -> float | None:
 
 
 def profiled_us(stage: Stage) -> float:
-    """What shares are shares of. Parts that are timed alone can add up to more than the whole."""
+    """Returns the sum of the parts and gaps. Parts are timed alone, so it can exceed the stage's time."""
     return sum(part.time_us for part in stage.parts) + stage.gaps_us
 
 
@@ -64,7 +64,7 @@ def steps_of(profile: Profile) -> Iterator[Step]:
 
 
 def _step(before: Stage, after: Stage) -> Step:
-    """Three things are known beforehand.
+    """Estimates the step from three things that are known beforehand.
 
     A kernel that replaces another has been timed alone, in its sweep. A kernel that fuses several should
     take as long as the slowest of them. A graph, or one launch for everything, should close the gaps.

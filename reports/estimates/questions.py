@@ -35,7 +35,7 @@ class WhatIf:
 def what_if(
     results: Path, net: str, part: str, speedup: float, stage: str = "", batch: int | None = None
 ) -> WhatIf:
-    """By default at the largest batch, and at the last stage in which the part runs by itself.
+    """Estimates the gain, by default at the largest batch and the last stage where the part runs alone.
 
     A layer's name stands for all of its functions, and `gaps` for the time between launches.
     """

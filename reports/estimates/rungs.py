@@ -22,7 +22,7 @@ class Rung:
 
 
 def rungs_of(standings: Standings, predictions: Sequence[Record] = ()) -> list[Rung]:
-    """Stale rows are left out: their code is no longer what was timed."""
+    """Returns a rung for each timed row. Stale rows are left out, since their code has changed."""
     timed = {row.record.variant: row for row in standings.rows if row.time_us}
     times = {name: row.time_us or 0.0 for name, row in timed.items()}
     predicted = {record.variant: record.details for record in predictions}

@@ -27,7 +27,7 @@ LETTER_WIDTH = 1.6  # in percent of a bar
 
 @styled
 def time_by_part(profile: Profile) -> Canvas:
-    """Shares on the left and totals on the right, because the stages lie orders of magnitude apart."""
+    """Draws shares on the left and totals on the right, since the stages lie orders of magnitude apart."""
     stages, peer = profile.stages, profile.peer
     bars = [(stage.record, BLUE) for stage in stages] + ([(peer, ORANGE)] if peer and peer.time_us else [])
     canvas, (shares, totals) = style.panels(1.0 + 0.24 * len(bars), 2, 2, sharey=True, width_ratios=[2, 1])
@@ -102,7 +102,7 @@ def _round_duration(time_us: float) -> str:
 
 
 def _spellings(name: str) -> list[str]:
-    """A part's name, and a shorter one for a fused part."""
+    """Returns a part's name and, for a fused part, a shorter one."""
     first, *others = re.split(r"\+| to ", name)
     return [name, f"{first.partition('.')[0]}+…"] if others else [name]
 
@@ -113,7 +113,7 @@ def _layer_of(part: Part) -> str:
 
 
 def _heaviest_layers(profile: Profile) -> list[str]:
-    """As many as there are colours, in the network's order."""
+    """Returns as many of the costliest layers as there are colours, in the network's order."""
     weights: Counter[str] = Counter()
     for stage in profile.stages:
         for part in stage.parts:

@@ -16,7 +16,7 @@ HATCHES = ("", "////", "....", "xxxx")
 
 @styled
 def summed_times(sums: Sequence[Row], references: Mapping[str, float], quantity: str) -> Canvas:
-    """A bar for each kernel, with a part for each layer."""
+    """Draws a bar for each kernel, with a part for each layer."""
     canvas, (axes,) = style.panels(1.15 + 1.5 * style.ROW * len(sums))
     layers, ends = sums[0]["layers"], [0.0] * len(sums)
     for index, layer in enumerate(layers):
@@ -44,7 +44,7 @@ def summed_times(sums: Sequence[Row], references: Mapping[str, float], quantity:
 
 @styled
 def errors(rows: Sequence[Row]) -> Canvas:
-    """For kernels that have no time yet."""
+    """Draws each kernel's error beside its tolerance, for kernels that have no time yet."""
     canvas, (axes,) = style.panels(1 + style.ROW * len(rows))
     found, allowed = [row["rel_error"] for row in rows], [row["record"].problem.tolerance for row in rows]
     axes.plot(found, range(len(rows)), "o", color=BLUE, label="Error")
@@ -57,7 +57,7 @@ def errors(rows: Sequence[Row]) -> Canvas:
 
 
 def _name(row: Row, every: Sequence[Row]) -> str:
-    """A time of a file whose #defines were changed says so."""
+    """Returns the kernel's label, which names any #defines that were changed for its time."""
     name = clipped(row["variant"])
     if any(other["precision"] != "fp32" for other in every):
         name += f" ({row['precision']})"

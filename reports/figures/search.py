@@ -20,7 +20,7 @@ MOST_CELLS = 12  # along one side; more values than this are pooled by powers of
 
 @styled
 def heat_map(points: Sequence[tuple[int, float, float]]) -> Canvas:
-    """From each trial's threads, coarsening and time. A cell shows the best of its trials."""
+    """Draws the trials, each given as threads, coarsening and time. A cell shows the best of its trials."""
     trials = pd.DataFrame(points, columns=["threads", "outputs", "time_us"])
     (rows, row_names), (columns, column_names) = _cells(trials["threads"]), _cells(trials["outputs"])
     best = trials.assign(row=rows, column=columns).groupby(["row", "column"])["time_us"].min()
@@ -46,7 +46,7 @@ def heat_map(points: Sequence[tuple[int, float, float]]) -> Canvas:
 
 @styled
 def progress(times_by_variant: Mapping[str, Sequence[float]]) -> Canvas:
-    """From each variant's times in the order of its trials; a failure is infinite."""
+    """Draws the best time so far, given each variant's times in order. A failure is an infinite time."""
     canvas, (axes,) = style.panels(max(2.3, 0.18 * len(times_by_variant)))
     entries = {}
     for index, (name, times) in enumerate(times_by_variant.items()):
@@ -78,7 +78,7 @@ def importance(shares_by_variant: Mapping[str, Mapping[str, float]]) -> Canvas:
 
 
 def _cells(values: "pd.Series[float]") -> tuple[Any, list[str]]:
-    """Each value's cell along one side, and the cells' names."""
+    """Returns each value's cell along one side, and the cells' names."""
     is_pooled = values.nunique() > MOST_CELLS
     bounds = 2 ** np.ceil(np.log2(values.clip(lower=1))) if is_pooled else values
     cells, keys = pd.factorize(bounds, sort=True)

@@ -60,7 +60,7 @@ def styled(draw: Callable[Arguments, Canvas]) -> Callable[Arguments, Images]:
 
 
 def panels(height: float, count: int = 1, across: int = 1, **sharing: Any) -> tuple[Canvas, list[Axes]]:
-    """`height` is that of one row of panels."""
+    """Returns a figure and its `count` axes. `height` is that of one row of panels."""
     across = min(across, count)
     rows = -(-count // across)
     canvas = Canvas(figsize=(WIDTH, height * rows), layout="constrained")
@@ -85,7 +85,7 @@ def clipped(label: str, longest: int = 44) -> str:
 
 
 def name_rows(axes: Axes, labels: Sequence[str]) -> None:
-    """Row 0 is at the top."""
+    """Labels the rows, with row 0 at the top."""
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -114,7 +114,7 @@ def logarithmic(axis: Axis, low: float, high: float, unit: str = "", most_ticks:
 
 
 def legend(canvas: Canvas, entries: Mapping[str, Any], beside: bool = False) -> None:
-    """Outside the axes, where it can cover nothing."""
+    """Puts the legend outside the axes, where it can cover nothing."""
     handles, labels = list(entries.values()), list(map(clipped, entries))
     if beside:
         canvas.legend(handles, labels, loc="outside right upper")

@@ -18,7 +18,7 @@ MOST_POINTS = 600  # of a line
 
 @styled
 def training(runs: Sequence[Record]) -> Canvas:
-    """One network's runs: its error on the left, and the time of its steps on the right."""
+    """Draws one network's runs: the error on the left, and the time of the steps on the right."""
     canvas, (errors, steps) = style.panels(2.3, 2, across=2)
     entries = {}
     for index, run in enumerate(runs):
@@ -48,7 +48,7 @@ def _line(axes: Axes, points: Sequence[Sequence[float]], index: int, count: int)
 
 
 def _scale_to_fit_all(axes: Axes) -> None:
-    """On a linear axis, one long run would squeeze the others into a corner."""
+    """Makes the x axis logarithmic where one long run would squeeze the others into a corner."""
     runs = [xs for line in axes.get_lines() if (xs := np.asarray(line.get_xdata())).size]
     first, ends = min((xs[0] for xs in runs), default=0), [xs[-1] for xs in runs]
     if first > 0 and max(ends) > 4 * min(ends):

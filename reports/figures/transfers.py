@@ -23,7 +23,7 @@ LOOKS: dict[str, dict[str, Any]] = {
 
 @styled
 def stacked_bars(transfers: pd.DataFrame) -> Canvas:
-    """A panel for each batch, since one linear axis cannot hold them all."""
+    """Draws a panel for each batch, since one linear axis cannot hold them all."""
     positions, names = pd.factorize(transfers["label"].map(clipped) + ", " + transfers["memory"])
     phases = transfers.reindex(columns=[f"{phase}_us" for phase in PHASES]).set_axis(PHASES, axis="columns")
     phases = phases.dropna(axis="columns", how="all").fillna(0)

@@ -37,7 +37,7 @@ def cells_of(access: Access) -> Cells:
 
 @styled
 def warp_accesses(accesses: Mapping[str, Access]) -> Canvas:
-    """A panel for each, under its name."""
+    """Draws a panel for each access, under its name."""
     depths = [1 + max(row for row, _ in cells_of(access)) for access in accesses.values()]
     height = sum(0.75 + min(0.19 * depth, 3.2) for depth in depths)
     canvas = Canvas(figsize=(style.WIDTH, height), layout="constrained")

@@ -19,7 +19,7 @@ SHOWN_CHARACTERS = 8
 
 
 def html(document: Document) -> str:
-    """One file that needs nothing beside it: no scripts, and the styles and figures inside."""
+    """Returns one file that has no scripts, and holds its styles and figures."""
     jinja = Environment(loader=FileSystemLoader(FOLDER), autoescape=True, trim_blocks=True)
     return jinja.get_template("report.html.j2").render(
         _content(document), base64=b64encode, files=_pictures(document)
@@ -42,7 +42,7 @@ def _compile(files: dict[str, bytes], **options: Any) -> bytes:
 
 
 def without_font(document: Document) -> list[str]:
-    """The characters that the PDF cannot show: a few for each script."""
+    """Returns the characters that the PDF cannot show, a few for each script."""
     scripts: dict[str, str] = {}
     for character in sorted(set(json.dumps(_content(document), ensure_ascii=False))):
         if not character.isascii() and character.isprintable():

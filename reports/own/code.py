@@ -49,7 +49,7 @@ def diff_blocks(unified: Sequence[str], baseline: str, file: str) -> Iterator[Bl
 
 
 def tidied(lines: Iterable[str]) -> list[str]:
-    """Blank lines and an editor's spacing make no change."""
+    """Drops blank lines and an editor's spacing, which should not show as changes."""
     return [line.rstrip().expandtabs(4) for line in lines if line.strip()]
 
 
@@ -68,7 +68,7 @@ def _fitting(lines: list[str]) -> list[str]:
 
 
 def _without_long_removals(lines: list[str]) -> Iterator[str]:
-    """Where room is short, the new code matters more."""
+    """Replaces each long run of removed lines by its length, since the new code matters more."""
     for is_removed, group in groupby(lines, key=lambda line: line.startswith("-")):
         run = list(group)
         yield from [f"@@ {len(run)} lines removed"] if is_removed and len(run) > CONTEXT else run

@@ -81,7 +81,7 @@ def _before_and_after(study: Study, kernel: Variant, row: Row) -> dict[str, why.
 
 
 def accuracies(study: Study, kernel: Variant) -> list[str]:
-    """Each follows "It", with the most images first."""
+    """Returns claims that follow "It", on the accuracy of networks. The one on most images is first."""
     inferences = sorted(study.network_runs(kernel, "inference"), key=lambda run: -run.details["count"])
     return [
         f"gives {run.workload} an accuracy of {run.details['correct'] / run.details['count']:.2%} "
@@ -95,7 +95,7 @@ def accuracies(study: Study, kernel: Variant) -> list[str]:
 
 
 def _messages(rows: Sequence[Row]) -> Iterator[Paragraph]:
-    """What the judge said: faults, what the emulator ran, and work outside the timed method."""
+    """Returns what the judge said: faults, what the emulator ran, and work outside the timed method."""
     said = [row["record"].message for row in rows if not row["stale"] and not row["op_us"]]
     said += [note for row in rows if not row["stale"] for note in row["record"].details.get("notes", ())]
     if any(row["stale"] for row in rows):
@@ -118,7 +118,7 @@ def _estimate(row: Row) -> Iterator[str]:
 
 
 def _sweep(rows: Sequence[Row], stem: str) -> Iterator[Table]:
-    """The fastest configurations, with a column for each parameter that varies and for each layer."""
+    """Yields a table of the fastest configurations, with a column for each varied parameter and layer."""
     trials = [(row["label"], trial) for row in rows for trial in row["trials"] if trial.time_us]
     configs = list(dict.fromkeys(trial.config for _, trial in trials if trial.config))
     if len(configs) < 2:
@@ -136,7 +136,7 @@ def _sweep(rows: Sequence[Row], stem: str) -> Iterator[Table]:
 
 
 def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> Iterator[Block]:
-    """Takes each layer at the largest batch that has one."""
+    """Yields the kernel's resources, counters and copies, for each layer at the largest batch with any."""
     counters = {r.layer: r for row in rows for r in study.latest("counters", row)}
     last = {row["layer"]: row for row in rows}.values()
     facts = []

@@ -65,7 +65,7 @@ def diffs(study: Study) -> dict[str, list[str]]:
 
 
 def _main_case(sums: Sequence[Row]) -> list[Row]:
-    """The batch and card with the most times, and then the largest batch."""
+    """Returns the rows of the batch and card with the most times. The larger batch wins a tie."""
     cases = [
         [row for row in sums if (row["batch"], row["gpu"]) == (one["batch"], one["gpu"])] for one in sums
     ]
@@ -82,7 +82,7 @@ def _place(row: Row) -> str:
 
 
 def _main_figure(study: Study) -> Iterator[Figure]:
-    """Measured times; else predicted ones; else the errors."""
+    """Yields a figure of the measured times, or else the predicted ones, or else the errors."""
     right = [row for row in rows_of(study.results) if row["is_right"] and row["rel_error"]]
     if case := _main_case(study.sums()):
         ours = _reference(study, case)
@@ -100,7 +100,7 @@ def _main_figure(study: Study) -> Iterator[Figure]:
 
 
 def findings(study: Study) -> Iterator[Paragraph]:
-    """One for each kernel or, if they are too many, for those that are not right and then the fastest."""
+    """Returns a finding for each kernel. Of too many, those that are not right and the fastest stay."""
     case = _main_case(study.sums())
     totals = {row["variant"]: row for row in case if row["sum_us"]}
     guesses = [] if case else _main_case(study.sums("predicted_us"))
@@ -133,7 +133,7 @@ def findings(study: Study) -> Iterator[Paragraph]:
 
 
 def _verdict(rows: Sequence[Row]) -> str:
-    """For a kernel that has no failure and no sum."""
+    """Says what is known of a kernel that has no failure and no summed time."""
     if not rows:
         return "has no results"
     layers = listed(dict.fromkeys(row["workload"] for row in rows))

@@ -37,7 +37,7 @@ class Study:
 
     @cached_property
     def kernels(self) -> list[Variant]:
-        """The baselines come first."""
+        """The baselines, and then the variants."""
         others = [one for one in self.baselines.values() if one not in self.variants]
         return list(dict.fromkeys([*others, *self.variants]))
 
@@ -58,7 +58,7 @@ class Study:
         return list(rows_of(self.results[self.results["variant"] == kernel.name]))
 
     def latest(self, kind: str, row: Row, *details: str) -> list[Record]:
-        """The row's fresh records of another kind: the last for each card, and value of these details."""
+        """Returns the row's last fresh record of this kind, for each card and each value of `details`."""
         problem = row["record"].problem
         mine = (r for r in self.records if (r.kind, r.variant) == (kind, row["variant"]))
         fresh = (r for r in mine if (r.layer, r.batch) == (problem.layer, problem.batch))
@@ -66,7 +66,7 @@ class Study:
         return list({(r.gpu, *map(r.details.get, details)): r for r in fresh}.values())
 
     def network_runs(self, kernel: Variant, kind: str) -> list[Record]:
-        """The last inferences, trainings or stages that used the kernel as it is now."""
+        """Returns the last inferences, trainings or stages that used the kernel as it is now."""
         last = {}
         for run in (record for record in self.records if record.kind == kind):
             used = run.details.get("kernels", ())
@@ -77,7 +77,7 @@ class Study:
         return list(last.values())
 
     def reference(self, problems: Sequence[Problem], gpu: str) -> tuple[float, str] | None:
-        """The summed time of the best built-in kernels, and its card: this one, where it has them all."""
+        """Returns the best built-in kernels' summed time, and its card: this one, if it has them all."""
         built_in = [record for record in (*recorded("final"), *self.records) if not record.path]
         for card in dict.fromkeys([gpu, *(record.gpu for record in recorded("final"))]):
             winners = [standings_of(built_in, problem, card, Freshness()).winner for problem in problems]
@@ -86,7 +86,7 @@ class Study:
         return None
 
     def gaps(self) -> list[str]:
-        """The commands that would add what the report lacks."""
+        """Returns the commands that would add what the report lacks."""
         return [f"{program()} {gap}" for gap in dict.fromkeys(g for k in self.kernels for g in self._gaps(k))]
 
     def _gaps(self, kernel: Variant) -> Iterator[str]:
@@ -146,7 +146,7 @@ class Study:
         }
 
     def _speedups(self, row: Row, rows: Sequence[Row]) -> Row:
-        """Over the baseline on the same layer and card, in the same precision if it has that."""
+        """Returns the speedups over the baseline on the same layer and card, if possible in one precision."""
         baseline = next((b.name for kernel, b in self.baselines.items() if kernel.name == row["variant"]), "")
         same = [r for r in rows if r["variant"] == baseline and all(r[key] == row[key] for key in CASE)]
         before = max(same, key=lambda other: other["precision"] == row["precision"], default={})
@@ -156,7 +156,7 @@ class Study:
         return found | ({} if is_one_card else {"predicted_speedup": None})
 
     def sums(self, key: str = "op_us") -> list[Row]:
-        """For each batch, card, kernel and precision: each layer's time and, if it has them all, the sum."""
+        """Returns a row of the layers' times for each batch, card, kernel and precision, with their sum."""
         card = "gpu" if key == "op_us" else "predicted_gpu"
         timed = self.results.dropna(subset=key).sort_values("batch", kind="stable")
         rows: list[Row] = []
@@ -209,14 +209,14 @@ def study_of(
 
 
 def _is_of(kernel: Variant, name: str, path: str) -> bool:
-    """By its file or, in results that come from another machine, by its name."""
+    """Says whether a record is of this kernel: by its file or, if it is from another machine, its name."""
     if kernel.is_built_in or not path:
         return kernel.is_built_in and not path and name == kernel.name
     return Path(path) == kernel.path or (not Path(path).exists() and name == kernel.name)
 
 
 def _named_apart(variants: Sequence[Variant]) -> dict[Path, Variant]:
-    """Files with one name get their folders' names too."""
+    """Returns the variants by path. Files with the same name get their folders' names too."""
     by_path = {variant.path: variant for variant in variants}
     names = [variant.name for variant in by_path.values()]
     common = os.path.commonpath([path.parent for path in by_path])
@@ -231,7 +231,7 @@ def _parent(variant: Variant, others: Sequence[Variant]) -> Variant | None:
 
 
 def _edits(layers: Iterable[str], edits: Iterable[str]) -> str:
-    """Names the layers of a sum unless all had the same values."""
+    """Describes the changed #defines of a sum, layer by layer unless all had the same values."""
     by_layer = dict(zip(layers, edits, strict=True))
     if len(set(by_layer.values())) == 1:
         return next(iter(by_layer.values()))
@@ -239,14 +239,14 @@ def _edits(layers: Iterable[str], edits: Iterable[str]) -> str:
 
 
 def _unchecked(prediction: Record) -> dict[str, Any]:
-    """The row of a kernel that has only been predicted."""
+    """Returns the row of a kernel that has only been predicted."""
     verdict = {"status": UNCHECKED, "is_right": False, "stale": False, "gpu": EMULATOR}
     names = {"variant": prediction.variant, "layer": prediction.layer, "record": prediction, "trials": []}
     return problem_row(prediction.problem) | names | verdict
 
 
 def _predicted(row: Row, predictions: Sequence[Record]) -> dict[str, Any]:
-    """Takes that of the configuration that was timed or, without a time, the best for the last card."""
+    """Returns the prediction for the timed configuration or, without a time, the best on the last card."""
     record = row["record"]
     found = [r for r in predictions if r.is_about(record.problem)]
     if row.get("op_us"):

@@ -30,7 +30,7 @@ MOST_COMMANDS = 2
 
 
 def compose(evidence: Evidence, study: Study | None, notes: Sequence[Block]) -> Document:
-    """`study` is that of the user's own kernels, which come first."""
+    """Returns the whole report. `study` covers the user's own kernels, which come first."""
     body = [section for part in PARTS for section in part.sections(evidence)]
     if evidence.is_brief:
         body = [brief for section in body if (brief := _without_notices(section)).blocks]
@@ -108,7 +108,7 @@ def _findings(evidence: Evidence, findings: Sequence[Paragraph]) -> Iterator[Blo
 
 
 def _commands_for_stale(evidence: Evidence) -> Iterator[str]:
-    """One for each stale result."""
+    """Yields for each stale result the command that measures it again."""
     for standings in evidence.standings:
         yield from (f"sweep {options_for(standings.problem)}" for row in standings.rows if row.stale)
     for profile in evidence.profiles:

@@ -45,7 +45,7 @@ def other_ladders(evidence: Evidence) -> Iterator[Table]:
 
 
 def ladder_table(standings: Standings, count_trials: bool = True) -> Table:
-    """The terminal's table, with the caveats that a reader who did not run the sweep needs.
+    """Returns the terminal's table, with the caveats that a reader who did not run the sweep needs.
 
     Counting trials renders each again to see that it is fresh, which is too slow to do for every layer.
     """

@@ -105,7 +105,7 @@ def wins_and_losses(standings: Standings) -> Iterator[str]:
 
 
 def flat_steps(rungs: Sequence[Rung], counters: Sequence[Record], multiply_adds: float) -> Iterator[str]:
-    """Why a rung gains little or loses, where instruction issue limits both it and its parent."""
+    """Explains why a rung gains little or loses, where instruction issue limits both it and its parent."""
     busy = {record.variant: record.details for record in counters}
 
     def is_limited(rung: Rung) -> bool:

@@ -57,7 +57,7 @@ def _lesson(variant: Variant, parent: Variant | None) -> Iterator[Block]:
 
 
 def _included(source: Source, shown: set[Path]) -> Iterator[Block]:
-    """A file ends after those that it includes, so the last to end is the nearest to the kernel."""
+    """Yields the included files that are not yet shown, the nearest to the kernel first."""
     for path in dict.fromkeys(Path(line.file) for line in reversed(source.lines)):
         if path not in shown and path.is_file():
             shown.add(path)

@@ -79,7 +79,7 @@ def _blocks(evidence: Evidence) -> Iterator[Block]:
 
 
 def _by_network(evidence: Evidence) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    """A network's runs on each card. The CPU's stand beside every card's, as the baseline."""
+    """Yields each network's runs on each card. The CPU's stand beside every card's, as the baseline."""
     for first, runs in groups(frame_of(map(_row, evidence.trainings)), ["workload"]):
         for gpu in sorted(set(runs["gpu"]) - {CPU}) or [CPU]:
             yield first["workload"], gpu, runs[runs["gpu"].isin([gpu, CPU])]
