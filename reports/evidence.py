@@ -118,7 +118,7 @@ class Evidence:
     def cards(self) -> list[str]:
         """The cards that something in the report was timed on."""
         timed = [standings for standings in self.standings if standings.winner]
-        cards = {each.gpu for each in (*timed, *self.profiles, *self.trainings, *self.models)}
+        cards = {each.gpu for found in (timed, self.profiles, self.trainings, self.models) for each in found}
         return sorted(cards.union(self.transfers["gpu"]) - {CPU})
 
     @property

@@ -48,7 +48,7 @@ def variants(
     problem = options.problem(layer, batch, precision, dtype, layout) if layer else None
     target = options.target(arch)
     if problem:
-        listed = variants_of(problem.operation)
+        listed = list(variants_of(problem.operation))
     else:
         listed = [v for op in OPERATIONS.values() for v in variants_of(op) if not isinstance(v, Borrowed)]
     rows = list(map(describe, listed))

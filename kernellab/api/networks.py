@@ -31,7 +31,9 @@ def infer(
         options.whole_number(offset, "offset", least=0) or 0,
         options.whole_number(count, "count"),
         options.whole_number(batch, "batch"),
-        *map(options.path, (image, save_images, compare)),
+        options.path(image),
+        options.path(save_images),
+        options.path(compare),
     )
     network = network_options.network(net)
     values = load_weights(network, options.path(weights))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import kernellab
 from experiments.layers import find_problem
 from experiments.recorded import recorded
 from reports import write_report
@@ -170,6 +171,14 @@ def test_a_mistake_names_its_fix(tmp_path, monkeypatch, options, advice):
     made_up.store(Path("results"), [made_up.transfer("pinned", kernel=1)])
     with pytest.raises(UserError, match=advice):
         write_report(**{"out": "out", "results": "results"} | options)
+
+
+def test_a_tilde_in_the_folder_is_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    results = made_up.store(tmp_path / "results", [made_up.transfer("pinned", kernel=1)])
+    kernellab.report("~/out", results=results)
+    assert (tmp_path / "home/out/report.html").exists()
 
 
 def test_the_report_libraries_load_only_for_a_report():
