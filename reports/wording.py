@@ -23,7 +23,7 @@ def duration(microseconds: float) -> str:
 
 
 def amount(count: float, unit: str) -> str:
-    """As in 2.51 GFLOP."""
+    """Writes a count with a metric prefix, as in 2.51 GFLOP."""
     power = min(4, (len(str(int(count))) - 1) // 3)
     return f"{three_digits(count / 1000**power)} {' kMGT'[power].strip()}{unit}"
 
@@ -38,7 +38,7 @@ def listed(names: Iterable[str], conjunction: str = "and") -> str:
 
 
 def naming(text: str, names: Iterable[str]) -> list[str]:
-    """The spans of a paragraph in which these names are set as code, for many are plain words."""
+    """Splits the text into spans and sets these names as code, since many of them are plain words."""
     choices = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
     spans = re.split(rf"(?<![\w.+-])({choices})(?![\w+-])", text) if choices else [text]
     return [Code(span) if index % 2 else span for index, span in enumerate(spans)]
@@ -53,22 +53,22 @@ def short_card(gpu: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def tensors_of(row: Mapping[str, Any]) -> list[str]:
-    """A row's dtype and layout, where they are not the defaults."""
+def unusual(row: Mapping[str, Any], *keys: str) -> list[str]:
+    """Returns the row's dtype or layout, as `keys` ask, and leaves out one that is the default."""
     defaults = {"dtype": PRECISIONS[row.get("precision", "fp32")].default_dtype, "layout": LAYOUTS[0]}
-    return [row[key] for key, default in defaults.items() if row.get(key) not in (None, default)]
+    return [row[key] for key in keys if row.get(key) not in (None, defaults[key])]
 
 
 def arithmetic(row: Mapping[str, Any]) -> str:
-    """As in "tf32", or "fp16 with float16 tensors"."""
-    return "".join([row["precision"], *(f" with {d} tensors" for d in tensors_of({**row, "layout": None}))])
+    """Names the row's precision, as in "tf32" or "fp16 with float16 tensors"."""
+    return "".join([row["precision"], *(f" with {dtype} tensors" for dtype in unusual(row, "dtype"))])
 
 
 def options_for(problem: Problem, batch: str = "") -> str:
-    """What names this problem on the command line."""
+    """Returns the options that name this problem on the command line."""
     layer = next((entry.name for entry in CATALOGUE if entry.shape == problem.shape_text), problem.shape_text)
     options = f"--layer {layer} --batch {batch or problem.batch}"
     if problem.dtype != problem.precision.default_dtype:
@@ -79,11 +79,11 @@ def options_for(problem: Problem, batch: str = "") -> str:
 
 
 def short_name(problem: Problem) -> str:
-    """For a figure, which has no room for a shape as it is typed. SHORT_NAMES explains it."""
+    """Returns a name for a figure, which has no room for a shape as it is typed. SHORT_NAMES explains it."""
     operation, settings = problem.operation, problem.settings
     words = [problem.workload]
     if problem.workload == problem.layer:
         words = [operation.name, ",".join(settings[name] for name in operation.sizes)]
-        for name in (name for name in operation.options if name in settings):
-            words.append(name.lower() if name in operation.flags else name[0] + settings[name])
-    return " ".join(words + [problem.layout] * (problem.layout != LAYOUTS[0]))
+        given = [name for name in operation.options if name in settings]
+        words += [name.lower() if name in operation.flags else name[0] + settings[name] for name in given]
+    return " ".join(words if problem.layout == LAYOUTS[0] else [*words, problem.layout])

@@ -44,7 +44,7 @@ def _finding_row(finding: Finding) -> dict[str, Any]:
 
 
 def of_sweeps(sweeps: Sequence[tuning.Result]) -> Result:
-    """It is ok if every variant that was asked for has a right configuration."""
+    """The result is ok if every variant that was asked for has a right configuration."""
     asked = [row for each in sweeps for row in each.standings.rows if row.record.variant in each.asked]
     ok = not any(row.is_failure for row in asked) and not any(_has_fault(each.predicted) for each in sweeps)
     layers = list(map(_sweep_data, sweeps))
@@ -53,12 +53,12 @@ def of_sweeps(sweeps: Sequence[tuning.Result]) -> Result:
         [{"layer": each["workload"], **row} for each in layers for row in each["results"]],
         ok,
         sweeps,
-        trial_rows=[trial_row(trial) for row in asked if not row.stale for trial in row.trials],
+        trial_rows=[_trial_row(trial) for row in asked if not row.stale for trial in row.trials],
         standings=[each.standings for each in sweeps],
     )
 
 
-def trial_row(trial: Record) -> dict[str, Any]:
+def _trial_row(trial: Record) -> dict[str, Any]:
     outcome = {key: getattr(trial, key) for key in ("time_us", "rel_error", "registers", "message")}
     return {"variant": trial.variant, **trial.config, "status": trial.status.value, **outcome}
 
@@ -69,7 +69,10 @@ def _sweep_data(sweep: tuning.Result) -> dict[str, Any]:
     rows = [
         {key: row.get(key) for key in keys} | _facts(standings.row(row["variant"])) for row in ladder.rows
     ]
-    headline = next(iter(tables.headline_rows([standings])), about(standings.problem))
+    headline = about(standings.problem)
+    if standings.winner:
+        best = tables.layer_row(standings)
+        headline = {column.key: best[column.key] for column in tables.HEADLINE_COLUMNS}
     origin = {"gpu": standings.gpu, "recorded": sweep.is_recorded}
     more = {"skipped": sweep.skipped, "predictions": _prediction_rows(sweep.predicted)}
     return {**headline, **origin, "results": rows, **more}
@@ -86,7 +89,7 @@ def _facts(row: Standing | None) -> dict[str, Any]:
 
 
 def of_predictions(predicted: Sequence[Predicted]) -> Result:
-    """It is ok if something was predicted, and no counted block has faulted."""
+    """The result is ok if something was predicted, and no counted block has faulted."""
     rows, first = _prediction_rows(predicted), predicted[0]
     ok = any(each.prediction for each in predicted) and not _has_fault(predicted)
     subject = {"workload": first.problem.workload, "batch": first.problem.batch, "gpu": first.card.name}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from experiments import recorded as shipped
 from experiments.stages import Profile, Stage
-from reports.estimates.amdahl import GAPS, overall_speedup, profiled_us
+from reports.estimates.amdahl import GAPS, if_finite, overall_speedup, profiled_us
 from reports.evidence import Evidence, gather
 from variants import UserError
 from variants.errors import option, suggestion
@@ -35,21 +35,18 @@ class WhatIf:
 def what_if(
     results: Path, net: str, part: str, speedup: float, stage: str = "", batch: int | None = None
 ) -> WhatIf:
-    """By default at the largest batch, and at the last stage in which the part runs by itself.
+    """Estimates the gain, by default at the largest batch and the last stage where the part runs alone.
 
     A layer's name stands for all of its functions, and `gaps` for the time between launches.
     """
     if not 0 < speedup <= MAX_SPEEDUP:
         raise UserError(f"{option('speedup')} must be above 0 and at most {MAX_SPEEDUP:,}, not {speedup:g}.")
-    if not net:
-        raise UserError(f"Give a network, as in {option('net', 'lenet5')}.")
-    evidence = gather(Path(results), net=net)
+    evidence = gather(results, net=net)
     if not evidence.profiles:
         evidence = Evidence(shipped.recorded(), is_recorded=True, net=evidence.net)
     profile, part = _choose_profile(evidence, batch), part.strip().lower()
     chosen = _choose_stage(profile, stage.strip().lower(), part)
     share = _times_by_name(chosen)[part] / profiled_us(chosen)
-    overall, limit = overall_speedup(share, speedup), overall_speedup(share, math.inf)
     return WhatIf(
         workload=profile.workload,
         batch=profile.batch,
@@ -59,8 +56,8 @@ def what_if(
         part=part,
         speedup=speedup,
         share=share,
-        overall_speedup=overall,
-        limit=limit if math.isfinite(limit) else None,
+        overall_speedup=overall_speedup(share, speedup),
+        limit=if_finite(overall_speedup(share, math.inf)),
         time_us=chosen.time_us,
         estimated_us=chosen.time_us * (1 - share + share / speedup),
         recorded=evidence.is_recorded,

@@ -27,7 +27,7 @@ LETTER_WIDTH = 1.6  # in percent of a bar
 
 @styled
 def time_by_part(profile: Profile) -> Canvas:
-    """Shares on the left and totals on the right, because the stages lie orders of magnitude apart."""
+    """Draws shares on the left and totals on the right, since the stages lie orders of magnitude apart."""
     stages, peer = profile.stages, profile.peer
     bars = [(stage.record, BLUE) for stage in stages] + ([(peer, ORANGE)] if peer and peer.time_us else [])
     canvas, (shares, totals) = style.panels(1.0 + 0.24 * len(bars), 2, 2, sharey=True, width_ratios=[2, 1])
@@ -58,9 +58,8 @@ def time_by_part(profile: Profile) -> Canvas:
     style.logarithmic(totals.xaxis, low / 2, 2 * high * (2 * high / low) ** 0.55, most_ticks=3)
     totals.xaxis.set_major_formatter(lambda time_us, _: _round_duration(time_us))
     totals.set_xlabel("Time")
-    names = [stage.name + (", stale" if stage.stale else "") for stage in stages] + [
-        r.variant for r, _ in bars[len(stages) :]
-    ]
+    names = [stage.name + (", stale" if stage.stale else "") for stage in stages]
+    names += [record.variant for record, _ in bars[len(stages) :]]
     for axes in (shares, totals):
         style.name_rows(axes, list(map(clipped, names)))
     style.legend(canvas, {name: Patch(**look) for name, look in looks.items() if name in used})
@@ -98,12 +97,12 @@ def amdahl_curves(steps: Sequence[Step]) -> Canvas:
 
 
 def _round_duration(time_us: float) -> str:
-    unit, scale = ("s", 1e6) if time_us >= 1e6 else ("ms", 1e3) if time_us >= 1e3 else ("µs", 1)
+    unit, scale = style.time_unit(time_us)
     return f"{time_us / scale:g} {unit}"
 
 
 def _spellings(name: str) -> list[str]:
-    """A part's name, and a shorter one for a fused part."""
+    """Returns a part's name and, for a fused part, a shorter one."""
     first, *others = re.split(r"\+| to ", name)
     return [name, f"{first.partition('.')[0]}+…"] if others else [name]
 
@@ -114,7 +113,7 @@ def _layer_of(part: Part) -> str:
 
 
 def _heaviest_layers(profile: Profile) -> list[str]:
-    """As many as there are colours, in the network's order."""
+    """Returns as many of the costliest layers as there are colours, in the network's order."""
     weights: Counter[str] = Counter()
     for stage in profile.stages:
         for part in stage.parts:

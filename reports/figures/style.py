@@ -60,7 +60,7 @@ def styled(draw: Callable[Arguments, Canvas]) -> Callable[Arguments, Images]:
 
 
 def panels(height: float, count: int = 1, across: int = 1, **sharing: Any) -> tuple[Canvas, list[Axes]]:
-    """`height` is that of one row of panels."""
+    """Returns a figure and its `count` axes. `height` is that of one row of panels."""
     across = min(across, count)
     rows = -(-count // across)
     canvas = Canvas(figsize=(WIDTH, height * rows), layout="constrained")
@@ -74,13 +74,18 @@ def series(index: int) -> dict[str, Any]:
     return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
+def time_unit(microseconds: float) -> tuple[str, float]:
+    """Returns the unit that suits this time, and the microseconds in one of it."""
+    return ("s", 1e6) if microseconds >= 1e6 else ("ms", 1e3) if microseconds >= 1e3 else ("µs", 1)
+
+
 def clipped(label: str, longest: int = 44) -> str:
     label = "".join(letter if letter.isprintable() else " " for letter in label)
     return label if len(label) <= longest else label[: longest - 1] + "…"
 
 
 def name_rows(axes: Axes, labels: Sequence[str]) -> None:
-    """Row 0 is at the top."""
+    """Labels the rows, with row 0 at the top."""
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -109,15 +114,13 @@ def logarithmic(axis: Axis, low: float, high: float, unit: str = "", most_ticks:
 
 
 def legend(canvas: Canvas, entries: Mapping[str, Any], beside: bool = False) -> None:
-    """Outside the axes, where it can cover nothing."""
-    place: dict[str, Any] = {"loc": "outside right upper"}
-    if not beside:
-        place = {
-            "loc": "outside upper center",
-            "ncols": len(entries) if len(entries) <= 6 else 5,
-            "columnspacing": 1.4,
-        }
-    canvas.legend(list(entries.values()), list(map(clipped, entries)), **place)
+    """Puts the legend outside the axes, where it can cover nothing."""
+    handles, labels = list(entries.values()), list(map(clipped, entries))
+    if beside:
+        canvas.legend(handles, labels, loc="outside right upper")
+    else:
+        columns = len(entries) if len(entries) <= 6 else 5
+        canvas.legend(handles, labels, loc="outside upper center", ncols=columns, columnspacing=1.4)
 
 
 def entries_of(*every: Axes) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from variants import Variant
 from variants.course import INTERFACE
 from variants.header.text import INCLUDE, is_file, without_header
 
-CONTEXT = 2
+CONTEXT = 2  # unchanged lines around a change
 MOST_ROWS, ROW_LENGTH = 110, 120  # a page and a quarter
 
 
@@ -43,13 +43,13 @@ def diff_blocks(unified: Sequence[str], baseline: str, file: str) -> Iterator[Bl
         return
     added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
     yield Paragraph("From ", Code(baseline), f", it adds {counted(added, 'line')} and removes {removed}:")
-    yield from _as_much_as_fits(
-        lines if _fitting(lines) == lines else [*_without_long_removals(lines)], True, file
-    )
+    if _fitting(lines) != lines:
+        lines = list(_without_long_removals(lines))
+    yield from _as_much_as_fits(lines, True, file)
 
 
 def tidied(lines: Iterable[str]) -> list[str]:
-    """Blank lines and an editor's spacing make no change."""
+    """Drops blank lines and an editor's spacing, which should not show as changes."""
     return [line.rstrip().expandtabs(4) for line in lines if line.strip()]
 
 
@@ -68,7 +68,7 @@ def _fitting(lines: list[str]) -> list[str]:
 
 
 def _without_long_removals(lines: list[str]) -> Iterator[str]:
-    """Where room is short, the new code matters more."""
+    """Replaces each long run of removed lines by its length, since the new code matters more."""
     for is_removed, group in groupby(lines, key=lambda line: line.startswith("-")):
         run = list(group)
         yield from [f"@@ {len(run)} lines removed"] if is_removed and len(run) > CONTEXT else run

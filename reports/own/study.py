@@ -37,7 +37,7 @@ class Study:
 
     @cached_property
     def kernels(self) -> list[Variant]:
-        """The baselines come first."""
+        """The baselines, and then the variants."""
         others = [one for one in self.baselines.values() if one not in self.variants]
         return list(dict.fromkeys([*others, *self.variants]))
 
@@ -54,15 +54,11 @@ class Study:
         rows = rows_of(kept)
         return frame_of(({**row, **self._speedups(row, rows)} for row in rows), *KEYS)
 
-    @property
-    def is_timed(self) -> bool:
-        return bool(self.results["op_us"].notna().any())
-
     def rows(self, kernel: Variant) -> list[Row]:
         return list(rows_of(self.results[self.results["variant"] == kernel.name]))
 
     def latest(self, kind: str, row: Row, *details: str) -> list[Record]:
-        """The row's fresh records of another kind: the last for each card, and value of these details."""
+        """Returns the row's last fresh record of this kind, for each card and each value of `details`."""
         problem = row["record"].problem
         mine = (r for r in self.records if (r.kind, r.variant) == (kind, row["variant"]))
         fresh = (r for r in mine if (r.layer, r.batch) == (problem.layer, problem.batch))
@@ -70,25 +66,18 @@ class Study:
         return list({(r.gpu, *map(r.details.get, details)): r for r in fresh}.values())
 
     def network_runs(self, kernel: Variant, kind: str) -> list[Record]:
-        """The last inferences, trainings or stages that used the kernel as it is now."""
-        runs = [
-            record
-            for record in self.records
-            if record.kind == kind
-            and any(
-                _is_of(kernel, used["variant"], used.get("path", ""))
-                for used in record.details.get("kernels", ())
-            )
-        ]
-        fresh = (record for record in runs if Freshness().is_fresh(record))
-        return list(
-            {
-                (r.workload, r.gpu, r.precision, r.details.get("count"), r.batch, r.variant): r for r in fresh
-            }.values()
-        )
+        """Returns the last inferences, trainings or stages that used the kernel as it is now."""
+        last = {}
+        for run in (record for record in self.records if record.kind == kind):
+            used = run.details.get("kernels", ())
+            is_used = any(_is_of(kernel, each["variant"], each.get("path", "")) for each in used)
+            if is_used and Freshness().is_fresh(run):
+                count = run.details.get("count")
+                last[run.workload, run.gpu, run.precision, count, run.batch, run.variant] = run
+        return list(last.values())
 
     def reference(self, problems: Sequence[Problem], gpu: str) -> tuple[float, str] | None:
-        """The summed time of the best built-in kernels, and its card: this one, where it has them all."""
+        """Returns the best built-in kernels' summed time, and its card: this one, if it has them all."""
         built_in = [record for record in (*recorded("final"), *self.records) if not record.path]
         for card in dict.fromkeys([gpu, *(record.gpu for record in recorded("final"))]):
             winners = [standings_of(built_in, problem, card, Freshness()).winner for problem in problems]
@@ -97,7 +86,7 @@ class Study:
         return None
 
     def gaps(self) -> list[str]:
-        """The commands that would add what the report lacks."""
+        """Returns the commands that would add what the report lacks."""
         return [f"{program()} {gap}" for gap in dict.fromkeys(g for k in self.kernels for g in self._gaps(k))]
 
     def _gaps(self, kernel: Variant) -> Iterator[str]:
@@ -106,7 +95,8 @@ class Study:
         every = [*rows_of(self.results)[::-1], *rows]  # its own precision, or else the baseline's
         cases = {(row["layer"], row["batch"]): row["record"].problem for row in every}
         # Where nothing has a time, a baseline's prediction is all that a comparison needs.
-        lacking = ("stale", UNCHECKED) if kernel in self.variants or self.is_timed else ("stale",)
+        is_timed = self.results["op_us"].notna().any()
+        lacking = ("stale", UNCHECKED) if kernel in self.variants or is_timed else ("stale",)
         done = {(row["layer"], row["batch"]) for row in rows if row["status"] not in lacking}
         for case, problem in cases.items():
             if case not in done and problem.operation.name == kernel.op:
@@ -152,11 +142,11 @@ class Study:
             "config": str(record.config),
             "status": "stale" if standing.stale else record.status.value,
             "is_right": not standing.stale and record.status is Status.OK,
-            **{"stale": standing.stale, "record": record, "standing": standing, "trials": standing.trials},
+            **{"stale": standing.stale, "record": record, "trials": standing.trials},
         }
 
     def _speedups(self, row: Row, rows: Sequence[Row]) -> Row:
-        """Over the baseline on the same layer and card, in the same precision if it has that."""
+        """Returns the speedups over the baseline on the same layer and card, if possible in one precision."""
         baseline = next((b.name for kernel, b in self.baselines.items() if kernel.name == row["variant"]), "")
         same = [r for r in rows if r["variant"] == baseline and all(r[key] == row[key] for key in CASE)]
         before = max(same, key=lambda other: other["precision"] == row["precision"], default={})
@@ -166,37 +156,35 @@ class Study:
         return found | ({} if is_one_card else {"predicted_speedup": None})
 
     def sums(self, key: str = "op_us") -> list[Row]:
-        """For each batch, card, kernel and precision: each layer's time and, if it has them all, the sum."""
+        """Returns a row of the layers' times for each batch, card, kernel and precision, with their sum."""
         card = "gpu" if key == "op_us" else "predicted_gpu"
-        timed = self.results.dropna(subset=key)
+        timed = self.results.dropna(subset=key).sort_values("batch", kind="stable")
         rows: list[Row] = []
-        for _, case in (
-            groups(timed.sort_values("batch", kind="stable"), ["batch", card]) if len(timed) else ()
-        ):
+        for _, case in groups(timed, ["batch", card]):
             layers = list(dict.fromkeys(case["label"]))
             for first, mine in groups(case, ["variant", "precision"]):
                 total = mine[key].sum() if len(mine) == len(layers) else None
                 gains = mine["speedup" if key == "op_us" else "predicted_speedup"]
                 before = (mine[key] * gains).sum() if gains.notna().all() else None
                 rows.append(
-                    {name: first[name] for name in ("variant", "precision", "batch")}
-                    | {
+                    {
+                        **{name: first[name] for name in ("variant", "precision", "batch")},
+                        **{f"{label} us": us for label, us in zip(mine["label"], mine[key], strict=True)},
                         "gpu": first[card],
                         "layers": layers,
                         "sum_us": total,
                         "speedup": total and before and before / total,
+                        "edits": _edits(mine["label"], mine["edits"]),
+                        "problems": [record.problem for record in mine["record"]],
                     }
-                    | {"edits": _edits(mine["label"], mine["edits"])}
-                    | {"problems": [record.problem for record in mine["record"]]}
-                    | {f"{label} us": us for label, us in zip(mine["label"], mine[key], strict=True)}
                 )
         return rows
 
 
-def gather(
+def study_of(
     results: Path, variants: Sequence[Variant], baseline: Variant | None, layer: str, net: str
 ) -> Study:
-    kernels = _named_apart([*variants, *[baseline] * bool(baseline)])  # type: ignore[list-item]
+    kernels = _named_apart([*variants, baseline] if baseline else variants)
     mine = list(dict.fromkeys(kernels[variant.path] for variant in variants))
     baselines = {v: kernels[baseline.path] if baseline else _parent(v, mine) for v in mine}
     study = Study(mine, {v: b for v, b in baselines.items() if b and b is not v and b.op == v.op}, [])
@@ -221,14 +209,14 @@ def gather(
 
 
 def _is_of(kernel: Variant, name: str, path: str) -> bool:
-    """By its file or, in results that come from another machine, by its name."""
+    """Says whether a record is of this kernel: by its file or, if it is from another machine, its name."""
     if kernel.is_built_in or not path:
         return kernel.is_built_in and not path and name == kernel.name
     return Path(path) == kernel.path or (not Path(path).exists() and name == kernel.name)
 
 
 def _named_apart(variants: Sequence[Variant]) -> dict[Path, Variant]:
-    """Files with one name get their folders' names too."""
+    """Returns the variants by path. Files with the same name get their folders' names too."""
     by_path = {variant.path: variant for variant in variants}
     names = [variant.name for variant in by_path.values()]
     common = os.path.commonpath([path.parent for path in by_path])
@@ -243,7 +231,7 @@ def _parent(variant: Variant, others: Sequence[Variant]) -> Variant | None:
 
 
 def _edits(layers: Iterable[str], edits: Iterable[str]) -> str:
-    """Names the layers of a sum unless all had the same values."""
+    """Describes the changed #defines of a sum, layer by layer unless all had the same values."""
     by_layer = dict(zip(layers, edits, strict=True))
     if len(set(by_layer.values())) == 1:
         return next(iter(by_layer.values()))
@@ -251,14 +239,14 @@ def _edits(layers: Iterable[str], edits: Iterable[str]) -> str:
 
 
 def _unchecked(prediction: Record) -> dict[str, Any]:
-    """The row of a kernel that has only been predicted."""
+    """Returns the row of a kernel that has only been predicted."""
     verdict = {"status": UNCHECKED, "is_right": False, "stale": False, "gpu": EMULATOR}
     names = {"variant": prediction.variant, "layer": prediction.layer, "record": prediction, "trials": []}
     return problem_row(prediction.problem) | names | verdict
 
 
 def _predicted(row: Row, predictions: Sequence[Record]) -> dict[str, Any]:
-    """Takes that of the configuration that was timed or, without a time, the best for the last card."""
+    """Returns the prediction for the timed configuration or, without a time, the best on the last card."""
     record = row["record"]
     found = [r for r in predictions if r.is_about(record.problem)]
     if row.get("op_us"):

@@ -30,7 +30,7 @@ MOST_COMMANDS = 2
 
 
 def compose(evidence: Evidence, study: Study | None, notes: Sequence[Block]) -> Document:
-    """`study` is that of the user's own kernels, which come first."""
+    """Returns the whole report. `study` covers the user's own kernels, which come first."""
     body = [section for part in PARTS for section in part.sections(evidence)]
     if evidence.is_brief:
         body = [brief for section in body if (brief := _without_notices(section)).blocks]
@@ -48,11 +48,12 @@ def compose(evidence: Evidence, study: Study | None, notes: Sequence[Block]) -> 
         sections += sources.sections(evidence)
     sections += appendix.sections(evidence)
     subjects = [name for name in (evidence.layer and evidence.layer.workload, evidence.net) if name]
-    place = f"on the {listed(evidence.cards)}" if evidence.cards else ""
     origin = "Recorded" if evidence.is_recorded else "Measured"
     return Document(
         title="kernellab report" + (f": {listed(subjects)}" if subjects else ""),
-        subtitle=f"{origin} {place}" if place else "Nothing has been timed yet",
+        subtitle=f"{origin} on the {listed(evidence.cards)}"
+        if evidence.cards
+        else "Nothing has been timed yet",
         sections=with_notes(sections, notes, story.aliases(study) if study else {}),
         attachments=[
             headline_table(evidence),
@@ -107,7 +108,7 @@ def _findings(evidence: Evidence, findings: Sequence[Paragraph]) -> Iterator[Blo
 
 
 def _commands_for_stale(evidence: Evidence) -> Iterator[str]:
-    """One for each stale result."""
+    """Yields for each stale result the command that measures it again."""
     for standings in evidence.standings:
         yield from (f"sweep {options_for(standings.problem)}" for row in standings.rows if row.stale)
     for profile in evidence.profiles:

@@ -54,8 +54,10 @@ def blocks(standings: Standings, evidence: Evidence, explain: bool) -> Iterator[
         yield missing("Estimates need fresh times and the card's ceilings.", f"sweep {options_for(problem)}")
         return
     is_left_out = all(rung.prediction.get("left_out") for rung in rungs)
-    if explain or not is_left_out:
-        yield Paragraph(f"{MODEL * explain} {LEFT_OUT if is_left_out else FITTED}".strip())
+    if explain:
+        yield Paragraph(f"{MODEL} {LEFT_OUT if is_left_out else FITTED}")
+    elif not is_left_out:
+        yield Paragraph(FITTED)
     estimated = [rung for rung in rungs if rung.error is not None]
     if text := " ".join([*wins_and_losses(standings), *_score(estimated)]):
         yield Paragraph(*naming_variants(text, standings))
@@ -103,7 +105,7 @@ def wins_and_losses(standings: Standings) -> Iterator[str]:
 
 
 def flat_steps(rungs: Sequence[Rung], counters: Sequence[Record], multiply_adds: float) -> Iterator[str]:
-    """Why a rung gains little or loses, where instruction issue limits both it and its parent."""
+    """Explains why a rung gains little or loses, where instruction issue limits both it and its parent."""
     busy = {record.variant: record.details for record in counters}
 
     def is_limited(rung: Rung) -> bool:

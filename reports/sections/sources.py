@@ -6,10 +6,10 @@ from pathlib import Path
 
 from reports.document import Block, Code, Heading, Listing, Paragraph, Section
 from reports.evidence import Evidence
+from reports.own.code import CONTEXT
 from variants import Source, UserError, Variant, built_in_variants, render
 from variants.header.text import read_text, without_header
 
-CONTEXT = 2  # unchanged lines around a change
 REWRITTEN = 0.3  # a kernel that is less like its parent than this is shown whole
 MOST_LINES = 400
 LEAD = (
@@ -57,7 +57,7 @@ def _lesson(variant: Variant, parent: Variant | None) -> Iterator[Block]:
 
 
 def _included(source: Source, shown: set[Path]) -> Iterator[Block]:
-    """A file ends after those that it includes, so the last to end is the nearest to the kernel."""
+    """Yields the included files that are not yet shown, the nearest to the kernel first."""
     for path in dict.fromkeys(Path(line.file) for line in reversed(source.lines)):
         if path not in shown and path.is_file():
             shown.add(path)
