@@ -19,6 +19,7 @@ from tuner.predict.cards import FITTED, Card, find_card
 from tuner.results.freshness import Freshness
 from tuner.results.records import about
 from tuner.results.standings import all_standings, standings_of
+from tuner.sweep.recorder import identity_of
 from tuner.verdict import Rejected
 from variants import Config, Problem, UserError, Variant, built_in_variants, render
 
@@ -42,18 +43,15 @@ class Predicted:
 
     def as_record(self, folder: Path = Path()) -> Record:
         """The time goes into its details, so that nothing can take it for a measurement."""
-        path, arch = "" if self.variant.is_built_in else str(self.variant.path), self.card.arch
+        arch = self.card.arch
+        source_hash = render(self.variant, self.problem, self.config, arch).digest
         return Record(
             "prediction",
             self.card.name,
             arch=arch.number,
             multiprocessors=arch.multiprocessors,
             **about(self.problem),
-            variant=self.variant.name,
-            path=path,
-            relative_path=path and os.path.relpath(path, folder.resolve()),
-            config=self.config,
-            source_hash=render(self.variant, self.problem, self.config, arch).digest,
+            **identity_of(self.problem, self.variant, self.config, source_hash, folder),
             details=self.prediction.summary() if self.prediction else {},
         )
 
@@ -67,7 +65,7 @@ def card_for(wanted: str, store: Store) -> Card:
 
 
 def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store: Store) -> list[Config]:
-    """Returns each variant's measured winner on this card, or else what a sweep would start from."""
+    """Returns each variant's measured or predicted winner, or else what a sweep would start from."""
     own, freshness = store.read(), Freshness(*variants)
 
     def best_of(variant: Variant) -> Config:
@@ -77,7 +75,7 @@ def best_known(variants: Sequence[Variant], problem: Problem, card: Card, store:
         for records in (own, recorded("final")):
             mine = [record for record in records if record.variant == variant.name]
             row = standings_of(mine, problem, card.name, freshness).row(variant.name)
-            if row and row.time_us:
+            if row and (row.time_us or row.prediction):
                 return row.record.config
         return variant_choice(variant, problem, card.arch, own).config
 

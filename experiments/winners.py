@@ -188,8 +188,8 @@ def example_for(variant: Variant) -> list[str]:
     named = [layer.name for layer in NAMED_LAYERS if layer.shape.startswith(f"{variant.op}:")]
     layers = (r.layer for r in recorded("final") if r.layer.startswith(f"{variant.op}:"))
     swept = dict.fromkeys(re.sub(r",(DTYPE|LAYOUT)=\w+", "", layer) for layer in layers)
-    layout = variant.layouts[0]
-    for dtype, layer, batch in product(variant.dtypes, [*named, example, *swept], (None, 128)):
+    forms = product(variant.layouts, variant.dtypes, [*named, example, *swept], (None, 128))
+    for layout, dtype, layer, batch in forms:
         precision = variant.precisions[0] if dtype == "float32" else None
         if not variant.why_not(find_problem(layer, batch, precision, dtype, layout), HOPPER):
             given = {"layer": layer, "batch": batch, "precision": precision, "dtype": dtype, "layout": layout}

@@ -77,8 +77,9 @@ class Version:
 def origin(record: Record) -> str:
     if all(part["kind"] == "host" for part in record.details["parts"]):
         return "measured on this CPU"
-    how = "predicted for" if record.details["predicted"] else "measured on"
-    return f"{how} the {record.gpu}"
+    if record.details["predicted"]:
+        return f"predicted for the {record.gpu}, with the host's time measured here"
+    return f"measured on the {record.gpu}"
 
 
 def parts_table(record: Record, name: str = "") -> Table:
@@ -141,7 +142,8 @@ def _faults(versions: Sequence[Version]) -> Iterator[Notice]:
 
 
 def _finding(before: Version | None, after: Version) -> Paragraph:
-    text = f" takes {duration(after.total_us)}"
+    verb = "is predicted to take" if after.device_us and after.record.details["predicted"] else "takes"
+    text = f" {verb} {duration(after.total_us)}"
     if after.device_us:
         text += f", of which {duration(after.by_kind['kernel'])} are kernels"
     return Paragraph(Code(after.name), f"{text}. {_gain(before, after) if before else ''}".rstrip())
@@ -181,7 +183,7 @@ def _blocks(before: Version | None, version: Version, number: int) -> Iterator[B
             for part in each.record.details["parts"]
             if part["name"] == kernel["name"] and part.get("prediction")
         }
-        yield from why.blocks(stem, summaries)
+        yield from why.blocks(stem, summaries, kernel["name"])
     if version.device_us:
         yield from (Heading("What could be gained"), gains_table(record, f"estimates-{stem}"))
 

@@ -9,8 +9,8 @@ from reports.figures.warps import warp_accesses
 Summary = Mapping[str, Any]  # of a prediction
 
 WARP_CAPTION = (
-    "One warp at the costliest line that touches memory. A cell is a word, with the lane that asks for it; "
-    "a + means that further lanes share it."
+    "One warp at each kernel's costliest line that touches memory. A cell is a word, with the lane that asks "
+    "for it; a + means that further lanes share it."
 )
 
 
@@ -24,10 +24,10 @@ def shaded_source(summary: Summary) -> Listing | None:
     return Listing(lines, heat=[share / most for _, _, share in source])
 
 
-def blocks(stem: str, summaries: Mapping[str, Summary]) -> Iterator[Block]:
+def blocks(stem: str, summaries: Mapping[str, Summary], subject: str) -> Iterator[Block]:
     """Yields the last summary's shaded source, and a figure of a warp's access before and after a change."""
     if listing := shaded_source([*summaries.values()][-1]):
-        yield Paragraph("Each line is shaded by its share of the predicted time:")
+        yield Paragraph(f"Each line is shaded by its share of the predicted time of {subject}:")
         yield listing
     if accesses := {name: each["access"] for name, each in summaries.items() if each.get("access")}:
         yield Figure(f"warp-{stem}", WARP_CAPTION, warp_accesses(accesses))

@@ -33,6 +33,7 @@ GPU_FLOPS, EMULATOR_FLOPS = 5e9, 1e7
 EMULATOR_LIMIT_FLOPS = 2 * 10**10
 SET_UP_SECONDS = 600.0
 FUNCTION_WEIGHT = 36  # a Python function imports and compiles within its first call
+PREPARED_PER_WEIGHT = 30_000
 MOST_SLOWDOWN = 1.2
 SAME_BINARY = "The same binary as an earlier configuration."
 
@@ -117,6 +118,8 @@ class Judge:
     def check(self, source: Source, varied: bool = False) -> Verdict:
         """Compiles and validates; if `varied`, over more calls and on every promised kind of input."""
         weight = FUNCTION_WEIGHT if source.is_function else 1
+        if not self.card:  # transformed weights may be far more work than the layer itself
+            weight += sum(source.workspaces[name] for name in source.prepared) // PREPARED_PER_WEIGHT
         return self._verdict(
             source, lambda binary: self._run(source.problem, weight, jobs.check, binary, varied)
         )

@@ -56,18 +56,21 @@ def variants(
 
 
 @command
-def new(name: File, parent: str = "naive", op: str = "conv") -> Result:
+def new(name: File, parent: str = "", op: str = "conv") -> Result:
     """Write a working copy of a variant to start your own from or, with the op `own`, an operation too."""
     from experiments.winners import example_for
     from variants import load_variant
+    from variants.library import variants_of
+    from variants.model.operations import known_operation
     from variants.starters import copy_variant, write_own_operation
 
     if op.lower() == "own" or Path(name).suffix.lower() == ".py":
         files = list(map(str, write_own_operation(Path(name))))
         return Result({"files": files}, outcome=("", ["--layer", files[0]]))
-    original = load_variant(parent, op).origin
-    path = copy_variant(original, Path(name))
-    return Result({"files": [str(path)]}, outcome=(original.name, example_for(original)))
+    first = (variant.name for variant in variants_of(known_operation(op)))
+    wanted = load_variant(parent or next(first, "naive"), op)
+    path = copy_variant(wanted.origin, Path(name))
+    return Result({"files": [str(path)]}, outcome=(wanted.name, example_for(wanted)))
 
 
 @command

@@ -46,7 +46,7 @@ HELP = {
     "out": "Where to write.",
     "prefix": "What the launcher's function names start with.",
     "name": "The new variant's name or path.",
-    "parent": "The variant to copy.",
+    "parent": "The variant to copy. By default, the simplest.",
     "op": "The parent's operation: conv, gemm, another from `variants`, or own for a new one.",
     "net": "lenet86, lenet5, simple-cnn or mlp.",
     "data": "The data set's folder. By default it is downloaded.",

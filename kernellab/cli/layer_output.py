@@ -9,7 +9,7 @@ from typing import Any
 
 from experiments import peers, tuning
 from kernellab.cli import prediction_output, program_output
-from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim
+from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim, wrapped
 from kernellab.result import Result
 from reports import tables
 from reports.table import Column, Table, three_digits
@@ -22,6 +22,7 @@ from tuner.results.standings import Standing
 
 SHOWN_FAILURES = 3  # for each variant
 MOST_ROWS, BAR_LENGTH = 21, 14
+LEAST_SPAN = 10  # the ratio of the longest bar's time to the shortest's, so that small gains look small
 LADDER = (
     Column("variant", "Variant"),
     Column("shown_us", "Time µs", "number"),
@@ -68,7 +69,7 @@ def _finding(finding: Finding) -> Iterator[Shown]:
     else:
         yield f"{line}  ({', '.join(_facts(verdict, verdict.rel_error))})".removesuffix("  ()")
     if verdict.message:
-        yield indent(verdict.message, " " * 8)
+        yield wrapped(indent(verdict.message, " " * 8))
 
 
 def _facts(verdict: Verdict, error: float | None) -> Iterator[str]:
@@ -157,10 +158,11 @@ def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
     logarithms = [
         math.log(us) for row, us in zip(rows, times_us, strict=True) if us and row.get("kind") != "baseline"
     ]
-    least, most = min(logarithms, default=0), max(logarithms, default=0)
+    most = max(logarithms, default=0)
+    least = min(*logarithms, most - math.log(LEAST_SPAN), most)
 
     def bar(time_us: float | None, is_measured: bool) -> str:
-        if not time_us or least == most:
+        if not time_us or len(logarithms) < 2:
             return ""
         length = 1 + round((BAR_LENGTH - 1) * (math.log(time_us) - least) / (most - least))
         block = "█" if is_measured else "░"

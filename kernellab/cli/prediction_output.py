@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from experiments.predicting import Predicted
-from kernellab.cli.screen import Shown, Styled, bold, caution, dim
+from kernellab.cli.screen import Shown, Styled, advice, bold, caution, dim
 from kernellab.result import Result
 from reports.table import Column, Table, three_digits
 from tuner.predict import Prediction
 from variants.errors import option
 
-MOST_ROWS, MOST_LINES, MOST_ADVICE, MOST_PROFILES = 24, 8, 4, 3
-LONGEST_CONFIG = 36
+MOST_ROWS, MOST_LINES, MOST_ADVICE, MOST_PROFILES = 24, 6, 3, 3
+LONGEST_CONFIG, CODE_START, CODE_END = 36, 8, 40
 RANKING = (
     Column("variant", "Variant"),
     Column("time_us", "Predicted µs", "number"),
@@ -25,9 +25,9 @@ LINES = (
     Column("place", "Line"),
     Column("share", "Time", "share"),
     Column("instructions", "Warp instructions", "count"),
-    Column("active_lanes", "Active lanes", "count"),
-    Column("conflict_ways", "Ways a bank", "number"),
-    Column("sectors_a_request", "Sectors a request", "number"),
+    Column("active_lanes", "Lanes", "count"),
+    Column("conflict_ways", "Bank ways", "number"),
+    Column("sectors_a_request", "Sectors", "number"),
     Column("text", "Code"),
 )
 
@@ -77,7 +77,8 @@ def faults(predicted: Sequence[Predicted]) -> Iterator[Shown]:
 def _line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown]:
     def code(text: str) -> str:
         text = " ".join(text.split())
-        return text if verbose or len(text) <= LONGEST_CONFIG else f"{text[: LONGEST_CONFIG - 1]}…"
+        fits = verbose or len(text) <= CODE_START + CODE_END
+        return text if fits else f"{text[:CODE_START]}…{text[-CODE_END:]}"  # a loop's body comes last
 
     rows = [
         vars(line) | {"place": line.place, "share": line.time_us / found.time_us, "text": code(line.text)}
@@ -85,10 +86,11 @@ def _line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown
     ]
     counts = found.counts
     title = f"{name}: counted in {counts['counted_blocks']:,} of {counts['blocks']:,} blocks"
-    yield Table("", title, LINES, rows)
+    table = Table("", title, LINES, rows)
+    yield table if verbose else table.without("instructions")
     busiest = sorted(found.resources_us.items(), key=lambda each: -each[1])[: 4 if verbose else 3]
     yield f"If it were the only limit: {', '.join(f'{name} {three_digits(us)} µs' for name, us in busiest)}."
-    yield from map(caution, found.advice if verbose else found.advice[:MOST_ADVICE])
+    yield from map(advice, found.advice if verbose else found.advice[:MOST_ADVICE])
 
 
 def calibration(fit: Result, _: bool) -> Iterator[Shown]:

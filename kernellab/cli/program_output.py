@@ -8,7 +8,7 @@ from operator import itemgetter
 from textwrap import indent
 
 from experiments.programs.tuning import Sweep
-from kernellab.cli.screen import Shown, Styled, Verbatim, bold, caution, dim
+from kernellab.cli.screen import COLUMNS, Shown, Styled, Verbatim, advice, bold, dim, wrapped
 from kernellab.result import Result
 from reports import programs
 from reports.table import Column, Table
@@ -52,13 +52,16 @@ def profile(record: Record, verbose: bool) -> Iterator[Shown]:
             yield bold(f"\nThe costliest lines of {kernel['name']}, by the emulator's counts")
             least = sorted(listing.heat, reverse=True)[:MOST_LINES][-1]
             pairs = zip(listing.lines, listing.heat, strict=True)
-            yield from (
-                line if verbose else line[:100] for line, heat in pairs if verbose or heat >= max(least, 0.02)
-            )
-        yield from map(caution, kernel["prediction"]["advice"][: None if verbose else MOST_ADVICE])
+            costly = (_clipped(line) for line, heat in pairs if heat >= max(least, 0.02))
+            yield from listing.lines if verbose else costly
+        yield from map(advice, kernel["prediction"]["advice"][: None if verbose else MOST_ADVICE])
     yield ""
-    yield from map(caution, details["advice"])
-    yield from map(dim, details["notes"][: None if verbose else MOST_LINES])
+    yield from map(advice, details["advice"])
+    yield from (dim(wrapped(note)) for note in details["notes"][: None if verbose else MOST_LINES])
+
+
+def _clipped(line: str) -> str:
+    return line if len(line) <= COLUMNS else f"{line[: COLUMNS - 1]}…"
 
 
 def sweep(found: Sweep, verbose: bool) -> Iterator[Shown]:

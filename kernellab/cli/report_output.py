@@ -44,4 +44,6 @@ def grades(result: Result, _: bool) -> Iterator[Shown]:
     yield from (caution(f"Your edited file is now {kept}.") for kept in set_aside)
     names, path = {row["submission"] for row in result.rows}, Path(result["file"])
     right = names - {row["submission"] for row in result.rows if row["status"] != Status.OK}
-    yield bold(f"\n{len(right)} of {len(names)} are right. Wrote {path}, and {path.with_name('feedback')}/.")
+    is_by_case = len(result.rows) > len(names)
+    verdict = f"{len(right)} of {len(names)} are right{' in every case' if is_by_case else ''}"
+    yield bold(f"\n{verdict}. Wrote {path}, and {path.with_name('feedback')}/.")

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from textwrap import fill
 from typing import TextIO
 
 from rich import box
@@ -42,6 +44,19 @@ def bold(text: str) -> Styled:
 
 def caution(text: str) -> Styled:
     return Styled(text, "yellow")
+
+
+def advice(text: str) -> Styled:
+    return caution(wrapped(text))
+
+
+def wrapped(text: str, width: int = COLUMNS) -> str:
+    """Breaks long lines between words, and keeps their indentation."""
+    wrap = partial(fill, width=width, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(
+        line if len(line) <= width else wrap(line, subsequent_indent=line.removesuffix(line.lstrip()))
+        for line in text.split("\n")
+    )
 
 
 def dim(text: str) -> Styled:

@@ -140,6 +140,8 @@ def problems_of(module: Any, x: Any) -> list[Problem]:
 
     if getattr(type(module), "forward", None) is not torch.nn.Conv2d.forward:
         raise UserError(f"A {type(module).__name__} is not a plain nn.Conv2d. {KEEP_IT}")
+    if module._forward_pre_hooks and "weight" not in module._parameters:
+        raise UserError(f"A hook computes its weights, as in pruning or the older weight_norm. {KEEP_IT}")
     if not isinstance(x, torch.Tensor):
         raise UserError("The example input is not a tensor. Pass one like those that the module will get.")
     layer, weight = layer_of(module, x.shape), module.weight

@@ -53,11 +53,18 @@ class _Convolution(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, dy: Any) -> tuple[Any, ...]:
         (x, w), (wants_x, wants_w, wants_bias, _) = context.saved_tensors, context.needs_input_grad
-        # Only PyTorch's own passes can be differentiated again.
-        passes = context.module.original_passes if torch.is_grad_enabled() else context.module.passes
+        # Only PyTorch's own passes can be differentiated again, or take a batch of gradients.
+        is_plain = torch._C._has_storage(dy) and not torch.is_grad_enabled()
+        passes = context.module.passes if is_plain else context.module.original_passes
         dx = passes[INPUT_GRADIENT](dy=dy, x=x, w=w) if wants_x else None
         dw, dbias = passes[WEIGHT_GRADIENT](dy=dy, x=x, w=w) if wants_w or wants_bias else (None, None)
         return dx, dw, dbias if wants_bias else None, None
+
+
+def _is_transformed() -> bool:
+    """Says whether autocast, a tracer or one of `torch.func`'s transforms needs PyTorch's own operation."""
+    transforms = torch.is_autocast_enabled, torch.jit.is_tracing, torch._C._are_functorch_transforms_active
+    return any(is_active() for is_active in transforms)
 
 
 class TunedConv2d(torch.nn.Module):  # type: ignore[misc]
@@ -74,15 +81,22 @@ class TunedConv2d(torch.nn.Module):  # type: ignore[misc]
             self._parameters, self._modules = module._parameters, module._modules
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def forward(self, x: Any) -> Any:
+    def forward(self, input: Any) -> Any:
         if (module := self._module) is None:
-            return self.passes[FORWARD](x=x)
+            return self.passes[FORWARD](x=input)
+        if "weight" in vars(self):  # pruning, say, has put a computed one in the parameter's place
+            return module._conv_forward(input, self.weight, self.bias)
         w, bias = module.weight, module.bias
-        if (x.shape, x.dtype) != self._form or torch.is_autocast_enabled() or torch.jit.is_tracing():
-            return module.forward(x)
+        if (input.shape, input.dtype) != self._form or _is_transformed():
+            return module.forward(input)
         if torch.is_grad_enabled():
-            return _Convolution.apply(x, w, bias, self)
-        return self.passes[FORWARD](x=x, w=w, bias=bias)
+            return _Convolution.apply(input, w, bias, self)
+        return self.passes[FORWARD](x=input, w=w, bias=bias)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in torch.nn.Conv2d.__constants__ and self._module is not None:
+            return getattr(self._module, name)
+        return super().__getattr__(name)
 
     def extra_repr(self) -> str:
         return "\n".join(map(repr, self.layers.values()))

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -229,3 +231,10 @@ def test_a_sweep_has_the_peer_and_the_floor_and_its_winner_can_be_called(key):
     x = np.random.default_rng(0).standard_normal(2**22, dtype=np.float32)
     np.testing.assert_allclose(kernellab.tuned_layer(layer)(cupy.asarray(x)).get(), 1e-9 * x, rtol=1e-6)
     assert kernellab.profile(layer).ok
+
+
+def test_a_sweep_shows_its_prediction_and_a_new_process_reports_it(folder):
+    kernellab.new("scale.py")
+    assert "Predicted fastest" in kernellab.sweep("scale.py:N=1000", trials=2, device="emulator").text
+    subprocess.run([sys.executable, "-m", "kernellab", "report"], check=True, capture_output=True)
+    assert "predicted to take" in (folder / "report" / "report.md").read_text()

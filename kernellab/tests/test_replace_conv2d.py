@@ -165,3 +165,29 @@ def test_further_inputs_go_by_name(replace):
         layer(x)
     with pytest.raises(UserError, match="out overlaps residual"):
         layer(x, residual, residual=residual)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize("name", ["spectral_norm", "weight_norm"])
+def test_weights_that_a_hook_computes_are_refused(replace, name):
+    module = getattr(torch.nn.utils, name)(torch.nn.Conv2d(2, 3, 3))
+    with pytest.raises(UserError, match="A hook computes its weights"):
+        replace(module, torch.ones(1, 2, 5, 5), quick=(1, 1))
+
+
+def test_it_is_used_as_the_original_is(replace):
+    from torch.nn.utils import prune
+
+    module, x = torch.nn.Conv2d(2, 3, 3), torch.randn(1, 2, 5, 5)
+    original, fast = copy.deepcopy(module), replace(module, x, quick=(1, 1))
+    assert (fast.out_channels, fast.stride) == (3, (1, 1))
+    uses = [
+        lambda m: m(input=x),
+        lambda m: torch.func.grad(lambda x: m(x).square().sum())(x),
+        lambda m: torch.vmap(m)(x[None]),
+        lambda m: torch.autograd.functional.jacobian(m, x, vectorize=True),
+        lambda m: prune.l1_unstructured(m, "weight", 0.5)(x),
+    ]
+    with torch.enable_grad():
+        for use in uses:
+            torch.testing.assert_close(use(fast), use(original))

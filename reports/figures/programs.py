@@ -32,7 +32,7 @@ def stacked_bars(versions: Mapping[str, Mapping[str, float]]) -> Canvas:
                 positions, widths, 0.65, left=ends - widths, edgecolor="white", linewidth=0, **LOOKS[kind]
             )
         for position, total in zip(positions, totals, strict=True):
-            style.write_beside(axes, duration(total), total / scale, position)
+            style.write_beside(axes, duration(total) if total else "none", total / scale, position)
         style.name_rows(axes, [clipped(name, 28) for name in versions])
         axes.set(xlim=(0, 1.3 * totals.max() / scale or 1), xlabel=f"Time in {unit}", title=title)
     style.legend(canvas, style.entries_of(panels[1]))

@@ -67,7 +67,7 @@ def blocks(study: Study, kernel: Variant, number: int) -> Iterator[Block]:
         yield from (Heading("Profile"), *profile)
     if predicted := [row for row in main if row.get("prediction")]:
         slowest = max(predicted, key=itemgetter("predicted_us"))
-        yield from why.blocks(stem, _before_and_after(study, kernel, slowest))
+        yield from why.blocks(stem, _before_and_after(study, kernel, slowest), slowest["workload"])
     if claims := [*_errors(right), *accuracies(study, kernel)]:
         yield from (Heading("Accuracy"), Paragraph(" ".join(f"It {claim}." for claim in claims)))
 
@@ -104,12 +104,19 @@ def _messages(rows: Sequence[Row]) -> Iterator[Paragraph]:
     return (Paragraph(text[:LONGEST_MESSAGE]) for text in distinct[:MOST_ADVICE])
 
 
+def predicted_gain(time_us: float, speedup: float | None) -> str:
+    """A prediction is compared with its baseline's prediction, which may differ from a measured time."""
+    if not speedup:
+        return ""
+    return f", {times(speedup)} its baseline's speed, whose prediction is {duration(time_us * speedup)}"
+
+
 def _estimate(row: Row) -> Iterator[str]:
     if row["predicted_us"]:
-        gain = f", {times(row['predicted_speedup'])} its baseline's speed" if row["predicted_speedup"] else ""
+        gain = predicted_gain(row["predicted_us"], row["predicted_speedup"])
         yield (
             f"For {row['workload']} on the {row['predicted_gpu']}, the prediction is "
-            f"{duration(row['predicted_us'])}{gain}, limited by {row['prediction']['limit']}."
+            f"{duration(row['predicted_us'])}{gain}. It is limited by {row['prediction']['limit']}."
         )
     if row["predicted_speedup"] and row["device_speedup"]:
         yield f"In device time the measured speedup is {times(row['device_speedup'])}."

@@ -120,7 +120,7 @@ def findings(study: Study) -> Iterator[Paragraph]:
         elif not failures:
             claims.append(_verdict(rows))
         if guess := predicted.get(variant.name):
-            gain = f", {times(guess['speedup'])} its baseline's speed" if guess["speedup"] else ""
+            gain = kernel.predicted_gain(guess["sum_us"], guess["speedup"])
             edits = f" with {guess['edits']}" if guess["edits"] else ""
             claims.append(
                 f"is predicted to take {duration(guess['sum_us'])} on the {guess['gpu']}{edits}{gain}"

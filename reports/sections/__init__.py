@@ -84,7 +84,7 @@ def _ranked_findings(evidence: Evidence, own: Sequence[Paragraph]) -> tuple[list
 
 
 def _findings(evidence: Evidence, findings: Sequence[Paragraph]) -> Iterator[Block]:
-    if evidence.is_recorded:
+    if evidence.is_recorded and evidence.cards:
         trained = any(map(evidence.is_own, evidence.trainings))
         yield Notice(
             "These are the recorded times that ship with kernellab; no kernel was timed on this machine. ",

@@ -8,6 +8,7 @@ from tuner.results.records import Record
 from tuner.verdict import Rejected
 from variants import Config, Operation, Problem, Source, UserError, Variant, load_variant, render
 from variants.cards import Architecture
+from variants.model.described import UNKNOWN
 
 
 def source_hash(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> str:
@@ -82,6 +83,8 @@ class Freshness:
         return self._verdicts[key]
 
     def _is_the_same_code(self, variant: Variant, record: Record) -> bool:
+        if record.problem.operation.fingerprint == UNKNOWN:
+            return False
         source = render(variant, record.problem, variant.in_order(record.config), record.architecture)
         if source.digest == record.source_hash:
             return True

@@ -99,7 +99,7 @@ def standings_of(records: Iterable[Record], problem: Problem, gpu: str, freshnes
     others: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         if record.kind in ("trial", "final") and record.gpu in (gpu, EMULATOR) and record.is_about(problem):
-            (by_variant if record.gpu == gpu else emulated)[record.variant].append(record)
+            (emulated if record.gpu == EMULATOR else by_variant)[record.variant].append(record)
         elif record.kind == "prediction" and record.is_about(problem):
             predictions[record.variant].append(record)
         elif record.gpu == gpu and (record.kind == "ceilings" or record.is_about(problem)):

@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from tuner.judge import Judge
@@ -13,6 +14,23 @@ from tuner.timing.ceilings import Ceilings, measure_ceilings
 from tuner.verdict import Status, Verdict
 from variants import Config, Problem, Variant, render
 from variants.model.described import describe
+
+
+def identity_of(
+    problem: Problem, variant: Variant, config: Config, source_hash: str, results: Path
+) -> dict[str, Any]:
+    """Returns the fields by which a record in the folder `results` names its kernel and its operation."""
+    path = "" if variant.is_built_in else str(variant.path)
+    return {
+        "variant": variant.name,
+        "path": path,
+        "relative_path": path and os.path.relpath(path, results.resolve()),
+        "config": config,
+        "source_hash": source_hash,
+        "operation": {}
+        if problem.operation.is_built_in
+        else describe(problem.operation, variant.path.parent),
+    }
 
 
 class Recorder:
@@ -57,16 +75,7 @@ class Recorder:
         verdict: Verdict,
         **more: Any,
     ) -> Record:
-        path = "" if variant.is_built_in else str(variant.path)
-        identity: dict[str, Any] = {
-            "variant": variant.name,
-            "path": path,
-            "config": config,
-            "source_hash": source_hash,
-        }
-        identity["relative_path"] = path and os.path.relpath(path, self.store.folder.resolve())
-        if not problem.operation.is_built_in:
-            identity["operation"] = describe(problem.operation, variant.path.parent)
+        identity = identity_of(problem, variant, config, source_hash, self.store.folder)
         if self.judge.card and verdict.resources:  # it has compiled, so this finds it in the cache
             identity["binary_hash"] = binary_hash(render(variant, problem, config, self.judge.arch))
         if verdict.status is Status.TIMEOUT and self.judge.timeout:

@@ -16,6 +16,7 @@ from variants.model.precision import DTYPES
 from variants.model.shape import parse_assignments
 from variants.model.tensor import Tensor
 
+UNKNOWN = "unknown"  # the fingerprint of an operation whose files are gone or have changed
 ROLES = ("outputs", "inputs", "weights")
 PLAIN_FIELDS = (
     *("sizes", "scalars", "defaults", "options", "flags", "features", "pairs", "derived", "requires"),
@@ -75,7 +76,7 @@ def _described(name: str, text: str) -> Operation:
         operation = Described(reference, **fields, max_terms=float("inf"), origin=(name, text))
     except (TypeError, AttributeError):
         raise UserError(f"A record's description of {name} is damaged. Delete the record.") from None
-    vars(operation).update(name=name, is_built_in=False, fingerprint=values.get("fingerprint", "unknown"))
+    vars(operation).update(name=name, is_built_in=False, fingerprint=values.get("fingerprint", UNKNOWN))
     return operation
 
 

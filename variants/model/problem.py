@@ -63,9 +63,7 @@ class Problem:
         layout = _plain(layout) or LAYOUTS[0]
         for noun, value, allowed in ("dtype", dtype, operation.dtypes), ("layout", layout, operation.layouts):
             if value not in allowed:
-                raise UserError(
-                    f"A {operation.name} has no {noun} {value}. Choose from {', '.join(allowed)}."
-                )
+                raise UserError(f"{operation.name} has no {noun} {value}. Choose from {', '.join(allowed)}.")
         shape = completed(operation, shape)
         unusual = {"DTYPE": dtype} if dtype != arithmetic.default_dtype else {}
         layer = spelled(operation, shape, **unusual, **({"LAYOUT": layout} if layout != LAYOUTS[0] else {}))

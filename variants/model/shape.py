@@ -49,7 +49,7 @@ def completed(operation: Operation, given: Shape) -> Shape:
     known = (*operation.sizes, *operation.options)
     for name in given:
         if name not in operation.names or name in operation.derived:
-            raise UserError(f"A {operation.name} has no {name}. Its names are {', '.join(known)}.")
+            raise UserError(f"{operation.name} has no {name}. Its names are {', '.join(known)}.")
     values = {"B": 1, **operation.defaults, **operation.options, **given}
     if missing := [n for n in known if n not in values and not values.keys() >= set(operation.sides(n))]:
         example = spelled(operation, completed(operation, operation.example))
