@@ -8,7 +8,7 @@ import pytest
 from kernellab.cli.commands import program
 from tuner.tests.gallery import LAYER, edited
 from variants import built_in_variants
-from variants.model.problem import OPERATIONS
+from variants.model.operations import OPERATIONS
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from tuner import Judge, Plan, Store
 from tuner.devices.cuda.card import local_architecture
 from tuner.tests.gallery import LAYER, edited
 from variants import Problem, UserError, load_variant
-from variants.model.problem import OPERATIONS
+from variants.model.operations import OPERATIONS
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 

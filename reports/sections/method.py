@@ -6,7 +6,7 @@ from reports.document import Block, Bullets, Paragraph, Section, Strong
 from reports.evidence import Evidence
 from reports.table import Column, Table
 from reports.wording import listed
-from variants.model.problem import PRECISIONS
+from variants.model.precision import PRECISIONS
 
 CEILING_COLUMNS = (
     Column("gpu", "Card"),

@@ -7,7 +7,7 @@ import pytest
 
 from tuner import Status
 from variants import Config, Problem, built_in_variants, load_variant, render
-from variants.model.problem import OPERATIONS
+from variants.model.operations import OPERATIONS
 
 LAYERS = {
     "conv_pool": [

@@ -12,7 +12,7 @@ from tuner.timing import graphs
 from variants import Problem, UserError
 from variants.header.reading import INCLUDE_FOLDER
 from variants.header.text import Body, read_text
-from variants.model.problem import PRECISIONS
+from variants.model.precision import PRECISIONS
 
 if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu

@@ -10,12 +10,10 @@ import numpy as np
 from variants.errors import UserError, option
 from variants.expression import evaluate
 from variants.model.operation import Operation
-from variants.model.operations import OPERATIONS, find_operation
+from variants.model.operations import find_operation
 from variants.model.precision import DTYPES, LAYOUTS, PRECISIONS, DType, Precision
 from variants.model.shape import completed, parse_assignments, read_shape, settings, spelled
 from variants.model.tensor import Array, Shape, SizedTensor
-
-__all__ = ["OPERATIONS", "PRECISIONS", "Problem"]
 
 MAX_ELEMENTS = 2**34
 OTHER_NAMES = {"half": "float16", "float": "float32", "double": "float64", "channels_last": "nhwc"}

@@ -22,7 +22,7 @@ struct alignas(16) Step {
 #include "tensor_points.cuh"
 #else
 __device__ inline real as_factor(real value) { return value; }
-__device__ inline int swizzled(int, int across) { return across; }
+__device__ inline unsigned swizzled(int, unsigned across) { return across; }
 
 __device__ inline void multiply(Sums& sums, const Step& step) {
 #pragma unroll

@@ -6,7 +6,7 @@
 __device__ inline real as_factor(real value) { return round_to_tf32(value); }
 
 // A warp reads four neighbouring channels at once. This puts them in different banks.
-__device__ inline int swizzled(int c, int across) { return across ^ c % 4 * 8; }
+__device__ inline unsigned swizzled(int c, unsigned across) { return across ^ c % 4 * 8; }
 
 __device__ inline void multiply(Sums& sums, const Step& step) {
   const int member = lane_member(), from_own_square = 2 * lane_group() - 4 * member;

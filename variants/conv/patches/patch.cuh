@@ -36,9 +36,9 @@ struct Gather {
   // Aims at a tap, or at one that is `further` to its right.
   __device__ void aim(const Patches& patches, unsigned turn, unsigned tap, int further = 0) {
     const unsigned row = first_row + Window::down(tap) * W + Window::right(tap) + Window::right(further);
-    const uint4 *first = patches.at[turn % BUFFERS][row] + piece, *zeros = patches.zeros[row % 8] + piece;
 #pragma unroll
-    for (int j = 0; j < Count; ++j) rows[j] = inside[j] >> tap & 1 << further ? first + 16 * j * (PIECES + 1) : zeros;
+    for (int j = 0; j < Count; ++j)
+      rows[j] = (inside[j] >> tap & 1 << further ? patches.at[turn % BUFFERS][row + 16 * j] : patches.zeros[row % 8]) + piece;
   }
 
   __device__ void load(unsigned (&words)[4 * Count], int slice) const {

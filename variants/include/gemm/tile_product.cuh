@@ -17,9 +17,9 @@ struct alignas(16) Stage {
 };
 
 #ifdef ON_TENSOR_CORES  // whose fragments number a warp's lanes the other way round
-constexpr int LANES_APART_DOWN = 1, LANES_APART_ACROSS = 4;
+enum { LANES_APART_DOWN = 1, LANES_APART_ACROSS = 4 };
 #else
-constexpr int LANES_APART_DOWN = 8, LANES_APART_ACROSS = 1;
+enum { LANES_APART_DOWN = 8, LANES_APART_ACROSS = 1 };
 #endif
 
 // A thread's outputs are squares of 4 x 4, spread over the block's tile so that its neighbours
