@@ -182,6 +182,6 @@ def test_help_gives_defaults_and_leaves_out_what_belongs_to_invoke(run, invoke, 
     _, overview, _ = run("--help")
     assert "grade" in overview
     assert "sudo" not in overview
-    assert "By default naive." in " ".join(invoke("new", "--help").stdout.split())
+    assert "By default conv." in " ".join(invoke("new", "--help").stdout.split())
     assert not list(tmp_path.glob("*.cu"))
     assert "grade FOLDER [OPTIONS]" in run("--help grade")[1]

@@ -52,7 +52,8 @@ def random_sources(variant, arch, seed, is_large):
             )
         except UserError:  # a filter larger than the image
             continue
-        if not variant.why_not(problem, arch):
+        is_slow = variant.name == "fft" and shape["K"] > 4 and not is_large  # to transform on the emulator
+        if not is_slow and not variant.why_not(problem, arch):
             config = generator.choice(variant.space(problem, arch).candidates)
             yield config, render(variant, problem, config, arch)
 
