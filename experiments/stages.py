@@ -61,6 +61,11 @@ class Stage:
         return self.record.details_as(kinds.Stage).get("queueing_us")
 
     @property
+    def waits_for_the_host(self) -> bool:
+        """Whether its launches take the host longer than its kernels take the card."""
+        return (self.queueing_us or 0) > sum(part.time_us for part in self.parts)
+
+    @property
     def host_to_host_us(self) -> float | None:
         """The time from raw pixels in host memory to results in host memory, copies included."""
         return self.record.details_as(kinds.Stage).get("host_to_host_us")

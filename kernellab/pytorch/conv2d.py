@@ -53,6 +53,10 @@ def replace_conv2d(
     from kernellab.pytorch.tuned_conv2d import FORWARD, TunedConv2d, pytorch_passes
 
     problems = problems_of(module, example_input)
+    if module._forward_pre_hooks and "weight" not in module._parameters and not frozen:
+        raise UserError(
+            "A hook computes its weights, so they cannot be followed. Keep it, or give frozen=True."
+        )
     if not example_input.is_cuda:
         raise UserError("The module is not on a GPU. Move it and its input there with .cuda().")
     is_trained = not frozen and torch.is_grad_enabled()
@@ -140,8 +144,6 @@ def problems_of(module: Any, x: Any) -> list[Problem]:
 
     if getattr(type(module), "forward", None) is not torch.nn.Conv2d.forward:
         raise UserError(f"A {type(module).__name__} is not a plain nn.Conv2d. {KEEP_IT}")
-    if module._forward_pre_hooks and "weight" not in module._parameters:
-        raise UserError(f"A hook computes its weights, as in pruning or the older weight_norm. {KEEP_IT}")
     if not isinstance(x, torch.Tensor):
         raise UserError("The example input is not a tensor. Pass one like those that the module will get.")
     layer, weight = layer_of(module, x.shape), module.weight

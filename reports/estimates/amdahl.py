@@ -92,8 +92,14 @@ def _step(before: Stage, after: Stage) -> Step:
         share=old_us / profiled_us(before),
         expected_speedup=_ratio(old_us, sum(map(expected_us, changed))) if is_predictable else None,
         part_speedup=_ratio(old_us, new_us),
-        host_limit=math.inf if closes_gaps else _ratio(before.time_us, before.queueing_us or 0),
+        host_limit=_host_limit(before, after),
     )
+
+
+def _host_limit(before: Stage, after: Stage) -> float:
+    """Where the card waits for the host already, only quicker launches can gain."""
+    before_us = before.queueing_us if before.waits_for_the_host else before.time_us
+    return _ratio(before_us or 0, after.queueing_us or 0)
 
 
 def _describe(parts: list[Part], stage: Stage) -> str:

@@ -107,8 +107,12 @@ def _observations(profile: Profile) -> Iterator[str]:
     if on_card := [step for step in steps if step.before.name != "cpu" and step.measured > 1]:
         best = max(on_card, key=lambda step: step.measured)
         yield f"The largest step on the card is to {best.after.name}, {times(best.measured)}."
-    for step in (step for step in steps if step.measured < 0.99):
-        yield f"The stage {step.after.name} takes {1 / step.measured - 1:.0%} longer than {step.before.name}."
+    for step in steps:
+        before, after = step.before.name, step.after.name
+        if step.measured < 0.99:
+            yield f"The stage {after} takes {1 / step.measured - 1:.0%} longer than {before}."
+        if step.before.waits_for_the_host and step.after.waits_for_the_host:
+            yield f"At both {before} and {after} the card waits for Python's launches, so no kernel can gain."
 
 
 def _heaviest_part(stage: Stage) -> tuple[str, float]:

@@ -101,8 +101,10 @@ def test_faster_kernels_do_not_speed_up_the_hosts_launches():
         for name, us in (("naive", 45), ("tuned", 5))
     )
     assert steps([naive, tuned])["tuned"].estimated == approx(5)
-    naive.details["queueing_us"] = 80
+    naive.details["queueing_us"] = tuned.details["queueing_us"] = 80
     assert steps([naive, tuned])["tuned"].estimated == approx(100 / 80)
+    naive.details["queueing_us"] = tuned.details["queueing_us"] = 95  # longer than naive's kernels
+    assert steps([naive, tuned])["tuned"].estimated == approx(1)
 
 
 def test_fusing_into_a_first_graph_also_closes_the_gaps():
