@@ -50,11 +50,11 @@ def advice(text: str) -> Styled:
     return caution(wrapped(text))
 
 
-def wrapped(text: str, width: int = COLUMNS) -> str:
+def wrapped(text: str) -> str:
     """Breaks long lines between words, and keeps their indentation."""
-    wrap = partial(fill, width=width, break_long_words=False, break_on_hyphens=False)
+    wrap = partial(fill, width=COLUMNS, break_long_words=False, break_on_hyphens=False)
     return "\n".join(
-        line if len(line) <= width else wrap(line, subsequent_indent=line.removesuffix(line.lstrip()))
+        line if len(line) <= COLUMNS else wrap(line, subsequent_indent=line.removesuffix(line.lstrip()))
         for line in text.split("\n")
     )
 

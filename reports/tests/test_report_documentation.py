@@ -16,7 +16,9 @@ def test_the_docs_agree_with_the_records():
     assert outdated(Path(__file__).parents[2]) == [], "run `python -m reports.documentation`"
 
 
-def test_only_the_marked_text_is_rewritten(tmp_path):
+def test_only_the_marked_text_is_rewritten(tmp_path, monkeypatch):
+    few = [r for r in recorded("final", "peer", "ceilings") if r.workload in ("", "conv1")]
+    monkeypatch.setattr(documentation, "_evidence", lambda: Evidence(few, True))
     marked = "".join(f"<!-- recorded: {name} -->\nby hand\n<!-- end -->\nBetween.\n" for name in EXCERPTS)
     (readme := tmp_path / "README.md").write_text(f"Before.\n{marked}")
     assert update(tmp_path) == [readme, tmp_path / FIGURE]

@@ -23,8 +23,8 @@ SHARED_BYTES = "(8 + BUFFERS * PATCH) * (DEPTH + 16)"
 REGISTERS = "round_up(DOWN * ACROSS * 4 + 12 * DOWN + 5 * ACROSS + 16, 8)"
 RESIDENT = "resident_blocks(max(THREADS, 32), REGISTERS, SHARED_LIMIT // SHARED_BYTES, 8)"
 */
-// `ldmatrix_pipelined` copies a pixel again for every tap, and shared memory cannot keep up with the tensor cores.
-// Here it holds a patch, which serves all the taps. The weights are packed as fragments, and each warp streams its
+// `ldmatrix_pipelined` copies a pixel again for every tap, and all its warps stop at a barrier in every step.
+// Here shared memory holds a patch, which serves all the taps. The weights are packed as fragments, and each warp streams its
 // own. So a barrier is needed only for a new patch.
 #include "async_copy.cuh"
 #include "dependent_launch.cuh"

@@ -30,7 +30,7 @@ __device__ inline void reorder_planes(float* __restrict__ reordered, const real*
       reinterpret_cast<Piece<OPERAND>*>(reordered)[size_t(first + row) * (PIXEL_BYTES / 16) + piece] = tile[row][threadIdx.x % 8];
 }
 
-// Two neighbouring threads fill a 32-byte sector, so a warp reads 16 neighbouring pixels. They do up to four sectors.
+// Where channels are last already, two neighbouring threads fill a 32-byte sector. They do up to four sectors.
 __global__ void reorder(float* __restrict__ reordered, const real* __restrict__ x, int pixels) {
   await_previous_kernel();
   if constexpr (X_PLANE > 1) return reorder_planes(reordered, x, pixels);
