@@ -159,7 +159,7 @@ def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
         math.log(us) for row, us in zip(rows, times_us, strict=True) if us and row.get("kind") != "baseline"
     ]
     most = max(logarithms, default=0)
-    least = min(*logarithms, most - math.log(LEAST_SPAN), most)
+    least = min([*logarithms, most - math.log(LEAST_SPAN)])
 
     def bar(time_us: float | None, is_measured: bool) -> str:
         if not time_us or len(logarithms) < 2:
