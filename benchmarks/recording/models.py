@@ -34,7 +34,7 @@ from tuner import Store
 from tuner.devices.cuda.card import cards
 
 AT_ONCE = 14  # cells, which share the cores and take turns on the GPU
-QUIET_S, LONGEST_ANSWER_S = 0.1, 0.0005
+QUIET_S, LONGEST_ANSWER_S, LONGEST_WAIT_S = 0.1, 0.0005, 60
 HEADINGS = ("Cell", "Frozen µs", "Following µs", "`torch.compile` µs", "Speedup", "Error", "Ready in s")
 
 
@@ -60,7 +60,13 @@ def compiled_replay(model: torch.nn.Module, x: torch.Tensor, layout: str) -> Cal
 def wait_until_quiet() -> None:
     """The card goes on with what the stopped cells have queued, and meanwhile answers only in its turns."""
     counter, since = torch.zeros(1, device="cuda"), time.monotonic()
+    deadline = since + LONGEST_WAIT_S
     while (asked := time.monotonic()) < since + QUIET_S:
+        if asked > deadline:
+            raise TimeoutError(
+                f"The card is still busy after {LONGEST_WAIT_S} s, so this cell was not timed. "
+                "Stop whatever else uses the card, and record again."
+            )
         counter.add_(1).item()
         if time.monotonic() > asked + LONGEST_ANSWER_S:
             since = time.monotonic()
