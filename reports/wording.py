@@ -32,6 +32,11 @@ def times(ratio: float) -> str:
     return f"{three_digits(ratio)}×"
 
 
+def clipped(label: str, longest: int = 44) -> str:
+    label = "".join(letter if letter.isprintable() else " " for letter in label)
+    return label if len(label) <= longest else label[: longest - 1] + "…"
+
+
 def listed(names: Iterable[str], conjunction: str = "and") -> str:
     *first, last = names
     return f"{', '.join(first)} {conjunction} {last}" if first else last

@@ -13,7 +13,7 @@ from kernellab.result import Result
 from reports import programs
 from reports.table import Column, Table
 from reports.why import shaded_source
-from reports.wording import duration
+from reports.wording import clipped, duration
 from tuner import Record, Status
 
 MOST_PARTS, MOST_LINES, MOST_ADVICE, MOST_PRINTED, WIDTH = 12, 4, 3, 3, 75
@@ -52,16 +52,12 @@ def profile(record: Record, verbose: bool) -> Iterator[Shown]:
             yield bold(f"\nThe costliest lines of {kernel['name']}, by the emulator's counts")
             least = sorted(listing.heat, reverse=True)[:MOST_LINES][-1]
             pairs = zip(listing.lines, listing.heat, strict=True)
-            costly = (_clipped(line) for line, heat in pairs if heat >= max(least, 0.02))
+            costly = (clipped(line, COLUMNS) for line, heat in pairs if heat >= max(least, 0.02))
             yield from listing.lines if verbose else costly
         yield from map(advice, kernel["prediction"]["advice"][: None if verbose else MOST_ADVICE])
     yield ""
     yield from map(advice, details["advice"])
     yield from (dim(wrapped(note)) for note in details["notes"][: None if verbose else MOST_LINES])
-
-
-def _clipped(line: str) -> str:
-    return line if len(line) <= COLUMNS else f"{line[: COLUMNS - 1]}…"
 
 
 def sweep(found: Sweep, verbose: bool) -> Iterator[Shown]:

@@ -10,10 +10,10 @@ from matplotlib.patches import Patch
 
 from reports.estimates.rungs import Rung
 from reports.figures import style
-from reports.figures.style import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, clipped, styled
+from reports.figures.style import BLUE, GREY, INK, ORANGE, PALE, RED, SKY, styled
 from reports.table import three_digits
 from reports.tables import title_of
-from reports.wording import times
+from reports.wording import clipped, times
 from tuner import Standings
 
 LOOKS: dict[str, dict[str, Any]] = {

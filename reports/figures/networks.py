@@ -13,8 +13,8 @@ from matplotlib.patches import Patch
 from experiments.stages import Part, Profile
 from reports.estimates.amdahl import Step, overall_speedup, profiled_us
 from reports.figures import style
-from reports.figures.style import BLUE, GREY, INK, ORANGE, PALE, PALETTE, RED, clipped, styled
-from reports.wording import duration
+from reports.figures.style import BLUE, GREY, INK, ORANGE, PALE, PALETTE, RED, styled
+from reports.wording import clipped, duration
 
 FUSED, OTHER, GAPS = "Fused layers", "Other layers", "Gaps"
 LOOKS: dict[str, dict[str, Any]] = {

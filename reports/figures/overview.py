@@ -6,9 +6,9 @@ import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
 from reports.figures import style
-from reports.figures.style import BLUE, GREY, INK, ORANGE, clipped, styled
+from reports.figures.style import BLUE, GREY, INK, ORANGE, styled
 from reports.frames import groups, rows_of
-from reports.wording import times
+from reports.wording import clipped, times
 from tuner.timing.ceilings import Ceilings
 
 MOST_NAMED = 20  # layers in a legend; the others are grey dots

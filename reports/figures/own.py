@@ -6,10 +6,10 @@ from typing import Any
 from matplotlib.figure import Figure as Canvas
 
 from reports.figures import style
-from reports.figures.style import BLUE, INK, PALETTE, clipped, styled
+from reports.figures.style import BLUE, INK, PALETTE, styled
 from reports.frames import Row
 from reports.table import three_digits
-from reports.wording import times
+from reports.wording import clipped, times
 
 HATCHES = ("", "////", "....", "xxxx")
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure as Canvas
 
 from reports.figures import style
-from reports.figures.style import BLUE, GREY, ORANGE, PALE, clipped, styled
-from reports.wording import duration
+from reports.figures.style import BLUE, GREY, ORANGE, PALE, styled
+from reports.wording import clipped, duration
 
 LOOKS: dict[str, dict[str, Any]] = {
     "allocation": {"label": "Allocation", "facecolor": GREY},

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
 
 from reports.figures import style
-from reports.figures.style import BLUE, INK, RED, clipped, styled
+from reports.figures.style import BLUE, INK, RED, styled
 from reports.table import three_digits
+from reports.wording import clipped
 
 MOST_CELLS = 12  # along one side; more values than this are pooled by powers of two
 

@@ -12,6 +12,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FixedLocator, NullLocator
 
+from reports.wording import clipped
+
 Images = Mapping[str, bytes]
 Arguments = ParamSpec("Arguments")
 
@@ -77,11 +79,6 @@ def series(index: int) -> dict[str, Any]:
 def time_unit(microseconds: float) -> tuple[str, float]:
     """Returns the unit that suits this time, and the microseconds in one of it."""
     return ("s", 1e6) if microseconds >= 1e6 else ("ms", 1e3) if microseconds >= 1e3 else ("µs", 1)
-
-
-def clipped(label: str, longest: int = 44) -> str:
-    label = "".join(letter if letter.isprintable() else " " for letter in label)
-    return label if len(label) <= longest else label[: longest - 1] + "…"
 
 
 def name_rows(axes: Axes, labels: Sequence[str]) -> None:

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from experiments.transfers import PHASES
 from reports.figures import style
-from reports.figures.style import BLUE, GREEN, GREY, ORANGE, SKY, clipped, styled
+from reports.figures.style import BLUE, GREEN, GREY, ORANGE, SKY, styled
 from reports.table import three_digits
+from reports.wording import clipped
 
 LOOKS: dict[str, dict[str, Any]] = {
     "allocation": {"facecolor": GREY},

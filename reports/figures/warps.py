@@ -9,8 +9,8 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
 
 from reports.figures import style
-from reports.figures.style import GREY, INK, ORANGE, SKY, clipped, styled
-from reports.wording import counted
+from reports.figures.style import GREY, INK, ORANGE, SKY, styled
+from reports.wording import clipped, counted
 
 WORD_BYTES, BANKS, SECTOR_WORDS, SECTORS_ACROSS = 4, 32, 8, 4
 Access = Mapping[str, Any]  # as a prediction's record has it
