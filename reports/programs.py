@@ -43,8 +43,9 @@ FLOORS = (
 )
 PREDICTED = (
     "A kernel's time is predicted from the instructions that a few of its blocks execute on the emulator. "
-    "Copies and allocations take what they took in kernellab's recorded runs. The host's time was measured "
-    "on this machine, outside CUDA's calls. Nothing is taken to overlap."
+    "Copies and allocations take what they took in kernellab's recorded runs. The host's time is the CPU "
+    "time of its code on this machine, outside CUDA's calls, so it leaves out sleeping and waiting for "
+    "files. Where threads make the elapsed time shorter, it is that. Nothing is taken to overlap."
 )
 MEASURED = (
     "Kernels, copies and allocations were timed by CUPTI, in one run of the unchanged program. The host has "
@@ -76,9 +77,9 @@ class Version:
 
 def origin(record: Record) -> str:
     if all(part["kind"] == "host" for part in record.details["parts"]):
-        return "measured on this CPU"
+        return "measured here as CPU time" if record.details["predicted"] else "measured on this CPU"
     if record.details["predicted"]:
-        return f"predicted for the {record.gpu}, with the host's time measured here"
+        return f"predicted for the {record.gpu}, with the host's CPU time measured here"
     return f"measured on the {record.gpu}"
 
 

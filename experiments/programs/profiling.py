@@ -63,7 +63,9 @@ class Profiler:
                 counted = self._counts(program, card) if with_lines else Counted()
             else:
                 outcome, counted = self._emulated(copy, trace, card, self.is_sampled, self.judge.timeout)
-            accounts = Accounts(card, counted, read_events(trace), outcome.seconds, on_card)
+            # A program without CUDA leaves no trace, so the rule of the stand-in's clock is applied here.
+            seconds = outcome.seconds if on_card else min(outcome.seconds, outcome.cpu_seconds)
+            accounts = Accounts(card, counted, read_events(trace), seconds, on_card)
         details = kinds.ProgramProfile(
             predicted=not on_card,
             sampled=self.is_sampled and not on_card,

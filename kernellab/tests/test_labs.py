@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,7 @@ import kernellab
 from experiments.programs.outputs import difference
 from tuner.compile.cache import cache_folder
 from tuner.programs.building import TOOLKIT_PATH
+from tuner.programs.events import read_events
 
 TRAINING = Path(__file__).parents[2] / "examples" / "training"
 KERNELS = """
@@ -108,6 +110,32 @@ def test_a_program_with_a_fault_is_still_profiled(lab):
     (fault,) = profile["faults"]
     assert "writes out of bounds at lab/kernels.cu:6" in fault
     assert (profile.ok, profile["output"], profile["kernels"][0]["time_us"] > 0) == (False, "Sum 5\n", True)
+
+
+def test_the_hosts_time_is_the_shorter_of_its_cpu_and_elapsed_times(tmp_path, monkeypatch):
+    code = """#include <ctime>
+    long elapsed, cpu;  // The program replaces the system's clocks, and moves them by hand.
+    extern "C" int clock_gettime(clockid_t clock, timespec* now) noexcept {
+      return *now = {1, clock == CLOCK_PROCESS_CPUTIME_ID ? cpu : elapsed}, 0;
+    }
+    int main() {
+      void* memory;
+      elapsed = 900, cpu = 200, cudaMalloc(&memory, 4);  // as on a busy machine
+      elapsed = 1000, cpu = 3000, cudaFree(memory);  // as with many threads
+    }"""
+    monkeypatch.setenv("KERNELLAB_TRACE", str(trace := written(tmp_path / "trace")))
+    kernellab.emulate(written(tmp_path, clocks_cu=code) / "clocks.cu")
+    assert [event.start_ns for event in read_events(trace)] == [200, 1000, 1000]
+
+
+def test_a_program_without_cuda_is_given_its_cpu_time(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wait, usage = os.wait4, SimpleNamespace(ru_utime=2e-6, ru_stime=1e-6)
+    monkeypatch.setattr(os, "wait4", lambda *arguments: (*wait(*arguments)[:2], usage))
+    folder = written("plain", main_c="int main() {}", Makefile="plain:\n\tgcc main.c -o $@\n")
+    profile = kernellab.profile(program=folder, device="emulator")
+    assert profile["parts"][-1]["time_us"] == pytest.approx(3)
+    assert "measured here as CPU time" in profile.text
 
 
 def test_a_sweep_counts_only_runs_that_print_the_same(lab):

@@ -31,6 +31,7 @@ class Outcome:
     notes: Sequence[str]
     output: str  # if it was captured
     seconds: float
+    cpu_seconds: float
 
     @property
     def status(self) -> int:
@@ -86,9 +87,8 @@ def run(copy: Built, options: RunOptions) -> Outcome:
     elif done.status < 0:
         notes.append(f"The program was ended by a signal: {signal.strsignal(-done.status)}.")
     faults = [Rejected(fault.status, copy.in_users_terms(fault.message)) for fault in faults]
-    return Outcome(
-        done.status or 0, faults, [*copy.notes, *map(copy.in_users_terms, notes)], done.output, done.seconds
-    )
+    notes = [*copy.notes, *map(copy.in_users_terms, notes)]
+    return Outcome(done.status or 0, faults, notes, done.output, done.seconds, done.cpu_seconds)
 
 
 def _command(copy: Built) -> tuple[str, Path]:

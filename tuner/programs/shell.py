@@ -21,6 +21,7 @@ class Done(NamedTuple):
     status: int | None  # negative for a signal, and None if it was stopped
     output: str
     seconds: float
+    cpu_seconds: float  # with that of the processes that it waited for
 
 
 def run_shell(
@@ -40,15 +41,23 @@ def run_shell(
         process = subprocess.Popen(
             words, stdin=stdin, stdout=output, stderr=output, process_group=leader.pid if is_apart else None
         )
-        start, ending = time.monotonic(), waiter.submit(process.wait)
+        start, ending = time.monotonic(), waiter.submit(_wait_for, process)
         try:
             while not wait([ending], POLL_S).done and time.monotonic() - start < (seconds or math.inf):
                 if os.fstat(log.fileno()).st_size > MOST_OUTPUT_BYTES:
                     break
                 on_poll()
-            status, elapsed_s = ending.result() if ending.done() else None, time.monotonic() - start
+            elapsed_s = time.monotonic() - start
+            status, cpu_s = ending.result() if ending.done() else (None, elapsed_s)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(leader.pid, signal.SIGKILL) if is_apart else process.kill()
         log.seek(0)
-        return Done(status, log.read(MOST_OUTPUT_BYTES).decode(errors="replace"), elapsed_s)
+        return Done(status, log.read(MOST_OUTPUT_BYTES).decode(errors="replace"), elapsed_s, cpu_s)
+
+
+def _wait_for(process: subprocess.Popen[bytes]) -> tuple[int, float]:
+    """Returns the exit status and the CPU time in seconds."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return process.returncode, usage.ru_utime + usage.ru_stime

@@ -37,12 +37,20 @@ using std::string;
 
 int64_t now_ns() { return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1); }
 
-// The host's clock stands still inside the runtime, since emulating takes time that a card would not.
+int64_t cpu_now_ns() {
+  timespec now;
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+// The host's clocks stand still inside the runtime, since emulating takes time that a card would not.
 struct Inside {
   static inline int depth;
-  static inline int64_t host_ns, left_at;
-  Inside() { if (!depth++ && left_at) host_ns += now_ns() - left_at; }
-  ~Inside() { if (!--depth) left_at = now_ns(); }
+  static inline int64_t elapsed_ns, cpu_ns, left_at, cpu_left_at;
+  Inside() { if (!depth++ && left_at) elapsed_ns += now_ns() - left_at, cpu_ns += std::max<int64_t>(0, cpu_now_ns() - cpu_left_at); }
+  ~Inside() { if (!--depth) cpu_left_at = cpu_now_ns(), left_at = now_ns(); }
+  // A busy machine lengthens the elapsed time, and threads that work at once lengthen the CPU time.
+  static int64_t host_ns() { return std::min(elapsed_ns, cpu_ns); }
 };
 
 std::recursive_mutex runtime_lock;

@@ -12,7 +12,7 @@ FILE* trace_file() {
 
 void trace(const char* kind, const string& name, size_t size, const string& key = "") {
   if (FILE* file = trace_file()) {
-    fprintf(file, "%s\t%s\t%ld\t-1\t%zu\t%s\n", kind, name.c_str(), Inside::host_ns, size, key.c_str());
+    fprintf(file, "%s\t%s\t%ld\t-1\t%zu\t%s\n", kind, name.c_str(), Inside::host_ns(), size, key.c_str());
     fflush(file);  // the program may abort, as at a failed assert
   }
 }
