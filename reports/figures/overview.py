@@ -11,8 +11,6 @@ from reports.frames import groups, rows_of
 from reports.wording import clipped, times
 from tuner.timing.ceilings import Ceilings
 
-MOST_NAMED = 20  # layers in a legend; the others are grey dots
-
 
 @styled
 def beside_peer(layers: pd.DataFrame) -> Canvas:
@@ -36,15 +34,13 @@ def beside_peer(layers: pd.DataFrame) -> Canvas:
 
 @styled
 def roofline(layers: pd.DataFrame, ceilings: Ceilings) -> Canvas:
-    canvas, (axes,) = style.panels(max(2.8, 0.3 + 0.175 * min(layers["label"].nunique(), MOST_NAMED)))
+    canvas, (axes,) = style.panels(2.8)
     peak = 1 / ceilings.floor_of(1e6, 0, layers["precision"].iloc[0])  # in TFLOP/s
     bandwidth = ceilings.memory_bytes / 1e6  # in TB/s
     ridge, entries = peak / bandwidth, {}
     for index, (first, batches) in enumerate(groups(layers, ["label"])):
-        look = style.series(index) if index < MOST_NAMED else {"color": GREY, "marker": "."}
-        (line,) = axes.plot(batches["intensity"], batches["tflops"], linewidth=0.6, **look)
-        if index < MOST_NAMED:
-            entries[first["label"]] = line
+        points = batches["intensity"], batches["tflops"]
+        (entries[first["label"]],) = axes.plot(*points, linewidth=0.6, **style.series(index))
     xs, ys = [ridge, *layers["intensity"]], [peak, *layers["tflops"]]
     left, right = min(xs) / 2, max(xs) * 2
     axes.plot([left, ridge, right], [left * bandwidth, peak, peak], color=INK, zorder=1)
@@ -53,7 +49,7 @@ def roofline(layers: pd.DataFrame, ceilings: Ceilings) -> Canvas:
     style.logarithmic(axes.yaxis, min(ys) / 1.5, max(ys) * 1.3)
     axes.set(xlabel="Arithmetic intensity: FLOP for each byte that must be moved", ylabel="TFLOP/s")
     axes.grid()
-    style.legend(canvas, entries, beside=True)
+    style.legend(canvas, style.named(entries), beside=True)
     return canvas
 
 

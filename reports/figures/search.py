@@ -48,7 +48,7 @@ def heat_map(points: Sequence[tuple[int, float, float]]) -> Canvas:
 @styled
 def progress(times_by_variant: Mapping[str, Sequence[float]]) -> Canvas:
     """Draws the best time so far, given each variant's times in order. A failure is an infinite time."""
-    canvas, (axes,) = style.panels(max(2.3, 0.18 * len(times_by_variant)))
+    canvas, (axes,) = style.panels(2.3)
     entries = {}
     for index, (name, times) in enumerate(times_by_variant.items()):
         best = np.minimum.accumulate(times)
@@ -62,7 +62,7 @@ def progress(times_by_variant: Mapping[str, Sequence[float]]) -> Canvas:
     style.logarithmic(axes.yaxis, min(map(min, every)) / 1.2, 1.2 * max(firsts))
     axes.set(xlabel="Configurations tried", ylabel="Best time so far in µs")
     axes.grid()
-    style.legend(canvas, entries, beside=True)
+    style.legend(canvas, style.named(entries), beside=True)
     return canvas
 
 

@@ -22,8 +22,9 @@ BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW = PALETTE = (
     *("#56b4e9", "#cc79a7", "#f0e442"),
 )
 INK, GREY, PALE = "#1c2127", "#6b747e", "#dfe3e8"
-LINE_COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK, GREY)  # yellow is too faint for a line
-MARKERS = "os^DvP<X>h"
+LINE_COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, INK)  # yellow is too faint for a line
+MARKERS = "os^DvPX"
+UNNAMED = {"color": "#b4bbc3", "marker": ".", "zorder": 1.9}  # behind the named lines
 WIDTH = 6.7  # inches: the text of an A4 page
 ROW = 0.21  # inches for one bar
 
@@ -73,7 +74,16 @@ def panels(height: float, count: int = 1, across: int = 1, **sharing: Any) -> tu
 
 
 def series(index: int) -> dict[str, Any]:
-    return {"color": LINE_COLOURS[index % len(LINE_COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+    """Returns a line's look. No colour is used twice, so the lines after the first few are all grey."""
+    return {"color": LINE_COLOURS[index], "marker": MARKERS[index]} if index < len(MARKERS) else UNNAMED
+
+
+def named(lines: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the legend's entries for lines that `series` has styled, with one for all the grey ones."""
+    entries = list(lines.items())
+    if len(grey := entries[len(MARKERS) :]) > 1:
+        entries[len(MARKERS) :] = [(f"{len(grey)} others", grey[0][1])]
+    return dict(entries)
 
 
 def time_unit(microseconds: float) -> tuple[str, float]:

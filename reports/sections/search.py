@@ -28,9 +28,10 @@ def blocks(standings: Standings, explain: bool) -> Iterator[Block]:
     if not trials:
         yield missing("There are no trials of the kernels as they are now.", f"sweep {options_for(problem)}")
         return
-    in_order = [row.record.variant for row in standings.rows if row.record.variant in trials]
-    sequences = {name: [trial.time_us or math.inf for trial in trials[name]] for name in in_order}
     fastest = next(iter(trials))
+    # Only the first few get a colour, so the user's own come straight after the fastest.
+    in_order = sorted(trials, key=lambda name: name != fastest and not trials[name][0].path)
+    sequences = {name: [trial.time_us or math.inf for trial in trials[name]] for name in in_order}
     tried = f"The sweeps tried {counted(sum(map(len, trials.values())), 'configuration')}. "
     yield Paragraph(tried, *naming(_progress_of(fastest, sequences[fastest]), [fastest]))
     caption = f"The search's progress on {problem}. A marker shows where a variant's best was found."

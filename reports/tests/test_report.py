@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,11 @@ import kernellab
 from experiments.layers import find_problem
 from experiments.recorded import recorded
 from reports import write_report
+from reports.figures import style
+from reports.sections import search
 from reports.tests import report_records as made_up
+from tuner.results.freshness import Freshness
+from tuner.results.standings import standings_of
 from variants import UserError, load_variant
 
 ROOT = Path(__file__).parents[2]
@@ -112,6 +117,18 @@ def test_names_stay_text(tmp_path):
     assert r"a\_b\textless{}script\textgreater{}\#1" in next(out.glob("tables/ladder*.tex")).read_text()
     assert "<script>" not in re.sub("`.*?`", "", (out / "report.md").read_text())
     assert all(re.fullmatch(r"[a-z0-9-]+\.[a-z]+", path.name) for path in written.files)
+
+
+def test_of_many_searches_the_fastest_and_your_own_get_a_colour_each(tmp_path, monkeypatch):
+    names = ["naive", "shared", "constant", "unrolled", "coarsened", "specialized", "persistent", "im2col"]
+    kernels = enumerate([*names, own_variant(tmp_path, "mine")], start=1)
+    records = [made_up.kernel(name, 100 * place, kind="trial") for place, name in kernels]
+    canvases = []
+    monkeypatch.setattr(style, "_save", canvases.append)
+    list(islice(search.blocks(standings_of(records, made_up.CONV1, made_up.CARD, Freshness()), False), 2))
+    (legend,) = canvases[0].legends
+    assert [text.get_text() for text in legend.texts] == ["naive", "mine", *names[1:6], "2 others"]
+    assert len({line.get_color() for line in legend.get_lines()}) == 8
 
 
 def test_a_second_report_removes_only_its_own_leftovers(tmp_path):
