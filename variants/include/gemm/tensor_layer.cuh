@@ -36,14 +36,14 @@ __global__ void reorder(float* __restrict__ reordered, const real* __restrict__ 
   if constexpr (X_PLANE > 1) return reorder_planes(reordered, x, pixels);
   const unsigned pixel = blockIdx.x * 128 + threadIdx.x / 2;
   if (pixel >= pixels) return;
-  const real* from = x + size_t(pixel / X_PLANE) * (X_CHANNELS * X_PLANE) + pixel % X_PLANE;
+  const real* from = x + size_t(pixel) * X_CHANNELS;
   Piece<OPERAND> pieces[4];
   const auto byte_of = [](int sector) { return blockIdx.y * 128 + sector * 32 + threadIdx.x % 2 * 16; };
 #pragma unroll
   for (int sector = 0; sector < 4; ++sector)
     pieces[sector] = piece_of<OPERAND>([&](int i) {
       const int channel = byte_of(sector) / OPERAND_BYTES + i;
-      return channel < X_CHANNELS ? float(from[channel * X_PLANE]) : 0;
+      return channel < X_CHANNELS ? float(from[channel]) : 0;
     });
 #pragma unroll
   for (int sector = 0; sector < 4; ++sector)

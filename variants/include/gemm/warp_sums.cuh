@@ -70,15 +70,17 @@ struct Output {
   }
 };
 
-// Value j of the lanes in group g changes places with value g of those in group j. A group is four lanes.
-__device__ inline void transpose_among_groups(float (&values)[8]) {
+// Transposes a square of values among Count lanes that lie Distance apart: value j of the i-th lane changes places
+// with value i of the j-th.
+template <int Distance, int Count>
+__device__ inline void transpose_among_lanes(float (&values)[Count]) {
 #pragma unroll
-  for (int bit = 1; bit < 8; bit *= 2) {
-    const bool is_upper = threadIdx.x & 4 * bit;
+  for (int bit = 1; bit < Count; bit *= 2) {
+    const bool is_upper = threadIdx.x & Distance * bit;
 #pragma unroll
-    for (int j = 0; j < 8; ++j) {
+    for (int j = 0; j < Count; ++j) {
       if (j & bit) continue;
-      const float got = __shfl_xor_sync(~0u, is_upper ? values[j] : values[j + bit], 4 * bit);
+      const float got = __shfl_xor_sync(~0u, is_upper ? values[j] : values[j + bit], Distance * bit);
       values[j] = is_upper ? got : values[j], values[j + bit] = is_upper ? values[j + bit] : got;
     }
   }
@@ -140,7 +142,7 @@ struct WarpSums {
         float values[8];
 #pragma unroll
         for (int j = 0; j < 8; ++j) values[j] = sum(i, min(first + j, 2 * Across - 1));
-        transpose_among_groups(values);
+        transpose_among_lanes<4>(values);
 #pragma unroll
         for (int j = 0; j < 8; ++j) run.at[j * RUN + i] = values[j];
       }

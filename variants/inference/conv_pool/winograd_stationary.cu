@@ -29,8 +29,12 @@ struct Writer {
     y += size_t(band / TILES_DOWN) * (M * H_POOLED * W_POOLED);
 #pragma unroll
     for (int turn = 0; turn < POOLS_EACH; ++turn) {
-      const unsigned item = turn * THREADS + threadIdx.x, group = item / W_POOLED, column = item % W_POOLED;
+      const unsigned item = turn * THREADS + threadIdx.x;
       if (item >= GROUPS * W_POOLED) break;
+      // Where a square is wider than a vector, neighbouring squares would share banks, so neighbours take other groups.
+      constexpr bool by_group = POOL * TILE_M > 4;
+      const unsigned group = by_group ? item % GROUPS : item / W_POOLED, column = by_group ? item / GROUPS : item % W_POOLED;
+      float* corner = y + (group * TILE_M * H_POOLED * W_POOLED + column);
       Line<TILE_H> largest[TILE_M];
       find_largest(largest, sums, group, column * POOL);
 #pragma unroll
@@ -47,8 +51,9 @@ struct Writer {
           for (int more = 1; more < rows; ++more)
             if (H_OUT % rows == 0 || top + r + more < H_OUT) value = max(value, largest[i].at[r + more]);
           square = (top + r) % POOL ? max(square, value) : value;
-          if (top + r < H_OUT && ((top + r + rows) % POOL == 0 || top + r + rows >= H_OUT))
-            y[(m * H_POOLED + (top + r) / POOL) * W_POOLED + column] = activate(square + shift);
+          // An unfinished square is written too, and overwritten later. That costs less than a branch.
+          if ((TILES_DOWN - 1) * TILE_H + r < H_OUT || top + r < H_OUT)
+            (corner + (top + r) / POOL * W_POOLED)[i * H_POOLED * W_POOLED] = activate(square + shift);
         }
       }
     }
