@@ -65,14 +65,20 @@ def dense(draw: Random) -> tuple[str, int]:
     return f"gemm:K={draw.choice(widths[1:])},N={draw.choice(widths)}", batch
 
 
-KINDS = [few_channels, middle, dense, stem, few_channels, middle, irregular, few_channels, dense, irregular]
+def weight_gradient(draw: Random) -> tuple[str, int]:
+    shape, batch = draw.choice([few_channels, stem, middle, middle, irregular])(draw)
+    return shape.replace("conv:", "conv_grad_weights:"), max(batch, 8)
+
+
+KINDS = [stem, *2 * [middle, dense, irregular, weight_gradient], *3 * [few_channels]]
 
 
 def layer_of(seed: int) -> Problem:
     draw = Random(seed)
     while True:
         shape, batch = KINDS[seed % len(KINDS)](draw)
+        epilogue = "" if "grad" in shape else draw.choice(EPILOGUES)
         with suppress(UserError):
-            problem = find_problem(shape + draw.choice(EPILOGUES), batch, *draw.choice(FORMATS))
+            problem = find_problem(shape + epilogue, batch, *draw.choice(FORMATS))
             if FLOPS[0] <= problem.flops <= FLOPS[1] and problem.bytes_moved <= MOST_BYTES:
                 return problem

@@ -1,7 +1,8 @@
 """Short sweeps of random layers, for the prior to learn from. Needs a GPU.
 
 It goes on from the last seed that is recorded, and adds to recorded/survey.jsonl.gz.
-Given a variant, it takes only the layers to which that one applies, and always tries it.
+Given an operation, it takes only that one's layers. Given a variant, it takes the layers to which that one
+applies, and always tries it.
 """
 
 import gzip
@@ -79,19 +80,20 @@ def sweep(folder: Path, deadline: float, wanted: str | None, seed: int) -> list[
 
 def applies(name: str, seed: int) -> bool:
     problem = layer_of(seed)
-    return any(v.name == name and not v.why_not(problem, HOPPER) for v in variants_of(problem.operation))
+    named = (variant for variant in variants_of(problem.operation) if variant.name == name)
+    return name == problem.operation.name or any(not variant.why_not(problem, HOPPER) for variant in named)
 
 
-def main(folder: str, variant: str = "", *, seconds: float, layers: int) -> None:
+def main(folder: str, name: str = "", *, seconds: float, layers: int) -> None:
     deadline = time.time() + seconds
     start = 1 + max((record.details.get("seed", -1) for record in surveyed()), default=-1)
-    suitable = (s for s in range(start, start + MOST_SEEDS) if not variant or applies(variant, s))
+    suitable = (s for s in range(start, start + MOST_SEEDS) if not name or applies(name, s))
     seeds = list(islice(suitable, layers))
     with Judge("cuda") as quiet:
         assert Recorder(quiet, Store(folder)).ceilings
     keep(Store(folder).read(["ceilings"]))
     with ProcessPoolExecutor(AT_ONCE, get_context("spawn")) as pool:
-        sweeps = pool.map(partial(sweep, Path(folder), deadline, variant), seeds)
+        sweeps = pool.map(partial(sweep, Path(folder), deadline, name), seeds)
         for seed, records in zip(seeds, sweeps, strict=True):
             if records:
                 keep(records, seed=seed)
