@@ -20,7 +20,7 @@ LONG_COLUMNS = [
     "advice",
     "resources_us",
     "source",
-    "access",
+    "accesses",
 ]
 MOST_ROWS = 60
 
@@ -61,15 +61,15 @@ class Result:
         if not self.rows or "source" in self.data:
             return f"<pre>{escape(self.text)}</pre>"
         from reports.figures.ladder import ladder
-        from reports.figures.warps import warp_accesses
+        from reports.figures.warps import compared, warp_accesses
         from reports.why import shaded_source
 
         table = self.table.drop(columns=LONG_COLUMNS, errors="ignore").dropna(axis=1, how="all")
         pictures = [b64encode(ladder(each)["png"]).decode() for each in self.standings if each.winner]
         # The two fastest predictions that name different kernels, the slower one first.
         best = {row["variant"]: row for row in reversed(self.rows) if row.get("source")}
-        why = dict([*best.items()][-2:])
-        if accesses := {name: row["access"] for name, row in why.items() if row["access"]}:
+        why = dict(sorted(best.items(), key=lambda item: -item[1]["time_us"])[-2:])
+        if accesses := compared(why):
             pictures.append(b64encode(warp_accesses(accesses)["png"]).decode())
         shaded = "".join(
             f'<div style="background: rgb(230 159 0 / {70 * heat:.0f}%)">{escape(line)}</div>'

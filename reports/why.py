@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reports.document import Block, Figure, Listing, Paragraph
-from reports.figures.warps import warp_accesses
+from reports.figures.warps import compared, warp_accesses
 
 Summary = Mapping[str, Any]  # of a prediction
 
 WARP_CAPTION = (
-    "One warp at each kernel's costliest line that touches memory. A cell is a word, with the lane that asks "
-    "for it; a + means that further lanes share it."
+    "One warp's access, at the costliest line that makes it. A cell is a word, with the lane that asks for "
+    "it; a + means that further lanes share it."
 )
 
 
@@ -29,5 +29,5 @@ def blocks(stem: str, summaries: Mapping[str, Summary], subject: str) -> Iterato
     if listing := shaded_source([*summaries.values()][-1]):
         yield Paragraph(f"Each line is shaded by its share of the predicted time of {subject}:")
         yield listing
-    if accesses := {name: each["access"] for name, each in summaries.items() if each.get("access")}:
+    if accesses := compared(summaries):
         yield Figure(f"warp-{stem}", WARP_CAPTION, warp_accesses(accesses))

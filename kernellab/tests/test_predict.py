@@ -7,6 +7,7 @@ import pytest
 
 import kernellab
 from experiments.recorded import recorded
+from reports.figures.warps import compared
 from reports.tests import report_records as made_up
 from tuner import Store
 from tuner.predict.cards import find_card
@@ -46,6 +47,16 @@ def test_a_missing_column_of_padding_is_found():
     assert "32-way bank conflict" in result.text
     assert "Nothing was measured" in result.text
     assert result.table.time_us[0] > 1.5 * kernellab.predict(TRANSPOSE, tiled()).table.time_us[0]
+
+
+def test_the_pictures_of_a_warp_compare_the_same_array_or_say_that_they_do_not():
+    kernels = {"naive": EXAMPLES / "transpose" / "naive.cu", "mine": tiled(("[TILE + 1]", "[TILE]"))}
+    found = {name: kernellab.predict(TRANSPOSE, path)["results"][0] for name, path in kernels.items()}
+    assert [(title, access["offsets"][1] - access["offsets"][0]) for title, access in compared(found)] == [
+        ("naive writes y in global memory", 4 * 2048),
+        ("mine writes y in global memory", 4),
+        ("mine reads tile in shared memory, with no counterpart in the other kernel", 4 * 64),
+    ]
 
 
 def test_a_sweep_with_no_gpu_ranks_apart_from_the_measured_times():
@@ -90,6 +101,11 @@ def test_a_course_file_is_counted_unchanged():
     (row,) = kernellab.predict("conv1", EXAMPLES / "course" / "base" / "new-forward.cu", batch=100)["results"]
     assert row["counts"]["float_instructions"] == 100 * 4 * 80 * 80 * 49 / 32
     assert "+=" in row["lines"][0]["text"]
+    assert [f"{each['verb']} {each['array']}" for each in row["accesses"]] == [
+        "reads x",
+        "reads k",
+        "writes y",
+    ]
 
 
 def test_a_host_functions_launches_add_up():

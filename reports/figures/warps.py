@@ -1,7 +1,7 @@
 """One warp's lanes over the banks of shared memory, or the sectors of global memory, that they touch."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -11,8 +11,11 @@ from matplotlib.patches import Rectangle
 from reports.figures import style
 from reports.figures.style import GREY, INK, ORANGE, SKY, styled
 from reports.wording import clipped, counted
+from tuner.predict import NOTABLE
+from tuner.predict.lines import WASTE
 
 WORD_BYTES, BANKS, SECTOR_WORDS, SECTORS_ACROSS = 4, 32, 8, 4
+MOST_HEIGHT = 8.5  # inches, which leaves room on a page for the caption
 Access = Mapping[str, Any]  # as a prediction's record has it
 Cells = dict[tuple[int, int], list[int]]  # the lanes at each row and column
 
@@ -35,38 +38,78 @@ def cells_of(access: Access) -> Cells:
     return cells
 
 
+def compared(summaries: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Access]]:
+    """Chooses and titles the accesses to draw, given the predictions before and after a change, or just one.
+
+    The earlier kernel's costliest access is set beside the same access of the later one. The later one's
+    costliest follows if it has no such access, and otherwise its costliest wasteful one.
+    """
+    if not (kernels := {name: each["accesses"] for name, each in summaries.items() if each.get("accesses")}):
+        return []
+    every = list(kernels.values())
+    first, later = every[0][0], every[-1] if len(every) > 1 else []
+    if any(_is_same(first, access) for access in later):
+        later = [access for access in later if access["share"] >= NOTABLE and _is_wasteful(access)]
+    panels = []
+    for subject in [first, *(access for access in later[:1] if not _is_same(first, access))]:
+        found = {
+            name: one for name, accesses in kernels.items() for one in accesses if _is_same(subject, one)
+        }
+        what = f"{subject['verb']} {subject['array'] or 'an array'} in {subject['memory']} memory"
+        what += ", with no counterpart in the other kernel" if len(found) < len(kernels) else ""
+        panels += [(f"{clipped(name)} {what}", access) for name, access in found.items()]
+    return panels
+
+
 @styled
-def warp_accesses(accesses: Mapping[str, Access]) -> Canvas:
-    """Draws a panel for each access, under its name."""
-    depths = [1 + max(row for row, _ in cells_of(access)) for access in accesses.values()]
-    height = sum(0.75 + min(0.19 * depth, 3.2) for depth in depths)
+def warp_accesses(accesses: Sequence[tuple[str, Access]]) -> Canvas:
+    """Draws a panel for each access, under its title."""
+    depths = [1 + max(row for row, _ in cells_of(access)) for _, access in accesses]
+    height = min(sum(0.85 + min(0.19 * depth, 3.2) for depth in depths), MOST_HEIGHT)
     canvas = Canvas(figsize=(style.WIDTH, height), layout="constrained")
     panels = canvas.subplots(len(depths), squeeze=False, height_ratios=[min(depth, 17) for depth in depths])
-    for axes, (name, access), depth in zip(panels.flat, accesses.items(), depths, strict=True):
-        _draw(axes, name, access, depth)
+    for axes, (title, access), depth in zip(panels.flat, accesses, depths, strict=True):
+        _draw(axes, title, access, depth)
     return canvas
 
 
-def _draw(axes: Axes, name: str, access: Access, depth: int) -> None:
-    cells, is_shared = cells_of(access), access["memory"] == "shared"
-    least_passes = -(-len(cells) // BANKS)
+def _is_same(one: Access, other: Access) -> bool:
+    """An array whose name is not known matches no other."""
+    keys = "array", "memory", "verb"
+    return one is other or (bool(one["array"]) and all(one[key] == other[key] for key in keys))
+
+
+def _cost(access: Access) -> tuple[int, int]:
+    """Returns the passes or the sectors that it takes, and how many would do."""
+    cells = cells_of(access)
+    if access["memory"] == "shared":
+        return len({row for row, _ in cells}), -(-len(cells) // BANKS)
+    return len({(row, column // SECTOR_WORDS) for row, column in cells}), -(-len(cells) // SECTOR_WORDS)
+
+
+def _is_wasteful(access: Access) -> bool:
+    used, least = _cost(access)
+    return used >= WASTE * least
+
+
+def _draw(axes: Axes, title: str, access: Access, depth: int) -> None:
+    cells, is_shared, (used, least) = cells_of(access), access["memory"] == "shared", _cost(access)
     sectors = {(row, column // SECTOR_WORDS) for row, column in cells}
     for row, sector in () if is_shared else sectors:
         axes.add_patch(Rectangle((sector * SECTOR_WORDS, row), SECTOR_WORDS, 1, fill=False, ec=INK, zorder=3))
     for (row, column), lanes in cells.items():
-        colour = ORANGE if is_shared and row >= least_passes else SKY
+        colour = ORANGE if is_shared and row >= least else SKY
         axes.add_patch(Rectangle((column, row), 1, 1, facecolor=colour, edgecolor="white"))
         label = f"{lanes[0]}+" if len(lanes) > 1 else str(lanes[0])
         axes.text(column + 0.5, row + 0.55, label, ha="center", va="center", fontsize=5.5)
     if is_shared:
-        cost = f"{depth} through the banks, where {least_passes} would do"
         axes.set_xticks([bank + 0.5 for bank in range(0, BANKS, 4)], map(str, range(0, BANKS, 4)))
-        axes.set_xlabel(f"Banks across, passes down: {cost}")
+        axes.set_xlabel(f"Banks across, passes down: {used} through the banks, where {least} would do")
     else:
-        least = -(-len(cells) // SECTOR_WORDS)
         axes.set_xticks([])
-        axes.set_xlabel(f"{counted(len(sectors), 'sector')} of 32 bytes, where {least} would do")
+        axes.set_xlabel(f"{counted(used, 'sector')} of 32 bytes, where {least} would do")
     axes.set(xlim=(-0.05, BANKS + 0.05), ylim=(depth + 0.05, -0.05), yticks=[])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, colors=GREY)
-    axes.set_title(clipped(f"{name}, {access['place']}: {access['text']}", longest=100))
+    line = f"{access['place']}, {access['share']:.0%} of the time: {access['text']}"
+    axes.set_title(f"{clipped(title, longest=120)}\n{clipped(line, longest=100)}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from tuner.predict.cards import Card
 from tuner.predict.counts import Counts, totals
-from tuner.predict.lines import LineProfile, annotated, launch_advice, profile_lines
+from tuner.predict.lines import LineProfile, annotated, costliest_accesses, launch_advice, profile_lines
 from tuner.predict.model import facts_of, launch_us, resource_us
 from tuner.predict.sampling import count
 from variants import Source
@@ -27,7 +27,7 @@ class Prediction:
     lines: Sequence[LineProfile]  # the costliest first
     advice: Sequence[str]
     source: Sequence[Sequence[object]]  # the code around the costliest line
-    access: Mapping[str, object] | None  # one warp's, at the costliest line that has any
+    accesses: Sequence[Mapping[str, object]]  # one warp's to each array, the costliest line's first
 
     def summary(self) -> dict[str, Any]:
         """What a record keeps."""
@@ -75,5 +75,5 @@ def from_counts(launches: Sequence[Counts], source_lines: Sequence[Line], card: 
         lines=lines,
         advice=list(dict.fromkeys([*by_line, *advice])),
         source=annotated(source_lines, lines, sum(times)),
-        access=next(({**n.access, "place": n.place, "text": n.text} for n in lines if n.access), None),
+        accesses=costliest_accesses(lines, sum(times)),
     )

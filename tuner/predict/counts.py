@@ -27,8 +27,7 @@ class Tally(NamedTuple):
     l2_sectors: float  # written, or read by the block for the first time
     collisions: float  # atomics that wait for another lane's, on the same address
     products: float  # multiply-adds on tensor cores, with a tf32 one counted twice
-    lane_bytes: int = 0  # of the costliest request
-    offsets: Sequence[int] = ()  # of each of its lanes, from the start of a line; -1 for one with no access
+    requests: Sequence[Mapping[str, object]] = ()  # one warp's to each array, the costliest first
 
 
 @dataclass(frozen=True)

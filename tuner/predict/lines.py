@@ -15,6 +15,7 @@ DIVIDING = 0.02  # of a line's instructions. Fewer have been moved out of its lo
 DIVERGENT, ACTIVE_LANES = 0.25, 20
 LOW_OCCUPANCY, UNEVEN, MANY_LAUNCHES = 0.5, 0.8, 20
 MOST_LINES, CONTEXT = 50, 2  # of annotated code
+VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class LineProfile:
     conflict_ways: float | None  # of its worst kind of shared access
     sectors_a_request: float | None
     advice: Sequence[tuple[str, str]]  # what is wrong, and what to try
-    access: Mapping[str, object] | None  # one warp's, of the kind that costs this line the most
+    accesses: Sequence[Mapping[str, object]]  # one warp's to each array, the costliest first
 
     @property
     def place(self) -> str:
@@ -60,7 +61,7 @@ def profile_lines(
                 active_lanes=sum(tally.lanes for tally in real) / instructions,
                 conflict_ways=max(shared, default=None),
                 sectors_a_request=max(requests, default=None),
-                access=_costliest_access(real),
+                accesses=list(_accesses(real)),
                 advice=list(
                     dict.fromkeys(advice for tally in real for advice in _advice(tally, instructions))
                 ),
@@ -98,18 +99,27 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
         yield f"{name}: {counts.spill_bytes} bytes of registers spill to memory. Use a smaller tile a thread."
 
 
-def _costliest_access(tallies: Sequence[Tally]) -> dict[str, object] | None:
+def _accesses(tallies: Sequence[Tally]) -> Iterator[dict[str, object]]:
     """The most wasteful comes first, and then the most used."""
 
     def cost(tally: Tally) -> tuple[float, float]:
         used = tally.wavefronts if tally.kind in SHARED else tally.sectors
         return used - (tally.ideal_wavefronts if tally.kind in SHARED else tally.ideal_sectors), used
 
-    drawable = (tally for tally in tallies if tally.offsets and tally.kind in (*SHARED, *GLOBAL))
-    if not (worst := max(drawable, key=cost, default=None)):
-        return None
-    memory = "shared" if worst.kind in SHARED else "global"
-    return {"memory": memory, "bytes": worst.lane_bytes, "offsets": list(worst.offsets)}
+    for tally in sorted(tallies, key=cost, reverse=True):
+        for request in tally.requests:
+            copying = "writes" if request["memory"] == "shared" else "reads"
+            yield {**request, "verb": VERBS.get(tally.kind.rpartition("_")[2], copying)}
+
+
+def costliest_accesses(lines: Sequence[LineProfile], time_us: float) -> list[dict[str, object]]:
+    """Returns one warp's read, write or update of each array, from the first of `lines` that has it."""
+    found: dict[tuple[object, ...], dict[str, object]] = {}
+    for line in lines:
+        where = {"place": line.place, "text": line.text, "share": round(line.time_us / time_us, 4)}
+        for access in line.accesses:
+            found.setdefault((access["array"], access["memory"], access["verb"]), {**access, **where})
+    return list(found.values())
 
 
 def annotated(

@@ -6,9 +6,9 @@ import os
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from tuner.compile.cache import building, cached_path, is_intact, scratch_folder
 from tuner.devices.base import Buffer
 from tuner.devices.emulator import MARGIN, Emulator, HostBuffer
 from tuner.devices.emulator.module import EmulatedModule
+from tuner.devices.libcudart.report import array_name
 from tuner.predict.counts import SECTOR_BYTES, Counts, Tally
 from tuner.validate.inputs import fill_with_test_data
 from tuner.verdict import Rejected, Status
@@ -117,7 +118,9 @@ def _doubted(rejected: Rejected, earlier: Sequence[Counts], arrays: Collection[s
 
 def _averaged(binary: Binary, found: Any, kernel: str, registers: int, spill_bytes: int) -> Counts:
     offsets = [0 if Path(file).name == FILE_NAME else None for file in found["files"]]
-    return averaged(found, kernel, registers, spill_bytes, offsets, bool(binary.source.host))
+    texts = dict(enumerate((line.text for line in binary.source.lines), start=1))
+    name_of = partial(array_name, binary=binary.cubin.path, line_at=lambda _, line: texts.get(line, ""))
+    return averaged(found, kernel, registers, spill_bytes, offsets, name_of if binary.source.host else None)
 
 
 def averaged(
@@ -126,21 +129,27 @@ def averaged(
     registers: int,
     spill_bytes: int,
     line_offsets: Sequence[int | None],
-    by_host: bool,
+    name_of: Callable[[str], str] | None,
 ) -> Counts:
-    """`line_offsets` has, for each file of the PTX, what to add to its line numbers; None for a library's."""
+    """`line_offsets` has, for each file of the PTX, what to add to its line numbers; None for a library's.
+
+    `name_of` is given for a launch by host code, whose arrays the emulator knows only by their call stacks.
+    """
     samples, blocks = found["samples"], found["blocks"]
     counted = len(samples) * found["together"]
     rows: dict[tuple[int, str], Any] = defaultdict(float)
-    requests: dict[tuple[int, str], tuple[int, list[int]]] = {}
+    requests: dict[tuple[int, str], dict[tuple[str, str], dict[str, object]]] = defaultdict(dict)
+    shown_name = _unambiguous(name_of, samples) if name_of else str
     moved: dict[str, Any] = defaultdict(float)
     for sample in samples:
-        for file, line, kind, *numbers, lane_bytes, offsets in sample["rows"]:
+        for file, line, kind, *numbers, costliest in sample["rows"]:
             offset = line_offsets[file] if file < len(line_offsets) else None
             rows[place := (0 if offset is None else line + offset, kind)] += np.array(numbers) / counted
-            requests.setdefault(place, (lane_bytes, offsets))
+            for _, array, memory, size, offsets in sorted(costliest, reverse=True):
+                request = {"array": shown_name(array), "memory": memory, "bytes": size, "offsets": offsets}
+                requests[place].setdefault((array, memory), request)
         for name, address, size, *sectors in sample["arrays"]:
-            key = f"{name} {address}" if by_host else name  # host code's arrays may share a name
+            key = f"{name} {address}" if name_of else name  # host code's arrays may share a name
             moved[key] = np.minimum(size, moved[key] + np.array(sectors) * SECTOR_BYTES * blocks / counted)
 
     def mean(key: str) -> float:
@@ -155,7 +164,8 @@ def averaged(
         shared_bytes=found["shared_bytes"],
         spill_bytes=spill_bytes,
         tallies=[
-            Tally._make([*key, *numbers.tolist(), *requests[key]]) for key, numbers in sorted(rows.items())
+            Tally._make([*key, *numbers.tolist(), [*requests[key].values()]])
+            for key, numbers in sorted(rows.items())
         ],
         chain_cycles=mean("cycles"),
         chain_misses=mean("misses"),
@@ -163,6 +173,13 @@ def averaged(
         read_bytes={name: float(read) for name, (read, _) in moved.items()},
         written_bytes={name: float(written) for name, (_, written) in moved.items()},
     )
+
+
+def _unambiguous(name_of: Callable[[str], str], samples: Any) -> Callable[[str], str]:
+    """Drops a name that several arrays share, as they do if one helper function allocates them all."""
+    arrays = {(array, address) for sample in samples for array, address, *_ in sample["arrays"]}
+    uses = Counter(name_of(array) for array, _ in arrays)
+    return lambda array: "" if uses[name := name_of(array)] > 1 else name
 
 
 def _arrays(source: Source) -> tuple[dict[str, Buffer], list[str]]:

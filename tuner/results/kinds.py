@@ -64,11 +64,14 @@ class Calibration(TypedDict):
 
 
 class Access(TypedDict):
+    array: str  # empty if its name is not known
     memory: str
+    verb: str
     bytes: Annotated[int, Meta(ge=1, le=64)]
-    offsets: Annotated[list[int], Meta(min_length=32, max_length=32)]
+    offsets: Annotated[list[int], Meta(min_length=32, max_length=32)]  # -1 for an idle lane
     place: str
     text: str
+    share: float  # of the predicted time, for the whole line
 
 
 class Prediction(TypedDict, total=False):
@@ -81,7 +84,7 @@ class Prediction(TypedDict, total=False):
     counts: dict[str, Any]
     advice: list[Any]
     source: list[tuple[int, str, float]]
-    access: Access | None
+    accesses: list[Access]
     left_out: bool
 
 

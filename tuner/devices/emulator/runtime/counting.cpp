@@ -21,10 +21,11 @@ constexpr u64 MOST_INSTRUCTIONS = 200000000, SECTOR = 32, LINE = 128, BANKS = 32
 
 struct Piece { u64 address, bytes; };
 
+struct Request { vector<Piece> lanes; u64 cost; };  // the cost is in wavefronts and sectors
+
 struct Tally {
   u64 instructions, lanes, divergent, wavefronts, ideal_wavefronts, sectors, ideal_sectors, lines, l2_sectors, collisions, products;
-  vector<Piece> costliest;  // each lane's access, in the request that took the most wavefronts and sectors
-  u64 highest_cost;
+  std::map<std::pair<string, bool>, Request> costliest;  // by the array's name, and whether it is shared
 };
 
 // A time on a multiprocessor that runs nothing else: cycles, and waits for what L1 lacks.
@@ -232,6 +233,13 @@ void advance(Warp& warp, const Instruction& i, const Site& site, Class kind, u64
   }
 }
 
+void keep_if_costliest(Tally& tally, Warp& warp, const vector<Piece>& lanes, u64 cost) {
+  const auto first = std::find_if(lanes.begin(), lanes.end(), [](const Piece& piece) { return piece.bytes; });
+  const Region* region = lanes.size() == 32 && first != lanes.end() ? region_at(warp, first->address) : nullptr;
+  if (!region) return;
+  if (Request& kept = tally.costliest[{region->name, region->space == Region::SHARED}]; kept.lanes.empty() || cost > kept.cost) kept = {lanes, cost};
+}
+
 // The bytes of one lane, and each lane's offset from the start of the first line. A lane with no access has -1.
 string lanes_as_json(const vector<Piece>& pieces) {
   u64 first = -1, bytes = 0;
@@ -249,10 +257,14 @@ string count_cluster(u64 cluster) {
   for (const auto& entry : counter.timelines) end.wait_for(entry.second.now);
   const long code = std::count_if(counter.tally_of.begin(), counter.tally_of.end(), [](auto& site) { return site.second && site.first != FOLDED; });
   string rows, arrays;
-  for (const auto& [key, t] : counter.tallies)
-    rows += format(",[%u,%u,\"%s\",%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%s]", std::get<0>(key), std::get<1>(key), FACTS[std::get<2>(key)].name,
-                   t.instructions, t.lanes, t.divergent, t.wavefronts, t.ideal_wavefronts, t.sectors, t.ideal_sectors, t.lines, t.l2_sectors, t.collisions, t.products,
-                   lanes_as_json(t.costliest).c_str());
+  for (const auto& [key, t] : counter.tallies) {
+    string requests;
+    for (const auto& [array, request] : t.costliest)
+      requests += format(",[%lu,\"%s\",\"%s\",", request.cost, array.first.c_str(), array.second ? "shared" : "global") + lanes_as_json(request.lanes) + "]";
+    rows += format(",[%u,%u,\"%s\",%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,%lu,[", std::get<0>(key), std::get<1>(key), FACTS[std::get<2>(key)].name,
+                   t.instructions, t.lanes, t.divergent, t.wavefronts, t.ideal_wavefronts, t.sectors, t.ideal_sectors, t.lines, t.l2_sectors, t.collisions, t.products) +
+            requests.erase(0, 1) + "]]";
+  }
   for (const auto& [key, f] : counter.footprints) arrays += format(",[\"%s\",%lu,%lu,%lu,%lu]", key.first.c_str(), key.second, f.bytes, f.read, f.written);
   return format("{\"cycles\":%ld,\"misses\":%ld,\"code\":%ld,\"rows\":[", long(end.cycles), long(end.misses), code) + rows.erase(0, 1) + "],\"arrays\":[" + arrays.erase(0, 1) + "]}";
 }
@@ -284,7 +296,7 @@ void run_counted(Warp& warp, const Instruction& i, Lanes lanes) {
   by_lane = counter.shared.empty() ? counter.global : counter.shared;
   const bool missed = counter.shared.size() + counter.global.size() && count_memory(*tally, i, site, kind);
   const u64 cost = tally->wavefronts - before + tally->sectors - sectors_before;
-  if (site.address >= 0 && by_lane.size() == 32 && cost > tally->highest_cost) tally->costliest = by_lane, tally->highest_cost = cost;
+  if (site.address >= 0 && kind != CONSTANT_LOAD) keep_if_costliest(*tally, warp, by_lane, cost), keep_if_costliest(*tally, warp, counter.sources, cost);
   advance(warp, i, site, kind, kind == BULK_COPY ? 0 : tally->wavefronts - before, missed);
 }
 

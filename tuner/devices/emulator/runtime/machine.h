@@ -240,6 +240,7 @@ Region* add_region(Region::Space, const string& name, u64 address, void* storage
 Region* allocate_region(Region::Space, const string& name, u64 bytes, u32 item_bytes, u64 alignment = 16);
 void remove_region(u64 address);
 Region* global_region(u64 address);
+Region* region_at(Warp&, u64 address);  // in any memory but the local one
 using UseVisitor = void (*)(const char* name, const char* storage, size_t bytes, EmuUse);
 void visit_uses(UseVisitor);
 void forget_accesses();

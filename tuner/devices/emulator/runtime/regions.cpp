@@ -43,15 +43,6 @@ void report_stray(Warp& warp, int lane, const Instruction& i, u64 address, Kind 
               nearest->name.c_str(), nearest->bytes / size, SPACES[nearest->space]));
 }
 
-Region* find(Warp& warp, u64 address) {
-  if (vector<Region>* shared = shared_regions(warp, address)) {
-    for (Region& region : *shared)
-      if (region.holds(address, 1)) return &region;
-    return nullptr;
-  }
-  return launch.parameter_region.holds(address, 1) ? &launch.parameter_region : global_region(address);
-}
-
 // Calls `visit` for each run of neighbouring cells that were used alike.
 void report_uses(const Region& region, UseVisitor visit) {
   if (region.space == Region::CONSTANT) return visit(region.name.c_str(), region.storage, region.bytes, EMU_READS);
@@ -110,6 +101,15 @@ Region* global_region(u64 address) {
   return recent[oldest++ % 8] = &after->second;
 }
 
+Region* region_at(Warp& warp, u64 address) {
+  if (vector<Region>* shared = shared_regions(warp, address)) {
+    for (Region& region : *shared)
+      if (region.holds(address, 1)) return &region;
+    return nullptr;
+  }
+  return launch.parameter_region.holds(address, 1) ? &launch.parameter_region : global_region(address);
+}
+
 void visit_uses(UseVisitor visit) {
   for (const u64 address : touched)
     if (const auto found = regions.find(address); found != regions.end()) report_uses(found->second, visit);
@@ -123,7 +123,7 @@ void forget_accesses() {
 }
 
 Region& locate(Warp& warp, int lane, const Instruction& i, u64 address, u64 bytes, u32 alignment, Kind kind) {
-  Region* region = find(warp, address);
+  Region* region = region_at(warp, address);
   if (!region || !region->holds(address, bytes)) {
     if (!launch.passed_fault.result) report_stray(warp, lane, i, address, kind);
     static Region nowhere;  // it reads as zeros, and forgets what is written
