@@ -21,7 +21,7 @@ MANIFEST = tomllib.loads(Path(__file__).with_name("records.toml").read_text())
 
 def list_entries() -> None:
     for name, entry in MANIFEST.items():
-        print(f"{name:16}{entry['about']}")
+        print(f"{name:18}{entry['about']}")
 
 
 def run(folder: str, name: str, *arguments: str) -> None:
