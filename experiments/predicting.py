@@ -150,7 +150,7 @@ def complete(store: Store, named: Sequence[Variant] = (), layer: str = "") -> No
                 for row in rows
                 if row.variant and (row.time_us or not row.variant.is_built_in)
             }
-            parents = {variant.parent for variant in kernels if not variant.is_built_in}
+            parents = {variant.parent for variant in (*kernels, *named) if not variant.is_built_in}
             baselines = [*named, *(v for v in built_in_variants(problem.operation.name) if v.name in parents)]
             lacking = [v for v in baselines if v not in kernels and not v.why_not(problem, card.arch)]
             kernels |= zip(lacking, best_known(lacking, problem, card, store), strict=True)
@@ -168,9 +168,16 @@ def _latest_sweeps(
 ) -> list[Standings]:
     """Returns each layer's standings at its largest batch, the most recent first."""
     names, shape = {variant.name for variant in named}, layer and find_problem(layer).shape_text
-    judged = (r for r in own if r.kind in ("trial", "final") and (not names or r.variant in names))
+    kinds = ("trial", "final", "prediction") if named else ("trial", "final")
+    judged = [r for r in own if r.kind in kinds and (not names or r.variant in names)]
     order = {(record.layer, record.precision): index for index, record in enumerate(judged)}
     subjects = [r for r in own if (r.layer, r.precision) in order and shape in ("", r.problem.shape_text)]
-    by_batch = sorted(all_standings(subjects, freshness), key=lambda standings: standings.problem.batch)
+    found = list(all_standings(subjects, freshness))
+    swept = {standings.problem for standings in found}
+    only_predicted = {
+        (r.problem, r.gpu) for r in subjects if r.kind == "prediction" and r.problem not in swept
+    }
+    found += [standings_of([], problem, gpu, freshness) for problem, gpu in only_predicted]
+    by_batch = sorted(found, key=lambda standings: standings.problem.batch)
     largest = {(s.problem.layer, s.problem.precision.name, s.gpu): s for s in by_batch}
     return [largest[key] for key in sorted(largest, key=lambda key: -order[key[:2]])][:MOST_SWEEPS]

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from experiments.predicting import Predicted
-from kernellab.cli.screen import Shown, Styled, advice, bold, caution, dim
+from kernellab.cli.screen import COLUMNS, Shown, Styled, advice, bold, caution, dim
 from kernellab.result import Result
 from reports.table import Column, Table, three_digits
 from tuner.predict import Prediction
 from variants.errors import option
 
 MOST_ROWS, MOST_LINES, MOST_ADVICE, MOST_PROFILES = 24, 6, 3, 3
-LONGEST_CONFIG, CODE_START, CODE_END = 36, 8, 40
+LONGEST_CONFIG, CODE_START, LEAST_CODE = 36, 8, 24
+NUMBERS_WIDTH = 35  # of a line's profile, between the place and the code
 RANKING = (
     Column("variant", "Variant"),
     Column("time_us", "Predicted µs", "number"),
@@ -75,14 +76,18 @@ def faults(predicted: Sequence[Predicted]) -> Iterator[Shown]:
 
 
 def _line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown]:
+    lines = found.lines if verbose else found.lines[:MOST_LINES]
+    room = max(LEAST_CODE, COLUMNS - NUMBERS_WIDTH - max((len(line.place) for line in lines), default=0))
+
     def code(text: str) -> str:
         text = " ".join(text.split())
-        fits = verbose or len(text) <= CODE_START + CODE_END
-        return text if fits else f"{text[:CODE_START]}…{text[-CODE_END:]}"  # a loop's body comes last
+        if verbose or len(text) <= room:
+            return text
+        return f"{text[:CODE_START]}…{text[CODE_START + 1 - room :]}"  # a loop's body comes last
 
     rows = [
         vars(line) | {"place": line.place, "share": line.time_us / found.time_us, "text": code(line.text)}
-        for line in (found.lines if verbose else found.lines[:MOST_LINES])
+        for line in lines
     ]
     counts = found.counts
     title = f"{name}: counted in {counts['counted_blocks']:,} of {counts['blocks']:,} blocks"

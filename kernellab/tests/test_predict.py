@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 
 import kernellab
+from experiments.predicting import complete
 from experiments.recorded import recorded
 from reports.figures.warps import compared
 from reports.tests import report_records as made_up
 from tuner import Store
 from tuner.predict.cards import find_card
+from variants import load_variant
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TRANSPOSE = f"{EXAMPLES / 'transpose.py'}:M=2048,N=2048"
@@ -56,6 +58,15 @@ def test_the_pictures_of_a_warp_compare_the_same_array_or_say_that_they_do_not()
         ("naive writes y in global memory", 4 * 2048),
         ("mine writes y in global memory", 4),
         ("mine reads tile in shared memory, with no counterpart in the other kernel", 4 * 64),
+    ]
+
+
+def test_a_baseline_is_predicted_beside_a_kernel_that_was_never_swept():
+    kernellab.predict(TRANSPOSE, tiled(), gpu="T4")
+    complete(Store("results"), [load_variant("mine.cu"), load_variant(EXAMPLES / "transpose" / "naive.cu")])
+    assert [(r.variant, r.gpu) for r in Store("results").read()] == [
+        ("mine", "Tesla T4"),
+        ("naive", "Tesla T4"),
     ]
 
 
