@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
@@ -30,7 +30,7 @@ NEAR_WINNER = 1.3  # times its time; a slower variant is a worse guess than the 
 class Choice:
     variant: Variant
     config: Config
-    origin: str  # "results", "recorded", "prior", "nearest" (another shape's winner) or "default"
+    origin: str  # "results", "recorded", "prior", "nearest" (another shape's), "predicted" or "default"
 
 
 def applicable_variants(problem: Problem, arch: Architecture) -> list[Variant]:
@@ -89,7 +89,8 @@ def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: 
         return Choice(variant, found[0].config, "prior")
     if variant.params and (winners := known_winners(variant, problem, arch, own)):
         return Choice(variant, winners[0], "results")
-    return Choice(variant, variant.default_config(problem, arch), "default")
+    default = Choice(variant, variant.default_config(problem, arch), "default")
+    return next(_predicted([variant], problem, arch, own), default)
 
 
 def best_choice(
@@ -119,6 +120,7 @@ def candidates(
         _swept(problem, arch, near, training),
         () if training else _guessed(problem, gpu, arch, own),  # the prior knows nothing of preparing weights
         _swept(problem, arch, sweeps, training),
+        _predicted(variants_of(problem.operation), problem, arch, own),
     )
     seen = set()
     for choice in choices:
@@ -134,6 +136,22 @@ def _guessed(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Recor
         taken[variant] += 1
         if taken[variant] <= GUESSES_EACH and time_us <= NEAR_WINNER * found[0].time_us:
             yield Choice(variant, config, "prior")
+
+
+def _predicted(
+    variants: Iterable[Variant], problem: Problem, arch: Architecture, own: Sequence[Record]
+) -> Iterator[Choice]:
+    """Yields the user's configurations that were predicted as they are now, the fastest first."""
+    mine = {variant.name: variant for variant in variants if not variant.is_built_in}
+    found = [r for r in own if r.kind == "prediction" and r.variant in mine and r.is_about(problem)]
+    found = list(filter(Freshness(*mine.values()).is_fresh, found))
+    # Times for two cards cannot be compared, so one card's come before all the next one's.
+    for record in sorted(found, key=lambda r: (r.arch != arch.number, r.gpu, r.details["time_us"])):
+        choice = Choice(mine[record.variant], mine[record.variant].in_order(record.config), "predicted")
+        if not choice.variant.why_not(problem, arch, choice.config) and not recorded_failure(
+            choice, problem, own
+        ):
+            yield choice
 
 
 def _swept(

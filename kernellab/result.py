@@ -66,9 +66,9 @@ class Result:
 
         table = self.table.drop(columns=LONG_COLUMNS, errors="ignore").dropna(axis=1, how="all")
         pictures = [b64encode(ladder(each)["png"]).decode() for each in self.standings if each.winner]
-        # The two fastest predictions that name different kernels, the slower one first.
-        best = {row["variant"]: row for row in reversed(self.rows) if row.get("source")}
-        why = dict(sorted(best.items(), key=lambda item: -item[1]["time_us"])[-2:])
+        if self.data.get("predicted"):
+            table = table.rename(columns={"time_us": "predicted_us"})
+        why = _before_and_after(self.data.get("predictions", self.rows))
         if accesses := compared(why):
             pictures.append(b64encode(warp_accesses(accesses)["png"]).decode())
         shaded = "".join(
@@ -82,3 +82,12 @@ class Result:
             + "".join(f'<img alt="Times" width="700" src="data:image/png;base64,{png}">' for png in pictures)
             + f"<pre>{shaded}</pre><details{'' if self.ok else ' open'}>{text}</details>"
         )
+
+
+def _before_and_after(rows: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Returns the predictions of the two fastest kernels, or of one's slowest and fastest configurations."""
+    rows = sorted((row for row in rows if row.get("source")), key=lambda row: -row["time_us"])
+    best = {row["variant"]: row for row in rows}
+    if len(best) == 1 and len(rows) > 1:
+        return {",".join(f"{k}={v}" for k, v in row["config"].items()): row for row in (rows[0], rows[-1])}
+    return dict(sorted(best.items(), key=lambda item: -item[1]["time_us"])[-2:])

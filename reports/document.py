@@ -98,5 +98,5 @@ class Document:
 
 def missing(what: str, *commands: str, more: bool = False) -> Notice:
     """Stands where a section has no data, and names the commands that make it."""
-    spans = [span for command in commands for span in (", then ", Code(f"{program()} {command}"))]
-    return Notice(f"{what} Run ", *spans[1:], ", and so on." if more else ".")
+    spans = [span for each in commands if each for span in (", then ", Code(f"{program()} {each}"))]
+    return Notice(f"{what} Run ", *spans[1:], ", and so on." if more else ".") if spans else Notice(what)

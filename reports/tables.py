@@ -74,7 +74,7 @@ def title_of(standings: Standings, is_recorded: bool = False) -> str:
 
 
 def problem_row(problem: Problem) -> dict[str, Any]:
-    workload = problem.shape_text if problem.workload == problem.layer else problem.workload
+    workload = problem.shape_text.rstrip(":") if problem.workload == problem.layer else problem.workload
     return {
         "workload": workload,
         "title": problem.with_batch(workload),

@@ -1,6 +1,7 @@
 """Numbers and lists as the report's sentences write them."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -72,10 +73,15 @@ def arithmetic(row: Mapping[str, Any]) -> str:
     return "".join([row["precision"], *(f" with {dtype} tensors" for dtype in unusual(row, "dtype"))])
 
 
+def command_for(verb: str, problem: Problem, more: str = "") -> str:
+    """Returns a command on this problem, or "" if its operation has no file for a command to name."""
+    return "" if problem.operation.has_no_file else f"{verb} {options_for(problem)} {more}".strip()
+
+
 def options_for(problem: Problem, batch: str = "") -> str:
     """Returns the options that name this problem on the command line."""
     layer = next((entry.name for entry in CATALOGUE if entry.shape == problem.shape_text), problem.shape_text)
-    options = f"--layer {layer} --batch {batch or problem.batch}"
+    options = f"--layer {shlex.quote(layer)} --batch {batch or problem.batch}"
     if problem.dtype != problem.precision.default_dtype:
         options += f" --dtype {problem.dtype}"
     elif problem.precision.name != "fp32":

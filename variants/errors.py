@@ -23,13 +23,17 @@ def option(name: str, *values: object) -> str:
 
     Several values are alternatives.
     """
-    in_shell = KEYWORDS not in os.environ
+    in_shell = not is_called_from_python()
     words = [str(value) if in_shell else repr(value) for value in values]
     choice = " or ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
     if not in_shell:
         return f"{name}={choice}"
     flag = f"--{name.replace('_', '-')}"
     return flag if choice in ("", "True") else f"{flag} {choice}"
+
+
+def is_called_from_python() -> bool:
+    return KEYWORDS in os.environ
 
 
 @contextmanager

@@ -15,6 +15,7 @@ ORIGINS = {
     "recorded": "recorded results",
     "prior": "the sweeps of other layers",
     "nearest": "a similar layer",
+    "predicted": "its predictions",
     "default": "its defaults",
 }
 

@@ -61,11 +61,12 @@ def report(
         return network_options.variants([as_judged(each) or each for each in options.listed(given)], results)
 
     def as_judged(given: object) -> "Variant | None":
-        """Loads a file that has no header as a variant of the operation that it was last judged on."""
+        """Loads a file that names no operation's file as a variant of the one that it was last judged on."""
         path = os.path.realpath(given) if isinstance(given, str | Path) else ""
         records = [record for record in store.read(["trial", "final"]) if record.path == path != ""]
         found = Freshness().variant_of(records[-1]) if records else None
-        return found if type(found) in (Headerless, FunctionVariant) else None
+        is_from_python = found and found.operation.has_no_file
+        return found if is_from_python or type(found) in (Headerless, FunctionVariant) else None
 
     options.refuse_beside("program", program, layer=layer, net=net, variant=variant, baseline=baseline)
     store, folder, own_text = Store(results), Path(out).expanduser(), options.path(notes)

@@ -9,7 +9,7 @@ from typing import Any
 
 from experiments import peers, tuning
 from kernellab.cli import prediction_output, program_output
-from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim, wrapped
+from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim, to_paste
 from kernellab.result import Result
 from reports import tables
 from reports.table import Column, Table, three_digits
@@ -19,6 +19,7 @@ from tuner.checking.check import Finding
 from tuner.installation import install_command, program
 from tuner.judge import EMULATOR
 from tuner.results.standings import Standing
+from variants.errors import is_called_from_python, option
 
 SHOWN_FAILURES = 3  # for each variant
 MOST_ROWS, BAR_LENGTH = 21, 14
@@ -50,7 +51,9 @@ def check(result: Result, verbose: bool) -> Iterator[Shown]:
         own = [finding for finding in findings if finding.variant is variant]
         failures = [finding for finding in own if finding.verdict.status is not Status.OK]
         if not verbose and not failures:
-            worst = max(own, key=lambda finding: finding.verdict.rel_error or 0).verdict
+            # A case in another dtype has another tolerance.
+            alike = (each.verdict for each in own if each.problem.tolerance == own[0].problem.tolerance)
+            worst = max(alike, key=lambda verdict: verdict.rel_error or 0)
             facts = ", ".join([counted(len(own), "case"), *_facts(own[0].verdict, worst.rel_error)])
             yield f"ok      {variant.name}  ({facts})"
         for finding in own if verbose else failures[:SHOWN_FAILURES]:
@@ -69,7 +72,7 @@ def _finding(finding: Finding) -> Iterator[Shown]:
     else:
         yield f"{line}  ({', '.join(_facts(verdict, verdict.rel_error))})".removesuffix("  ()")
     if verdict.message:
-        yield wrapped(indent(verdict.message, " " * 8))
+        yield indent(verdict.message, " " * 8)
 
 
 def _facts(verdict: Verdict, error: float | None) -> Iterator[str]:
@@ -101,7 +104,7 @@ def sweeps(result: Result, verbose: bool) -> Iterator[Shown]:
     for sweep in result.outcome:
         yield from _sweep(sweep, verbose)
     if result.ok and result.outcome:
-        yield dim(f"Next: {program()} {_next_command(result.outcome)}")
+        yield to_paste(f"Next: {_next_command(result.outcome)}")
 
 
 def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
@@ -132,7 +135,7 @@ def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
         if row is standings.winner or (is_ours and not row.is_failure):
             yield from _best_configuration(row)
     if standings.winner and not sweep.is_recorded and not standings.peers and not peers.has_torch():
-        yield dim(f"To time cuDNN and cuBLAS too: `{install_command('peers')}`")
+        yield to_paste(f"To time cuDNN and cuBLAS too: `{install_command('peers')}`")
 
 
 def _least_telling(sweep: tuning.Result) -> set[str]:
@@ -213,7 +216,7 @@ def _best_configuration(row: Standing) -> Iterator[Shown]:
     if row.variant and row.variant.params and (lines := row.changed_lines):
         places = ", ".join(f"{Path(line.file).name}:{line.number}" for line in lines)
         yield bold(f"{basis} for {name}, to paste over {places}:")
-        yield from (line.text for line in lines)
+        yield from (to_paste(line.text) for line in lines)
     elif config:
         lead = f"{basis} for {name}:"
         yield f"{lead} {config}" if len(f"{lead} {config}") <= COLUMNS else f"{lead}\n  {config}"
@@ -244,4 +247,6 @@ def _course_times(sweep: tuning.Result) -> Iterator[Shown]:
 def _next_command(sweeps: Sequence[tuning.Result]) -> str:
     rows = [row for sweep in sweeps for row in sweep.standings.rows if row.record.variant in sweep.asked]
     own = dict.fromkeys(row.variant.shown_path for row in rows if row.variant and not row.variant.is_built_in)
-    return shlex.join(["report", *(word for path in own for word in ("--variant", path))])
+    if is_called_from_python():
+        return f"kernellab.report({option('variant', list(own)) if own else ''})"
+    return shlex.join([program(), "report", *(word for path in own for word in ("--variant", path))])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from experiments.predicting import Predicted
-from kernellab.cli.screen import COLUMNS, Shown, Styled, advice, bold, caution, dim
+from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim
 from kernellab.result import Result
 from reports.table import Column, Table, three_digits
 from tuner.predict import Prediction
@@ -95,7 +95,7 @@ def _line_profile(name: str, found: Prediction, verbose: bool) -> Iterator[Shown
     yield table if verbose else table.without("instructions")
     busiest = sorted(found.resources_us.items(), key=lambda each: -each[1])[: 4 if verbose else 3]
     yield f"If it were the only limit: {', '.join(f'{name} {three_digits(us)} µs' for name, us in busiest)}."
-    yield from map(advice, found.advice if verbose else found.advice[:MOST_ADVICE])
+    yield from map(caution, found.advice if verbose else found.advice[:MOST_ADVICE])
 
 
 def calibration(fit: Result, _: bool) -> Iterator[Shown]:

@@ -8,7 +8,7 @@ from operator import itemgetter
 from textwrap import indent
 
 from experiments.programs.tuning import Sweep
-from kernellab.cli.screen import COLUMNS, Shown, Styled, Verbatim, advice, bold, dim, wrapped
+from kernellab.cli.screen import COLUMNS, Shown, Styled, Verbatim, bold, caution, dim, to_paste
 from kernellab.result import Result
 from reports import programs
 from reports.table import Column, Table
@@ -54,10 +54,10 @@ def profile(record: Record, verbose: bool) -> Iterator[Shown]:
             pairs = zip(listing.lines, listing.heat, strict=True)
             costly = (clipped(line, COLUMNS) for line, heat in pairs if heat >= max(least, 0.02))
             yield from listing.lines if verbose else costly
-        yield from map(advice, kernel["prediction"]["advice"][: None if verbose else MOST_ADVICE])
+        yield from map(caution, kernel["prediction"]["advice"][: None if verbose else MOST_ADVICE])
     yield ""
-    yield from map(advice, details["advice"])
-    yield from (dim(wrapped(note)) for note in details["notes"][: None if verbose else MOST_LINES])
+    yield from map(caution, details["advice"])
+    yield from map(dim, details["notes"][: None if verbose else MOST_LINES])
 
 
 def sweep(found: Sweep, verbose: bool) -> Iterator[Shown]:
@@ -73,6 +73,6 @@ def sweep(found: Sweep, verbose: bool) -> Iterator[Shown]:
     if found.lines:
         places = ", ".join(f"{os.path.relpath(line.file)}:{line.number}" for line in found.lines)
         yield bold(f"\nThe fastest, to paste over {places}:")
-        yield from (line.text for line in found.lines)
+        yield from (to_paste(line.text) for line in found.lines)
     else:
         yield bold("\nNo configuration is right.")

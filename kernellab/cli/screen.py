@@ -34,6 +34,11 @@ class Verbatim(str):
     """Text that is written as it is, tabs included."""
 
 
+def to_paste(line: str) -> Verbatim:
+    """Returns a command or a line of code, which is never broken to fit the screen."""
+    return Verbatim(f"{line}\n")
+
+
 Shown = str | Styled | Table
 Printer = Callable[[Result, bool], Iterable[Shown]]  # the flag asks for everything
 
@@ -46,11 +51,7 @@ def caution(text: str) -> Styled:
     return Styled(text, "yellow")
 
 
-def advice(text: str) -> Styled:
-    return caution(wrapped(text))
-
-
-def wrapped(text: str) -> str:
+def _wrapped(text: str) -> str:
     """Breaks long lines between words, and keeps their indentation."""
     wrap = partial(fill, width=COLUMNS, break_long_words=False, break_on_hyphens=False)
     return "\n".join(
@@ -64,18 +65,18 @@ def dim(text: str) -> Styled:
 
 
 def show(items: Iterable[Shown], file: TextIO, is_wide: bool = False) -> None:
-    console = _console(file, is_wide)
+    console, fitted = _console(file, is_wide), str if is_wide else _wrapped
     for item in items:
         if isinstance(item, Verbatim):
             file.write(item)
         elif isinstance(item, Table):
-            console.print(f"\n{item.title}", style="bold", soft_wrap=True)
+            console.print(fitted(f"\n{item.title}"), style="bold", soft_wrap=True)
             console.print(_drawn(item), crop=False)
         elif isinstance(item, Styled):
             target = _console(sys.stderr) if item.is_diagnostic and file is sys.stdout else console
-            target.print(item.text, style=item.style, soft_wrap=True)
+            target.print(fitted(item.text), style=item.style, soft_wrap=True)
         else:
-            console.print(item, soft_wrap=True)
+            console.print(fitted(item), soft_wrap=True)
 
 
 def _console(file: TextIO, is_wide: bool = False) -> Console:
@@ -108,7 +109,7 @@ class _Bars(Watcher):
         self._logged = time.monotonic()
 
     def announce(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
+        self._console.print(_wrapped(text), soft_wrap=True)
 
     def advance(self, task: str, done: int, total: int, note: str = "", as_lines: bool = False) -> None:
         note = f"{done:,} of {total:,} {note}" if total else f"{done:,} {note}"

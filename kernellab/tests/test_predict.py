@@ -6,13 +6,18 @@ from pathlib import Path
 import pytest
 
 import kernellab
+from experiments import find_problem
 from experiments.predicting import complete
 from experiments.recorded import recorded
+from experiments.winners import variant_choice
 from reports.figures.warps import compared
+from reports.own.code import diff
+from reports.own.study import study_of
 from reports.tests import report_records as made_up
 from tuner import Store
 from tuner.predict.cards import find_card
 from variants import load_variant
+from variants.cards import HOPPER
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TRANSPOSE = f"{EXAMPLES / 'transpose.py'}:M=2048,N=2048"
@@ -38,8 +43,9 @@ def test_json_and_what_is_stored(invoke):
     assert (row["variant"], row["config"]) == ("naive", {"BLOCK_X": 16, "BLOCK_Y": 16})
     assert row["counts"]["float_instructions"] == 1000 * 4 * 80 * 80 * 49 / 32
     assert row["low_us"] < row["time_us"] < row["high_us"]
-    assert "untested on the Tesla T4" in answer["caveat"]
-    kernellab.predict("conv1", "naive", config=row["config"], gpu="T4")
+    assert len(answer["caveat"]) > 100 and "untested on the Tesla T4" in answer["caveat"]
+    text = kernellab.predict("conv1", "naive", config=row["config"], gpu="T4").text
+    assert max(map(len, text.splitlines())) <= 100
     (record,) = Store("results").read()
     assert (record.kind, record.time_us, record.details["time_us"]) == ("prediction", None, row["time_us"])
 
@@ -61,13 +67,15 @@ def test_the_pictures_of_a_warp_compare_the_same_array_or_say_that_they_do_not()
     ]
 
 
-def test_a_baseline_is_predicted_beside_a_kernel_that_was_never_swept():
-    kernellab.predict(TRANSPOSE, tiled(), gpu="T4")
-    complete(Store("results"), [load_variant("mine.cu"), load_variant(EXAMPLES / "transpose" / "naive.cu")])
-    assert [(r.variant, r.gpu) for r in Store("results").read()] == [
-        ("mine", "Tesla T4"),
-        ("naive", "Tesla T4"),
-    ]
+def test_a_kernel_that_was_only_predicted_is_compared_on_the_card_that_has_its_baseline_too():
+    path = tiled(("__global__", "#include <cstdint>\n__global__"))
+    kernellab.predict(TRANSPOSE, path, gpu="T4")
+    mine, naive = load_variant(path), load_variant(EXAMPLES / "transpose" / "naive.cu")
+    complete(Store("results"), [mine, naive])
+    kernellab.predict(TRANSPOSE, path, gpu="A100")
+    (row,) = study_of(Path("results"), [mine], naive, "", "").rows(mine)
+    assert row["predicted_gpu"] == "Tesla T4" and row["predicted_speedup"] > 1
+    assert "+#include <cstdint>" in diff(mine, naive)
 
 
 def test_a_sweep_with_no_gpu_ranks_apart_from_the_measured_times():
@@ -76,6 +84,10 @@ def test_a_sweep_with_no_gpu_ranks_apart_from_the_measured_times():
     assert [row["config"]["EXTRA"] for row in result["predictions"]] == [1, 0]
     assert result.ok
     assert [row["time_us"] for row in result["results"]] == [None]
+    assert result.trials.sort_values("predicted_us")["EXTRA"].tolist() == [1, 0]
+    assert "rgb(230 159 0" in result._repr_html_() and "Next: kernellab.report(variant=[" in result.text
+    choice = variant_choice(load_variant("mine.cu"), find_problem(TRANSPOSE), HOPPER, Store("results").read())
+    assert (choice.config["EXTRA"], choice.origin) == (1, "predicted")
 
 
 def test_a_fault_at_the_real_size_fails():

@@ -42,7 +42,7 @@
   let fitting = (9pt, 8.5pt, 8pt).find(size => measure(build(columns, size)).width <= room.width)
   block(width: 100%, breakable: it.cells.len() > rows-kept-together, {
     block(sticky: true, below: 0.6em, caption(it.caption))
-    build(columns, if fitting != none { fitting } else if columns > 12 { 6.8pt } else { 7.5pt })
+    build(columns, if fitting != none { fitting } else if columns > 10 { 6.8pt } else { 7.5pt })
   })
 })
 

@@ -78,7 +78,8 @@ def _code(kernel: Variant) -> list[str]:
     """Returns its lines, and those of the files that it includes from beside it."""
     text = kernel.body.read(kernel.path)
     lines = without_header(text).splitlines()
-    names = [] if kernel.is_built_in else [found[1] for found in map(INCLUDE.match, lines) if found]
+    included = [] if kernel.is_built_in else filter(None, map(INCLUDE.match, lines))
+    names = [found[1] or found[2] for found in included]
     headers = [kernel.path.parent / name for name in names if name != INTERFACE.name]
     for path in dict.fromkeys(file for header in headers for file in (header, header.with_suffix(".cu"))):
         if is_file(path) and path != kernel.path:

@@ -108,9 +108,7 @@ def findings(study: Study) -> Iterator[Paragraph]:
     for variant in study.variants:
         rows, total, baseline = study.rows(variant), totals.get(variant.name), study.baselines.get(variant)
         failures = [row for row in rows if not row["is_right"]]
-        claims = [
-            f"is {row['status']} on {row['workload']} at batch {row['batch']:,}" for row in failures[:1]
-        ]
+        claims = [f"is {row['status']} on {row['title']}" for row in failures[:1]]
         if total:
             gain = ""
             if total["speedup"] and baseline:

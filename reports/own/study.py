@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from experiments.recorded import recorded
 from reports.evidence import networks_using
 from reports.frames import Row, frame_of, groups, rows_of
 from reports.tables import problem_row
-from reports.wording import options_for
+from reports.wording import command_for
 from tuner import Record, Standings, Status, Store
 from tuner.installation import program
 from tuner.judge import EMULATOR
@@ -54,6 +55,13 @@ class Study:
         rows = rows_of(kept)
         return frame_of(({**row, **self._speedups(row, rows)} for row in rows), *KEYS)
 
+    @cached_property
+    def predictions(self) -> list[Record]:
+        """The fresh ones. Those for the card that has the most kernels, or else the latest, come last."""
+        fresh = [r for r in self.records if r.kind == "prediction" and self.freshness.is_fresh(r)]
+        kernels = Counter(gpu for gpu, _ in {(record.gpu, record.variant) for record in fresh})
+        return sorted(fresh, key=lambda record: kernels[record.gpu])
+
     def rows(self, kernel: Variant) -> list[Row]:
         return list(rows_of(self.results[self.results["variant"] == kernel.name]))
 
@@ -87,7 +95,8 @@ class Study:
 
     def gaps(self) -> list[str]:
         """Returns the commands that would add what the report lacks."""
-        return [f"{program()} {gap}" for gap in dict.fromkeys(g for k in self.kernels for g in self._gaps(k))]
+        gaps = dict.fromkeys(gap for kernel in self.kernels for gap in self._gaps(kernel))
+        return [f"{program()} {gap}" for gap in gaps if gap]
 
     def _gaps(self, kernel: Variant) -> Iterator[str]:
         named = f"--variant {shlex.quote(kernel.shown_path)}"
@@ -100,17 +109,17 @@ class Study:
         done = {(row["layer"], row["batch"]) for row in rows if row["status"] not in lacking}
         for case, problem in cases.items():
             if case not in done and problem.operation.name == kernel.op:
-                yield f"sweep {options_for(problem)} {named} --only"
+                yield command_for("sweep", problem, f"{named} --only")
         if not cases:
             yield f"sweep --layer LAYER {named} --only"
         if kernel not in self.variants:
             return
         for row in [row for row in rows if row["is_right"]][-1:]:
-            options = options_for(row["record"].problem)
+            problem = row["record"].problem
             if not row["predicted_us"]:
-                yield f"predict {options} {named}"
+                yield command_for("predict", problem, named)
             if row["op_us"] and not any(self.latest("counters", each) for each in rows):
-                yield f"profile {options} {named} --counters"
+                yield command_for("profile", problem, f"{named} --counters")
             nets = sorted(networks_using(row["layer"]))
             if nets and not (self.network_runs(kernel, "inference") or self.network_runs(kernel, "training")):
                 yield f"infer --net {nets[0]} {named}"
@@ -118,7 +127,7 @@ class Study:
     def _rows(self, kernel: Variant) -> Iterator[Row]:
         mine = [r for r in self.records if r.kind in ("ceilings", "peer") or r.variant == kernel.name]
         rows = [self._row(standings) for standings in all_standings(mine, self.freshness)]
-        predictions = [r for r in mine if r.kind == "prediction" and self.freshness.is_fresh(r)]
+        predictions = [record for record in self.predictions if record.variant == kernel.name]
         unchecked = {(r.layer, r.batch): r for r in predictions}
         for row in rows:
             unchecked.pop((row["layer"], row["batch"]), None)

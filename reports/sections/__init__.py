@@ -23,7 +23,7 @@ from reports.own import story
 from reports.own.study import Study
 from reports.sections import appendix, layer, method, models, networks, overview, sources, training, transfers
 from reports.summaries import headline_table
-from reports.wording import counted, listed, options_for
+from reports.wording import command_for, counted, listed
 
 PARTS = (layer, overview, transfers, networks, models, training)
 MOST_COMMANDS = 2
@@ -110,7 +110,7 @@ def _findings(evidence: Evidence, findings: Sequence[Paragraph]) -> Iterator[Blo
 def _commands_for_stale(evidence: Evidence) -> Iterator[str]:
     """Yields for each stale result the command that measures it again."""
     for standings in evidence.standings:
-        yield from (f"sweep {options_for(standings.problem)}" for row in standings.rows if row.stale)
+        yield from (command_for("sweep", standings.problem) for row in standings.rows if row.stale)
     for profile in evidence.profiles:
         yield from (
             f"profile --net {network_of(profile.workload)}" for stage in profile.stages if stage.stale

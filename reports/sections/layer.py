@@ -9,7 +9,16 @@ from reports.evidence import LAB_LAYERS, Evidence
 from reports.figures.ladder import ladder
 from reports.sections import rungs, search
 from reports.table import Table
-from reports.wording import amount, duration, listed, naming_variants, options_for, times, unusual
+from reports.wording import (
+    amount,
+    command_for,
+    duration,
+    listed,
+    naming_variants,
+    options_for,
+    times,
+    unusual,
+)
 from tuner import Standings, Status
 from tuner.judge import EMULATOR
 
@@ -67,10 +76,10 @@ def ladder_table(standings: Standings, count_trials: bool = True) -> Table:
 
 def _ladder(standings: Standings, introduced: set[str]) -> Iterator[Block]:
     problem, stem, winner = standings.problem, tables.file_stem(standings), standings.winner
-    flops = amount(problem.flops, "FLOP") if problem.flops else "work"
-    work = f"{flops} on {amount(problem.bytes_moved, 'B')}"
+    moved = amount(problem.bytes_moved, "B")
+    work = f"is {amount(problem.flops, 'FLOP')} on {moved}" if problem.flops else f"moves {moved}"
     result = naming_variants(" ".join(_result(standings)), standings)
-    yield Paragraph("The layer is ", Code(problem.layer), f", which is {work}. ", *result)
+    yield Paragraph("The layer is ", Code(problem.layer.rstrip(":")), f", which {work}. ", *result)
     if ideas := list(_new_ideas(standings, introduced)):
         yield Bullets(ideas)
     if winner:
@@ -81,19 +90,19 @@ def _ladder(standings: Standings, introduced: set[str]) -> Iterator[Block]:
     for record in (row.record for row in standings.rows if row.record.status is not Status.OK):
         yield Paragraph(Code(record.variant), f": {record.status}. {record.message[:LONGEST_MESSAGE]}")
     if not winner:
-        yield missing("Times need a GPU and a kernel that is right.", f"sweep {options_for(problem)}")
+        yield missing("Times need a GPU and a kernel that is right.", command_for("sweep", problem))
     elif not standings.peer_beside(winner):
         yield missing(
-            "No peer was timed beside the winner; that needs PyTorch.", f"bench {options_for(problem)}"
+            "No peer was timed beside the winner; that needs PyTorch.", command_for("bench", problem)
         )
 
 
 def _new_ideas(standings: Standings, introduced: set[str]) -> Iterator[Paragraph]:
     """Each variant is introduced once, where it first appears."""
     for variant in (row.variant for row in standings.rows if row.variant):
-        if (key := f"{variant.op} {variant.name}") not in introduced:
+        if variant.idea and (key := f"{variant.op} {variant.name}") not in introduced:
             introduced.add(key)
-            yield Paragraph(Code(variant.name), f": {variant.idea}" if variant.idea else "")
+            yield Paragraph(Code(variant.name), f": {variant.idea}")
 
 
 def _result(standings: Standings) -> Iterator[str]:

@@ -58,6 +58,8 @@ def _rules(evidence: Evidence) -> Iterator[Paragraph]:
         f"inputs. The relative error may be at most {listed(tolerances)}. "
         "Precisions, dtypes, layouts and cards are each ranked apart.",
     )
+    if not evidence.cards:
+        return
     yield Paragraph(
         Strong("Time"),
         " is device time between events around the replay of a CUDA graph, after a warm-up, with the data "

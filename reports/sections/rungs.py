@@ -10,7 +10,7 @@ from reports.evidence import Evidence
 from reports.figures.ladder import estimated_and_measured
 from reports.table import Column, Table
 from reports.tables import file_stem
-from reports.wording import counted, listed, naming_variants, options_for, times
+from reports.wording import command_for, counted, listed, naming_variants, times
 from tuner import Record, Standings
 from tuner.predict.model import WARP
 
@@ -51,7 +51,7 @@ def blocks(standings: Standings, evidence: Evidence, explain: bool) -> Iterator[
     rungs, counters = rungs_of(standings, evidence.predictions(standings)), evidence.counters(standings)
     problem, name = standings.problem, f"estimates-{file_stem(standings)}"
     if not (rungs and standings.ceilings):
-        yield missing("Estimates need fresh times and the card's ceilings.", f"sweep {options_for(problem)}")
+        yield missing("Estimates need fresh times and the card's ceilings.", command_for("sweep", problem))
         return
     is_left_out = all(rung.prediction.get("left_out") for rung in rungs)
     if explain:
@@ -77,9 +77,9 @@ def blocks(standings: Standings, evidence: Evidence, explain: bool) -> Iterator[
     if counters:
         yield counters_table(counters, f"counters-{file_stem(standings)}")
     else:
-        yield missing("There are no hardware counters.", f"profile {options_for(problem)} --counters")
+        yield missing("There are no hardware counters.", command_for("profile", problem, "--counters"))
     if unknown := [rung.name for rung in rungs if not rung.prediction]:
-        yield missing(f"There is no estimate for {listed(unknown)}.", f"predict {options_for(problem)}")
+        yield missing(f"There is no estimate for {listed(unknown)}.", command_for("predict", problem))
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:

@@ -7,7 +7,7 @@ from reports.document import Block, Code, Figure, Paragraph, missing
 from reports.figures import search as figures
 from reports.importance import LEAST_TRIALS, importances
 from reports.tables import file_stem
-from reports.wording import counted, naming, options_for, times
+from reports.wording import command_for, counted, naming, times
 from tuner import Record, Standings
 from variants import UserError, Variant
 
@@ -26,7 +26,7 @@ IMPORTANCE = (
 def blocks(standings: Standings, explain: bool) -> Iterator[Block]:
     trials, stem, problem = _distinct_trials(standings), file_stem(standings), standings.problem
     if not trials:
-        yield missing("There are no trials of the kernels as they are now.", f"sweep {options_for(problem)}")
+        yield missing("There are no trials of the kernels as they are now.", command_for("sweep", problem))
         return
     fastest = next(iter(trials))
     # Only the first few get a colour, so the user's own come straight after the fastest.
@@ -71,7 +71,7 @@ def _heat_map(standings: Standings, trials: Trials) -> Iterator[Block]:
             )
             yield Figure(f"heat-map-{file_stem(standings)}", caption, figures.heat_map(points))
             return
-    command = f"sweep {options_for(standings.problem)}"
+    command = command_for("sweep", standings.problem)
     yield missing("A heat map needs trials of a variant with a coarsening.", command)
 
 
@@ -98,7 +98,7 @@ def _importance(standings: Standings, trials: Trials, explain: bool) -> Iterator
     found = [(name, shares) for name in trials if (shares := importances(trials[name]))][:MOST_PANELS]
     if not found:
         what = f"Parameter importance needs {LEAST_TRIALS} trials of a variant with two parameters or more."
-        yield missing(what, f"sweep {options_for(standings.problem)} --trials {2 * LEAST_TRIALS}")
+        yield missing(what, command_for("sweep", standings.problem, f"--trials {2 * LEAST_TRIALS}"))
         return
     name, shares = found[0]
     most = next(iter(shares))

@@ -12,7 +12,8 @@ from reports.evidence import Evidence
 from variants import UserError
 
 
-def test_the_docs_agree_with_the_records():
+def test_the_docs_agree_with_the_records(monkeypatch):
+    monkeypatch.setattr("variants.model.operations.OWN", {})  # other tests load edited copies of the examples
     assert outdated(Path(__file__).parents[2]) == [], "run `python -m reports.documentation`"
 
 

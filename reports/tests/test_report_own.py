@@ -146,7 +146,7 @@ def test_predictions_alone_are_labelled():
     text = Path("out/report.md").read_text()
     assert "![predicted-times]" in text and "Summed" not in text and "error of" not in text
     assert (
-        "not checked on conv1 at batch 1,000; it is predicted to take 200 µs on the Test Card, 3.00×" in text
+        "not checked on conv1 at batch 1000; it is predicted to take 200 µs on the Test Card, 3.00×" in text
     )
     assert "invoke sweep --layer conv1 --batch 1000 --variant mine.cu --only" in written.commands
 

@@ -42,10 +42,10 @@ def describe(operation: Operation, folder: Path) -> dict[str, Any]:
             name: {"dtype": tensor.dtype, "only_if": tensor.only_if, **tensor.axes}
             for name, tensor in getattr(operation, role).items()
         }
+    values["fingerprint"] = operation.fingerprint
     if operation.path:
         values["file"] = os.path.relpath(operation.path, folder)
         values["files_hash"] = files_hash(operation.path)
-        values["fingerprint"] = operation.fingerprint
     plain: dict[str, Any] = json.loads(json.dumps(values, default=lambda number: number.item()))
     return plain
 
@@ -58,7 +58,7 @@ def described(layer: str, description: Mapping[str, Any], folder: Path) -> Opera
         sizes = [size for size in parse_assignments(rest, layer) if size not in ("DTYPE", "LAYOUT")]
         values = {"sizes": sizes, "defaults": {"B": 1}, "outputs": {"y": {}}, "work": 0}
         values["dtypes"] = list(DTYPES)
-    elif files_hash(folder / str(values.get("file"))) != values.get("files_hash"):
+    elif "file" in values and files_hash(folder / str(values["file"])) != values.get("files_hash"):
         values.pop("fingerprint", None)
     return _described(name, json.dumps(values))
 

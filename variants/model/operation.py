@@ -113,6 +113,11 @@ class Operation:
         return "" if self.is_built_in else fingerprint(parts)
 
     @property
+    def has_no_file(self) -> bool:
+        """Whether it was defined in a notebook or by `tune`, so that no command line can name it."""
+        return self.name.endswith("()")
+
+    @property
     def makes_choices(self) -> bool:
         return self.has_no_near_ties is not None
 
