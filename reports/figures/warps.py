@@ -56,7 +56,8 @@ def compared(summaries: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Acce
             name: one for name, accesses in kernels.items() for one in accesses if _is_same(subject, one)
         }
         what = f"{subject['verb']} {subject['array'] or 'an array'} in {subject['memory']} memory"
-        what += ", with no counterpart in the other kernel" if len(found) < len(kernels) else ""
+        if len(found) < len(kernels) and _has_no_counterpart(subject, every[0], every[-1]):
+            what += ", with no counterpart in the other kernel"
         panels += [(f"{clipped(name)} {what}", access) for name, access in found.items()]
     return panels
 
@@ -73,10 +74,20 @@ def warp_accesses(accesses: Sequence[tuple[str, Access]]) -> Canvas:
     return canvas
 
 
+def _has_no_counterpart(subject: Access, before: Sequence[Access], after: Sequence[Access]) -> bool:
+    """It is not certain if its name is unknown, or if the other kernel may have it under another name."""
+    own, other = (before, after) if subject in before else (after, before)
+    alike = (access for access in other if _kind(access) == _kind(subject))
+    return subject["array"].isidentifier() and all(any(_is_same(a, b) for b in own) for a in alike)
+
+
+def _kind(access: Access) -> tuple[str, str]:
+    return access["memory"], access["verb"]
+
+
 def _is_same(one: Access, other: Access) -> bool:
     """An array whose name is not known matches no other."""
-    keys = "array", "memory", "verb"
-    return one is other or (bool(one["array"]) and all(one[key] == other[key] for key in keys))
+    return one is other or (one["array"] == other["array"] != "" and _kind(one) == _kind(other))
 
 
 def _cost(access: Access) -> tuple[int, int]:
@@ -104,10 +115,12 @@ def _draw(axes: Axes, title: str, access: Access, depth: int) -> None:
         axes.text(column + 0.5, row + 0.55, label, ha="center", va="center", fontsize=5.5)
     if is_shared:
         axes.set_xticks([bank + 0.5 for bank in range(0, BANKS, 4)], map(str, range(0, BANKS, 4)))
-        axes.set_xlabel(f"Banks across, passes down: {used} through the banks, where {least} would do")
+        axes.set_xlabel(
+            f"Each column is a bank, and each row a pass. This request takes {used}, where {least} would do."
+        )
     else:
         axes.set_xticks([])
-        axes.set_xlabel(f"{counted(used, 'sector')} of 32 bytes, where {least} would do")
+        axes.set_xlabel(f"This request takes {counted(used, 'sector')} of 32 bytes, where {least} would do.")
     axes.set(xlim=(-0.05, BANKS + 0.05), ylim=(depth + 0.05, -0.05), yticks=[])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, colors=GREY)

@@ -57,7 +57,7 @@ def from_counts(launches: Sequence[Counts], source_lines: Sequence[Line], card: 
         advice += launch_advice(counts, card, limit) if time_us >= NOTABLE * sum(times) else []
     lines.sort(key=lambda line: -line.time_us)
     by_line = [
-        f"{line.place}: {fault}, on a line with {line.time_us / sum(times):.0%} of the predicted time. "
+        f"At {line.place}, which takes {line.time_us / sum(times):.0%} of the predicted time, {fault}. "
         + remedy
         for line in lines
         for fault, remedy in line.advice

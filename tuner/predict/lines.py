@@ -11,6 +11,7 @@ from tuner.predict.model import busy_cycles, shares_of, work_of
 from variants.header.text import Line
 
 WASTE = 1.5  # times the least that an access could take
+SPARE_SECTORS = 2  # a request wastes fewer where only the lanes at an edge take part
 DIVIDING = 0.02  # of a line's instructions. Fewer have been moved out of its loop
 DIVERGENT, ACTIVE_LANES = 0.25, 20
 LOW_OCCUPANCY, UNEVEN, MANY_LAUNCHES = 0.5, 0.8, 20
@@ -69,13 +70,13 @@ def profile_lines(
 
 
 def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
-    arch, name = card.arch, counts.kernel
+    arch, name = card.arch, f"The kernel {counts.kernel}"
     occupancy = arch.occupancy(counts.threads, counts.registers, counts.shared_bytes)
     each = counts.blocks / arch.multiprocessors
     if each / -(-each // 1) < UNEVEN:
         yield (
-            f"{name}: a grid of {counts.blocks:,} cannot keep {arch.multiprocessors} multiprocessors equally "
-            "busy. Divide the work among more blocks."
+            f"{name} has a grid of {counts.blocks:,}, which cannot keep {arch.multiprocessors} "
+            "multiprocessors equally busy. Divide the work among more blocks."
         )
     elif limit == "latency" and occupancy < LOW_OCCUPANCY:
         cause = (
@@ -85,18 +86,18 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
             if arch.occupancy(counts.threads, 0, 0) > occupancy
             else f"blocks of only {counts.threads} threads"
         )
-        yield f"{name}: {occupancy:.0%} occupancy, because of {cause}, leaves too few warps to hide latency."
+        yield f"{name} has {occupancy:.0%} occupancy, because of {cause}. That is too low to hide latency."
     elif limit in ("latency", "starting blocks"):
-        yield f"{name}: the limit is {limit}. Give each thread more work, with several loads in flight."
+        yield f"{name} is limited by {limit}. Give each thread more work, with several loads in flight."
     if limit == "atomics":
-        yield f"{name}: the limit is atomics, which take turns at an address. Add up more before each one."
+        yield f"{name} is limited by atomics, which take turns at an address. Add up more before each one."
     if counts.repeats > MANY_LAUNCHES:
         yield (
-            f"{name} is launched {counts.repeats:,} times. The host's few µs for each are not in "
-            "the prediction. Put the loop into the grid."
+            f"{name} is launched {counts.repeats:,} times, and each launch costs the host a few µs that are "
+            "not in the prediction. Put the loop into the grid."
         )
     if counts.spill_bytes:
-        yield f"{name}: {counts.spill_bytes} bytes of registers spill to memory. Use a smaller tile a thread."
+        yield f"{name} spills {counts.spill_bytes} bytes of registers to memory. Use smaller tiles."
 
 
 def _accesses(tallies: Sequence[Tally]) -> Iterator[dict[str, object]]:
@@ -158,29 +159,32 @@ def _advice(tally: Tally, line_instructions: float) -> Iterator[tuple[str, str]]
     if tally.kind in SHARED and tally.kind != "shared_atomic" and ways >= WASTE:
         is_copy = tally.kind == "async_copy"  # for which padding is often the cause
         remedy = "Copy whole 128-byte lines" if is_copy else "Pad the rows"
-        yield f"{ways:.2g}-way bank conflict", f"{remedy}, or let neighbouring lanes use neighbouring words."
-    if tally.kind in (*GLOBAL, "async_copy") and tally.sectors >= WASTE * tally.ideal_sectors > 0:
-        used, least = (sectors / tally.instructions for sectors in (tally.sectors, tally.ideal_sectors))
         yield (
-            f"uncoalesced {'store' if tally.kind in GLOBAL[1:] else 'load'}, "
-            f"{used:.2g} sectors a request where {least:.2g} would do",
+            f"an access has {ways:.2g}-way bank conflicts on average",
+            f"{remedy}, or let neighbouring lanes use neighbouring words.",
+        )
+    used, least = (sectors / tally.instructions for sectors in (tally.sectors, tally.ideal_sectors))
+    if tally.kind in (*GLOBAL, "async_copy") and least and used >= max(WASTE * least, least + SPARE_SECTORS):
+        yield (
+            f"an uncoalesced {'store' if tally.kind in GLOBAL[1:] else 'load'} averages "
+            f"{used:.2g} sectors a request, where {least:.2g} would do",
             "Let threadIdx.x run along the last axis.",
         )
     if tally.kind == "constant_load" and ways >= WASTE:
-        yield f"{ways:.2g} constant addresses in a warp, read in turn", "Use shared or global memory here."
+        yield f"a warp reads {ways:.2g} constant addresses in turn", "Use shared or global memory here."
     if tally.collisions >= tally.instructions:
         lanes = 1 + tally.collisions / tally.instructions
-        yield f"{lanes:.2g} lanes' atomics on one address", "Combine them within the warp or block first."
+        yield f"{lanes:.2g} lanes' atomics share one address", "Combine them within the warp or block first."
     if tally.kind in ("division", "wide_division") and tally.instructions >= DIVIDING * line_instructions:
-        yield "division by a run-time value", "Make the divisor a constant, or divide outside the loop."
+        yield "there is a division by a run-time value", "Make it a constant, or divide outside the loop."
     if tally.kind == "double":
-        yield "double-precision arithmetic", "If that is not meant, write 1.0f for 1.0."
+        yield "there is double-precision arithmetic", "If that is not meant, write 1.0f for 1.0."
     if tally.kind == "local":
-        yield "an array in local memory", "Index it only by constants, in unrolled loops."
+        yield "an array lies in local memory", "Index it only by constants, in unrolled loops."
     if tally.divergent >= DIVERGENT * tally.instructions:
-        yield "divergent branch", "Let whole warps take the same side."
+        yield "there is a divergent branch", "Let whole warps take the same side."
     if tally.kind == "float" and tally.lanes < ACTIVE_LANES * tally.instructions:
         yield (
-            f"only {tally.lanes / tally.instructions:.2g} of 32 lanes active",
+            f"only {tally.lanes / tally.instructions:.2g} of 32 lanes are active",
             "Give the work to whole warps.",
         )

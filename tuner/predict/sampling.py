@@ -6,9 +6,9 @@ import os
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,12 @@ from tuner.compile.cache import building, cached_path, is_intact, scratch_folder
 from tuner.devices.base import Buffer
 from tuner.devices.emulator import MARGIN, Emulator, HostBuffer
 from tuner.devices.emulator.module import EmulatedModule
-from tuner.devices.libcudart.report import array_name
 from tuner.predict.counts import SECTOR_BYTES, Counts, Tally
 from tuner.validate.inputs import fill_with_test_data
 from tuner.verdict import Rejected, Status
 from variants import Problem, Source
+from variants.header.declarations import functions
+from variants.header.text import Line
 from variants.source import FILE_NAME
 
 MAP_NORESERVE = 0x4000
@@ -118,9 +119,8 @@ def _doubted(rejected: Rejected, earlier: Sequence[Counts], arrays: Collection[s
 
 def _averaged(binary: Binary, found: Any, kernel: str, registers: int, spill_bytes: int) -> Counts:
     offsets = [0 if Path(file).name == FILE_NAME else None for file in found["files"]]
-    texts = dict(enumerate((line.text for line in binary.source.lines), start=1))
-    name_of = partial(array_name, binary=binary.cubin.path, line_at=lambda _, line: texts.get(line, ""))
-    return averaged(found, kernel, registers, spill_bytes, offsets, name_of if binary.source.host else None)
+    host_lines = binary.source.lines if binary.source.host else ()
+    return averaged(found, kernel, registers, spill_bytes, offsets, host_lines)
 
 
 def averaged(
@@ -129,27 +129,28 @@ def averaged(
     registers: int,
     spill_bytes: int,
     line_offsets: Sequence[int | None],
-    name_of: Callable[[str], str] | None,
+    host_lines: Sequence[Line],
 ) -> Counts:
     """`line_offsets` has, for each file of the PTX, what to add to its line numbers; None for a library's.
 
-    `name_of` is given for a launch by host code, whose arrays the emulator knows only by their call stacks.
+    `host_lines` is the source of a launch by host code, whose arrays are named by the kernel's parameters.
     """
     samples, blocks = found["samples"], found["blocks"]
     counted = len(samples) * found["together"]
     rows: dict[tuple[int, str], Any] = defaultdict(float)
     requests: dict[tuple[int, str], dict[tuple[str, str], dict[str, object]]] = defaultdict(dict)
-    shown_name = _unambiguous(name_of, samples) if name_of else str
+    parameters = _parameter_names("\n".join(line.text for line in host_lines), kernel, found["parameters"])
     moved: dict[str, Any] = defaultdict(float)
     for sample in samples:
         for file, line, kind, *numbers, costliest in sample["rows"]:
             offset = line_offsets[file] if file < len(line_offsets) else None
             rows[place := (0 if offset is None else line + offset, kind)] += np.array(numbers) / counted
             for _, array, memory, size, offsets in sorted(costliest, reverse=True):
-                request = {"array": shown_name(array), "memory": memory, "bytes": size, "offsets": offsets}
+                shown = re.sub(r"#(\d+)", lambda index: parameters[int(index[1])], array)
+                request = {"array": shown, "memory": memory, "bytes": size, "offsets": offsets}
                 requests[place].setdefault((array, memory), request)
         for name, address, size, *sectors in sample["arrays"]:
-            key = f"{name} {address}" if name_of else name  # host code's arrays may share a name
+            key = f"{name} {address}" if host_lines else name  # host code's arrays may share a name
             moved[key] = np.minimum(size, moved[key] + np.array(sectors) * SECTOR_BYTES * blocks / counted)
 
     def mean(key: str) -> float:
@@ -175,11 +176,14 @@ def averaged(
     )
 
 
-def _unambiguous(name_of: Callable[[str], str], samples: Any) -> Callable[[str], str]:
-    """Drops a name that several arrays share, as they do if one helper function allocates them all."""
-    arrays = {(array, address) for sample in samples for array, address, *_ in sample["arrays"]}
-    uses = Counter(name_of(array) for array, _ in arrays)
-    return lambda array: "" if uses[name := name_of(array)] > 1 else name
+@lru_cache(maxsize=64)
+def _parameter_names(text: str, kernel: str, count: int) -> Sequence[str]:
+    """Numbers the parameters where the source does not settle their names, as for a kernel from a macro."""
+    name = re.split(r"[(<]", kernel)[0].split("::")[-1]
+    kernels = (each for each in functions(text) if "__global__" in each.head)
+    lists = {tuple(p.name for p in each.parameters) for each in kernels if each.name.split("::")[-1] == name}
+    fitting = [names for names in lists if len(names) == count]
+    return fitting[0] if len(fitting) == 1 else [f"parameter {index + 1}" for index in range(count)]
 
 
 def _arrays(source: Source) -> tuple[dict[str, Buffer], list[str]]:

@@ -4,13 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from tuner.compile import host, nvcc
-from tuner.devices.libcudart.report import array_name
 from tuner.predict.counts import Counts
 from tuner.predict.sampling import averaged
 from tuner.programs.building import IN_THE_COPY, Built
@@ -59,7 +57,6 @@ class Counted:
     def read(path: Path, copy: Built) -> "Counted":
         counted, edited = Counted(), copy.program.edited_files()
         starts: dict[Path, int] = {}
-        name_of = partial(array_name, binary=next(iter(copy.executables), path))
 
         def first_line_of(name: str) -> int | None:
             """A library's header is not among the user's files."""
@@ -73,7 +70,7 @@ class Counted:
             name, _, shape, registers, found = json.loads(entry)
             offsets = [first_line_of(file) for file in found["files"]]
             counted.launches[short_name(name), shape] = averaged(
-                found, short_name(name), registers, 0, offsets, name_of
+                found, short_name(name), registers, 0, offsets, counted.lines
             )
         return counted
 

@@ -181,7 +181,8 @@ def test_advice_names_the_line_and_its_share(source):
       for (int j = 0; j < 200; ++j) sum += s[t % 32 * given + j];
       y[i] = sum;"""
     slow, fast = (predict(source(code, stride, threads=256, blocks=4096), H100) for stride in (8, 9))
-    assert slow.advice[0].startswith(f"mine.cu:{FIRST_LINE + 4}: 8-way bank conflict, on a line with 9")
+    assert slow.advice[0].startswith(f"At mine.cu:{FIRST_LINE + 4}, which takes 9")
+    assert "% of the predicted time, an access has 8-way bank conflicts on average. " in slow.advice[0]
     assert not any("conflict" in advice for advice in fast.advice)
     assert sum(line.time_us for line in slow.lines) == approx(slow.time_us, rel=0.02)
     # One wavefront a cycle on each of 132 multiprocessors.

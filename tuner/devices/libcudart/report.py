@@ -60,14 +60,6 @@ def read_report(path: Path, binary: Path, line_at: Lines = linecache.getline) ->
     return report._replace(notes=[note for note in report.notes if note.partition("\n")[0] not in told])
 
 
-def array_name(array: str, binary: Path, line_at: Lines = linecache.getline) -> str:
-    """Returns the variable that host code allocated an array into, or nothing if its line shows none."""
-    if not (stack := STACK.fullmatch(array)):
-        return array
-    named = ALLOCATED.findall(line_at(*_own_line(binary, stack[2])))
-    return str(named[0]) if len(named) == 1 else ""
-
-
 def _in_words(message: str, binary: Path, line_at: Lines) -> str:
     origins: dict[str, None] = {}
 
@@ -76,8 +68,8 @@ def _in_words(message: str, binary: Path, line_at: Lines) -> str:
         place = f"{file}:{number}" if number else "host code"
         if stack[1] == "at":
             return place
-        name = array_name(stack[0], binary, line_at) or "array"
-        origins[f"\n{name} comes from {place}."] = None
+        named = ALLOCATED.findall(line_at(file, number))
+        origins[f"\n{(name := named[0] if len(named) == 1 else 'array')} comes from {place}."] = None
         return name
 
     return (STACK.sub(spell, message) + "".join(origins)).replace(f"{Path.cwd()}/", "")

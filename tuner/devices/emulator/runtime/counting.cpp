@@ -233,11 +233,29 @@ void advance(Warp& warp, const Instruction& i, const Site& site, Class kind, u64
   }
 }
 
+// Host code's allocations have only a call stack for a name. One is called after the parameter that points into it, as in #1.
+// If several do, the nearest below the address counts. The name is empty if none does.
+string name_of_array(const Region& region, u64 address) {
+  if (region.name.rfind("<<", 0) != 0) return region.name;
+  const Function& kernel = *launch.kernel;
+  string name;
+  u64 nearest = -1, pointer;
+  for (u32 index = 0; index < kernel.sizes.size(); ++index)
+    for (u32 at = 0; at + sizeof pointer <= kernel.sizes[index]; at += sizeof pointer) {
+      memcpy(&pointer, launch.parameter_region.storage + kernel.offsets[index] + at, sizeof pointer);
+      if (!region.holds(pointer, 1) || address - pointer > nearest) continue;
+      name = address - pointer == nearest ? name + " or " : "", nearest = address - pointer;
+      name += kernel.sizes[index] > sizeof pointer ? format("the pointer at byte %u of #%u", at, index) : format("#%u", index);
+    }
+  return name;
+}
+
 void keep_if_costliest(Tally& tally, Warp& warp, const vector<Piece>& lanes, u64 cost) {
   const auto first = std::find_if(lanes.begin(), lanes.end(), [](const Piece& piece) { return piece.bytes; });
   const Region* region = lanes.size() == 32 && first != lanes.end() ? region_at(warp, first->address) : nullptr;
   if (!region) return;
-  if (Request& kept = tally.costliest[{region->name, region->space == Region::SHARED}]; kept.lanes.empty() || cost > kept.cost) kept = {lanes, cost};
+  Request& kept = tally.costliest[{name_of_array(*region, first->address), region->space == Region::SHARED}];
+  if (kept.lanes.empty() || cost > kept.cost) kept = {lanes, cost};
 }
 
 // The bytes of one lane, and each lane's offset from the start of the first line. A lane with no access has -1.
@@ -330,7 +348,7 @@ string count_grid() {
   counter = {};
   string files;
   for (const string& name : launch.module->ptx.files) files += ",\"" + (name.find_first_of("\"\\") == string::npos ? name : "") + "\"";
-  return format("{\"blocks\":%lu,\"together\":%lu,\"threads\":%lu,\"shared_bytes\":%u,\"samples\":[", volume(launch.grid), volume(launch.cluster),
-                volume(launch.block), launch.shared_bytes + launch.program->static_shared_bytes) + samples.erase(0, 1) +
+  return format("{\"blocks\":%lu,\"together\":%lu,\"threads\":%lu,\"shared_bytes\":%u,\"parameters\":%zu,\"samples\":[", volume(launch.grid), volume(launch.cluster),
+                volume(launch.block), launch.shared_bytes + launch.program->static_shared_bytes, launch.kernel->sizes.size()) + samples.erase(0, 1) +
          "],\"files\":[" + files.erase(0, 1) + "]}";
 }
