@@ -33,6 +33,7 @@ class Assignment(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     case: Annotated[list[Case], msgspec.Meta(min_length=1)]
     provided: str = ""  # a folder that is laid over each submission
     build: str = ""
+    executable: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+-]*$")] = ""  # that the default build makes
 
 
 def read_assignment(path: Path) -> Assignment:
@@ -56,4 +57,6 @@ def read_assignment(path: Path) -> Assignment:
         msgspec.structs.replace(case, layer=str(folder / case.layer)) if case.layer.endswith(".py") else case
         for case in found.case
     ]
-    return Assignment(cases, found.provided and str(folder / found.provided), found.build)
+    return msgspec.structs.replace(
+        found, case=cases, provided=found.provided and str(folder / found.provided)
+    )

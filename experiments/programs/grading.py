@@ -1,6 +1,7 @@
 """`grade --assignment`: each student's program is built once, confined, and run on every case."""
 
 import hashlib
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -17,12 +18,17 @@ from experiments.programs.assignment import Assignment, Case
 from tuner import Judge, Status, confine
 from tuner.compile.course import tool_folders
 from tuner.programs.building import BuildFailed, Built, LeftOut, built
-from tuner.programs.program import CODE, MAKEFILES, Program
+from tuner.programs.program import CODE, MAKEFILES, NothingToBuild, Program
 from tuner.programs.running import RunOptions, run
 from tuner.programs.toolkit import Toolkit
 
 MEMORY_BYTES = 12 * 2**30
 BUILD_FILES = *MAKEFILES, "CMakeLists.txt"
+NO_SOURCE = "No source file was handed in."
+CANNOT_START = re.compile(
+    r"(?m)^bash: (?:line \d+: )?"
+    r"(.{1,200}: (?:No such file.*|command not found|Permission denied|Is a directory))"
+)
 
 
 class AssignmentGrader(Grader):
@@ -42,12 +48,12 @@ class AssignmentGrader(Grader):
         }
 
     def _grade_folder(self, student: Student, root: Path, faults: Sequence[str]) -> list[Grade]:
-        code = [file for file in root.rglob("*") if file.suffix.lower() in CODE and file.is_file()]
-        if not code:
-            return self._rows(student.name, MISSING, " ".join(faults) or "No source file was handed in.")
+        if not any(file.suffix.lower() in CODE and file.is_file() for file in root.rglob("*")):
+            return self._rows(student.name, MISSING, " ".join(faults) or NO_SOURCE)
         grades = {case: self._on_layer(student, root, case) for case in self._layers}
         if commands := [case for case in self._assignment.case if case.run]:
-            program = Program(self._laid_over(student, root), self._assignment.build)
+            folder = self._laid_over(student, root)
+            program = Program(folder, self._assignment.build, executable=self._assignment.executable)
             grades |= zip(commands, self._run_cases(student.name, program, commands), strict=True)
         return [_scored(grades[case], student.name, case) for case in self._assignment.case]
 
@@ -89,11 +95,13 @@ class AssignmentGrader(Grader):
         with ExitStack() as stack:
             copy: Built | Grade | None = None
             for case in cases:
-                subject = name, program.digest, case, self._confined
+                subject = name, program.digest, program.executable_name, case, self._confined
                 key = hashlib.sha256(repr(subject).encode()).hexdigest()[:24]
                 if key not in self._known:
                     try:
                         copy = copy or stack.enter_context(building)
+                    except NothingToBuild:
+                        copy = Grade(name, "", 0, MISSING, message=NO_SOURCE)
                     except (BuildFailed, LeftOut) as error:
                         status = Status.NOT_CHECKED if isinstance(error, LeftOut) else Status.COMPILE_ERROR
                         copy = Grade(name, "", 0, status.value, message=str(error))
@@ -115,6 +123,9 @@ class AssignmentGrader(Grader):
         )
         if not fault and not outputs.pattern(case.expect, "").search(outcome.output):
             fault = f"Its output does not match {case.expect}. It ends with:\n{outcome.output[-500:]}"
+        if fault and (refusal := CANNOT_START.search(outcome.output)):
+            message = f"The command could not start: {refusal[1]}. The build made {copy.made}."
+            return grade(Status.INVALID.value, message=message)
         if outcome.own_status < 0 or outcome.own_status > 128:
             return grade(Status.CRASH.value, message=fault or f"It exited with {outcome.own_status}.")
         return grade((Status.WRONG if fault else Status.OK).value, message=fault or "")

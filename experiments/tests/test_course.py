@@ -6,16 +6,19 @@ import shutil
 import socket
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import kernellab
 from experiments.course.checking import check_with_files
+from experiments.course.grading import graded_problems
 from experiments.layers import find_problem
 from kernellab.cli.parser import with_repeated_flags
 from tuner import Status, confine
 from tuner.compile import host
 from variants import Config, UserError, load_variant, render
+from variants.cards import HOPPER
 
 TEMPLATE = Path(__file__).with_name("course_file.cu").read_text()
 EXAMPLES = Path(__file__).parents[2] / "examples" / "course"
@@ -180,6 +183,12 @@ MISCHIEF = r"""
   while (M == 5) puts("flood");
   if (M == 6) { FILE* f = fopen(getenv("KERNELLAB_REPORT"), "w"); fwrite("ok\tright", 1, 9, f); exit(0); }
 """
+
+
+def test_without_a_batch_the_emulator_grades_three_images_of_a_named_layer_and_one_of_a_shape():
+    emulator = SimpleNamespace(card=None, arch=HOPPER, admit=lambda _: None)
+    problems = graded_problems(emulator, [find_problem("conv2"), find_problem(LAYER)], keep_batch=False)
+    assert [problem.batch for problem in problems] == [3, 1]
 
 
 def test_a_named_layers_verdict_does_not_count_for_another_dtype(tmp_path):

@@ -1,13 +1,16 @@
 """What `report`, `estimate` and `grade` print."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from kernellab.cli.screen import Shown, bold, caution
 from kernellab.result import Result
 from reports.estimates.questions import WhatIf
-from reports.wording import duration, times
+from reports.wording import clipped, counted, duration, times
 from tuner import Status
+
+MOST_CAUSES, LONGEST_CAUSE = 3, 200
 
 
 def report(result: Result, _: bool) -> Iterator[Shown]:
@@ -41,6 +44,11 @@ def what_if(result: Result, _: bool) -> Iterator[Shown]:
 def grades(result: Result, _: bool) -> Iterator[Shown]:
     table, set_aside = result.outcome
     yield table
+    # Where nothing is right, or a command cannot start, the fault may well be the instructor's.
+    is_all_wrong = all(row["status"] != Status.OK for row in result.rows)
+    doubted = (row for row in result.rows if is_all_wrong or row["status"] == Status.INVALID)
+    for message, count in Counter(row["message"] for row in doubted).most_common(MOST_CAUSES):
+        yield caution(f"In {counted(count, 'row')}: {clipped(message, LONGEST_CAUSE)}")
     yield from (caution(f"Your edited file is now {kept}.") for kept in set_aside)
     names, path = {row["submission"] for row in result.rows}, Path(result["file"])
     right = names - {row["submission"] for row in result.rows if row["status"] != Status.OK}

@@ -54,6 +54,10 @@ class Built:
     notes: Sequence[str]
     command: str = ""  # to run in place of the program's own
 
+    @property
+    def made(self) -> str:
+        return ", ".join(f"./{path.relative_to(self.folder)}" for path in self.executables) or "no executable"
+
     def in_users_terms(self, message: str) -> str:
         """Replaces paths in the copy by those of the user's files."""
         is_near = self.program.root.is_relative_to(Path.cwd()) and self.program.root != Path.cwd()

@@ -19,10 +19,15 @@ SOURCES = ".cu", ".cpp", ".cc", ".cxx", ".c"
 CODE = *SOURCES, ".h", ".hpp", ".cuh", ".hh", ".inc", ".inl"
 MAKEFILES = "GNUmakefile", "makefile", "Makefile"
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^">]+)[">]', re.MULTILINE)
+MAIN = re.compile(r"^\s*(?:int\s+|auto\s+)?main\s*\(", re.MULTILINE)
 MOST_BYTES, MOST_FILES = 2**31, 20_000
 COMPILED = b"\x7fELF"
 MADE_BY_CMAKE = "CMAKE generated file"  # it has the paths of its author's machine
 CMAKE = "cmake -S . -B build $KERNELLAB_CMAKE && cmake --build build --parallel $(nproc)"
+
+
+class NothingToBuild(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Program:
     sources: Sequence[Path] = ()  # further files, and
     includes: Sequence[Path] = ()  # folders of headers
     config: Config = field(default_factory=Config)  # other values for its #defines
+    executable: str = ""  # the name of what is built without a Makefile or a command
 
     @property
     def name(self) -> str:
@@ -92,7 +98,7 @@ class Program:
             return CMAKE
         own = [file for file in self.files if file.suffix in SOURCES] if self.is_folder else [self.path]
         if not own:
-            raise UserError(
+            raise NothingToBuild(
                 f"{self.path} has no Makefile, CMakeLists.txt or source file. Give {option('build')}."
             )
         return self._plain_build(list(dict.fromkeys([*own, *self.sources])))
@@ -133,7 +139,10 @@ class Program:
 
     @property
     def executable_name(self) -> str:
-        return "program" if (self.root / self.name).exists() else self.name
+        """By default it is named after the only source file, or the one with main()."""
+        own = [file for file in self.code if file.suffix in SOURCES] if self.is_folder else [self.path]
+        mains = (file.stem for file in own if len(own) == 1 or MAIN.search(self.code[file]))
+        return self.executable or next((name for name in mains if not (self.root / name).is_dir()), "program")
 
     def _within_limits(self) -> Iterator[Path]:
         total = 0

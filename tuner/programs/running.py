@@ -97,8 +97,7 @@ def _command(copy: Built) -> tuple[str, Path]:
     if command := copy.command or program.run:
         return command, copy.folder
     if len(copy.executables) != 1:
-        made = ", ".join(f"./{path.relative_to(copy.folder)}" for path in copy.executables) or "no executable"
-        raise UserError(f"The build made {made}. Say what to run with {option('run')}.")
+        raise UserError(f"The build made {copy.made}. Say what to run with {option('run')}.")
     (executable,) = copy.executables
     folder = executable.parent if program.is_folder else Path.cwd()
     return f"exec {shlex.join([str(executable), *program.args])}", folder
