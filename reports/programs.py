@@ -4,8 +4,9 @@ import difflib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from experiments.programs import outputs
 from reports import why
 from reports.document import Block, Bullets, Code, Document, Figure, Heading, Notice, Paragraph, Section
 from reports.estimates.amdahl import if_finite, overall_speedup
@@ -22,7 +23,7 @@ PARTS = (
     Column("calls", "Calls", "count"),
     Column("time_us", "Time µs", "number"),
     Column("share", "Share", "share"),
-    Column("device_share", "Host aside", "share"),
+    Column("device_share", "Share without host", "share"),
     Column("occupancy", "Occupancy", "share"),
     Column("limit", "Limited by"),
     Column("kind", ""),
@@ -37,15 +38,15 @@ GAINS = (
     Column("device_gain", "Without the host", "ratio"),
 )
 FLOORS = (
-    "A kernel's floor is the longer of its arithmetic and of moving each of its bytes once. That of the "
-    "copies is one copy of all their bytes from pinned memory. Allocation and the host's work are taken to "
-    "vanish."
+    "A floor is the least time that a part could take. A kernel's floor is the time of its arithmetic, or of "
+    "moving each of its bytes once, whichever is longer. The floor of the copies is the time of one copy of "
+    "all their bytes from pinned memory. Allocation and the host's work have a floor of zero."
 )
 PREDICTED = (
     "A kernel's time is predicted from the instructions that a few of its blocks execute on the emulator. "
-    "Copies and allocations take what they took in kernellab's recorded runs. The host's time is the CPU "
+    "The times of copies and allocations come from kernellab's recorded runs. The host's time is the CPU "
     "time of its code on this machine, outside CUDA's calls, so it leaves out sleeping and waiting for "
-    "files. Where threads make the elapsed time shorter, it is that. Nothing is taken to overlap."
+    "files. If threads make the elapsed time shorter, that counts instead. No parts are assumed to overlap."
 )
 MEASURED = (
     "Kernels, copies and allocations were timed by CUPTI, in one run of the unchanged program. The host has "
@@ -109,18 +110,23 @@ def gains_table(record: Record, name: str = "", speedup: float | None = None) ->
                 row["device_gain"] = if_finite(overall_speedup(part["device_share"], factor))
         rows.append(row)
     condition = f"were {speedup:g}× as fast" if speedup else "reached its floor"
-    return Table(name, f"If one part of {record.workload} {condition}, {origin(record)}", GAINS, rows)
+    title = f"The gain if one part of {record.workload} {condition}. Times are {origin(record)}"
+    return Table(name, title, GAINS, rows)
 
 
 def compose(versions: Sequence[Version], notes: Sequence[Block]) -> Document:
     pairs = list(zip([None, *versions], versions, strict=False))
-    caption = "Each version's time, by what it is spent on."
+    caption = "The bars show what each version spends its time on."
     bars = Figure("versions", caption, figures.stacked_bars({each.name: each.by_kind for each in versions}))
     kinds = {each.record.details["predicted"] for each in versions if each.device_us}
     method = [PREDICTED if is_predicted else MEASURED for is_predicted in sorted(kinds)]
+    gains = [_gain(before, after, versions[0]) if before else "" for before, after in pairs]
     sections = [
-        Section("Findings", [*_faults(versions), bars, Bullets([_finding(*pair) for pair in pairs])]),
-        *(Section(after.name, list(_blocks(before, after, n))) for n, (before, after) in enumerate(pairs, 1)),
+        Section("Findings", [*_faults(versions), bars, Bullets(list(map(_finding, versions, gains)))]),
+        *(
+            Section(after.name, list(_blocks(before, after, gains[index], index + 1)))
+            for index, (before, after) in enumerate(pairs)
+        ),
         Section("Method", [Paragraph(text) for text in (*method, FLOORS)]),
     ]
     return Document(
@@ -142,32 +148,41 @@ def _faults(versions: Sequence[Version]) -> Iterator[Notice]:
             yield Notice(Code(version.name), f" has a fault, so its times may mislead. {fault}")
 
 
-def _finding(before: Version | None, after: Version) -> Paragraph:
+def _finding(after: Version, gain: str) -> Paragraph:
     verb = "is predicted to take" if after.device_us and after.record.details["predicted"] else "takes"
     text = f" {verb} {duration(after.total_us)}"
     if after.device_us:
-        text += f", of which {duration(after.by_kind['kernel'])} are kernels"
-    return Paragraph(Code(after.name), f"{text}. {_gain(before, after) if before else ''}".rstrip())
+        text += f", of which {duration(after.by_kind['kernel'])} is spent in kernels"
+    return Paragraph(Code(after.name), f"{text}. {gain}".rstrip())
 
 
-def _gain(before: Version, after: Version) -> str:
-    whole = f"It is {times(before.total_us / after.total_us)} as fast as {before.name}"
+def _gain(before: Version, after: Version, first: Version) -> str:
+    """States the speedup over the version before, and doubts it if the output is not the first version's."""
+    text = f"It is {times(before.total_us / after.total_us)} as fast as {before.name}"
     if before.device_us and after.device_us:
-        return f"{whole}, and {times(before.device_us / after.device_us)} without the host."
-    return f"{whole}."
+        text += f", or {times(before.device_us / after.device_us)} if the host's time is left out"
+    both = after.record.details, first.record.details
+    if any(details["sampled"] for details in both):
+        return f"{text}. Its output was not compared with that of {first.name}, since a run was sampled."
+    got, expected = (outputs.without_timer_lines(details["output"]) for details in both)
+    if difference := outputs.difference(got, expected):
+        doubt = f"But its output differs from that of {first.name}, so it may not do the same work."
+        return f"{text}. {doubt} {difference}"
+    return f"{text}."
 
 
-def _blocks(before: Version | None, version: Version, number: int) -> Iterator[Block]:
+def _blocks(before: Version | None, version: Version, gain: str, number: int) -> Iterator[Block]:
     record, stem = version.record, slug(number, version.name)
     details = record.details
     if before:
         yield Heading("The change")
         yield from code.diff_blocks(_diff(before, version), before.name, f"{stem}.diff")
-        yield Paragraph(" ".join([_gain(before, version), *_beside_the_estimate(before, version)]))
+        yield Paragraph(" ".join([gain, *_beside_the_estimate(before, version)]))
     yield Heading("Profile")
-    yield parts_table(record, f"profile-{stem}")
+    title = f"Where {version.name} spends its time. Times are {origin(record)}"
+    yield replace(parts_table(record, f"profile-{stem}"), title=title)
     if details["timeline"]:
-        caption = f"The run of {version.name}. The height shows how much of each moment is busy."
+        caption = f"The run of {version.name} over time. A row is at full height while it is fully busy."
         yield Figure(f"timeline-{stem}", caption, figures.timeline(**details["timeline"]))
     kernels = [part for part in details["parts"] if part.get("prediction")]
     advice = [
@@ -198,8 +213,9 @@ def _beside_the_estimate(before: Version, after: Version) -> Iterator[str]:
     if improved and after.device_us and saved_us < before.device_us:
         whole, device = (times(us / (us - saved_us)) for us in (before.total_us, before.device_us))
         yield (
-            f"Time was saved in {listed(part['name'] for part in improved)}. By Amdahl's law on the profile "
-            f"before, taking that to its floor would give {whole}, and {device} without the host."
+            f"Time was saved in {listed(part['name'] for part in improved)}. By Amdahl's law, reaching "
+            f"the floor there would make {before.name} {whole} as fast, or {device} if the host's time is "
+            "left out."
         )
 
 

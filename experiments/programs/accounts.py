@@ -67,7 +67,7 @@ class Accounts:
         for part in (part for part in work if part["time_us"] >= notable_us):
             name, calls, (size, key) = part["name"], part["calls"], self._main_shape(part)
             if part["kind"] == "kernel" and 2 * size < multiprocessors:
-                small_grids.append(f"{size} for {name}")
+                small_grids.append(f"{name} has only {size}")
             elif part["kind"] == "copy" and name in ("upload", "download") and calls >= OFTEN:
                 yield f"There are {calls:,} {name}s. Keep the data on the card between steps."
             elif part["kind"] == "copy" and key == "pageable" and size >= 2**20:
@@ -78,7 +78,7 @@ class Accounts:
             yield f"{part['name']} could not be counted, so its time is missing."
         if small_grids:
             yield (
-                f"The card has {multiprocessors} multiprocessors, and the blocks of a launch are "
+                f"There are too few blocks for the card's {multiprocessors} multiprocessors: "
                 f"{', '.join(small_grids)}. Give each launch more work, such as a batch."
             )
 

@@ -14,6 +14,10 @@ TIMING = re.compile(
     rf"(?i){NUMBER.pattern}(?=\s*{UNIT}\b)|\b0x[0-9a-f]{{6,}}"
     rf"|(?P<label>(?:\b{LABEL}(?: (?:per \w+|is|was|taken))?|[(\[]{UNIT}[)\]])[\s:=]*){NUMBER.pattern}"
 )
+TIMER_LINE = re.compile(
+    rf"(?im)^(?!.*(?:fail|wrong|incorrect|mismatch))[a-z_ ()/-]*\b{LABEL}\b[a-zµ ()\[\]:=\t]*"
+    rf"{NUMBER.pattern} *{UNIT}?[. \r]*$"
+)
 ROUNDING = 1e-3
 
 
@@ -41,6 +45,11 @@ def difference(
     if len(ours) > len(theirs):
         return f"It went on to print {ours[len(theirs)][:200]!r}."
     return f"It did not print {theirs[len(ours)][:200]!r}." if len(ours) < len(theirs) else None
+
+
+def without_timer_lines(text: str) -> str:
+    """Drops the lines that give nothing but a timing, which a new version may add, remove or reword."""
+    return TIMER_LINE.sub(lambda line: "" if TIMING.search(line[0]) else line[0], text)
 
 
 def _are_alike(line: str, wanted: str, tolerance: float, free: Collection[str]) -> bool:

@@ -21,7 +21,8 @@ from tuner.sweep.recorder import Recorder
 from variants import UserError
 
 COUNTING_S = 60  # that a card's profile may spend on the emulator, for the limits and the lines
-KEPT_OUTPUT = 20_000  # characters
+# The output is cut by lines, so that the widths of printed times do not move the cut between two runs.
+KEPT_LINES, KEPT_CHARACTERS = 1000, 100_000
 NOTHING_LAUNCHED = "It has kernels, but no launch was seen. Its output may say why."
 MANAGED = "The time in which managed memory migrates is not predicted."
 SAMPLED = (
@@ -77,7 +78,7 @@ class Profiler:
             faults=[fault.message for fault in outcome.faults],
             notes=list(self._notes(program, accounts, outcome)),
             exit_status=outcome.own_status,
-            output=outcome.output[-KEPT_OUTPUT:],
+            output="".join(outcome.output[-KEPT_CHARACTERS:].splitlines(keepends=True)[-KEPT_LINES:]),
         )
         record = Record(
             "program",

@@ -7,16 +7,20 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import kernellab
-from experiments.programs.outputs import difference
+from experiments.programs.outputs import difference, without_timer_lines
+from reports.figures.warps import compared
+from tuner import Store
 from tuner.compile.cache import cache_folder
 from tuner.programs.building import TOOLKIT_PATH
 from tuner.programs.events import read_events
+from tuner.programs.program import Program
 
 TRAINING = Path(__file__).parents[2] / "examples" / "training"
 KERNELS = """
@@ -159,6 +163,38 @@ def test_the_report_sets_each_gain_beside_its_estimate(tmp_path, monkeypatch):
     text = Path("report/report.md").read_text()
     assert "Time was saved in upload, download, allocation and free. By Amdahl's law" in text
     assert "-    train(d_net, d_examples);" in text
+    assert "differs" not in text
+    # The same profile, with another result in its output.
+    store = Store("results")
+    last = list(store.read(["program"]))[-1]
+    store.append(replace(last, created=f"9{last.created[1:]}", details={**last.details, "output": "Err=7"}))
+    kernellab.report(program=versions[2:0:-1])
+    findings = Path("report/report.md").read_text().partition("## resident")[0]
+    assert "left out. But its output differs from that of resident" in findings
+
+
+def test_an_array_is_named_by_the_parameter_that_points_into_it(tmp_path):
+    code = """#define KERNEL(name) __global__ void name(float* u) { u[threadIdx.x] = 1; }
+    struct Pair { float *to, *from; };
+    template <int S> __global__ void pool(float* low, float* high) { low[threadIdx.x] = high[threadIdx.x]; }
+    __global__ void pair(Pair p) { p.to[threadIdx.x] = p.from[threadIdx.x]; }
+    KERNEL(made)
+    float* get() { float* any; return cudaMalloc(&any, 512), cudaMemset(any, 0, 512), any; }
+    int main() {
+      float *a = get(), *b = get();
+      pool<1><<<1, 32>>>(a, a + 64), pair<<<1, 32>>>({a, b}), made<<<1, 32>>>(b);
+    }"""
+    program = written(tmp_path, main_cu=code) / "main.cu"
+    kernels = kernellab.profile(program=program, device="emulator", results=tmp_path / "results")["parts"][:3]
+    found = {kernel["name"]: kernel["prediction"] for kernel in kernels}
+    assert {name: {a["verb"]: a["array"] for a in each["accesses"]} for name, each in found.items()} == {
+        "pool<1>": {"reads": "high", "writes": "low"},
+        "pair": {"reads": "the pointer at byte 8 of p", "writes": "the pointer at byte 0 of p"},
+        "made": {"writes": "parameter 1"},
+    }
+    assert not any(
+        "counterpart" in title for title, _ in compared({n: found[n] for n in ("pool<1>", "pair")})
+    )
 
 
 def test_a_libwb_program_needs_no_library(tmp_path, monkeypatch):
@@ -206,6 +242,19 @@ def test_an_assignment_gives_points_by_case(assignment):
     assert points == {"right": 10, "overruns": 6, "cheats": 0, "empty": 0}
 
 
+def test_the_executable_is_named_by_the_assignment_or_its_source_and_never_by_the_student(lab):
+    lone = written("class/ann", lab_c="int main() {}", lab="built elsewhere")
+    assert [Program(folder).executable_name for folder in (lone, lab)] == ["lab", "main"]
+    written("class/ben", lab_h="")
+    cases = "".join(f'[[case]]\nname = "{run}"\nrun = "{run}"\noutput = ""\n' for run in ("./own", "./gone"))
+    written(".", a_toml=f'executable = "own"\n{cases}')
+    graded = kernellab.grade("class", assignment="a.toml", device="emulator")
+    assert list(graded.table["status"]) == ["ok", "invalid", "missing", "missing"]
+    assert "could not start: ./gone: No such file or directory. The build made ./own." in " ".join(
+        graded.text.split()
+    )
+
+
 def test_a_students_makefile_is_confined(assignment, tmp_path):
     Path("provided/Makefile").unlink()
     written("class/writes", kernels_cu=KERNELS, Makefile=f"all:\n\ttouch {tmp_path}/escaped\n")
@@ -242,6 +291,11 @@ def test_the_autograder_writes_what_gradescope_reads(assignment, tmp_path):
 )
 def test_outputs_may_differ_only_in_timings_and_rounding(got, expected, is_alike):
     assert (difference(got, expected) is None) == is_alike
+
+
+def test_a_line_that_gives_only_a_time_can_be_left_out():
+    results = "sum 1998 time 3 ms\nFAILED time: 3 ms\nTemperature at time t: 3.5\n"
+    assert without_timer_lines(f"{results}GPU time: 3.5 ms\nElapsed (ms) = 2").strip() == results.strip()
 
 
 def test_a_program_ends_with_a_command_that_is_killed(tmp_path):
