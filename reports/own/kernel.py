@@ -161,11 +161,11 @@ def _profile(study: Study, kernel: Variant, rows: Sequence[Row], stem: str) -> I
         sentences += (row.get("prediction") or {}).get("advice", [])[:MOST_ADVICE]
         if sentences:
             config = [" with ", Code(row["config"])] if row["config"] else []
-            facts.append(Paragraph(row["workload"], *config, f". {' '.join(sentences)}"))
+            facts.append(Paragraph(f"On {row['workload']}", *config, f": {' '.join(sentences)}"))
     for run in study.network_runs(kernel, "stage"):
         spent_us = sum(part["time_us"] for part in run.details["parts"] if part["variant"] == kernel.name)
         place = f"{run.workload} at batch {run.batch:,}, stage {run.variant}"
-        facts.append(Paragraph(f"{place}. It takes {duration(spent_us)} of {duration(run.time_us or 0)}."))
+        facts.append(Paragraph(f"In {place}: It takes {duration(spent_us)} of {duration(run.time_us or 0)}."))
     if facts:
         yield Bullets(facts)
     if counters:
