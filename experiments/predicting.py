@@ -21,7 +21,8 @@ from tuner.results.records import about
 from tuner.results.standings import all_standings, standings_of
 from tuner.sweep.recorder import identity_of
 from tuner.verdict import Rejected
-from variants import Config, Problem, UserError, Variant, built_in_variants, render
+from variants import Config, Problem, UserError, Variant, render
+from variants.library import parent_of
 
 MOST_SWEEPS = 6  # as many as a report shows in full
 
@@ -106,9 +107,13 @@ def predict_each(kernels: Iterable[tuple[Variant, Config]], problem: Problem, ca
 
 def keep(store: Store, predicted: Iterable[Predicted]) -> None:
     """Stores the predictions that the results lack."""
-    known = [(r.gpu, r.variant, r.source_hash, r.details["time_us"]) for r in store.read(["prediction"])]
+
+    def key(record: Record) -> tuple[object, ...]:
+        return record.gpu, record.variant, record.config, record.source_hash, record.details["time_us"]
+
+    known = set(map(key, store.read(["prediction"])))
     for record in (each.as_record(store.folder) for each in predicted if each.prediction):
-        if (record.gpu, record.variant, record.source_hash, record.details["time_us"]) not in known:
+        if key(record) not in known:
             store.append(record)
 
 
@@ -150,9 +155,13 @@ def complete(store: Store, named: Sequence[Variant] = (), layer: str = "") -> No
                 for row in rows
                 if row.variant and (row.time_us or not row.variant.is_built_in)
             }
-            parents = {variant.parent for variant in (*kernels, *named) if not variant.is_built_in}
-            baselines = [*named, *(v for v in built_in_variants(problem.operation.name) if v.name in parents)]
-            lacking = [v for v in baselines if v not in kernels and not v.why_not(problem, card.arch)]
+            mine = [variant for variant in (*kernels, *named) if not variant.is_built_in]
+            baselines = dict.fromkeys([*named, *filter(None, (parent_of(each, mine) for each in mine))])
+            lacking = [
+                v
+                for v in baselines
+                if v.path not in {k.path for k in kernels} and not v.why_not(problem, card.arch)
+            ]
             kernels |= zip(lacking, best_known(lacking, problem, card, store), strict=True)
             wanted = [
                 (variant, config)

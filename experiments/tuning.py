@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 
 from experiments.layers import catalogue_order
@@ -146,8 +147,11 @@ def _chosen(judge: Judge, problem: Problem, variants: Sequence[Variant], only: b
         )
     if judge.card:
         judge.admit(problem)
-    if len({variant.name for variant in variants}) < len(set(variants)):
-        raise UserError("Two variants have the same name. Rename one of the files.")
+    for one, other in combinations(dict.fromkeys(variants), 2):
+        if one.name == other.name:
+            raise UserError(
+                f"{one.shown_path} and {other.shown_path} have the same name. Rename one of them."
+            )
     for variant in variants:
         render(variant, problem, arch=judge.arch)  # raises if it does not apply, or its header is at fault
     return list(dict.fromkeys(variants)) or required_variants(problem, judge.arch)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
@@ -13,7 +13,7 @@ from experiments.recorded import recorded
 from tuner import Record, Status
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import ranked
+from tuner.results.standings import by_card, ranked
 from tuner.select import opening_of
 from variants import Config, Problem, UserError, Variant
 from variants.cards import HOPPER, Architecture
@@ -90,7 +90,7 @@ def variant_choice(variant: Variant, problem: Problem, arch: Architecture, own: 
     if variant.params and (winners := known_winners(variant, problem, arch, own)):
         return Choice(variant, winners[0], "results")
     default = Choice(variant, variant.default_config(problem, arch), "default")
-    return next(_predicted([variant], problem, arch, own), default)
+    return next(_predicted(problem, arch, own, variant), default)
 
 
 def best_choice(
@@ -120,7 +120,7 @@ def candidates(
         _swept(problem, arch, near, training),
         () if training else _guessed(problem, gpu, arch, own),  # the prior knows nothing of preparing weights
         _swept(problem, arch, sweeps, training),
-        _predicted(variants_of(problem.operation), problem, arch, own),
+        () if problem.operation.is_built_in else _predicted(problem, arch, own),
     )
     seen = set()
     for choice in choices:
@@ -139,19 +139,17 @@ def _guessed(problem: Problem, gpu: str, arch: Architecture, own: Sequence[Recor
 
 
 def _predicted(
-    variants: Iterable[Variant], problem: Problem, arch: Architecture, own: Sequence[Record]
+    problem: Problem, arch: Architecture, own: Sequence[Record], *known: Variant
 ) -> Iterator[Choice]:
     """Yields the user's configurations that were predicted as they are now, the fastest first."""
-    mine = {variant.name: variant for variant in variants if not variant.is_built_in}
-    found = [r for r in own if r.kind == "prediction" and r.variant in mine and r.is_about(problem)]
-    found = list(filter(Freshness(*mine.values()).is_fresh, found))
-    # Times for two cards cannot be compared, so one card's come before all the next one's.
-    for record in sorted(found, key=lambda r: (r.arch != arch.number, r.gpu, r.details["time_us"])):
-        choice = Choice(mine[record.variant], mine[record.variant].in_order(record.config), "predicted")
-        if not choice.variant.why_not(problem, arch, choice.config) and not recorded_failure(
-            choice, problem, own
-        ):
-            yield choice
+    freshness, names = Freshness(*known), [variant.name for variant in known]
+    mine = (r for r in own if r.kind == "prediction" and r.path and r.is_about(problem))
+    found = by_card([r for r in mine if (r.variant in names or not names) and freshness.is_fresh(r)])
+    for record in sorted((r for r in found if r.gpu == found[-1].gpu), key=lambda r: r.details["time_us"]):
+        if (variant := freshness.variant_of(record)) and not variant.why_not(problem, arch, record.config):
+            choice = Choice(variant, variant.in_order(record.config), "predicted")
+            if not recorded_failure(choice, problem, own):
+                yield choice
 
 
 def _swept(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -117,6 +118,18 @@ def load_variant(name_or_path: str | Path, op: str | Operation = "conv") -> Vari
     variant = _as_variant_of(wanted, read_variant(path, name, False, wanted, may_run))
     is_taken = name in _built_in_files(variant.operation.name)
     return replace(variant, name=f"{name} (own)") if is_taken else variant
+
+
+def parent_of(variant: Variant, known: Sequence[Variant] = ()) -> Variant | None:
+    """Returns the variant that its header names: a known one, a built-in one, or a file beside it."""
+    name = SUFFIX.sub("", variant.parent or "")
+    if found := next((v for v in (*known, *built_in_variants(variant.op)) if v.name == name), None):
+        return found
+    for path in _cuda_files(variant.path.parent):
+        if SUFFIX.sub("", path.name) == name:
+            with suppress(UserError):  # a parent that no longer loads is no baseline
+                return load_variant(path, variant.operation)
+    return None
 
 
 def _not_found(path: Path, op: str) -> str:

@@ -47,7 +47,7 @@ def report(
 ) -> Result:  # fmt: skip
     """Write the lab report: on the kernels or programs that you name, or on what you have measured."""
     from experiments import predicting
-    from kernellab.api import network_options, options
+    from kernellab.api import cuda_text, network_options, options
     from reports import programs as program_report
     from reports.report import publish, write_report
     from tuner import Store, installation
@@ -58,6 +58,9 @@ def report(
     def load(given: Variants) -> "list[Variant]":
         if layer:
             return options.variants(given, options.problem(layer, None, ""), results)
+        texts = [r for r in store.read(["trial", "prediction"]) if r.relative_path.startswith("kernels/")]
+        if texts and any(map(cuda_text.is_cuda_text, options.listed(given))):  # text need not name its `op`
+            return options.variants(given, texts[-1].problem, results)
         return network_options.variants([as_judged(each) or each for each in options.listed(given)], results)
 
     def as_judged(given: object) -> "Variant | None":
@@ -71,8 +74,9 @@ def report(
     options.refuse_beside("program", program, layer=layer, net=net, variant=variant, baseline=baseline)
     store, folder, own_text = Store(results), Path(out).expanduser(), options.path(notes)
     if named := [programs.program_of(path, build, run) for path in programs.paths(program)]:
-        outline = partial(program_report.compose, programs.versions(named, results))
-        written = publish(folder, outline, own_text, title, author)
+        versions = programs.versions(named, results)
+        written = publish(folder, partial(program_report.compose, versions), own_text, title, author)
+        written = replace(written, warnings=[*(v.failure for v in versions if v.failure), *written.warnings])
     else:
         name = str(getattr(layer, "name", layer) if callable(layer) else layer)
         kernels, baselines = load(variant), load(baseline or ())[:1]

@@ -18,6 +18,7 @@ from tuner import Store
 from tuner.predict.cards import find_card
 from variants import load_variant
 from variants.cards import HOPPER
+from variants.library import parent_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TRANSPOSE = f"{EXAMPLES / 'transpose.py'}:M=2048,N=2048"
@@ -76,6 +77,18 @@ def test_a_kernel_that_was_only_predicted_is_compared_on_the_card_that_has_its_b
     (row,) = study_of(Path("results"), [mine], naive, "", "").rows(mine)
     assert row["predicted_gpu"] == "Tesla T4" and row["predicted_speedup"] > 1
     assert "+#include <cstdint>" in diff(mine, naive)
+
+
+def test_a_parent_may_be_a_file_beside_its_child():
+    Path("child.cu").write_text(Path(tiled()).read_text().replace("idea =", 'parent = "mine.cu"\nidea ='))
+    assert parent_of(load_variant("child.cu")).path == Path("mine.cu").resolve()
+
+
+def test_a_file_as_it_is_and_with_its_own_value_given_keep_a_prediction_each():
+    path = EXAMPLES / "course" / "base" / "new-forward.cu"
+    for param in ((), "TILE_WIDTH=16"):
+        kernellab.predict("conv1", path, batch=100, param=param, config=param or "")
+    assert [dict(record.config) for record in Store("results").read()] == [{}, {"TILE_WIDTH": 16}]
 
 
 def test_a_sweep_with_no_gpu_ranks_apart_from_the_measured_times():

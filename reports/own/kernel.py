@@ -114,6 +114,9 @@ def predicted_gain(time_us: float, speedup: float | None) -> str:
 def _estimate(row: Row) -> Iterator[str]:
     if row["predicted_us"]:
         gain = predicted_gain(row["predicted_us"], row["predicted_speedup"])
+        if gain and (before := row["before"]):
+            gain += f" in {before['precision']}" if before["precision"] != row["precision"] else ""
+            gain += f" with {before['config']}" if before.get("config", "") not in ("", row["config"]) else ""
         yield (
             f"For {row['workload']} on the {row['predicted_gpu']}, the prediction is "
             f"{duration(row['predicted_us'])}{gain}. It is limited by {row['prediction']['limit']}."

@@ -12,10 +12,16 @@ from reports.own import code, kernel
 from reports.own.study import Study
 from reports.summaries import with_setting
 from reports.table import Column, Table
-from reports.tables import was_run_whole
+from reports.tables import problem_row, was_run_whole
 from reports.wording import duration, listed, naming, short_card, times
 
 MOST_LAYER_COLUMNS = 6
+FAILS = {
+    "crash": "crashes",
+    "timeout": "times out",
+    "invalid": "cannot be launched",
+    "compile-error": "does not compile",
+}
 METHOD = {
     "Right first.": "Every output is compared with a float64 reference before a kernel is timed, on random "
     "inputs. The error is in relative norm, and each precision has its own tolerance.",
@@ -77,8 +83,16 @@ def _reference(study: Study, case: Sequence[Row]) -> tuple[float, str] | None:
     return study.reference(whole["problems"], whole["gpu"]) if whole else None
 
 
-def _place(row: Row) -> str:
-    return f"{listed(row['layers'])} at batch {row['batch']:,} on the {row['gpu']}"
+def _covered(total: Row) -> str:
+    """Names the layers of a sum, with their batch if they have one."""
+    problems = total["problems"]
+    names = listed([problem_row(problem)["workload"] for problem in problems])
+    together = " together" if len(problems) > 1 else ""
+    return names + together + (f" at batch {total['batch']:,}" if problems[0].operation.has_batch else "")
+
+
+def _place(case: Sequence[Row]) -> str:
+    return f"{_covered(max(case, key=lambda row: len(row['problems'])))} on the {case[0]['gpu']}"
 
 
 def _main_figure(study: Study) -> Iterator[Figure]:
@@ -87,10 +101,10 @@ def _main_figure(study: Study) -> Iterator[Figure]:
     if case := _main_case(study.sums()):
         ours = _reference(study, case)
         line = {"kernellab's best": ours[0]} if ours and ours[1] == case[0]["gpu"] else {}
-        caption = f"The Op Time of {_place(case[0])}, and each kernel's speedup over its baseline."
+        caption = f"The Op Time of {_place(case)}, and each kernel's speedup over its baseline."
         yield Figure("op-times", caption, figures.summed_times(case, line, "Op Time"))
     elif case := _main_case(study.sums("predicted_us")):
-        caption = f"The predicted time of {_place(case[0])}. Nothing here was measured."
+        caption = f"The predicted time of {_place(case)}. Nothing here was measured."
         yield Figure("predicted-times", caption, figures.summed_times(case, {}, "Predicted time"))
     elif right:
         shown = list({(row["variant"], row["label"]): row for row in right}.values())
@@ -108,26 +122,42 @@ def findings(study: Study) -> Iterator[Paragraph]:
     for variant in study.variants:
         rows, total, baseline = study.rows(variant), totals.get(variant.name), study.baselines.get(variant)
         failures = [row for row in rows if not row["is_right"]]
-        claims = [f"is {row['status']} on {row['title']}" for row in failures[:1]]
+        claims = [f"{FAILS.get(r['status']) or 'is ' + r['status']} on {r['title']}" for r in failures[:1]]
         if total:
             gain = ""
             if total["speedup"] and baseline:
                 gain = f", {times(total['speedup'])} the speed of {baseline.name}"
             edits = f" with {total['edits']}" if total["edits"] else ""
-            claims.append(f"takes {duration(total['sum_us'])} in {total['precision']}{edits}{gain}")
+            scope = f"{total['precision']}{_scope(total, study)}"
+            claims.append(f"takes {duration(total['sum_us'])} in {scope}{edits}{gain}")
         elif not failures:
             claims.append(_verdict(rows))
-        if guess := predicted.get(variant.name):
+        if guess := predicted.get(variant.name) or (not total and _own_prediction(rows)):
             gain = kernel.predicted_gain(guess["sum_us"], guess["speedup"])
             edits = f" with {guess['edits']}" if guess["edits"] else ""
             claims.append(
-                f"is predicted to take {duration(guess['sum_us'])} on the {guess['gpu']}{edits}{gain}"
+                f"is predicted to take {duration(guess['sum_us'])} "
+                f"on the {guess['gpu']}{_scope(guess, study)}{edits}{gain}"
             )
         claims += kernel.accuracies(study, variant)[:1]
         text = naming(f" {'; it '.join(claims)}.", [baseline.name] if baseline else [])
         found.append((not failures, total["sum_us"] if total else inf, Paragraph(Code(variant.name), *text)))
     chosen = sorted(found, key=lambda entry: entry[:2])[:MOST_FINDINGS]
     return (entry[2] for entry in found if entry in chosen)
+
+
+def _own_prediction(rows: Sequence[Row]) -> Row:
+    """Returns a kernel's last prediction as a sum, for one that has no part in the main figure."""
+    for row in (row for row in reversed(rows) if row["predicted_us"] and not row["op_us"]):
+        sums = {"sum_us": row["predicted_us"], "speedup": row["predicted_speedup"]}
+        return {**row, **sums, "gpu": row["predicted_gpu"], "problems": [row["record"].problem]}
+    return {}
+
+
+def _scope(total: Row, study: Study) -> str:
+    """Says what a time covers, where the report has more than one layer or batch."""
+    has_one_case = len(study.results[["layer", "batch"]].drop_duplicates()) == 1
+    return "" if has_one_case else f" for {_covered(total)}"
 
 
 def _verdict(rows: Sequence[Row]) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,8 +21,9 @@ from tuner import Record, Standings, Status, Store
 from tuner.installation import program
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import all_standings, standings_of
-from variants import Problem, Variant, built_in_variants
+from tuner.results.standings import all_standings, by_card, standings_of
+from variants import Problem, UserError, Variant
+from variants.library import parent_of
 
 CASE = ["layer", "batch", "gpu"]  # a kernel and its baseline are compared where these agree
 UNCHECKED = "not checked"
@@ -35,6 +35,7 @@ class Study:
     variants: Sequence[Variant]
     baselines: dict[Variant, Variant]  # a kernel may have none
     records: Sequence[Record]  # those of a studied kernel have its name
+    layer: str = ""  # if the user named one
 
     @cached_property
     def kernels(self) -> list[Variant]:
@@ -57,10 +58,8 @@ class Study:
 
     @cached_property
     def predictions(self) -> list[Record]:
-        """The fresh ones. Those for the card that has the most kernels, or else the latest, come last."""
-        fresh = [r for r in self.records if r.kind == "prediction" and self.freshness.is_fresh(r)]
-        kernels = Counter(gpu for gpu, _ in {(record.gpu, record.variant) for record in fresh})
-        return sorted(fresh, key=lambda record: kernels[record.gpu])
+        """The fresh ones, with the same order of cards for every kernel."""
+        return by_card([r for r in self.records if r.kind == "prediction" and self.freshness.is_fresh(r)])
 
     def rows(self, kernel: Variant) -> list[Row]:
         return list(rows_of(self.results[self.results["variant"] == kernel.name]))
@@ -111,7 +110,7 @@ class Study:
             if case not in done and problem.operation.name == kernel.op:
                 yield command_for("sweep", problem, f"{named} --only")
         if not cases:
-            yield f"sweep --layer LAYER {named} --only"
+            yield f"sweep --layer {shlex.quote(self.layer or 'LAYER')} {named} --only"
         if kernel not in self.variants:
             return
         for row in [row for row in rows if row["is_right"]][-1:]:
@@ -133,7 +132,8 @@ class Study:
             unchecked.pop((row["layer"], row["batch"]), None)
         rows += [_unchecked(prediction) for prediction in unchecked.values()]
         for row in sorted((row for row in rows if row["op"] == kernel.op), key=_order):
-            whole = {**row, **_predicted(row, predictions)}
+            has_failed = row["status"] not in (Status.OK, Status.NOT_CHECKED, "stale", UNCHECKED)
+            whole = {**row, **_predicted(row, () if has_failed else predictions)}
             yield whole | {"edits": whole.get("config", "") if kernel.has_own_host_code else ""}
 
     def _row(self, standings: Standings) -> dict[str, Any]:
@@ -161,6 +161,7 @@ class Study:
         before = max(same, key=lambda other: other["precision"] == row["precision"], default={})
         pairs = {"speedup": "op_us", "device_speedup": "time_us", "predicted_speedup": "predicted_us"}
         found = {name: before.get(key) and row[key] and before[key] / row[key] for name, key in pairs.items()}
+        found["before"] = before
         is_one_card = before.get("predicted_gpu") == row.get("predicted_gpu")
         return found | ({} if is_one_card else {"predicted_speedup": None})
 
@@ -195,8 +196,11 @@ def study_of(
 ) -> Study:
     kernels = _named_apart([*variants, baseline] if baseline else variants)
     mine = list(dict.fromkeys(kernels[variant.path] for variant in variants))
-    baselines = {v: kernels[baseline.path] if baseline else _parent(v, mine) for v in mine}
-    study = Study(mine, {v: b for v, b in baselines.items() if b and b is not v and b.op == v.op}, [])
+    baselines = {v: kernels[baseline.path] if baseline else parent_of(v, mine) for v in mine}
+    wanted = find_problem(layer).operation.name if layer else baseline and baseline.op
+    if wanted and all(variant.op != wanted for variant in mine):
+        raise UserError(f"{mine[0].name} computes {mine[0].op}, so it cannot be compared on {wanted}.")
+    study = Study(mine, {v: b for v, b in baselines.items() if b and b is not v and b.op == v.op}, [], layer)
     shape, network = layer and find_problem(layer).shape_text, net and find_network(net).name
     records = []
     for record in Store(results).read():
@@ -235,10 +239,6 @@ def _named_apart(variants: Sequence[Variant]) -> dict[Path, Variant]:
     }
 
 
-def _parent(variant: Variant, others: Sequence[Variant]) -> Variant | None:
-    return next((v for v in (*others, *built_in_variants(variant.op)) if v.name == variant.parent), None)
-
-
 def _edits(layers: Iterable[str], edits: Iterable[str]) -> str:
     """Describes the changed #defines of a sum, layer by layer unless all had the same values."""
     by_layer = dict(zip(layers, edits, strict=True))
@@ -255,7 +255,7 @@ def _unchecked(prediction: Record) -> dict[str, Any]:
 
 
 def _predicted(row: Row, predictions: Sequence[Record]) -> dict[str, Any]:
-    """Returns the prediction for the timed configuration or, without a time, the best on the last card."""
+    """Returns the prediction for the timed configuration or, without a time, the last card's best."""
     record = row["record"]
     found = [r for r in predictions if r.is_about(record.problem)]
     if row.get("op_us"):

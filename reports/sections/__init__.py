@@ -1,5 +1,6 @@
 """The report's sections. Each module writes its own, and its findings for the first page."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import itemgetter
@@ -110,7 +111,10 @@ def _findings(evidence: Evidence, findings: Sequence[Paragraph]) -> Iterator[Blo
 def _commands_for_stale(evidence: Evidence) -> Iterator[str]:
     """Yields for each stale result the command that measures it again."""
     for standings in evidence.standings:
-        yield from (command_for("sweep", standings.problem) for row in standings.rows if row.stale)
+        for variant in (row.variant for row in standings.rows if row.stale):
+            is_own = variant and not variant.is_built_in
+            named = f"--variant {shlex.quote(variant.shown_path)}" if variant and is_own else ""
+            yield command_for("sweep", standings.problem, named)
     for profile in evidence.profiles:
         yield from (
             f"profile --net {network_of(profile.workload)}" for stage in profile.stages if stage.stale

@@ -1,6 +1,6 @@
 """What the records say of one problem on one card: each variant's best, the winner, and any tie."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -163,6 +163,13 @@ def by_energy(records: Sequence[Record]) -> list[Record]:
     return sorted(filter(microjoules, records), key=lambda record: microjoules(record) or 0)
 
 
+def by_card(predictions: Sequence[Record]) -> list[Record]:
+    """Puts last the predictions for the card that has the most kernels, or else the latest one."""
+    kernels = Counter(gpu for gpu, _ in {(r.gpu, (r.variant, r.config)) for r in predictions})
+    latest = {record.gpu: index for index, record in enumerate(predictions)}
+    return sorted(predictions, key=lambda record: (kernels[record.gpu], latest[record.gpu]))
+
+
 def _has_two_editions(trials: Sequence[Record]) -> bool:
     return len({(trial.config, trial.source_hash) for trial in trials}) > len({t.config for t in trials})
 
@@ -175,9 +182,9 @@ def _ladder(problem: Problem) -> tuple[Variant, ...]:
 
 
 def _at_best_prediction(row: Standing, predictions: Sequence[Record]) -> Standing:
-    """Takes the right configuration that is predicted fastest on the last card."""
+    """Takes the right configuration that is predicted fastest, on the card that `by_card` prefers."""
     right = {trial.config: trial for trial in ranked(row.trials)} if predictions and not row.stale else {}
-    known = [each for each in predictions if each.config in right and row.freshness.is_fresh(each)]
+    known = by_card([each for each in predictions if each.config in right and row.freshness.is_fresh(each)])
     latest = {each.config: each for each in known if each.gpu == known[-1].gpu}
     best = min(latest.values(), key=lambda each: each.details["time_us"], default=None)
     return replace(row, record=right[best.config], prediction=best) if best else row
