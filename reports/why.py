@@ -9,9 +9,9 @@ from reports.figures.warps import compared, warp_accesses
 Summary = Mapping[str, Any]  # of a prediction
 
 WARP_CAPTION = (
-    "Each panel shows one request of one warp: the costliest that a block makes on that line. A count in the "
-    "text is the average of all the line's requests. A cell is a word, and holds the lane that asks for it; "
-    "a + means that further lanes share it."
+    "Each panel shows one request of one warp: the costliest that a block makes to that array on that line. "
+    "A count in the text is the average of all the line's requests. A cell is a word, and holds the lane "
+    "that asks for it; a + means that further lanes share it."
 )
 
 

@@ -1,6 +1,6 @@
 """One warp's lanes over the banks of shared memory, or the sectors of global memory, that they touch."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -42,14 +42,14 @@ def compared(summaries: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Acce
     """Chooses and titles the accesses to draw, given the predictions before and after a change, or just one.
 
     The earlier kernel's costliest access is set beside the same access of the later one. The later one's
-    costliest follows if it has no such access, and otherwise its costliest wasteful one.
+    costliest follows if it has no such access, and otherwise its costliest that is wasteful or atomic.
     """
     if not (kernels := {name: each["accesses"] for name, each in summaries.items() if each.get("accesses")}):
         return []
     every = list(kernels.values())
     first, later = every[0][0], every[-1] if len(every) > 1 else []
     if any(_is_same(first, access) for access in later):
-        later = [access for access in later if access["share"] >= NOTABLE and _is_wasteful(access)]
+        later = [access for access in later if access["share"] >= NOTABLE and _is_dear(access)]
     panels = []
     for subject in [first, *(access for access in later[:1] if not _is_same(first, access))]:
         found = {
@@ -58,7 +58,10 @@ def compared(summaries: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, Acce
         what = f"{subject['verb']} {subject['array'] or 'an array'} in {subject['memory']} memory"
         if len(found) < len(kernels) and _has_no_counterpart(subject, every[0], every[-1]):
             what += ", with no counterpart in the other kernel"
-        panels += [(f"{clipped(name)} {what}", access) for name, access in found.items()]
+        panels += [
+            (f"{clipped(name)} {what}{_dearer_atomic(access, kernels[name])}", access)
+            for name, access in found.items()
+        ]
     return panels
 
 
@@ -72,6 +75,13 @@ def warp_accesses(accesses: Sequence[tuple[str, Access]]) -> Canvas:
     for axes, (title, access), depth in zip(panels.flat, accesses, depths, strict=True):
         _draw(axes, title, access, depth)
     return canvas
+
+
+def _dearer_atomic(access: Access, accesses: Sequence[Access]) -> str:
+    """A panel gives the share of its whole line, which may be due to an atomic beside this access."""
+    first = next(each for each in accesses if each["place"] == access["place"])
+    is_dearer = _is_atomic(first) and not _is_atomic(access)
+    return "; the atomic on this line costs more" if is_dearer else ""
 
 
 def _has_no_counterpart(subject: Access, before: Sequence[Access], after: Sequence[Access]) -> bool:
@@ -98,31 +108,45 @@ def _cost(access: Access) -> tuple[int, int]:
     return len({(row, column // SECTOR_WORDS) for row, column in cells}), -(-len(cells) // SECTOR_WORDS)
 
 
-def _is_wasteful(access: Access) -> bool:
+def _is_atomic(access: Access) -> bool:
+    return bool(access["verb"] == "updates")
+
+
+def _is_dear(access: Access) -> bool:
     used, least = _cost(access)
-    return used >= WASTE * least
+    return used >= WASTE * least or _is_atomic(access)
+
+
+def _turns(access: Access) -> int:
+    """Returns the most atomics that meet at one address. Plain accesses do not wait for each other."""
+    lanes = Counter(offset for offset in access["offsets"] if offset >= 0)
+    return max(lanes.values()) if _is_atomic(access) else 1
 
 
 def _draw(axes: Axes, title: str, access: Access, depth: int) -> None:
     cells, is_shared, (used, least) = cells_of(access), access["memory"] == "shared", _cost(access)
-    sectors = {(row, column // SECTOR_WORDS) for row, column in cells}
+    sectors, turns = {(row, column // SECTOR_WORDS) for row, column in cells}, _turns(access)
     for row, sector in () if is_shared else sectors:
         axes.add_patch(Rectangle((sector * SECTOR_WORDS, row), SECTOR_WORDS, 1, fill=False, ec=INK, zorder=3))
     for (row, column), lanes in cells.items():
-        colour = ORANGE if is_shared and row >= least else SKY
+        colour = ORANGE if (is_shared and row >= least) or (turns > 1 and len(lanes) > 1) else SKY
         axes.add_patch(Rectangle((column, row), 1, 1, facecolor=colour, edgecolor="white"))
         label = f"{lanes[0]}+" if len(lanes) > 1 else str(lanes[0])
         axes.text(column + 0.5, row + 0.55, label, ha="center", va="center", fontsize=5.5)
     if is_shared:
         axes.set_xticks([bank + 0.5 for bank in range(0, BANKS, 4)], map(str, range(0, BANKS, 4)))
-        axes.set_xlabel(
-            f"Each column is a bank, and each row a pass. This request takes {used}, where {least} would do."
-        )
+        cost = f"Each column is a bank, and each row a pass. This request takes {used}"
     else:
         axes.set_xticks([])
-        axes.set_xlabel(f"This request takes {counted(used, 'sector')} of 32 bytes, where {least} would do.")
+        cost = f"This request takes {counted(used, 'sector')} of 32 bytes"
+    costs = [f"{cost}, where {least} would do."] if turns == 1 or used > least else []
+    if turns > 1:
+        costs.append(
+            f"{turns} lanes' atomics share one address, so they take {turns} turns, where 1 would do."
+        )
+    axes.set_xlabel("\n".join(costs))
     axes.set(xlim=(-0.05, BANKS + 0.05), ylim=(depth + 0.05, -0.05), yticks=[])
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, colors=GREY)
-    line = f"{access['place']}, {access['share']:.0%} of the time: {access['text']}"
+    line = f"{access['place']}, a line with {access['share']:.0%} of the time: {access['text']}"
     axes.set_title(f"{clipped(title, longest=120)}\n{clipped(line, longest=100)}")

@@ -62,7 +62,7 @@ def profile_lines(
                 active_lanes=sum(tally.lanes for tally in real) / instructions,
                 conflict_ways=max(shared, default=None),
                 sectors_a_request=max(requests, default=None),
-                accesses=list(_accesses(real)),
+                accesses=list(_accesses(real, card)),
                 advice=list(
                     dict.fromkeys(advice for tally in real for advice in _advice(tally, instructions))
                 ),
@@ -100,12 +100,14 @@ def launch_advice(counts: Counts, card: Card, limit: str) -> Iterator[str]:
         yield f"{name} spills {counts.spill_bytes} bytes of registers to memory. Use smaller tiles."
 
 
-def _accesses(tallies: Sequence[Tally]) -> Iterator[dict[str, object]]:
-    """The most wasteful comes first, and then the most used."""
+def _accesses(tallies: Sequence[Tally], card: Card) -> Iterator[dict[str, object]]:
+    """The one that wastes the most cycles comes first, and then the one that takes the most."""
 
     def cost(tally: Tally) -> tuple[float, float]:
-        used = tally.wavefronts if tally.kind in SHARED else tally.sectors
-        return used - (tally.ideal_wavefronts if tally.kind in SHARED else tally.ideal_sectors), used
+        used = tally.collisions + (tally.wavefronts if tally.kind in SHARED else tally.sectors)
+        least = tally.ideal_wavefronts if tally.kind in SHARED else tally.ideal_sectors
+        cycles = sum(busy_cycles(work_of([tally]), card).values())
+        return cycles * (used - least) / (used or 1), cycles
 
     for tally in sorted(tallies, key=cost, reverse=True):
         for request in tally.requests:

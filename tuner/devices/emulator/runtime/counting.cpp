@@ -21,7 +21,7 @@ constexpr u64 MOST_INSTRUCTIONS = 200000000, SECTOR = 32, LINE = 128, BANKS = 32
 
 struct Piece { u64 address, bytes; };
 
-struct Request { vector<Piece> lanes; u64 cost; };  // the cost is in wavefronts and sectors
+struct Request { vector<Piece> lanes; u64 cost; };  // the cost is in wavefronts, sectors and colliding atomics
 
 struct Tally {
   u64 instructions, lanes, divergent, wavefronts, ideal_wavefronts, sectors, ideal_sectors, lines, l2_sectors, collisions, products;
@@ -309,11 +309,11 @@ void run_counted(Warp& warp, const Instruction& i, Lanes lanes) {
   if (!is_access) advance(warp, i, site, kind, 0, false);
   if (lanes) i.run(warp, i, lanes);
   if (!is_access) return;
-  const u64 before = tally->wavefronts, sectors_before = tally->sectors;
+  const u64 before = tally->wavefronts, others_before = tally->sectors + tally->collisions;
   static vector<Piece> by_lane;  // counting sorts the lanes' accesses
   by_lane = counter.shared.empty() ? counter.global : counter.shared;
   const bool missed = counter.shared.size() + counter.global.size() && count_memory(*tally, i, site, kind);
-  const u64 cost = tally->wavefronts - before + tally->sectors - sectors_before;
+  const u64 cost = tally->wavefronts - before + tally->sectors + tally->collisions - others_before;
   if (site.address >= 0 && kind != CONSTANT_LOAD) keep_if_costliest(*tally, warp, by_lane, cost), keep_if_costliest(*tally, warp, counter.sources, cost);
   advance(warp, i, site, kind, kind == BULK_COPY ? 0 : tally->wavefronts - before, missed);
 }
