@@ -5,8 +5,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
 
 from experiments.programs import outputs
+from experiments.programs.profiling import failure
 from reports import why
 from reports.document import Block, Bullets, Code, Document, Figure, Heading, Notice, Paragraph, Section
 from reports.estimates.amdahl import if_finite, overall_speedup
@@ -15,9 +18,10 @@ from reports.notes import with_notes
 from reports.own import code
 from reports.table import Column, Table, slug
 from reports.wording import duration, listed, times
-from tuner import Record
+from tuner import Record, Status
 
 CHANGED = 0.1  # a part whose time moves by a smaller share was not what a version set out to improve
+NO_FILE = "/dev/null"
 PARTS = (
     Column("name", "Part"),
     Column("calls", "Calls", "count"),
@@ -59,6 +63,11 @@ class Version:
     name: str
     record: Record
     files: Mapping[str, str]  # the text of each source file, by its path in the program
+    folder: Path  # that holds those files, from the folder that all versions share
+
+    @property
+    def failure(self) -> str:
+        return failure(self.record)
 
     @property
     def by_kind(self) -> dict[str, float]:
@@ -117,10 +126,11 @@ def gains_table(record: Record, name: str = "", speedup: float | None = None) ->
 def compose(versions: Sequence[Version], notes: Sequence[Block]) -> Document:
     pairs = list(zip([None, *versions], versions, strict=False))
     caption = "The bars show what each version spends its time on."
-    bars = Figure("versions", caption, figures.stacked_bars({each.name: each.by_kind for each in versions}))
+    totals = {f"{each.name}{each.failure and ' (failed)'}": each.by_kind for each in versions}
+    bars = Figure("versions", caption, figures.stacked_bars(totals))
     kinds = {each.record.details["predicted"] for each in versions if each.device_us}
     method = [PREDICTED if is_predicted else MEASURED for is_predicted in sorted(kinds)]
-    gains = [_gain(before, after, versions[0]) if before else "" for before, after in pairs]
+    gains = [_gain(versions[:index], after) for index, after in enumerate(versions)]
     sections = [
         Section("Findings", [*_faults(versions), bars, Bullets(list(map(_finding, versions, gains)))]),
         *(
@@ -131,7 +141,7 @@ def compose(versions: Sequence[Version], notes: Sequence[Block]) -> Document:
     ]
     return Document(
         title="Program report",
-        subtitle=f"Times are {listed(dict.fromkeys(origin(each.record) for each in versions))}",
+        subtitle=_subtitle(versions),
         sections=with_notes(sections, notes),
         has_contents=len(versions) > 2,
         diffs={
@@ -142,6 +152,16 @@ def compose(versions: Sequence[Version], notes: Sequence[Block]) -> Document:
     )
 
 
+def _subtitle(versions: Sequence[Version]) -> str:
+    """A version without CUDA is all host time, which the origin of the others already covers."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for version in [each for each in versions if each.device_us] or versions:
+        names[origin(version.record)].append(version.name)
+    if len(names) == 1:
+        return f"Times are {next(iter(names))}"
+    return ". ".join(f"The times of {listed(each)} are {source}" for source, each in names.items())
+
+
 def _faults(versions: Sequence[Version]) -> Iterator[Notice]:
     for version in versions:
         for fault in version.record.details["faults"][:3]:
@@ -149,6 +169,8 @@ def _faults(versions: Sequence[Version]) -> Iterator[Notice]:
 
 
 def _finding(after: Version, gain: str) -> Paragraph:
+    if after.failure:
+        return Paragraph(f"{after.failure} It gets no speedup.")
     verb = "is predicted to take" if after.device_us and after.record.details["predicted"] else "takes"
     text = f" {verb} {duration(after.total_us)}"
     if after.device_us:
@@ -156,8 +178,11 @@ def _finding(after: Version, gain: str) -> Paragraph:
     return Paragraph(Code(after.name), f"{text}. {gain}".rstrip())
 
 
-def _gain(before: Version, after: Version, first: Version) -> str:
-    """States the speedup over the version before, and doubts it if the output is not the first version's."""
+def _gain(earlier: Sequence[Version], after: Version) -> str:
+    """States the speedup over the last version that worked. An output unlike the first one casts doubt."""
+    if after.failure or not (working := [each for each in earlier if not each.failure]):
+        return ""
+    first, before = working[0], working[-1]
     text = f"It is {times(before.total_us / after.total_us)} as fast as {before.name}"
     if before.device_us and after.device_us:
         text += f", or {times(before.device_us / after.device_us)} if the host's time is left out"
@@ -176,9 +201,20 @@ def _blocks(before: Version | None, version: Version, gain: str, number: int) ->
     details = record.details
     if before:
         yield Heading("The change")
-        yield from code.diff_blocks(_diff(before, version), before.name, f"{stem}.diff")
-        yield Paragraph(" ".join([gain, *_beside_the_estimate(before, version)]))
+        lines = _diff(before, version)
+        # The listing names each file by its new name alone, which a removed one lacks.
+        lines = [
+            f"+++ {above[4:]}, which is removed" if line == f"+++ {NO_FILE}" else line
+            for above, line in pairwise(["", *lines])
+        ]
+        yield from code.diff_blocks(lines, before.name, f"{stem}.diff")
+        if gain:
+            yield Paragraph(
+                " ".join([gain, *(() if before.failure else _beside_the_estimate(before, version))])
+            )
     yield Heading("Profile")
+    if version.failure:
+        yield Notice(f"{version.failure} These times cover only what it did until then.")
     title = f"Where {version.name} spends its time. Times are {origin(record)}"
     yield replace(parts_table(record, f"profile-{stem}"), title=title)
     if details["timeline"]:
@@ -200,7 +236,7 @@ def _blocks(before: Version | None, version: Version, gain: str, number: int) ->
             if part["name"] == kernel["name"] and part.get("prediction")
         }
         yield from why.blocks(stem, summaries, kernel["name"])
-    if version.device_us:
+    if version.device_us and (not version.failure or record.status is Status.TIMEOUT):
         yield from (Heading("What could be gained"), gains_table(record, f"estimates-{stem}"))
 
 
@@ -223,11 +259,11 @@ def _diff(before: Version, after: Version) -> list[str]:
     """Returns a unified diff. A file that replaces another is compared with it, whatever their names."""
     old = {name: text for name, text in before.files.items() if after.files.get(name) != text}
     new = {name: text for name, text in after.files.items() if before.files.get(name) != text}
-    if len(old) == len(new) == 1:
-        old = dict(zip(new, old.values(), strict=True))
+    pairs = [(name, name) for name in sorted(old.keys() | new.keys())]
     lines: list[str] = []
-    for name in sorted(old.keys() | new.keys()):
-        a, b = (code.tidied(each.get(name, "").splitlines()) for each in (old, new))
-        names = f"{before.name}/{name}", f"{after.name}/{name}"
-        lines += difflib.unified_diff(a, b, *names, n=code.CONTEXT, lineterm="")
+    for was, now in zip(old, new, strict=True) if len(old) == len(new) == 1 else pairs:
+        a, b = (code.tidied(text.splitlines()) for text in (old.get(was, ""), new.get(now, "")))
+        source = str(before.folder / was) if was in old else NO_FILE
+        target = str(after.folder / now) if now in new else NO_FILE
+        lines += difflib.unified_diff(a, b, source, target, n=code.CONTEXT, lineterm="")
     return lines

@@ -1,9 +1,11 @@
 """Where a whole program's time goes: measured on a card, or predicted from the emulator's counts."""
 
+import os
+import signal
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from experiments.predicting import card_for
@@ -72,6 +74,11 @@ class Profiler:
             sampled=self.is_sampled and not on_card,
             run=run_command(program),
             is_command=bool(program.run),
+            args=list(program.args),
+            build=program.build,
+            sources=[os.path.relpath(path, program.path) for path in program.sources],
+            includes=[os.path.relpath(path, program.path) for path in program.includes],
+            timeout_s=self.judge.timeout,
             parts=accounts.parts,
             timeline=accounts.timeline,
             advice=list(accounts.advice()),
@@ -130,9 +137,8 @@ class Profiler:
             yield MANAGED
         if self.is_sampled and not self.judge.card:
             yield SAMPLED
-        if outcome.own_status > 0 and not outcome.faults:
-            last = outcome.output.strip().rpartition("\n")[2]
-            yield f"The program exited with {outcome.own_status}. Its last line was: {last[:200]}"
+            if outcome.own_status > 0:
+                yield f"The program exited with {outcome.own_status}."
         yield from outcome.notes
 
 
@@ -144,6 +150,46 @@ def profiles_of(store: Store, program: Program) -> list[Record]:
     """Returns the profiles of the program as it is now, the oldest first. It may have been moved."""
     subject = program.digest, program.config
     return [record for record in store.read(["program"]) if (record.source_hash, record.config) == subject]
+
+
+def last_run(store: Store, program: Program) -> Record | None:
+    """Returns the last profile of the program before any edit, or else of one that was moved here."""
+    records = list(store.read(["program"]))
+    own = [record for record in records if record.path == str(program.path)]
+    moved = [r for r in records if Path(r.path).name == program.path.name and not Path(r.path).exists()]
+    return next(reversed(own or moved), None)
+
+
+def run_as(program: Program, record: Record) -> Program:
+    """Fills in from a profile whatever the user has not said about building and running the program."""
+    details = record.details
+    if not run_command(program):
+        args = details.get("args", details["run"].split())
+        program = (
+            replace(program, run=details["run"]) if details["is_command"] else replace(program, args=args)
+        )
+
+    def remaining(key: str) -> list[Path]:
+        paths = (Path(os.path.normpath(program.path / each)) for each in details.get(key, ()))
+        return list(filter(Path.exists, paths))
+
+    build = program.build or details.get("build", "")
+    return replace(program, build=build, sources=remaining("sources"), includes=remaining("includes"))
+
+
+def failure(record: Record) -> str:
+    """Says why the run failed, if it did. Its times are then not those of the whole work."""
+    details = record.details
+    status, last = details["exit_status"], details["output"].strip().rpartition("\n")[2]
+    if record.status is Status.TIMEOUT:
+        return f"The run of {record.workload} was stopped before its end."
+    # A program that checks its results is bound to reject those of a sample.
+    is_excused = details["sampled"] and any(part["kind"] == "kernel" for part in details["parts"])
+    if not status or (status > 0 and is_excused):
+        return ""
+    cause = f"exited with {status}" if status > 0 else f"was ended by a signal ({signal.strsignal(-status)})"
+    ending = f" Its last line was {last[:200]!r}." if last else ""
+    return f"The run of {record.workload} failed: it {cause}.{ending}"
 
 
 def device_us(record: Record) -> float:

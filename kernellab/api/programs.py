@@ -75,22 +75,26 @@ def profiler(
 
 
 def of_profile(record: "Record") -> Result:
-    """The result is ok unless the program has a fault."""
+    """The result is ok unless the program has a fault, or its run failed."""
+    from experiments.programs.profiling import failure
     from reports.programs import parts_table
 
     rows, details = parts_table(record).data, dict(record.details)
     kernels = [row for row in rows if row["kind"] == "kernel"]
     data = {"program": record.workload, "gpu": record.gpu, "kernels": kernels, **details}
-    return Result(data, rows, not details["faults"], record)
+    return Result(data, rows, not (details["faults"] or failure(record)), record)
 
 
 def sweep(profiler: "Profiler", program: "Program", param: Params, expect: str, plan: "Plan") -> Result:
     from experiments.programs import tuning
+    from experiments.programs.profiling import last_run, run_as
     from kernellab.api import options
     from variants.errors import UserError, option
 
     if not (texts := options.param_texts(param)):
         raise UserError(f"Give values, as in {option('param', 'TILE=8,16')}.")
+    if (last := last_run(profiler.store, program)) and (same := run_as(program, last)) != program:
+        _announce("Sweeping", program := same)
     params = program.definitions.parse(texts)
     found = tuning.sweep(
         profiler, program, params, expect, plan, lambda *counts: WATCHER.get().advance("Trials", *counts)
@@ -106,22 +110,49 @@ def sweep(profiler: "Profiler", program: "Program", param: Params, expect: str, 
 
 
 def latest_profile(program: "Program", results: File) -> "Record":
-    """Returns the last profile of the program as it is now, and makes one if there is none.
+    """Returns a profile to estimate from. One that was stopped will do, since only its shares count."""
+    from experiments.programs.profiling import failure
+    from tuner import Status
+    from variants.errors import UserError
 
-    Without a command to run, any will do. A new version then gets that of the last profile.
+    _, record = _profiled(program, results)
+    if cause := failure(record):
+        if record.status is not Status.TIMEOUT:
+            raise UserError(
+                f"{cause} There is nothing to estimate from until `profile` has a run that works."
+            )
+        WATCHER.get().announce(cause)
+    return record
+
+
+def _profiled(program: "Program", results: File) -> tuple["Program", "Record"]:
+    """Returns the program as it was last run, and its profile. It makes one if the files have changed.
+
+    For a program that was never run, any profile of the same files will do. A folder without one is taken
+    for a new version, and gets the last command.
     """
-    from experiments.programs.profiling import profiles_of, run_command
+    from experiments.programs.profiling import last_run, profiles_of, run_as, run_command
     from tuner import Store
 
     store = Store(results)
-    if known := [r for r in profiles_of(store, program) if run_command(program) in ("", r.details["run"])]:
-        return known[-1]
+    if last := last_run(store, program):
+        program = run_as(program, last)
+    run = run_command(program)
+    if known := [r for r in profiles_of(store, program) if r.details["run"] == run or not (run or last)]:
+        return program, known[-1]
     earlier = [r.details["run"] for r in store.read(["program"]) if r.details["is_command"]]
-    if earlier and not run_command(program) and program.is_folder:
+    if earlier and not (run or last) and program.is_folder:
         program = replace(program, run=earlier[-1])
-    WATCHER.get().announce(f"Profiling {program.name}.")
-    with profiler(results) as each:
-        return each.profile(program)
+    _announce("Profiling", program)
+    before = last.details if last else {}
+    with profiler(results, timeout=before.get("timeout_s"), sample=before.get("sampled", False)) as each:
+        return program, each.profile(program)
+
+
+def _announce(doing: str, program: "Program") -> None:
+    given = {"built by": program.build, "run as": program.run, "with the arguments": shlex.join(program.args)}
+    how = "".join(f", {label} `{text}`" for label, text in given.items() if text)
+    WATCHER.get().announce(f"{doing} {program.name}{how}.")
 
 
 def versions(programs: Sequence["Program"], results: File) -> list["Version"]:
@@ -133,8 +164,10 @@ def versions(programs: Sequence["Program"], results: File) -> list["Version"]:
     found = []
     for program in {each.path: each for each in programs}.values():
         name = str(program.path.relative_to(common)) if names.count(program.name) > 1 else program.name
+        program, record = _profiled(program, results)
         files = {str(file.relative_to(program.root)): text for file, text in program.code.items()}
-        found.append(Version(name, replace(latest_profile(program, results), workload=name), files))
+        folder = Path(os.path.relpath(program.root, common))
+        found.append(Version(name, replace(record, workload=name), files, folder))
     return found
 
 

@@ -7,6 +7,7 @@ from heapq import nlargest
 from operator import itemgetter
 from textwrap import indent
 
+from experiments.programs.profiling import failure
 from experiments.programs.tuning import Sweep
 from kernellab.cli.screen import COLUMNS, Shown, Styled, Verbatim, bold, caution, dim, to_paste
 from kernellab.result import Result
@@ -33,7 +34,7 @@ def emulation(result: Result, _: bool) -> Iterator[Shown]:
 
 def profile(record: Record, verbose: bool) -> Iterator[Shown]:
     details, table = record.details, programs.parts_table(record)
-    yield from (Styled(fault, "red") for fault in details["faults"])
+    yield from (Styled(fault, "red") for fault in (*details["faults"], failure(record)) if fault)
     printed = [line for line in details["output"].splitlines() if line.strip()]
     yield from (dim(f"> {line}") for line in (printed if verbose else printed[-MOST_PRINTED:]))
     longest = nlargest(len(table.rows) if verbose else MOST_PARTS, table.rows, key=itemgetter("time_us"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -15,7 +16,8 @@ import pytest
 
 import kernellab
 from experiments.programs.outputs import difference, without_timer_lines
-from reports.figures.warps import compared
+from reports.figures.warps import compared, warp_accesses
+from reports.programs import Version, compose
 from tuner import Store
 from tuner.compile.cache import cache_folder
 from tuner.programs.building import TOOLKIT_PATH
@@ -132,14 +134,27 @@ def test_the_hosts_time_is_the_shorter_of_its_cpu_and_elapsed_times(tmp_path, mo
     assert [event.start_ns for event in read_events(trace)] == [200, 1000, 1000]
 
 
-def test_a_program_without_cuda_is_given_its_cpu_time(tmp_path, monkeypatch):
+def test_a_program_without_cuda_is_given_its_cpu_time_and_is_run_again_as_before(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     wait, usage = os.wait4, SimpleNamespace(ru_utime=2e-6, ru_stime=1e-6)
     monkeypatch.setattr(os, "wait4", lambda *arguments: (*wait(*arguments)[:2], usage))
-    folder = written("plain", main_c="int main() {}", Makefile="plain:\n\tgcc main.c -o $@\n")
-    profile = kernellab.profile(program=folder, device="emulator")
+    folder = written("plain", main_c="int main(int words, char** _) { return words != 2; }")
+    profile = kernellab.profile(program=folder, build="gcc main.c -o own", args=["a b"], device="emulator")
     assert profile["parts"][-1]["time_us"] == pytest.approx(3)
     assert "measured here as CPU time" in profile.text
+    # After an edit it is built and run as before, and fails if the edit makes it fail.
+    written(folder, main_c="int main(int words, char** _) { return words; }")
+    cause = "The run of plain failed: it exited with 2."
+    with pytest.raises(kernellab.UserError, match=cause):
+        kernellab.estimate(program=folder)
+    good, failed = Store("results").read(["program"])
+    assert (failed.details["args"], failed.details["build"]) == (["a b"], "gcc main.c -o own")
+    records = {"first": good, "plain": failed, "last": good}
+    versions = [Version(name, record, {}, Path(name)) for name, record in records.items()]
+    bullets = compose(versions, []).sections[0].blocks[-1]
+    findings = " ".join(span for item in bullets.items for span in item.spans)
+    assert f"{cause} It gets no speedup." in findings
+    assert re.findall(r"as fast as (\w+)", findings) == ["first"]
 
 
 def test_a_sweep_counts_only_runs_that_print_the_same(lab):
@@ -164,6 +179,8 @@ def test_the_report_sets_each_gain_beside_its_estimate(tmp_path, monkeypatch):
     assert "Time was saved in upload, download, allocation and free. By Amdahl's law" in text
     assert "-    train(d_net, d_examples);" in text
     assert "differs" not in text
+    assert "\nTimes are predicted for the NVIDIA H200, with the host's CPU time measured here\n" in text
+    assert Path("report/diffs/2-copying.diff").read_text().startswith("--- cpu.cpp\n+++ copying.cu\n")
     # The same profile, with another result in its output.
     store = Store("results")
     last = list(store.read(["program"]))[-1]
@@ -174,7 +191,7 @@ def test_the_report_sets_each_gain_beside_its_estimate(tmp_path, monkeypatch):
 
 
 def test_an_array_is_named_by_the_parameter_that_points_into_it(tmp_path):
-    code = """#define KERNEL(name) __global__ void name(float* u) { u[threadIdx.x] = 1; }
+    code = """#define KERNEL(name) __global__ void name(float* u) { atomicAdd(u, u[32 + threadIdx.x]); }
     struct Pair { float *to, *from; };
     template <int S> __global__ void pool(float* low, float* high) { low[threadIdx.x] = high[threadIdx.x]; }
     __global__ void pair(Pair p) { p.to[threadIdx.x] = p.from[threadIdx.x]; }
@@ -190,8 +207,11 @@ def test_an_array_is_named_by_the_parameter_that_points_into_it(tmp_path):
     assert {name: {a["verb"]: a["array"] for a in each["accesses"]} for name, each in found.items()} == {
         "pool<1>": {"reads": "high", "writes": "low"},
         "pair": {"reads": "the pointer at byte 8 of p", "writes": "the pointer at byte 0 of p"},
-        "made": {"writes": "parameter 1"},
+        "made": {"updates": "parameter 1", "reads": "parameter 1"},
     }
+    panels = compared({"made": found["made"]})
+    assert [title for title, _ in panels] == ["made updates parameter 1 in global memory"]
+    assert b"take 32 turns" in warp_accesses(panels)["svg"]
     assert not any(
         "counterpart" in title for title, _ in compared({n: found[n] for n in ("pool<1>", "pair")})
     )

@@ -170,6 +170,11 @@ class ProgramProfile(TypedDict):
     sampled: bool
     run: str  # a command, or else the executable's arguments
     is_command: bool
+    args: NotRequired[list[str]]
+    build: NotRequired[str]
+    sources: NotRequired[list[str]]  # these two are relative to the program's path
+    includes: NotRequired[list[str]]
+    timeout_s: NotRequired[float | None]
     parts: list[ProgramPart]
     timeline: Timeline | None
     advice: list[str]
