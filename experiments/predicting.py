@@ -157,11 +157,8 @@ def complete(store: Store, named: Sequence[Variant] = (), layer: str = "") -> No
             }
             mine = [variant for variant in (*kernels, *named) if not variant.is_built_in]
             baselines = dict.fromkeys([*named, *filter(None, (parent_of(each, mine) for each in mine))])
-            lacking = [
-                v
-                for v in baselines
-                if v.path not in {k.path for k in kernels} and not v.why_not(problem, card.arch)
-            ]
+            covered = {variant.path for variant in kernels}
+            lacking = [v for v in baselines if v.path not in covered and not v.why_not(problem, card.arch)]
             kernels |= zip(lacking, best_known(lacking, problem, card, store), strict=True)
             wanted = [
                 (variant, config)

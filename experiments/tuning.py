@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
@@ -42,6 +43,11 @@ class Result:
     skipped: dict[str, str] = field(default_factory=dict)  # variants that do not apply, and why
     predicted: Sequence[Predicted] = ()  # where nothing could be timed
     least_energy: Record | None = None  # of a sweep for energy
+
+    @cached_property
+    def predicted_us(self) -> dict[tuple[str, Config], float]:
+        """The predicted times, by variant's name and configuration."""
+        return {(each.variant.name, each.config): each.time_us for each in self.predicted if each.prediction}
 
 
 def tune(

@@ -86,8 +86,10 @@ class Result:
 
 def _before_and_after(rows: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """Returns the predictions of the two fastest kernels, or of one's slowest and fastest configurations."""
+    from variants import Config
+
     rows = sorted((row for row in rows if row.get("source")), key=lambda row: -row["time_us"])
     best = {row["variant"]: row for row in rows}
     if len(best) == 1 and len(rows) > 1:
-        return {",".join(f"{k}={v}" for k, v in row["config"].items()): row for row in (rows[0], rows[-1])}
+        return {str(Config(row["config"])): row for row in (rows[0], rows[-1])}
     return dict(sorted(best.items(), key=lambda item: -item[1]["time_us"])[-2:])

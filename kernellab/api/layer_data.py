@@ -45,25 +45,25 @@ def _finding_row(finding: Finding) -> dict[str, Any]:
 
 def of_sweeps(sweeps: Sequence[tuning.Result]) -> Result:
     """The result is ok if every variant that was asked for has a right configuration."""
-    asked = [row for each in sweeps for row in each.standings.rows if row.record.variant in each.asked]
-    ok = not any(row.is_failure for row in asked) and not any(_has_fault(each.predicted) for each in sweeps)
+    asked = [
+        (each, row) for each in sweeps for row in each.standings.rows if row.record.variant in each.asked
+    ]
+    ok = not any(row.is_failure for _, row in asked) and not any(_has_fault(s.predicted) for s in sweeps)
     layers = list(map(_sweep_data, sweeps))
-    predicted = [one for each in sweeps for one in each.predicted if one.prediction]
     return Result(
         {"ok": ok, **(layers[0] if len(layers) == 1 else {"layers": layers})},
         [{"layer": each["workload"], **row} for each in layers for row in each["results"]],
         ok,
         sweeps,
-        trial_rows=[_trial_row(trial, predicted) for row in asked if not row.stale for trial in row.trials],
+        trial_rows=[_trial_row(trial, each) for each, row in asked if not row.stale for trial in row.trials],
         standings=[each.standings for each in sweeps],
     )
 
 
-def _trial_row(trial: Record, predicted: Sequence[Predicted]) -> dict[str, Any]:
+def _trial_row(trial: Record, sweep: tuning.Result) -> dict[str, Any]:
     outcome = {key: getattr(trial, key) for key in ("time_us", "rel_error", "registers", "message")}
-    for each in predicted:
-        if (each.variant.name, each.config) == (trial.variant, trial.config) and trial.is_about(each.problem):
-            outcome["predicted_us"] = each.time_us
+    if predicted_us := sweep.predicted_us.get((trial.variant, trial.config)):
+        outcome["predicted_us"] = predicted_us
     return {"variant": trial.variant, **trial.config, "status": trial.status.value, **outcome}
 
 

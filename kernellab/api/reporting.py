@@ -58,9 +58,10 @@ def report(
     def load(given: Variants) -> "list[Variant]":
         if layer:
             return options.variants(given, options.problem(layer, None, ""), results)
-        texts = [r for r in store.read(["trial", "prediction"]) if r.relative_path.startswith("kernels/")]
-        if texts and any(map(cuda_text.is_cuda_text, options.listed(given))):  # text need not name its `op`
-            return options.variants(given, texts[-1].problem, results)
+        if any(map(cuda_text.is_cuda_text, options.listed(given))):  # text need not name its `op`
+            texts = [r for r in store.read(["trial", "prediction"]) if r.relative_path.startswith("kernels/")]
+            if texts:
+                return options.variants(given, texts[-1].problem, results)
         return network_options.variants([as_judged(each) or each for each in options.listed(given)], results)
 
     def as_judged(given: object) -> "Variant | None":

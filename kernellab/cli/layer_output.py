@@ -224,9 +224,6 @@ def _best_configuration(row: Standing) -> Iterator[Shown]:
 
 def _course_times(sweep: tuning.Result) -> Iterator[Shown]:
     """Gives a line for each course file, or for each configuration that --param has tried."""
-    predicted = {
-        (each.variant.name, each.config): each.time_us for each in sweep.predicted if each.prediction
-    }
     rows = [
         row for row in sweep.standings.rows if row.variant and row.variant.has_own_host_code and not row.stale
     ]
@@ -235,7 +232,7 @@ def _course_times(sweep: tuning.Result) -> Iterator[Shown]:
         trials = row.trials if row.variant and row.variant.params else []
         others = [trial for trial in trials if trial.config != row.record.config]
         for record in [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]:
-            predicted_us = predicted.get((record.variant, record.config))
+            predicted_us = sweep.predicted_us.get((record.variant, record.config))
             shown = {"config": str(record.config), "predicted_us": predicted_us}
             cells.append({**record.to_json(), **record.details, **shown})
     if cells:

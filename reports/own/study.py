@@ -197,11 +197,12 @@ def study_of(
     kernels = _named_apart([*variants, baseline] if baseline else variants)
     mine = list(dict.fromkeys(kernels[variant.path] for variant in variants))
     baselines = {v: kernels[baseline.path] if baseline else parent_of(v, mine) for v in mine}
-    wanted = find_problem(layer).operation.name if layer else baseline and baseline.op
+    named = find_problem(layer) if layer else None
+    wanted = named.operation.name if named else baseline and baseline.op
     if wanted and all(variant.op != wanted for variant in mine):
         raise UserError(f"{mine[0].name} computes {mine[0].op}, so it cannot be compared on {wanted}.")
     study = Study(mine, {v: b for v, b in baselines.items() if b and b is not v and b.op == v.op}, [], layer)
-    shape, network = layer and find_problem(layer).shape_text, net and find_network(net).name
+    shape, network = named and named.shape_text, net and find_network(net).name
     records = []
     for record in Store(results).read():
         if record.layer and shape and record.problem.shape_text != shape:

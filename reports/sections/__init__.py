@@ -112,8 +112,8 @@ def _commands_for_stale(evidence: Evidence) -> Iterator[str]:
     """Yields for each stale result the command that measures it again."""
     for standings in evidence.standings:
         for variant in (row.variant for row in standings.rows if row.stale):
-            is_own = variant and not variant.is_built_in
-            named = f"--variant {shlex.quote(variant.shown_path)}" if variant and is_own else ""
+            path = variant.shown_path if variant and not variant.is_built_in else ""
+            named = path and f"--variant {shlex.quote(path)}"
             yield command_for("sweep", standings.problem, named)
     for profile in evidence.profiles:
         yield from (
