@@ -180,10 +180,8 @@ def _latest_sweeps(
     subjects = [r for r in own if (r.layer, r.precision) in order and shape in ("", r.problem.shape_text)]
     found = list(all_standings(subjects, freshness))
     swept = {standings.problem for standings in found}
-    only_predicted = {
-        (r.problem, r.gpu) for r in subjects if r.kind == "prediction" and r.problem not in swept
-    }
-    found += [standings_of([], problem, gpu, freshness) for problem, gpu in only_predicted]
+    predicted = dict.fromkeys((r.problem, r.gpu) for r in subjects if r.kind == "prediction")
+    found += [standings_of([], problem, gpu, freshness) for problem, gpu in predicted if problem not in swept]
     by_batch = sorted(found, key=lambda standings: standings.problem.batch)
     largest = {(s.problem.layer, s.problem.precision.name, s.gpu): s for s in by_batch}
     return [largest[key] for key in sorted(largest, key=lambda key: -order[key[:2]])][:MOST_SWEEPS]

@@ -73,12 +73,12 @@ def arithmetic(row: Mapping[str, Any]) -> str:
     return "".join([row["precision"], *(f" with {dtype} tensors" for dtype in unusual(row, "dtype"))])
 
 
-def command_for(verb: str, problem: Problem, more: str = "") -> str:
+def command_for(verb: str, problem: Problem, more: str = "", batch: str = "") -> str:
     """Returns a command on this problem, or "" if its operation has no file for a command to name."""
-    return "" if problem.operation.has_no_file else f"{verb} {options_for(problem)} {more}".strip()
+    return "" if problem.operation.has_no_file else f"{verb} {_options(problem, batch)} {more}".strip()
 
 
-def options_for(problem: Problem, batch: str = "") -> str:
+def _options(problem: Problem, batch: str) -> str:
     """Returns the options that name this problem on the command line."""
     layer = next((entry.name for entry in CATALOGUE if entry.shape == problem.shape_text), problem.shape_text)
     options = f"--layer {shlex.quote(layer)} --batch {batch or problem.batch}"

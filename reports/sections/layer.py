@@ -9,16 +9,7 @@ from reports.evidence import LAB_LAYERS, Evidence
 from reports.figures.ladder import ladder
 from reports.sections import rungs, search
 from reports.table import Table
-from reports.wording import (
-    amount,
-    command_for,
-    duration,
-    listed,
-    naming_variants,
-    options_for,
-    times,
-    unusual,
-)
+from reports.wording import amount, command_for, duration, listed, naming_variants, times, unusual
 from tuner import Standings, Status
 from tuner.judge import EMULATOR
 
@@ -35,8 +26,8 @@ def sections(evidence: Evidence) -> Iterator[Section]:
             blocks += [Heading("The search"), *search.blocks(standings, is_first)]
         yield Section(_name(standings, evidence), blocks)
     if evidence.has_layers and not evidence.featured:
-        wanted = options_for(evidence.layer) if evidence.layer else f"--layer {LAB_LAYERS[0]}"
-        yield Section("The ladder", [missing("There is no sweep to show in full.", f"sweep {wanted}")])
+        command = command_for("sweep", evidence.layer) if evidence.layer else f"sweep --layer {LAB_LAYERS[0]}"
+        yield Section("The ladder", [missing("There is no sweep to show in full.", command)])
 
 
 def findings(evidence: Evidence) -> Iterator[Paragraph]:

@@ -11,7 +11,7 @@ from reports.figures import overview as figures
 from reports.frames import SETTING, Row, groups, in_best_layout, pages, rows_of
 from reports.table import slug
 from reports.tables import setting_slug
-from reports.wording import SHORT_NAMES, arithmetic, counted, listed, options_for, times, unusual
+from reports.wording import SHORT_NAMES, arithmetic, command_for, counted, listed, times, unusual
 from tuner.installation import program
 from variants.model.precision import PRECISIONS
 
@@ -89,7 +89,7 @@ def _figures(evidence: Evidence, first: Row, layers: pd.DataFrame, place: str) -
         _, curves = next(pages(layers[batches >= min(3, most)], "label", MOST_PANELS))
         yield Figure(f"batches-{stem}", f"Time against batch, {place}.", figures.against_batch(curves))
     elif first["precision"] == "fp32" or evidence.layer:
-        command = f"sweep {options_for(first['standings'].problem, batch='N')}"
+        command = command_for("sweep", first["standings"].problem, batch="N")
         yield missing(f"Time against batch, {place}, needs a second batch.", command)
 
 

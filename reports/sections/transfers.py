@@ -12,7 +12,7 @@ from reports.frames import SETTING, groups, pages, rows_of
 from reports.summaries import SUBJECT_COLUMNS, with_setting
 from reports.table import Column, Table, slug
 from reports.tables import PHASE_COLUMNS, setting_slug
-from reports.wording import arithmetic, duration, options_for, times
+from reports.wording import arithmetic, command_for, duration, times
 
 OWNERS = {"lab": "the lab's", "alexnet": "AlexNet's", "network": "the networks'", "other": "other"}
 MOST_LAYERS = 6  # in one figure
@@ -47,7 +47,7 @@ def table(evidence: Evidence) -> Table:
 def _blocks(evidence: Evidence) -> Iterator[Block]:
     transfers = evidence.transfers
     example = evidence.layer or next((record.problem for record in transfers["record"]), None)
-    command = f"profile {options_for(example) if example else '--layer conv1'}"
+    command = command_for("profile", example) if example else "profile --layer conv1"
     if transfers.empty:
         yield missing("Allocation and copies have not been timed.", command)
     else:
