@@ -103,8 +103,8 @@ def _timed_again(recorder: Recorder, standings: Standings) -> tuple[Record, Reco
     winner, problem = standings.winner, standings.problem
     assert winner and winner.variant
     recorder.judge.admit(problem)
-    config = winner.variant.in_order(winner.record.config)
-    run_final(recorder, problem, {winner.variant: [config]}, peers_for(problem), again=True, baseline=False)
+    alone = {winner.variant: [winner.variant.in_order(winner.record.config)]}
+    run_final(recorder, problem, alone, peers_for(problem), again=True, baseline=False, energy=False)
     own = [record for record in recorder.store.read() if record.is_about(problem)]
     now = next(record for record in reversed(own) if record.kind == "final")
     peers = [

@@ -119,14 +119,14 @@ def measure(card: Card, binary: Binary, best_us: float | None, with_energy: bool
 
 
 def contest(
-    card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer], with_energy: bool
+    card: Card, problem: Problem, binaries: Sequence[Binary], peers: Sequence[Peer], metered: int
 ) -> list[Verdict]:
     with blaming_the_kernel():
         if peers:
             _first_launch_us(card)  # before any of them has run here
         takes_turns = [adapter_of(binary.source).takes_turns for binary in binaries]
         ours = list(compress(binaries, takes_turns))
-        timed = iter(_timer(card, problem).contest(ours, peers, with_energy) if ours or peers else [])
+        timed = iter(_timer(card, problem).contest(ours, peers, metered) if ours or peers else [])
     pairs = zip(binaries, takes_turns, strict=True)
     return [*(next(timed) if in_turn else measure(card, binary, None) for binary, in_turn in pairs), *timed]
 

@@ -162,8 +162,13 @@ class Judge:
 
         return self._verdict(source, measure_once)
 
-    def contest(self, sources: Sequence[Source], peers: Sequence[Peer] = ()) -> list[Verdict]:
-        """Times sources of one problem side by side. The peers' verdicts come last."""
+    def contest(
+        self, sources: Sequence[Source], peers: Sequence[Peer] = (), metered: int = 0
+    ) -> list[Verdict]:
+        """Times sources of one problem side by side, and measures the energy of the `metered` fastest.
+
+        The peers' verdicts come last.
+        """
         verdicts = [
             future.result() for future in [self.submit(self.check, source, True) for source in sources]
         ]
@@ -172,9 +177,9 @@ class Judge:
         problem = sources[0].problem
         try:
             with self._runner(problem, 12 + 3 * len(right) + 9 * len(peers), peers) as call:
-                timed: list[Verdict] = call(jobs.contest, problem, binaries, peers, self.for_energy)
+                timed: list[Verdict] = call(jobs.contest, problem, binaries, peers, metered)
         except Rejected as rejected:
-            return self._contest_without_failing(sources, peers, rejected)
+            return self._contest_without_failing(sources, peers, metered, rejected)
         for index, verdict in zip(right, timed, strict=False):
             verdicts[index] = replace(verdict, resources=verdicts[index].resources or verdict.resources)
         return verdicts + timed[len(right) :]
@@ -204,18 +209,18 @@ class Judge:
             return worker.call(seconds, function, self.card, *args)
 
     def _contest_without_failing(
-        self, sources: Sequence[Source], peers: Sequence[Peer], rejected: Rejected
+        self, sources: Sequence[Source], peers: Sequence[Peer], metered: int, rejected: Rejected
     ) -> list[Verdict]:
         """A fault in a final does not say whose it is, so each kernel is timed alone until one fails."""
         for index, source in enumerate(sources):
             alone = self._verdict(source, lambda b: self._run(b.source.problem, 3, jobs.measure, b, None))
             if alone.status is not Status.OK:
                 others = [*sources[:index], *sources[index + 1 :]]
-                verdicts = self.contest(others, peers) if others else []
+                verdicts = self.contest(others, peers, metered) if others else []
                 return [*verdicts[:index], alone, *verdicts[index:]]
         if peers:
             failure = dropped(f"The final ran only without it ({rejected.status}).")
-            return self.contest(sources) + [failure] * len(peers)
+            return self.contest(sources, (), metered) + [failure] * len(peers)
         raise UserError(f"The final failed, though no kernel fails alone. Run it again. {rejected.message}")
 
     def _verdict(self, source: Source, judge: Callable[[Binary], Verdict]) -> Verdict:

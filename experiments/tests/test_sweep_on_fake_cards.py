@@ -8,11 +8,13 @@ import threading
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from experiments import bench, tune
 from experiments.peers import TorchPeer
+from experiments.reproduce import reproduce
 from experiments.tuning import Result
 from kernellab.api.layer_data import of_sweeps
 from kernellab.cli.printers import print_result
@@ -40,6 +42,7 @@ class FakeCards:
         self.in_a_final = {}
         self.measured = []
         self.finals = 0
+        self.metered = []
         self.peers_crash = False
         self.slowdown = 1.0
         self.timing_worker = self.worker_pid = None
@@ -52,6 +55,7 @@ class FakeCards:
             return self.verdict(args[0])
         if job is jobs.contest:
             self.finals += 1
+            self.metered.append(args[3])
             if args[2] and self.peers_crash:
                 raise Rejected(Status.CRASH, "Made up.")
             self.outcomes |= self.in_a_final
@@ -100,6 +104,17 @@ def test_second_sweep_measures_nothing_and_bench_only_the_winner(fake, sweep, tm
         again = bench(judge, Store(tmp_path / "results"), PROBLEM, [load_variant(tmp_path / "plain.cu")])
     assert again.standings.winner.record.run != first.winner.record.run
     assert (len(fake.measured), fake.finals) == (3, 2)
+
+
+def test_a_sweep_meters_its_fastest_finalists_and_reproduce_only_times(fake, sweep, tmp_path, monkeypatch):
+    sweep()
+    monkeypatch.setattr("experiments.reproduce.recorded", Store(tmp_path / "results").read)
+    monkeypatch.setattr("experiments.reproduce.peers_for", lambda problem: [])
+    fake.outcomes[16] *= 1.2
+    with Judge() as judge:
+        (row,) = reproduce(SimpleNamespace(card=judge.card, judge=judge, store=Store(tmp_path / "again")))
+    assert (row.change, row.agrees) == (pytest.approx(0.2), False)
+    assert fake.metered == [3, 0]
 
 
 def test_new_value_is_all_that_is_measured_and_an_edit_starts_afresh(fake, sweep):

@@ -11,6 +11,7 @@ from tuner.timing.peer import Peer
 from variants import Config, Problem, Variant, render
 
 Finalists = Mapping[Variant, Sequence[Config]]
+METERED = 3  # finalists whose energy is measured, at about half a second each
 
 
 def run_final(
@@ -20,6 +21,7 @@ def run_final(
     peers: Sequence[Peer],
     again: bool,
     baseline: bool = True,
+    energy: bool = True,
 ) -> None:
     """Unless `again` is set, a final that has been run with the same candidates is not repeated."""
     judge = recorder.judge
@@ -33,7 +35,8 @@ def run_final(
         baseline and has_baseline(problem) and not any(record.kind == "baseline" for record in earlier)
     )
     c_loop = judge.submit(time_baseline, problem) if needs_baseline else None
-    verdicts, run = judge.contest(sources, peers), secrets.token_hex(4)
+    metered = len(sources) if judge.for_energy else METERED if energy else 0
+    verdicts, run = judge.contest(sources, peers, metered), secrets.token_hex(4)
     for (variant, config), source, verdict in zip(candidates, sources, verdicts, strict=False):
         recorder.add_kernel("final", problem, variant, config, source.digest, verdict, run=run)
     for peer, verdict in zip(peers, verdicts[len(sources) :], strict=False):

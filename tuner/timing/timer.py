@@ -22,7 +22,6 @@ CLEAR_LOSS = 1.15  # times the best so far
 SLOW_US = 5000  # a kernel this slow repeats so well that few samples do
 ROUNDS = 21
 MOST_PEER_ERROR = 0.05  # far beyond rounding in any dtype
-METERED = 3  # finalists whose energy is measured, at about half a second each
 ROUNDS_US = 60_000  # a slow finalist drops out after this much
 
 
@@ -56,12 +55,10 @@ class Timer:
         error = self._check_again(entry, varied=may_win and not binary.source.is_built_in)
         return Verdict(Status.OK, rel_error=error, timing=replay.timing(), details=details)
 
-    def contest(
-        self, binaries: Sequence[Binary], peers: Sequence[Peer], with_energy: bool = False
-    ) -> list[Verdict]:
+    def contest(self, binaries: Sequence[Binary], peers: Sequence[Peer], metered: int) -> list[Verdict]:
         """Samples all in turn, round after round, so that drift in clocks and heat touches all alike.
 
-        The fastest few get their energy measured, and all of them if `with_energy` is set.
+        The `metered` fastest kernels get their energy measured, and with them the fastest peer.
         """
         entries = [self._prepare(binary) for binary in binaries]
         peer_entries = [self._prepare_peer(peer) for peer in peers]
@@ -76,8 +73,8 @@ class Timer:
             sorted(each, key=lambda replay: replay.timing().time_us)
             for each in (replays[: len(entries)], replays[len(entries) :])
         )
-        metered = [*ours[: None if with_energy else METERED], *theirs[:1]]
-        details = {id(replay): self._energy(replay) for replay in metered}
+        fastest = [*ours[:metered], *theirs[: min(1, metered)]]
+        details = {id(replay): self._energy(replay) for replay in fastest}
         return [replace(self._final_verdict(e), details=details.get(id(e.replay), {})) for e in entries] + [
             replace(verdict, timing=replay.timing() if replay else None, details=details.get(id(replay), {}))
             for replay, verdict in peer_entries
