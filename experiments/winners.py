@@ -13,7 +13,7 @@ from experiments.recorded import recorded
 from tuner import Record, Status
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import by_card, ranked
+from tuner.results.standings import by_card, fastest_on_last_card, ranked
 from tuner.select import opening_of
 from variants import Config, Problem, UserError, Variant
 from variants.cards import HOPPER, Architecture
@@ -145,7 +145,7 @@ def _predicted(
     freshness, names = Freshness(*known), [variant.name for variant in known]
     mine = (r for r in own if r.kind == "prediction" and r.path and r.is_about(problem))
     found = by_card([r for r in mine if (r.variant in names or not names) and freshness.is_fresh(r)])
-    for record in sorted((r for r in found if r.gpu == found[-1].gpu), key=lambda r: r.details["time_us"]):
+    for record in fastest_on_last_card(found):
         if (variant := freshness.variant_of(record)) and not variant.why_not(problem, arch, record.config):
             choice = Choice(variant, variant.in_order(record.config), "predicted")
             if not recorded_failure(choice, problem, own):

@@ -89,6 +89,14 @@ def test_verify_gets_the_arrays_as_they_were_given(device):
     assert statuses(result, "AT") == {3: "wrong", 1: "ok"}
 
 
+def test_a_report_suggests_no_command_for_an_operation_that_has_no_file():
+    code, y = "__global__ void fill(float* y) { y[threadIdx.x] = 1; }", np.zeros(8, np.float32)
+    kernellab.tune(code, [y], [y + 1], grid=1, block=8, device="emulator")
+    report = kernellab.report()
+    assert report["commands"] == []
+    assert "--layer" not in Path("report/report.md").read_text()
+
+
 def test_what_is_too_large_for_the_emulator_is_predicted_and_not_checked():
     code = "__global__ void k(float* y) { float s = *y; for (int i = 999; i--;) s *= s; if (s) *y = s; }"
     y = np.zeros(2, np.float32)

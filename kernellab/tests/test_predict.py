@@ -1,6 +1,7 @@
 """`predict`, and what `sweep` predicts where it has no GPU."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -99,8 +100,14 @@ def test_a_sweep_with_no_gpu_ranks_apart_from_the_measured_times():
     assert [row["time_us"] for row in result["results"]] == [None]
     assert result.trials.sort_values("predicted_us")["EXTRA"].tolist() == [1, 0]
     assert "rgb(230 159 0" in result._repr_html_() and "Next: kernellab.report(variant=[" in result.text
-    choice = variant_choice(load_variant("mine.cu"), find_problem(TRANSPOSE), HOPPER, Store("results").read())
+    kernel, store = (load_variant("mine.cu"), find_problem(TRANSPOSE), HOPPER), Store("results")
+    choice = variant_choice(*kernel, store.read())
     assert (choice.config["EXTRA"], choice.origin) == (1, "predicted")
+
+    # After a calibration, only a configuration's new prediction counts.
+    old = next(record for record in store.read(["prediction"]) if record.config == choice.config)
+    again = replace(old, details={**old.details, "time_us": 1e9})
+    assert variant_choice(*kernel, [*store.read(), again]).config["EXTRA"] == 0
 
 
 def test_a_fault_at_the_real_size_fails():

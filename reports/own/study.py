@@ -21,7 +21,7 @@ from tuner import Record, Standings, Status, Store
 from tuner.installation import program
 from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
-from tuner.results.standings import all_standings, by_card, standings_of
+from tuner.results.standings import all_standings, by_card, fastest_on_last_card, standings_of
 from variants import Problem, UserError, Variant
 from variants.library import parent_of
 
@@ -260,10 +260,10 @@ def _predicted(row: Row, predictions: Sequence[Record]) -> dict[str, Any]:
     record = row["record"]
     found = [r for r in predictions if r.is_about(record.problem)]
     if row.get("op_us"):
-        found = [r for r in found if (r.gpu, r.config) == (record.gpu, record.config)][-1:]
+        found = [r for r in found if (r.gpu, r.config) == (record.gpu, record.config)]
     if not found:
         return {}
-    best = min((r for r in found if r.gpu == found[-1].gpu), key=lambda r: r.details["time_us"])
+    best = fastest_on_last_card(found)[0]
     return {
         "predicted_us": best.details["time_us"],
         "predicted_gpu": best.gpu,

@@ -170,6 +170,12 @@ def by_card(predictions: Sequence[Record]) -> list[Record]:
     return sorted(predictions, key=lambda record: (kernels[record.gpu], latest[record.gpu]))
 
 
+def fastest_on_last_card(predictions: Sequence[Record]) -> list[Record]:
+    """Returns each configuration's latest prediction for the card that comes last, the fastest first."""
+    latest = {(r.variant, r.path, r.config): r for r in predictions if r.gpu == predictions[-1].gpu}
+    return sorted(latest.values(), key=lambda record: record.details["time_us"])
+
+
 def _has_two_editions(trials: Sequence[Record]) -> bool:
     return len({(trial.config, trial.source_hash) for trial in trials}) > len({t.config for t in trials})
 
@@ -185,8 +191,7 @@ def _at_best_prediction(row: Standing, predictions: Sequence[Record]) -> Standin
     """Takes the right configuration that is predicted fastest, on the card that `by_card` prefers."""
     right = {trial.config: trial for trial in ranked(row.trials)} if predictions and not row.stale else {}
     known = by_card([each for each in predictions if each.config in right and row.freshness.is_fresh(each)])
-    latest = {each.config: each for each in known if each.gpu == known[-1].gpu}
-    best = min(latest.values(), key=lambda each: each.details["time_us"], default=None)
+    best = next(iter(fastest_on_last_card(known)), None)
     return replace(row, record=right[best.config], prediction=best) if best else row
 
 
