@@ -11,7 +11,7 @@ from pathlib import Path
 
 from experiments.layers import find_problem
 from experiments.recorded import recorded
-from experiments.winners import variant_choice
+from experiments.winners import Choice, recorded_failure, variant_choice
 from tuner import Record, Standings, Status, Store, Verdict
 from tuner.judge import EMULATOR
 from tuner.predict import Prediction, predict
@@ -90,11 +90,15 @@ def some_configs(variant: Variant, problem: Problem, card: Card, first: Config, 
     return list(dict.fromkeys([first, *others]))[:count]
 
 
-def predict_each(kernels: Iterable[tuple[Variant, Config]], problem: Problem, card: Card) -> list[Predicted]:
-    """Predicts the kernels that the emulator can count, and compiles them in parallel."""
+def predict_each(
+    kernels: Iterable[tuple[Variant, Config]], problem: Problem, card: Card, own: Sequence[Record] = ()
+) -> list[Predicted]:
+    """Predicts in parallel what the emulator can count. A kernel that `own` shows wrong gets no time."""
 
     def predict_one(kernel: tuple[Variant, Config]) -> Predicted:
         variant, config = kernel[0], kernel[0].in_order(kernel[1])
+        if failure := recorded_failure(Choice(variant, config, "predicted"), problem, own):
+            return Predicted(variant, config, problem, card, None, Verdict(failure.status, failure.message))
         try:
             found, verdict = predict(render(variant, problem, config, card.arch), card), Verdict(Status.OK)
         except Rejected as rejected:

@@ -36,6 +36,7 @@ class Result:
     trial_rows: list[dict[str, Any]] = field(default_factory=list)
     text: str = ""
     standings: list["Standings"] = field(default_factory=list)  # of each layer that was swept or timed
+    folder: str = ""  # where their results are
 
     @property
     def table(self) -> "pd.DataFrame":

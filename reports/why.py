@@ -20,7 +20,8 @@ def shaded_source(summary: Summary) -> Listing | None:
         return None
     most = max(share for _, _, share in source) or 1
     lines = [
-        f"{f'{share:.0%}' if share >= 0.005 else '':>4} {number:4}  {text}" for number, text, share in source
+        f"{f'{share:.0%}' if share >= 0.005 else '':>4} {number or '':4}  {text}"
+        for number, text, share in source
     ]
     return Listing(lines, heat=[share / most for _, _, share in source])
 

@@ -200,5 +200,5 @@ def test_a_peer_that_takes_the_worker_down_is_dropped_with_a_note(fake, sweep, m
     standings = sweep()
     assert (standings.winner.record.kind, standings.winner.time_us) == ("final", 40)
     assert standings.peer_beside(standings.winner) is None
-    print_result("sweep", of_sweeps([Result(standings)]), sys.stdout)
+    print_result("sweep", of_sweeps([Result(standings)], "results"), sys.stdout)
     assert "cuDNN was dropped" in capsys.readouterr().out

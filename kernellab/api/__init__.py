@@ -28,6 +28,11 @@ def command(function: Callable[P, Result]) -> Callable[P, Result]:
     return function
 
 
+def results_option(results: File) -> list[str]:
+    """Returns the words by which a suggested command uses the same results."""
+    return [] if Path(results) == Path(RESULTS) else ["--results", str(results)]
+
+
 class Watcher:
     """Is told how a command is getting on. This one keeps it to itself."""
 

@@ -7,7 +7,7 @@ from experiments import tuning
 from experiments.checking import Check
 from experiments.predicting import Predicted
 from experiments.reproduce import Comparison
-from kernellab.api import WATCHER
+from kernellab.api import WATCHER, File
 from kernellab.result import Result
 from reports import tables
 from reports.counters import counters_table
@@ -43,7 +43,7 @@ def _finding_row(finding: Finding) -> dict[str, Any]:
     }
 
 
-def of_sweeps(sweeps: Sequence[tuning.Result]) -> Result:
+def of_sweeps(sweeps: Sequence[tuning.Result], results: File) -> Result:
     """The result is ok if every variant that was asked for has a right configuration."""
     asked = [
         (each, row) for each in sweeps for row in each.standings.rows if row.record.variant in each.asked
@@ -57,6 +57,7 @@ def of_sweeps(sweeps: Sequence[tuning.Result]) -> Result:
         sweeps,
         trial_rows=[_trial_row(trial, each) for each, row in asked if not row.stale for trial in row.trials],
         standings=[each.standings for each in sweeps],
+        folder=str(results),
     )
 
 

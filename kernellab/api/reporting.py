@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernellab.api import RESULTS, File, Layer, Variants, command, programs
+from kernellab.api import RESULTS, File, Layer, Variants, command, programs, results_option
 from kernellab.result import Result
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def report(
     from reports.report import publish, write_report
     from tuner import Store, installation
     from tuner.results.freshness import Freshness
+    from variants.borrowing import Borrowed
     from variants.function import FunctionVariant
     from variants.headerless import Headerless
 
@@ -65,12 +66,14 @@ def report(
         return network_options.variants([as_judged(each) or each for each in options.listed(given)], results)
 
     def as_judged(given: object) -> "Variant | None":
-        """Loads a file that names no operation's file as a variant of the one that it was last judged on."""
+        """Loads a file that may serve another operation as a variant of the one it was last judged on."""
         path = os.path.realpath(given) if isinstance(given, str | Path) else ""
-        records = [record for record in store.read(["trial", "final"]) if record.path == path != ""]
+        records = [
+            record for record in store.read(["trial", "final", "prediction"]) if record.path == path != ""
+        ]
         found = Freshness().variant_of(records[-1]) if records else None
         is_from_python = found and found.operation.has_no_file
-        return found if is_from_python or type(found) in (Headerless, FunctionVariant) else None
+        return found if is_from_python or type(found) in (Headerless, FunctionVariant, Borrowed) else None
 
     options.refuse_beside("program", program, layer=layer, net=net, variant=variant, baseline=baseline)
     store, folder, own_text = Store(results), Path(out).expanduser(), options.path(notes)
@@ -90,5 +93,6 @@ def report(
     if profiled and not named:
         flags = [f"--program={os.path.relpath(path)}" for path in profiled]
         commands.append(shlex.join([installation.program(), "report", *flags]))
+    commands = [f"{each} {shlex.join(results_option(results))}".rstrip() for each in commands]
     advice = {"warnings": list(written.warnings), "commands": commands}
     return Result({"recorded": written.is_recorded, "files": list(map(str, written.files)), **advice})

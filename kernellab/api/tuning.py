@@ -64,7 +64,7 @@ def sweep(
         if net:  # a card may be too small for a step in one kernel
             problems = [problem for problem in problems if applicable_variants(problem, judge.arch)]
         sweeps = [tuned(*each) for problem in problems for each in by_class(judge, problem, given).items()]
-        return layer_data.of_sweeps(sweeps)
+        return layer_data.of_sweeps(sweeps, results)
 
 
 @command
@@ -84,7 +84,7 @@ def bench(
     with options.judge(device, gpus, timeout=timeout) as judge:
         classes = (by_class(judge, p, options.variants(variant, p, results)) for p in problems)
         sweeps = [tuning.bench(judge, store, *each, only) for found in classes for each in found.items()]
-        return layer_data.of_sweeps(sweeps)
+        return layer_data.of_sweeps(sweeps, results)
 
 
 @command
@@ -113,7 +113,7 @@ def predict(
         for each, first in zip(chosen, firsts, strict=True)
         for one in predicting.some_configs(each, problem, card, first, count)
     ]
-    predicting.keep(store, predicted := predicting.predict_each(kernels, problem, card))
+    predicting.keep(store, predicted := predicting.predict_each(kernels, problem, card, store.read()))
     return layer_data.of_predictions(predicted)
 
 

@@ -4,17 +4,18 @@ import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from textwrap import indent
+from textwrap import fill, indent, shorten
 from typing import Any
 
 from experiments import peers, tuning
+from kernellab.api import results_option
 from kernellab.cli import prediction_output, program_output
-from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim, to_paste
+from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, count_lines, dim, to_paste
 from kernellab.result import Result
 from reports import tables
 from reports.table import Column, Table, three_digits
 from reports.wording import counted, times
-from tuner import Standings, Status, Verdict
+from tuner import Record, Standings, Status, Verdict
 from tuner.checking.check import Finding
 from tuner.installation import install_command, program
 from tuner.judge import EMULATOR
@@ -22,7 +23,8 @@ from tuner.results.standings import Standing
 from variants.errors import is_called_from_python, option
 
 SHOWN_FAILURES = 3  # for each variant
-MOST_ROWS, BAR_LENGTH = 21, 14
+MOST_LINES, FRAME_LINES = 32, 3  # of a sweep. The frame is its two opening lines, and the next command.
+MOST_NAMED, MOST_CONFIGS, BAR_LENGTH = 9, 3, 14
 LEAST_SPAN = 10  # the ratio of the longest bar's time to the shortest's, so that small gains look small
 LADDER = (
     Column("variant", "Variant"),
@@ -97,30 +99,43 @@ def _skipped(skipped: Mapping[str, str], verbose: bool) -> Iterator[Shown]:
         yield dim(f"{subject} not apply. `variants` with this layer says why.")
 
 
-def sweeps(result: Result, verbose: bool) -> Iterator[Shown]:
+def sweeps(result: Result, verbose: bool, stores_nothing: bool = False) -> Iterator[Shown]:
     if "program" in result.data:
         yield from program_output.sweep(result.outcome, verbose)
         return
     for sweep in result.outcome:
         yield from _sweep(sweep, verbose)
     if result.ok and result.outcome:
-        yield to_paste(f"Next: {_next_command(result.outcome)}")
+        yield to_paste(f"Next: {_next_command(result, stores_nothing)}")
+
+
+def bench(result: Result, verbose: bool) -> Iterator[Shown]:
+    return sweeps(result, verbose, stores_nothing=all(each.is_recorded for each in result.outcome))
 
 
 def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
+    """The ladder gets the lines that the rest leaves."""
     standings, ladder = sweep.standings, tables.ladder_table(sweep.standings, sweep.is_recorded)
-    hidden = set() if verbose else _least_telling(sweep)
+    rest = list(_below_the_ladder(sweep, verbose))
     if verbose:
         yield from (ladder, tables.configs_table(standings))
         yield from prediction_output.ranking(sweep.predicted, verbose)
     else:
+        excess = count_lines([_with_bars(ladder, ladder.rows), *rest]) + FRAME_LINES - MOST_LINES
+        hidden = _least_telling(sweep)[: excess + 1] if excess > 0 else []
         yield _with_bars(ladder, [row for row in ladder.rows if row["variant"] not in hidden])
+        if hidden:
+            yield dim(f"{counted(len(hidden), 'slower variant')} left out. --verbose shows them.")
+    yield from rest
+
+
+def _below_the_ladder(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
+    standings = sweep.standings
+    if not verbose:
         yield from prediction_output.faults(sweep.predicted)
-    yield from _course_times(sweep)
+    yield from _course_times(sweep, verbose)
     yield ""
     yield from _failures(sweep, verbose)
-    if hidden:
-        yield dim(f"{counted(len(hidden), 'slower variant')} left out. --verbose shows them.")
     yield from _skipped(sweep.skipped, verbose)
     if sweep.is_recorded:
         yield caution(f"These times were recorded on the {standings.gpu}; none was measured here.")
@@ -138,10 +153,10 @@ def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
         yield to_paste(f"To time cuDNN and cuBLAS too: `{install_command('peers')}`")
 
 
-def _least_telling(sweep: tuning.Result) -> set[str]:
-    """Returns the built-in variants that there is no room for: the slowest, apart from `naive`."""
+def _least_telling(sweep: tuning.Result) -> list[str]:
+    """Returns the built-in variants that may be left out, the slowest first. `naive` and the winner stay."""
     rows = sweep.standings.rows
-    named = set(sweep.asked) if len(sweep.asked) < MOST_ROWS // 2 else set()
+    named = set(sweep.asked) if len(sweep.asked) <= MOST_NAMED else set()
     spare = [
         row
         for row in rows
@@ -149,10 +164,7 @@ def _least_telling(sweep: tuning.Result) -> set[str]:
         if row.record.variant not in {"naive", *named}
     ]
     spare.sort(key=lambda row: -(row.record.time_us or math.inf))
-    room = MOST_ROWS - 3 - 2 * sum(not row.variant or not row.variant.is_built_in for row in rows)
-    return {
-        row.record.variant for row in spare[: max(0, len(rows) - room)] if row is not sweep.standings.winner
-    }
+    return [row.record.variant for row in spare if row is not sweep.standings.winner]
 
 
 def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
@@ -189,7 +201,9 @@ def _failures(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
         first_of_each = {record.status: record for record in reversed(failures)}
         for record in first_of_each.values() if is_own or verbose or row.is_failure else ():
             subject = f"{record.variant} with {record.config}" if record.config else record.variant
-            yield Styled(f"{subject}: {record.status}. {record.message}", "red")
+            text = f"{subject}: {record.status}. {record.message}"
+            is_whole = verbose or row.is_failure  # otherwise another configuration is right
+            yield Styled(text if is_whole else shorten(text, 2 * COLUMNS - 20, placeholder=" …"), "red")
     last_run = standings.winner.record.run if standings.winner else None
     dropped = (peer for peer in standings.peers if peer.run == last_run and peer.status is not Status.OK)
     if verbose or not (standings.winner and standings.peer_beside(standings.winner)):
@@ -219,31 +233,44 @@ def _best_configuration(row: Standing) -> Iterator[Shown]:
         yield from (to_paste(line.text) for line in lines)
     elif config:
         lead = f"{basis} for {name}:"
-        yield f"{lead} {config}" if len(f"{lead} {config}") <= COLUMNS else f"{lead}\n  {config}"
+        lines_of_it = indent(fill(str(config).replace(",", ", "), COLUMNS - 2).replace(", ", ","), "  ")
+        yield f"{lead} {config}" if len(f"{lead} {config}") <= COLUMNS else f"{lead}\n{lines_of_it}"
 
 
-def _course_times(sweep: tuning.Result) -> Iterator[Shown]:
-    """Gives a line for each course file, or for each configuration that --param has tried."""
+def _course_times(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
+    """Gives a line for each course file, or for the best configurations that --param has tried."""
+
+    def time_us(record: Record) -> float:
+        return record.time_us or sweep.predicted_us.get((record.variant, record.config)) or math.inf
+
     rows = [
         row for row in sweep.standings.rows if row.variant and row.variant.has_own_host_code and not row.stale
     ]
-    cells = []
+    cells, left_out = [], 0
     for row in rows:
         trials = row.trials if row.variant and row.variant.params else []
         others = [trial for trial in trials if trial.config != row.record.config]
-        for record in [row.record, *sorted(others, key=lambda trial: trial.time_us or math.inf)]:
+        ranked = [row.record, *sorted(others, key=time_us)]
+        left_out += 0 if verbose else len(ranked[MOST_CONFIGS:])
+        for record in ranked if verbose else ranked[:MOST_CONFIGS]:
             predicted_us = sweep.predicted_us.get((record.variant, record.config))
             shown = {"config": str(record.config), "predicted_us": predicted_us}
             cells.append({**record.to_json(), **record.details, **shown})
     if cells:
-        yield Table("", "Files with no header", COURSE_COLUMNS, cells)
+        more = f"; --verbose shows {counted(left_out, 'more configuration')}" if left_out else ""
+        yield Table("", f"Files with no header{more}", COURSE_COLUMNS, cells)
     for row in rows:
         yield from (caution(f"{row.record.variant}: {note}") for note in row.record.details.get("notes", ()))
 
 
-def _next_command(sweeps: Sequence[tuning.Result]) -> str:
+def _next_command(result: Result, names_the_layer: bool) -> str:
+    sweeps: Sequence[tuning.Result] = result.outcome
     rows = [row for sweep in sweeps for row in sweep.standings.rows if row.record.variant in sweep.asked]
     own = dict.fromkeys(row.variant.shown_path for row in rows if row.variant and not row.variant.is_built_in)
+    layer = sweeps[0].standings.problem.workload if names_the_layer and len(sweeps) == 1 and not own else ""
+    folder = results_option(result.folder)
     if is_called_from_python():
-        return f"kernellab.report({option('variant', list(own)) if own else ''})"
-    return shlex.join([program(), "report", *(word for path in own for word in ("--variant", path))])
+        given = {"layer": layer, "variant": list(own), "results": folder and result.folder}
+        return f"kernellab.report({', '.join(option(name, value) for name, value in given.items() if value)})"
+    variants = (word for path in own for word in ("--variant", path))
+    return shlex.join([program(), "report", *(["--layer", layer] if layer else []), *variants, *folder])

@@ -18,7 +18,7 @@ from kernellab.result import Result
 PRINTERS: dict[str, Printer] = {
     "check": layer_output.check,
     "sweep": layer_output.sweeps,
-    "bench": layer_output.sweeps,
+    "bench": layer_output.bench,
     "predict": prediction_output.predictions,
     "profile": profile_output.profile,
     "calibrate": prediction_output.calibration,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from io import StringIO
 from textwrap import fill
 from typing import TextIO
 
@@ -77,6 +78,11 @@ def show(items: Iterable[Shown], file: TextIO, is_wide: bool = False) -> None:
             target.print(fitted(item.text), style=item.style, soft_wrap=True)
         else:
             console.print(fitted(item), soft_wrap=True)
+
+
+def count_lines(items: Iterable[Shown]) -> int:
+    show(items, printed := StringIO())
+    return printed.getvalue().count("\n")
 
 
 def _console(file: TextIO, is_wide: bool = False) -> Console:

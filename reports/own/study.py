@@ -256,11 +256,11 @@ def _unchecked(prediction: Record) -> dict[str, Any]:
 
 
 def _predicted(row: Row, predictions: Sequence[Record]) -> dict[str, Any]:
-    """Returns the prediction for the timed configuration or, without a time, the last card's best."""
+    """Returns the prediction for the configuration that was judged or, if none was, the last card's best."""
     record = row["record"]
     found = [r for r in predictions if r.is_about(record.problem)]
-    if row.get("op_us"):
-        found = [r for r in found if (r.gpu, r.config) == (record.gpu, record.config)]
+    if row["status"] not in ("stale", UNCHECKED):
+        found = [r for r in found if r.config == record.config and record.gpu in (r.gpu, EMULATOR)]
     if not found:
         return {}
     best = fastest_on_last_card(found)[0]

@@ -110,6 +110,13 @@ def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architect
     return small if small.cost <= AFFORDABLE_FLOPS else None
 
 
+def with_many_images(
+    variant: Variant, problem: Problem, config: Config, arch: Architecture
+) -> Problem | None:
+    """The problem if it is quick, or else one like it whose batch still spans many blocks."""
+    return problem if problem.cost <= QUICK_FLOPS else halved(shapes_for(variant, problem, arch, config))
+
+
 def halved(shapes: Shapes) -> Problem | None:
     """The layer with its largest size halved until it is quick, so that it still spans many blocks."""
     problem = shapes.layer

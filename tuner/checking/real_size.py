@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tuner.checking.cases import covering_configs, stand_in
+from tuner.checking.cases import QUICK_FLOPS, covering_configs, stand_in, with_many_images
 from tuner.checking.check import THOROUGH, Finding
 from tuner.compile.limits import check_launches
 from tuner.judge import Judge
@@ -47,11 +47,37 @@ def check_at_any_size(judge: Judge, variant: Variant, problem: Problem, config: 
     except UserError as error:
         return Verdict(Status.INVALID, str(error))
     verdict = judge.check(source, varied)
+    if varied and verdict.status is Status.OK:
+        small, verdict = _on_many_images(judge, variant, problem, config, small) or (small, verdict)
     sentences = [f"On {small}: {verdict.message or 'right.'}"]
     if verdict.status is Status.OK and small != problem:
         sentences += [f"{problem} was not run.", index_warning(real.source)]
     details = {**verdict.details, "emulated_layer": small.layer, "emulated_batch": small.batch}
     return replace(verdict, resources=real.resources, message=" ".join(sentences).strip(), details=details)
+
+
+def _on_many_images(
+    judge: Judge, variant: Variant, problem: Problem, config: Config, few: Problem
+) -> tuple[Problem, Verdict] | None:
+    """A few images never leave a GEMM's first row of tiles. Returns None if more of them show nothing new."""
+    many = with_many_images(variant, problem, config, judge.arch)
+    if not many or not few.batch < many.batch or many.cost > QUICK_FLOPS:
+        return None
+
+    def verdict_on(other: Problem) -> Verdict:
+        try:
+            return judge.check(render(variant, other, config, judge.arch))
+        except UserError as error:
+            return Verdict(Status.INVALID, str(error))
+
+    verdict = verdict_on(many)
+    if many == problem:
+        return many, verdict
+    # A kernel may rightly be written for the layer's own sizes, so only the batch can be blamed.
+    is_due_to_batch = (
+        verdict.status is not Status.OK and verdict_on(many.at_batch(few.batch)).status is Status.OK
+    )
+    return (many, verdict) if is_due_to_batch else None
 
 
 def _check_in_full(judge: Judge, source: Source) -> Verdict:

@@ -16,6 +16,7 @@ DIVIDING = 0.02  # of a line's instructions. Fewer have been moved out of its lo
 DIVERGENT, ACTIVE_LANES = 0.25, 20
 LOW_OCCUPANCY, UNEVEN, MANY_LAUNCHES = 0.5, 0.8, 20
 MOST_LINES, CONTEXT = 50, 2  # of annotated code
+OWN_SHARE = 0.02  # of the time, from which a line of the kernel's own file is worth showing too
 VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 
 
@@ -128,9 +129,23 @@ def costliest_accesses(lines: Sequence[LineProfile], time_us: float) -> list[dic
 def annotated(
     source_lines: Sequence[Line], lines: Sequence[LineProfile], time_us: float
 ) -> list[list[object]]:
-    """Returns the code around the costliest line: each line's number, text and share of the time."""
+    """Returns the code around the costliest line: each line's number, text and share of the time.
+
+    If that line is in an included file, the costliest of the kernel's own file follows, under a line 0.
+    """
     if not (worst := next((line for line in lines if line.line), None)):
         return []
+    own = next((line for line in lines if line.file == source_lines[-1].file), worst)
+    shown = _around(worst, source_lines, lines, time_us)
+    if own is worst or own.time_us < OWN_SHARE * time_us:
+        return shown
+    titles: list[list[object]] = [[0, f"// {Path(line.file).name}", 0] for line in (worst, own)]
+    return [titles[0], *shown, titles[1], *_around(own, source_lines, lines, time_us)]
+
+
+def _around(
+    worst: LineProfile, source_lines: Sequence[Line], lines: Sequence[LineProfile], time_us: float
+) -> list[list[object]]:
     shares: dict[int, float] = defaultdict(float)
     for line in (line for line in lines if line.file == worst.file):
         shares[line.line] += line.time_us / time_us
@@ -187,6 +202,6 @@ def _advice(tally: Tally, line_instructions: float) -> Iterator[tuple[str, str]]
         yield "there is a divergent branch", "Let whole warps take the same side."
     if tally.kind == "float" and tally.lanes < ACTIVE_LANES * tally.instructions:
         yield (
-            f"only {tally.lanes / tally.instructions:.2g} of 32 lanes are active",
+            f"only {tally.lanes / tally.instructions:.2g} of 32 lanes are active in the arithmetic",
             "Give the work to whole warps.",
         )
