@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tuner.devices.cuda.device import Gpu
 
 SIXTEEN_BITS = {"fp16": "float16", "bf16": "bfloat16"}
-SHORT_FLOPS, MORE_SEARCHES = 2e9, 3
+SHORT_FLOPS, SHORT_US, MORE_SEARCHES = 2e9, 100, 3
 
 T = TypeVar("T")
 
@@ -213,8 +213,10 @@ class _TorchRun:
 
         # cuDNN times each algorithm once, launch and all, which is noisy on a short layer. PyTorch keeps
         # the choice for each thread, so a new thread searches anew.
-        is_noisy = runs > 1 and form.library == "cuDNN" and self._problem.flops < SHORT_FLOPS
-        searches = [searched(), *(_in_new_thread(searched) for _ in range(MORE_SEARCHES * is_noisy))]
+        searches = [searched()]
+        is_short = self._problem.flops < SHORT_FLOPS or searches[0][0] < SHORT_US * runs
+        if runs > 1 and form.library == "cuDNN" and is_short:
+            searches += [_in_new_thread(searched) for _ in range(MORE_SEARCHES)]
         _, graph, results = min(searches, key=itemgetter(0))
 
         def outputs() -> Buffers:

@@ -8,7 +8,7 @@ when = [
   "GROUP_INPUTS * GROUP_OUTPUTS <= 1024  # with more channels, a matrix product shares its reads better",
   "GROUP_OUTPUTS % TILE_M == 0 and TEAM < 2 * TILES and THREADS % (TEAM * LANES) == 0",
   "round_up(H_OUT, TILE_H) <= 1.15 * H_OUT and round_up(W_OUT, TILE_W) <= 1.2 * W_OUT",
-  "SUMS * TILE_H * TILE_W <= 3200 and ROWS * SPAN <= 1024  # the loops over a patch are unrolled",
+  "SUMS * TILE_H * TILE_W <= 3400 and ROWS * SPAN <= 1024  # the loops over a patch are unrolled",
   "REGISTERS <= 224 and THREADS * REGISTERS <= 65536 and THREADS // LANES * (SUMS + TILE_M) <= 12288",
   "ceil_div(PIXELS, SPLITS * SHARERS) <= 8192  # a longer sum would lose too much to rounding",
   "B * max(C * (H + 2 * PAD_H) * (W + 2 * PAD_W), M * H_OUT * W_OUT) < 2**30  # offsets are 32-bit",
@@ -20,9 +20,9 @@ when = [
 ]
 
 [params]
-TILE_M = [2, 4, 8, 1]                   # a thread's filters
+TILE_M = [2, 4, 8, 1, 3]                # a thread's filters
 TILE_W = [4, 2, 8, 1]                   # a patch of dy: columns,
-TILE_H = [4, 7, 2, 5, 1]                # and rows
+TILE_H = [4, 7, 2, 5, 1, 10, 17]        # and rows
 TEAM = [4, 8, 2, 3, 6, 1, 32, 16]       # tiles of weights in a block, which share their reads in L1
 THREADS = [128, 256, 384, 192, 512]
 WAVES = [1, 2, 4, 0]                    # of blocks, which the splits fill; 0 for no split
