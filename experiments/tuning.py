@@ -10,7 +10,7 @@ from pathlib import Path
 from experiments.layers import catalogue_order
 from experiments.peers import peers_for
 from experiments.predicting import Predicted, rank_validated
-from experiments.recorded import recorded
+from experiments.recorded import recorded, recorded_on
 from experiments.winners import (
     applicable_variants,
     reasons_against,
@@ -104,13 +104,15 @@ def bench(
     own, freshness = store.read(), Freshness(*chosen)
     if gpu := _card_that_timed(own, problem):
         return _narrowed(Result(standings_of(own, problem, gpu, freshness), True, asked), only)
-    gpu = _card_that_timed(recorded(), problem)
+    gpu = _card_that_timed(recorded_on(problem.layer), problem)
     if not gpu and not own_variants:
         raise UserError(f"There is no GPU to time {problem}, and no recording of it. `check` needs neither.")
     # As on a card, a file with host code of its own is taken as it is, whatever a sweep has tried.
     as_they_are = {variant.name for variant in chosen if variant.has_own_host_code}
     own = [r for r in own if r.kind != "prediction" and not (r.variant in as_they_are and r.config)]
-    result = _with_predictions(store, [*recorded(), *own], problem, gpu or EMULATOR, chosen, bool(gpu))
+    result = _with_predictions(
+        store, [*recorded_on(problem.layer), *own], problem, gpu or EMULATOR, chosen, bool(gpu)
+    )
     return _narrowed(result, only)
 
 
@@ -201,9 +203,11 @@ def _tune_without_gpu(
     on_progress: Callable[[Progress], None],
 ) -> Result:
     """Searches what was recorded, and validates its winners here. The rest is only validated."""
-    gpu, freshness = _card_that_timed(recorded(), problem), Freshness(*chosen)
+    gpu, freshness = _card_that_timed(recorded_on(problem.layer), problem), Freshness(*chosen)
     live = LiveTrials(recorder, problem)
-    playback = RecordedTrials(recorded(), problem, gpu or EMULATOR, [v for v in chosen if v.is_built_in])
+    playback = RecordedTrials(
+        recorded_on(problem.layer), problem, gpu or EMULATOR, [v for v in chosen if v.is_built_in]
+    )
     found = run_sweep(playback.variants, playback, plan, {}, on_progress)
     unrecorded = [variant for variant in chosen if variant not in playback.variants]
     budget = EMULATED_TRIALS if all(v.is_built_in for v in unrecorded) else EMULATED_OWN_TRIALS
@@ -213,7 +217,7 @@ def _tune_without_gpu(
     reached, searched = {(r.variant, r.config) for r in found}, {v.name for v in playback.variants}
     shipped = [
         r
-        for r in recorded()
+        for r in recorded_on(problem.layer)
         if r.variant not in searched or (r.kind == "final" and (r.variant, r.config) in reached)
     ]
     standings = standings_of([*found, *shipped], problem, gpu or EMULATOR, freshness)

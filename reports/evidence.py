@@ -199,7 +199,8 @@ class Evidence:
 
     @cached_property
     def _shipped_moments(self) -> set[str]:
-        return {record.created for record in shipped.recorded()}
+        layers = sorted({record.layer for record in self.records if record.kind == "trial"})
+        return {record.created for record in shipped.recorded_on(*layers)}
 
     @cached_property
     def _swept_networks(self) -> set[str]:
@@ -246,7 +247,7 @@ def _recorded_beside(own: Sequence[Record]) -> list[Record]:
         subjects = {(find_problem(name).layer, LAB_BATCH, "fp32") for name in LAB_LAYERS}
     return [
         record
-        for record in shipped.recorded()
+        for record in shipped.recorded_on(*sorted({layer for layer, _, _ in subjects}))
         if record.kind == "ceilings"
         or (record.kind != "transfer" and (record.layer, record.batch, record.precision) in subjects)
         or (record.kind == "training" and record.workload in trained)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from experiments.recorded import recorded
+from experiments.recorded import recorded_on
 from reports import summaries
 from reports.evidence import LAB_BATCH, Evidence
 from reports.frames import Row, frame_of, mean_of, rows_of
@@ -40,7 +40,7 @@ LEGEND = "In fp32, TF32 is off on both sides. PyTorch's default lets cuDNN use i
 
 def of_all_finals() -> Evidence:
     """Returns the shipped records without their trials, which a summary does not need."""
-    return Evidence([record for record in recorded() if record.kind != "trial"], is_recorded=True)
+    return Evidence(recorded_on(), is_recorded=True)
 
 
 def table(evidence: Evidence) -> Table:

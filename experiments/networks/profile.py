@@ -12,7 +12,7 @@ from experiments.networks.executors import Executor, NumpyExecutor
 from experiments.networks.kernels import Kernel
 from experiments.networks.workloads import Workload
 from experiments.peers import has_torch, torch_on
-from experiments.recorded import recorded
+from experiments.recorded import recorded_on
 from experiments.stages import Profile, profiles
 from tuner import Record, Status, Verdict
 from tuner.results.freshness import Freshness
@@ -154,7 +154,7 @@ def measured_or_recorded_profiles(backend: Backend, workloads: Sequence[Workload
     if backend.variants:
         raise UserError("A profile of your kernels needs a GPU. Without one, `infer` and `train` check them.")
     wanted = {(workload.name, workload.batch, workload.precision) for workload in workloads}
-    for records in (backend.store.read(), recorded()):
+    for records in (backend.store.read(), recorded_on()):
         if found := [
             p for p in profiles(records, Freshness()) if (p.workload, p.batch, p.precision) in wanted
         ]:

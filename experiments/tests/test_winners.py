@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from experiments import find_problem
-from experiments.recorded import recorded
+from experiments.recorded import recorded, recorded_on
 from experiments.winners import best_choice, starting_points
 from tuner import Status
 from variants import load_variant
@@ -74,6 +74,8 @@ def test_the_default_of_a_users_operation_is_the_last_copy_of_its_kernel(tmp_pat
 
 def test_reading_finals_alone_loses_none():
     assert recorded("final") == [record for record in recorded() if record.kind == "final"]
+    layer = find_problem("conv1").layer
+    assert recorded_on(layer) == [r for r in recorded() if r.kind != "trial" or r.layer == layer]
 
 
 def test_training_counts_the_preparation_of_weights():

@@ -43,7 +43,7 @@ def what_if(
         raise UserError(f"{option('speedup')} must be above 0 and at most {MAX_SPEEDUP:,}, not {speedup:g}.")
     evidence = gather(results, net=net)
     if not evidence.profiles:
-        evidence = Evidence(shipped.recorded(), is_recorded=True, net=evidence.net)
+        evidence = Evidence(shipped.recorded_on(), is_recorded=True, net=evidence.net)
     profile, part = _choose_profile(evidence, batch), part.strip().lower()
     chosen = _choose_stage(profile, stage.strip().lower(), part)
     share = _times_by_name(chosen)[part] / profiled_us(chosen)

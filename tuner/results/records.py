@@ -1,9 +1,11 @@
 """One measurement, and how it is written. CONTRIBUTING.md describes the format."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
@@ -112,19 +114,24 @@ class Record:
         for key in ("gpu", *kinds.REQUIRED_FIELDS.get(known["kind"], ())):
             if not known.get(key):
                 raise UserError(f"{place}: `{key}` is missing. Mend the line, or delete it.")
-        types = _TYPES | {"details": kinds.DETAILS.get(known["kind"], dict)}
-        for key, value in known.items():
-            try:
-                msgspec.convert(value, types[key])
-            except msgspec.ValidationError as error:
-                raise UserError(
-                    f"{place}: `{key}` cannot be {value!r:.60}: {error}. Mend the line, or delete it."
-                ) from None
+        try:
+            msgspec.convert(known, _schema(known["kind"]))
+        except msgspec.ValidationError as error:
+            key = re.findall(r"`\$\.(\w+)", str(error))[-1]
+            raise UserError(
+                f"{place}: `{key}` cannot be {known[key]!r:.60}: {error}. Mend the line, or delete it."
+            ) from None
         known.update(config=Config(known.get("config", {})), status=Status(known.get("status", "ok")))
         return Record(**known)
 
 
 _TYPES: dict[str, Any] = {entry.name: entry.type for entry in fields(Record)} | {"config": dict[str, Value]}
+
+
+@cache
+def _schema(kind: str) -> type:
+    types = _TYPES | {"details": kinds.DETAILS.get(kind, dict)}
+    return msgspec.defstruct("Record", [(key, each, None) for key, each in types.items()])
 
 
 def about(problem: Problem) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from variants.errors import option
 from variants.files import as_input
 
 KIND = re.compile(rb'"kind": ?"(\w+)"')
+LineTest = Callable[[bytes], object]
 
 
 class Store:
@@ -31,23 +32,23 @@ class Store:
         self._parsed: dict[bytes, Record] = {}
         self._lock = threading.Lock()
 
-    def read(self, kinds: Collection[str] = ()) -> list[Record]:
+    def read(self, kinds: Collection[str] = (), skipping: LineTest | None = None) -> list[Record]:
         """All records, oldest first. One that is in several files counts once.
 
-        Given `kinds`, the lines of other kinds are not even parsed.
+        Lines of other `kinds`, and those that `skipping` holds for, are not even parsed.
         """
         if self.folder.exists() and not self.folder.is_dir():
             raise UserError(f"{self.folder} is a file. Give {option('results')} a folder.")
         found: dict[bytes, Record] = {}
         for path in sorted(self.folder.rglob("*.[jJ][sS][oO][nN][lL]*")):
             if not path.name.startswith(".") and path.name.lower().endswith((".jsonl", ".jsonl.gz")):
-                found.update(self._read_file(path, kinds))
+                found.update(self._read_file(path, kinds, skipping))
         self._parsed = found
         return sorted(found.values(), key=lambda record: record.created)
 
     def read_file(self, path: Path) -> list[Record]:
         """Returns the records of one file, in its order."""
-        return [record for _, record in self._read_file(path, ())]
+        return [record for _, record in self._read_file(path, (), None)]
 
     def append(self, record: Record) -> Record:
         """When this returns, the record is on disk."""
@@ -90,7 +91,9 @@ class Store:
                 f"make room or choose other {option('results')}, and run the command again."
             ) from None
 
-    def _read_file(self, path: Path, kinds: Collection[str]) -> Iterator[tuple[bytes, Record]]:
+    def _read_file(
+        self, path: Path, kinds: Collection[str], skipping: LineTest | None
+    ) -> Iterator[tuple[bytes, Record]]:
         try:
             data = as_input(path).read_bytes()
             lines = (gzip.decompress(data) if path.suffix == ".gz" else data).splitlines(keepends=True)
@@ -98,6 +101,8 @@ class Store:
             raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
         for number, whole_line in enumerate(lines, start=1):
             if kinds and (kind := KIND.search(whole_line)) and kind[1].decode() not in kinds:
+                continue
+            if skipping and skipping(whole_line):
                 continue
             if (line := whole_line.strip()) in self._parsed:
                 yield line, self._parsed[line]
