@@ -113,7 +113,7 @@ def test_full_disk_loses_nothing_and_leaves_no_half_line(tmp_path):
         ({"time_us": float("nan")}, "`time_us` cannot be nan"),
         ({"status": "fine"}, "`status` cannot be 'fine'"),
         ({"config": {"TILE": [1]}}, "`config` cannot be"),
-        ({"kind": "stage", "details": {"parts": [{"name": 1}]}}, "at `$.parts[0].name`"),
+        ({"kind": "stage", "details": {"parts": [{"name": 1}]}}, "at `$.details.parts[0].name`"),
         ({"batch": 0}, "`batch` is missing"),
         ({"kind": "ceilings", "details": {"memory_bytes": 1}}, "`details` cannot be"),
     ],
