@@ -15,7 +15,7 @@ from tuner.judge import EMULATOR
 from tuner.results.freshness import Freshness
 from tuner.results.standings import by_card, fastest_on_last_card, ranked
 from tuner.select import opening_of
-from variants import Config, Problem, UserError, Variant
+from variants import Config, Problem, UserError, Variant, render
 from variants.cards import HOPPER, Architecture
 from variants.errors import option
 from variants.library import variants_of
@@ -175,13 +175,19 @@ def _swept(
 
 def recorded_failure(choice: Choice, problem: Problem, own: Sequence[Record]) -> Record | None:
     """Returns a record that this configuration, as its code is now, is wrong or crashes on this layer."""
-    subject = choice.variant.name, choice.config, problem.layer, problem.precision.name
-    failures = (
-        r
-        for r in own
-        if r.status in (Status.WRONG, Status.CRASH) and (r.variant, r.config, r.layer, r.precision) == subject
+    variant = choice.variant
+    subject = variant.name, problem.layer, problem.precision.name
+
+    def is_this_code(record: Record) -> bool:
+        """A file with no header may by now have as its own the value that a sweep gave it."""
+        if variant.has_own_host_code and not choice.config:
+            return render(variant, record.problem, Config(), record.architecture).digest == record.source_hash
+        return record.config == choice.config and Freshness(variant).is_fresh(record)
+
+    failures = (r for r in own if r.status in (Status.WRONG, Status.CRASH))
+    return next(
+        (r for r in failures if (r.variant, r.layer, r.precision) == subject and is_this_code(r)), None
     )
-    return next(filter(Freshness(choice.variant).is_fresh, failures), None)
 
 
 def default_choice(problem: Problem, arch: Architecture) -> Choice:

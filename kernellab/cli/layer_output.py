@@ -10,7 +10,7 @@ from typing import Any
 from experiments import peers, tuning
 from kernellab.api import results_option
 from kernellab.cli import prediction_output, program_output
-from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, count_lines, dim, to_paste
+from kernellab.cli.screen import COLUMNS, Shown, Styled, bold, caution, dim, lines_of, to_paste
 from kernellab.result import Result
 from reports import tables
 from reports.table import Column, Table, three_digits
@@ -121,7 +121,7 @@ def _sweep(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
         yield from (ladder, tables.configs_table(standings))
         yield from prediction_output.ranking(sweep.predicted, verbose)
     else:
-        excess = count_lines([_with_bars(ladder, ladder.rows), *rest]) + FRAME_LINES - MOST_LINES
+        excess = len(lines_of([_with_bars(ladder, ladder.rows), *rest])) + FRAME_LINES - MOST_LINES
         hidden = _least_telling(sweep)[: excess + 1] if excess > 0 else []
         yield _with_bars(ladder, [row for row in ladder.rows if row["variant"] not in hidden])
         if hidden:
@@ -187,7 +187,8 @@ def _with_bars(ladder: Table, rows: Sequence[Mapping[str, Any]]) -> Table:
         {**row, "shown_us": time_us, "bar": bar(time_us, bool(row.get("time_us")))}
         for row, time_us in zip(rows, times_us, strict=True)
     ]
-    return Table("", ladder.title, LADDER, cells)
+    table = Table("", ladder.title, LADDER, cells)
+    return table if max(map(len, lines_of([table]))) <= COLUMNS else table.without("floor_share")
 
 
 def _failures(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:
@@ -233,8 +234,8 @@ def _best_configuration(row: Standing) -> Iterator[Shown]:
         yield from (to_paste(line.text) for line in lines)
     elif config:
         lead = f"{basis} for {name}:"
-        lines_of_it = indent(fill(str(config).replace(",", ", "), COLUMNS - 2).replace(", ", ","), "  ")
-        yield f"{lead} {config}" if len(f"{lead} {config}") <= COLUMNS else f"{lead}\n{lines_of_it}"
+        broken = indent(fill(str(config).replace(",", ", "), COLUMNS - 2).replace(", ", ","), "  ")
+        yield f"{lead} {config}" if len(f"{lead} {config}") <= COLUMNS else f"{lead}\n{broken}"
 
 
 def _course_times(sweep: tuning.Result, verbose: bool) -> Iterator[Shown]:

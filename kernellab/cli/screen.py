@@ -80,9 +80,9 @@ def show(items: Iterable[Shown], file: TextIO, is_wide: bool = False) -> None:
             console.print(fitted(item), soft_wrap=True)
 
 
-def count_lines(items: Iterable[Shown]) -> int:
+def lines_of(items: Iterable[Shown]) -> list[str]:
     show(items, printed := StringIO())
-    return printed.getvalue().count("\n")
+    return printed.getvalue().splitlines()
 
 
 def _console(file: TextIO, is_wide: bool = False) -> Console:

@@ -70,8 +70,10 @@ def test_a_kernel_that_is_right_on_a_few_rows_only_is_wrong(layer):
         kernellab.export(layer, "mine.cu", batch=512, results="none")
 
 
-def test_a_kernel_that_is_written_for_the_layers_own_sizes_is_right():
-    assert sweep(GEMM.replace("k < K", "k < 1024"), LARGE, trials=1).ok
+@pytest.mark.parametrize("row", ["row", "row % 16"])
+def test_a_kernel_that_is_written_for_the_layers_own_sizes_is_judged_on_those(row):
+    text = GEMM.replace("k < K", "k < 1024").replace("[params]", 'when = ["B % 2 == 0"]\n[params]')
+    assert sweep(text.replace("x + row", f"x + {row}"), LARGE, trials=1).ok == (row == "row")
 
 
 def test_a_forward_kernel_is_reported_on_the_gradient_that_it_was_swept_on():

@@ -17,7 +17,7 @@ from variants.space import Space, Value
 
 QUICK_FLOPS = 10**8  # about a second on the emulator
 AFFORDABLE_FLOPS = 10**9
-EMULATED_BATCH = 3
+EMULATED_BATCH, MANY_IMAGES = 3, 1100
 CONSIDERED_CONFIGS = 500
 MOST_DRAWS = 40
 GRID_LIMIT = MAX_GRID[1]  # along y and z
@@ -98,6 +98,8 @@ def past_grid_limit(
 def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architecture) -> Problem | None:
     """A problem like this one on which the configuration is legal: a quick one, or else an affordable one."""
     few_images, shapes = emulated_batch(problem), shapes_for(variant, problem, arch, config)
+    if problem.operation.has_batch:  # `when` may allow only some batches
+        few_images = shapes.nearest({"B": few_images.batch})
     if few_images.cost <= QUICK_FLOPS and not variant.why_not(few_images, arch, config):
         return few_images
     if not problem.operation.is_built_in:
@@ -110,18 +112,21 @@ def stand_in(variant: Variant, problem: Problem, config: Config, arch: Architect
     return small if small.cost <= AFFORDABLE_FLOPS else None
 
 
-def with_many_images(
+def with_more_images(
     variant: Variant, problem: Problem, config: Config, arch: Architecture
-) -> Problem | None:
-    """The problem if it is quick, or else one like it whose batch still spans many blocks."""
-    return problem if problem.cost <= QUICK_FLOPS else halved(shapes_for(variant, problem, arch, config))
+) -> tuple[Problem | None, Problem]:
+    """Returns two quick problems: one with many small images, and one with as many real ones as fit."""
+    shapes = shapes_for(variant, problem, arch, config)
+    real = shapes.nearest({"B": max(1, min(problem.batch, problem.batch * QUICK_FLOPS // problem.cost))})
+    many = shapes.nearest({"B": min(problem.batch, MANY_IMAGES)})
+    return halved(shapes, many, kept="B") if real.batch < many.batch else None, real
 
 
-def halved(shapes: Shapes) -> Problem | None:
+def halved(shapes: Shapes, start: Problem | None = None, kept: str = "") -> Problem | None:
     """The layer with its largest size halved until it is quick, so that it still spans many blocks."""
-    problem = shapes.layer
-    while shapes.extents and problem.cost > QUICK_FLOPS / 4:
-        largest = max(shapes.extents, key=problem.shape.__getitem__)
+    problem, extents = start or shapes.layer, [name for name in shapes.extents if name != kept]
+    while extents and problem.cost > QUICK_FLOPS / 4:
+        largest = max(extents, key=problem.shape.__getitem__)
         smaller = shapes.nearest({largest: problem.shape[largest] // 2 | 1}, problem)
         if smaller.cost >= problem.cost:
             break

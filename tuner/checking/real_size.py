@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tuner.checking.cases import QUICK_FLOPS, covering_configs, stand_in, with_many_images
+from tuner.checking.cases import QUICK_FLOPS, covering_configs, stand_in, with_more_images
 from tuner.checking.check import THOROUGH, Finding
 from tuner.compile.limits import check_launches
 from tuner.judge import Judge
@@ -47,7 +47,7 @@ def check_at_any_size(judge: Judge, variant: Variant, problem: Problem, config: 
     except UserError as error:
         return Verdict(Status.INVALID, str(error))
     verdict = judge.check(source, varied)
-    if varied and verdict.status is Status.OK:
+    if varied and verdict.status is Status.OK and small.batch < problem.batch:
         small, verdict = _on_many_images(judge, variant, problem, config, small) or (small, verdict)
     sentences = [f"On {small}: {verdict.message or 'right.'}"]
     if verdict.status is Status.OK and small != problem:
@@ -60,9 +60,9 @@ def _on_many_images(
     judge: Judge, variant: Variant, problem: Problem, config: Config, few: Problem
 ) -> tuple[Problem, Verdict] | None:
     """A few images never leave a GEMM's first row of tiles. Returns None if more of them show nothing new."""
-    many = with_many_images(variant, problem, config, judge.arch)
-    if not many or not few.batch < many.batch or many.cost > QUICK_FLOPS:
-        return None
+
+    def adds_images(other: Problem) -> bool:
+        return few.batch < other.batch and other.cost <= QUICK_FLOPS
 
     def verdict_on(other: Problem) -> Verdict:
         try:
@@ -70,14 +70,14 @@ def _on_many_images(
         except UserError as error:
             return Verdict(Status.INVALID, str(error))
 
-    verdict = verdict_on(many)
-    if many == problem:
-        return many, verdict
-    # A kernel may rightly be written for the layer's own sizes, so only the batch can be blamed.
-    is_due_to_batch = (
-        verdict.status is not Status.OK and verdict_on(many.at_batch(few.batch)).status is Status.OK
-    )
-    return (many, verdict) if is_due_to_batch else None
+    many, real = with_more_images(variant, problem, config, judge.arch)
+    if many and adds_images(many):
+        if (verdict := verdict_on(many)).status is Status.OK:
+            return None
+        # A kernel may rightly be written for the layer's own sizes, so only the batch can be blamed.
+        if verdict.status is not Status.TIMEOUT and verdict_on(many.at_batch(few.batch)).status is Status.OK:
+            return many, verdict
+    return (real, verdict_on(real)) if adds_images(real) else None
 
 
 def _check_in_full(judge: Judge, source: Source) -> Verdict:
