@@ -62,7 +62,7 @@ def _on_many_images(
     """A few images never leave a GEMM's first row of tiles. Returns None if more of them show nothing new."""
 
     def adds_images(other: Problem) -> bool:
-        return few.batch < other.batch and other.cost <= QUICK_FLOPS
+        return few.batch < other.batch and other.cost <= 2 * QUICK_FLOPS  # `when` may round the batch up
 
     def verdict_on(other: Problem) -> Verdict:
         try:
