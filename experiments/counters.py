@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from experiments.recorded import recorded_on
+from experiments.recorded import recorded
 from experiments.winners import applicable_variants, variant_choice
 from tuner import Judge, Record, Status, Store
 from tuner.counters import NoCounters, read_counters
@@ -18,7 +18,7 @@ def profile_counters(
     """Returns the counters, or why there are none. Without a GPU they are the user's or the recorded ones."""
     own = store.read()
     if not judge.card:
-        found = last_counters(own, problem) or last_counters(recorded_on(), problem)
+        found = last_counters(own, problem) or last_counters(recorded("counters"), problem)
         found = [record for record in found if not only or record.variant == only.name]
         return found or f"No counters of {problem} are recorded."
     swept = [

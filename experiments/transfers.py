@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from experiments.recorded import recorded_on
+from experiments.recorded import recorded
 from experiments.winners import Choice, best_choice, variant_choice
 from tuner import Judge, Record, Store, Verdict
 from tuner.adapters import adapter_of
@@ -56,7 +56,7 @@ def profile_transfers(
     Without a GPU, returns the user's earlier records or the recorded ones.
     """
     if not judge.card:
-        for records in (store.read(), recorded_on()):
+        for records in (store.read(), recorded("transfer")):
             trips = last_transfers([r for r in records if not variant or r.variant == variant.name])
             if found := [r for r in trips if r.is_about(problem) and r.details["memory"] in modes]:
                 return [record for record in found if record.gpu == found[-1].gpu]

@@ -104,15 +104,14 @@ def bench(
     own, freshness = store.read(), Freshness(*chosen)
     if gpu := _card_that_timed(own, problem):
         return _narrowed(Result(standings_of(own, problem, gpu, freshness), True, asked), only)
-    gpu = _card_that_timed(recorded_on(problem.layer), problem)
+    shipped = recorded_on(problem.layer)
+    gpu = _card_that_timed(shipped, problem)
     if not gpu and not own_variants:
         raise UserError(f"There is no GPU to time {problem}, and no recording of it. `check` needs neither.")
     # As on a card, a file with host code of its own is taken as it is, whatever a sweep has tried.
     as_they_are = {variant.name for variant in chosen if variant.has_own_host_code}
     own = [r for r in own if r.kind != "prediction" and not (r.variant in as_they_are and r.config)]
-    result = _with_predictions(
-        store, [*recorded_on(problem.layer), *own], problem, gpu or EMULATOR, chosen, bool(gpu)
-    )
+    result = _with_predictions(store, [*shipped, *own], problem, gpu or EMULATOR, chosen, bool(gpu))
     return _narrowed(result, only)
 
 
@@ -203,11 +202,10 @@ def _tune_without_gpu(
     on_progress: Callable[[Progress], None],
 ) -> Result:
     """Searches what was recorded, and validates its winners here. The rest is only validated."""
-    gpu, freshness = _card_that_timed(recorded_on(problem.layer), problem), Freshness(*chosen)
+    on_layer = recorded_on(problem.layer)
+    gpu, freshness = _card_that_timed(on_layer, problem), Freshness(*chosen)
     live = LiveTrials(recorder, problem)
-    playback = RecordedTrials(
-        recorded_on(problem.layer), problem, gpu or EMULATOR, [v for v in chosen if v.is_built_in]
-    )
+    playback = RecordedTrials(on_layer, problem, gpu or EMULATOR, [v for v in chosen if v.is_built_in])
     found = run_sweep(playback.variants, playback, plan, {}, on_progress)
     unrecorded = [variant for variant in chosen if variant not in playback.variants]
     budget = EMULATED_TRIALS if all(v.is_built_in for v in unrecorded) else EMULATED_OWN_TRIALS
@@ -217,7 +215,7 @@ def _tune_without_gpu(
     reached, searched = {(r.variant, r.config) for r in found}, {v.name for v in playback.variants}
     shipped = [
         r
-        for r in recorded_on(problem.layer)
+        for r in on_layer
         if r.variant not in searched or (r.kind == "final" and (r.variant, r.config) in reached)
     ]
     standings = standings_of([*found, *shipped], problem, gpu or EMULATOR, freshness)
